@@ -1,0 +1,30 @@
+import { mkdirSync, mkdtempSync, realpathSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import type { Environment } from "../pi/environment.ts";
+import { PI_PACKAGE } from "../pi/locate.ts";
+import { PACKAGE_ROOT } from "../pi/package-root.ts";
+import type { ScriptedModel } from "./scripted-model.ts";
+
+export const PI_SCRIPT = join(PACKAGE_ROOT, "node_modules", PI_PACKAGE, "dist/bundle/cli.js");
+export const FLEET_BIN = join(PACKAGE_ROOT, "bin/pi-fleet.cjs");
+
+export type ScratchHome = { home: string; agentDir: string; stateDir: string; project: string; env: Environment };
+
+/** A throw-away home with an empty project, and a clean, offline environment in which Pi knows only `model`. */
+export function makeScratchHome(model: ScriptedModel): ScratchHome {
+	const home = realpathSync(mkdtempSync(join(tmpdir(), "pi-fleet-")));
+	const agentDir = join(home, ".pi/agent");
+	const project = join(home, "project");
+	model.install(agentDir);
+	mkdirSync(project);
+	const env = {
+		HOME: home,
+		PATH: `${dirname(process.execPath)}:/usr/local/bin:/usr/bin:/bin`,
+		// Node's compile cache and Pi's extension cache live here, and a cold one doubles each start.
+		TMPDIR: tmpdir(),
+		LANG: "C.UTF-8",
+		PI_OFFLINE: "1",
+	};
+	return { home, agentDir, stateDir: join(home, ".pi/orchestrator"), project, env };
+}

@@ -1,0 +1,86 @@
+import { once } from "node:events";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { Bell } from "../protocol/bell.ts";
+import { Turn } from "./scripted-turn.ts";
+
+export type Script = (turn: Turn) => unknown;
+
+/** In dollars per million tokens, so a turn with the default usage costs $0.002. */
+const COST = { input: 1, output: 10, cacheRead: 0, cacheWrite: 0 };
+const MODELS = [
+	{ id: "main", reasoning: true, cost: COST },
+	{ id: "small", cost: COST },
+];
+
+/**
+ * "run: COMMAND" calls bash and then answers "ran: OUTPUT". A prompt that starts with "hold" is left open for
+ * whoever takes it with `nextTurn`. Anything else is answered with "echo: PROMPT".
+ */
+export const echoScript: Script = (turn) => {
+	if (turn.toolResult !== undefined) turn.reply(`ran: ${turn.toolResult.trim()}`);
+	else if (turn.prompt.startsWith("run: ")) turn.callTool("bash", { command: turn.prompt.slice("run: ".length) });
+	else if (!turn.prompt.startsWith("hold")) turn.reply(`echo: ${turn.prompt}`);
+};
+
+/** An OpenAI-compatible streaming server on loopback, whose answers come from a script. */
+export class ScriptedModel {
+	script: Script;
+	/** Every request that was accepted, in order. */
+	readonly turns: Turn[] = [];
+	readonly #taken = new WeakSet<Turn>();
+	readonly #arrived = new Bell();
+	readonly #server = createServer((request, response) => {
+		this.#answer(request, response).catch((error) => response.destroy(error));
+	});
+
+	static async start(script = echoScript): Promise<ScriptedModel> {
+		const model = new ScriptedModel(script);
+		await once(model.#server.listen(0, "127.0.0.1"), "listening");
+		return model;
+	}
+
+	private constructor(script: Script) {
+		this.script = script;
+	}
+
+	/** The entry for a provider in Pi's models.json. */
+	get provider() {
+		const baseUrl = `http://127.0.0.1:${(this.#server.address() as AddressInfo).port}/v1`;
+		return { baseUrl, api: "openai-completions", apiKey: "scripted", models: MODELS };
+	}
+
+	/** Makes scripted/main the default model of the Pi that uses `agentDir`, with scripted/small beside it. */
+	install(agentDir: string): void {
+		mkdirSync(agentDir, { recursive: true });
+		const settings = { defaultProvider: "scripted", defaultModel: "main", retry: { baseDelayMs: 10 } };
+		writeFileSync(join(agentDir, "models.json"), JSON.stringify({ providers: { scripted: this.provider } }));
+		writeFileSync(join(agentDir, "settings.json"), JSON.stringify(settings));
+	}
+
+	/** The first request, past or future, that matches and that no earlier call took. A string is sought in the prompt. */
+	nextTurn(match: string | ((turn: Turn) => boolean) = ""): Promise<Turn> {
+		const matches = typeof match === "string" ? (turn: Turn) => turn.prompt.includes(match) : match;
+		return this.#arrived.until(() => {
+			const turn = this.turns.find((found) => !this.#taken.has(found) && matches(found));
+			if (turn) this.#taken.add(turn);
+			return turn;
+		});
+	}
+
+	close(): void {
+		this.#server.close();
+		this.#server.closeAllConnections();
+	}
+
+	async #answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
+		const turn = new Turn(await text(request), response);
+		if (turn.unansweredCall) return turn.fail(400, `Tool call ${turn.unansweredCall} has no result.`);
+		this.turns.push(turn);
+		this.#arrived.ring();
+		await this.script(turn);
+	}
+}

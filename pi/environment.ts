@@ -1,0 +1,28 @@
+export type Environment = Record<string, string>;
+
+/** A comma-separated list of the instances and subagents that a process belongs to, outermost first. */
+export const TAGS_VARIABLE = "PI_FLEET_TAGS";
+/** In place of tags: this process belongs to nobody, whoever started it. */
+export const UNOWNED = "none";
+/** Set inside a subagent, where delegating again is refused. */
+export const DEPTH_VARIABLE = "PI_FLEET_SUBAGENT_DEPTH";
+
+/** What Pi's bash tool and our own launchers tell a process about the Pi it runs under. */
+const describesCaller = (name: string): boolean =>
+	name.startsWith("PI_SESSION_") ||
+	["PI_PROVIDER", "PI_MODEL", "PI_REASONING_LEVEL", "PI_CODING_AGENT", "AI_AGENT", DEPTH_VARIABLE].includes(name);
+
+export const definedVariables = (env: NodeJS.ProcessEnv): Environment =>
+	Object.fromEntries(Object.entries(env).filter((entry): entry is [string, string] => entry[1] !== undefined));
+
+/** The environment for a process that must outlive its caller, even when the caller runs inside a Pi. */
+export function unowned(env: NodeJS.ProcessEnv): Environment {
+	const kept = Object.entries(definedVariables(env)).filter(([name]) => !describesCaller(name));
+	return { ...Object.fromEntries(kept), [TAGS_VARIABLE]: UNOWNED };
+}
+
+/** Adds `tag` to the tags that `env` already carries. */
+export function tagged(env: NodeJS.ProcessEnv, tag: string): Environment {
+	const inherited = (env[TAGS_VARIABLE] ?? "").split(",").filter((found) => found && found !== UNOWNED);
+	return { ...definedVariables(env), [TAGS_VARIABLE]: [...inherited, tag].join(",") };
+}

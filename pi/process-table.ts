@@ -1,0 +1,88 @@
+import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+
+/** A pid alone is reused. With its start time, it names one process for good. */
+export type ProcessId = { pid: number; started: string };
+export type ProcessInfo = ProcessId & { parentPid: number; groupId: number };
+
+/** Reads the living processes; zombies are left out. */
+export type ProcessTable = {
+	one(pid: number): ProcessInfo | undefined;
+	/** Each with the value that `variable` had when the process started, where we may see it. */
+	all(variable: string): (ProcessInfo & { value: string | undefined })[];
+	/** Changes when the host, or the container, restarts. */
+	bootId(): string;
+};
+
+/** A process can exit, or refuse us, between any two reads. */
+function unlessGone(read: () => string): string {
+	try {
+		return read();
+	} catch {
+		return "";
+	}
+}
+
+const readProc = (path: string) => unlessGone(() => readFileSync(`/proc/${path}`, "latin1"));
+
+export const procTable: ProcessTable = {
+	one(pid) {
+		const stat = readProc(`${pid}/stat`);
+		// The command name, in parentheses, may itself hold spaces and parentheses.
+		const [state, parentPid, groupId, ...rest] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+		const started = rest[16];
+		if (!started || state === "Z" || state === "X") return undefined;
+		return { pid, started, parentPid: Number(parentPid), groupId: Number(groupId) };
+	},
+	all(variable) {
+		const pids = readdirSync("/proc").map(Number).filter(Number.isInteger);
+		return pids.flatMap((pid) => {
+			const info = this.one(pid);
+			const entry = readProc(`${pid}/environ`)
+				.split("\0")
+				.find((found) => found.startsWith(`${variable}=`));
+			return info ? [{ ...info, value: entry?.slice(variable.length + 1) }] : [];
+		});
+	},
+	bootId() {
+		return `${readProc("sys/kernel/random/boot_id").trim()}.${this.one(1)?.started ?? ""}`;
+	},
+};
+
+const PS_ROW = /^ *(\d+) +(\d+) +(\d+) +([^Z ]\S*) +(\w+ \w+ +\d+ [\d:]+ \d+) ?(.*)$/gm;
+
+function ps(selection: string[]): (ProcessInfo & { command: string })[] {
+	const columns = ["pid", "ppid", "pgid", "stat", "lstart", "command"].flatMap((column) => ["-o", `${column}=`]);
+	const options = { encoding: "latin1", env: { LC_ALL: "C", TZ: "UTC" }, maxBuffer: 2 ** 28 } as const;
+	const listing = unlessGone(() => execFileSync("/bin/ps", [...selection, ...columns], options));
+	return [...listing.matchAll(PS_ROW)].map(([, pid, parentPid, groupId, , started = "", command = ""]) => ({
+		pid: Number(pid),
+		parentPid: Number(parentPid),
+		groupId: Number(groupId),
+		started: String(Date.parse(`${started} UTC`)),
+		command,
+	}));
+}
+
+/** For macOS, which has no /proc. Its `ps` prints the environment after the command line. */
+export const psTable: ProcessTable = {
+	one: (pid) => ps(["-p", String(pid)])[0],
+	all: (variable) =>
+		ps(["axeww"]).map(({ command, ...info }) => ({
+			...info,
+			value: command.match(new RegExp(`.* ${variable}=(\\S*)`))?.[1],
+		})),
+	bootId() {
+		return this.one(1)?.started ?? "";
+	},
+};
+
+export const processTable = process.platform === "linux" ? procTable : psTable;
+
+/** Returns undefined when no such process is alive. */
+export function identify(pid: number): ProcessId | undefined {
+	const started = processTable.one(pid)?.started;
+	return started === undefined ? undefined : { pid, started };
+}
+
+export const isAlive = ({ pid, started }: ProcessId): boolean => processTable.one(pid)?.started === started;

@@ -1,0 +1,35 @@
+/** Tells whoever is waiting that something changed. They look for themselves, so nothing queues up. */
+export class Bell {
+	readonly #waiters = new Set<() => void>();
+
+	ring(): void {
+		for (const wake of this.#waiters) wake();
+	}
+
+	/** Resolves with the first truthy result of `look`, which runs now and at each ring. Rejects when `signal` aborts. */
+	until<T>(look: () => T | false | undefined, signal?: AbortSignal): Promise<T> {
+		return new Promise((resolve, reject) => {
+			const check = () => {
+				const found = !signal?.aborted && look();
+				if (!found && !signal?.aborted) return;
+				this.#waiters.delete(check);
+				signal?.removeEventListener("abort", check);
+				if (found) resolve(found);
+				else reject(signal?.reason);
+			};
+			this.#waiters.add(check);
+			signal?.addEventListener("abort", check);
+			check();
+		});
+	}
+}
+
+/** Settles as `work` does, or rejects when `signal` aborts. The work itself carries on. */
+export function unlessAborted<T>(work: Promise<T>, signal?: AbortSignal): Promise<T> {
+	return new Promise((resolve, reject) => {
+		const giveUp = () => reject(signal?.reason);
+		if (signal?.aborted) giveUp();
+		signal?.addEventListener("abort", giveUp);
+		work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", giveUp));
+	});
+}

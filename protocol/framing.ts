@@ -1,0 +1,55 @@
+// These entries leave out msgpackr's native addon, which takes longer to load than it saves.
+import { Packr } from "msgpackr/pack";
+import { Unpackr } from "msgpackr/unpack";
+import { FleetError } from "./errors.ts";
+import { MAX_MESSAGE_BYTES, MIB } from "./limits.ts";
+
+const PREFIX_BYTES = 4;
+const packr = new Packr({ useRecords: false, variableMapSize: true });
+const unpackr = new Unpackr({ useRecords: false, mapsAsObjects: true, structuredClone: false });
+
+function refuseOversized(bytes: number, maxBytes: number): void {
+	if (bytes <= maxBytes) return;
+	const limit = maxBytes >= MIB ? `${maxBytes / MIB} MiB` : `${maxBytes} bytes`;
+	throw new FleetError("too_large", `A message of ${bytes} bytes is over the limit of ${limit}.`);
+}
+
+/** A frame is a 32-bit big-endian length, then that many bytes of MessagePack. */
+export function encodeFrame(value: unknown): Buffer {
+	const body = packr.pack(value);
+	refuseOversized(body.length, MAX_MESSAGE_BYTES);
+	const frame = Buffer.allocUnsafe(PREFIX_BYTES + body.length);
+	frame.writeUInt32BE(body.length);
+	frame.set(body, PREFIX_BYTES);
+	return frame;
+}
+
+export class FrameDecoder {
+	readonly #maxBytes: number;
+	#pieces: Buffer[] = [];
+	#buffered = 0;
+	#needed = PREFIX_BYTES;
+
+	constructor(maxBytes = MAX_MESSAGE_BYTES) {
+		this.#maxBytes = maxBytes;
+	}
+
+	/** Yields the frames that `chunk` completes. After it throws, the stream cannot be read further. */
+	*push(chunk: Buffer): Generator<{ value: unknown; bytes: number }> {
+		this.#pieces.push(chunk);
+		this.#buffered += chunk.length;
+		if (this.#buffered < this.#needed) return;
+
+		let rest = this.#pieces.length === 1 ? chunk : Buffer.concat(this.#pieces);
+		while (true) {
+			const bodyBytes = rest.length < PREFIX_BYTES ? 0 : rest.readUInt32BE();
+			refuseOversized(bodyBytes, this.#maxBytes);
+			this.#needed = PREFIX_BYTES + bodyBytes;
+			if (rest.length < this.#needed) break;
+			yield { value: unpackr.unpack(rest.subarray(PREFIX_BYTES, this.#needed)), bytes: this.#needed };
+			rest = rest.subarray(this.#needed);
+		}
+		this.#pieces = rest.length > 0 ? [rest] : [];
+		this.#buffered = rest.length;
+	}
+}

@@ -1,0 +1,75 @@
+import type * as z from "zod";
+import { Bell } from "../bell.ts";
+import { explain, FleetError } from "../errors.ts";
+import { KIB } from "../limits.ts";
+import type { Link } from "./link.ts";
+
+/** A sender waits once this much is unread, so a slow reader holds up its own stream and no other. */
+const WINDOW_BYTES = 512 * KIB;
+
+export function checked<Schema extends z.ZodType>(schema: Schema, value: unknown, what: string): z.output<Schema> {
+	const parsed = schema.safeParse(value);
+	if (parsed.success) return parsed.data;
+	throw new FleetError("bad_request", `Invalid ${what}: ${explain(parsed.error)}`);
+}
+
+/** The items of one request in both directions, with flow control. */
+export class Flow {
+	readonly #link: Link;
+	readonly #id: number;
+	readonly #changed = new Bell();
+	readonly #arrived: { value: unknown; bytes: number }[] = [];
+	#owedBytes = 0;
+	#inFlightBytes = 0;
+	#ending: { error?: unknown } | undefined;
+
+	constructor(link: Link, id: number) {
+		this.#link = link;
+		this.#id = id;
+	}
+
+	async sendAll(items: AsyncIterable<unknown>, signal: AbortSignal): Promise<void> {
+		for await (const value of items) {
+			signal.throwIfAborted();
+			this.#inFlightBytes += this.#link.send({ type: "item", id: this.#id, value });
+			if (this.#inFlightBytes >= WINDOW_BYTES)
+				await this.#changed.until(() => this.#inFlightBytes < WINDOW_BYTES, signal);
+		}
+	}
+
+	acknowledged(bytes: number): void {
+		this.#inFlightBytes -= bytes;
+		this.#changed.ring();
+	}
+
+	arrived(value: unknown, bytes: number): void {
+		if (this.#owedBytes >= WINDOW_BYTES) throw new Error("it sent more than its window");
+		this.#owedBytes += bytes;
+		this.#arrived.push({ value, bytes });
+		this.#changed.ring();
+	}
+
+	/** The reader gets the items that have arrived, then the end or `error`. The first ending counts. */
+	end(error?: unknown): void {
+		this.#ending ??= { error };
+		this.#changed.ring();
+	}
+
+	async *receiveAll(schema: z.ZodType): AsyncGenerator<unknown> {
+		let readBytes = 0;
+		while (true) {
+			const item = this.#arrived.shift();
+			if (item) {
+				yield checked(schema, item.value, "stream item");
+				readBytes += item.bytes;
+				if (readBytes < WINDOW_BYTES / 4) continue;
+				this.#link.send({ type: "ack", id: this.#id, bytes: readBytes });
+				this.#owedBytes -= readBytes;
+				readBytes = 0;
+			} else if (this.#ending) {
+				if (this.#ending.error) throw this.#ending.error;
+				return;
+			} else await this.#changed.until(() => this.#arrived.length > 0 || this.#ending);
+		}
+	}
+}

@@ -1,0 +1,36 @@
+export const INSTANCE_REMEDIES = {
+	bad_request: "Check the arguments against `pi-fleet help`.",
+	internal: "This is a fault in pi-fleet. supervisor.log in the state directory may say more.",
+	too_large: "Send less at a time, or put the content in a file and send its path.",
+	overloaded: "Wait for earlier work to finish, then try again.",
+	disconnected: "Try again.",
+	incompatible: "Upgrade pi-fleet on the older side. `pi-fleet shutdown` retires an old supervisor.",
+	timed_out: "The instance carries on. Use `pi-fleet wait` to wait longer, or `pi-fleet abort` to end the run.",
+	outcome_unknown: "The command may have run. Check `pi-fleet logs` before sending it again.",
+	watcher_behind: "Read faster, or catch up with `pi-fleet logs`.",
+
+	already_running: "Use the one that is running, or end it with `pi-fleet shutdown`.",
+	supervisor_unavailable: "Run `pi-fleet serve` to see it start in the foreground.",
+	bad_config: "Correct the file, or remove it to use the defaults.",
+	state_too_new: "Upgrade pi-fleet, or set PI_FLEET_DIR to another directory.",
+	state_unwritable: "Free some disk space and check the directory's permissions.",
+	socket_path_too_long: "Set PI_FLEET_DIR to a shorter path.",
+
+	pi_not_found: "Run `npm install -g @earendil-works/pi-coding-agent`, or set PI_FLEET_PI to Pi's path.",
+	pi_too_old: "Run `pi update`, or set PI_FLEET_PI to a newer Pi.",
+	start_failed: "Fix the cause and try again.",
+	model_unavailable:
+		"Set the provider's API key or use /login in Pi, or choose another with --model. `pi --list-models` shows the usable ones.",
+	cwd_missing: "Create the directory, or choose another with --cwd.",
+	bad_session: "Name a session file that Pi wrote. They are under ~/.pi/agent/sessions by default.",
+	session_in_use: "Stop the instance that has it, or continue a copy with `pi-fleet spawn --session`.",
+	unknown_entry: "Run `pi-fleet fork` without --at to list the places.",
+
+	unknown_instance: "`pi-fleet list` shows the instances.",
+	ambiguous_instance: "Give more of the id, or the label.",
+	label_taken: "Choose another label, or remove its owner with `pi-fleet rm`.",
+	not_running: "Start it with `pi-fleet resume`.",
+	still_running: "Stop it with `pi-fleet stop` first, or pass --force.",
+	unknown_question: "It may have been answered already. `pi-fleet inbox` shows the open ones.",
+	bad_answer: "`pi-fleet inbox` shows what each question takes.",
+} as const;

@@ -1,0 +1,3 @@
+export const MACHINE_REMEDIES = {
+	unknown_machine: "`pi-fleet machines` shows the machines of this fleet.",
+} as const;

@@ -1,0 +1,3 @@
+export const WORKSPACE_REMEDIES = {
+	git_missing: "Install git and put it on the PATH.",
+} as const;

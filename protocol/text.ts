@@ -1,0 +1,19 @@
+// Control characters start terminal escapes; the bidirectional overrides reorder what is around them.
+const UNSAFE = /[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+
+function escaped(character: string): string {
+	const hex = character.charCodeAt(0).toString(16);
+	return hex.length <= 2 ? `\\x${hex.padStart(2, "0")}` : `\\u${hex}`;
+}
+
+/** Text from a user or a model, made safe for a terminal. Line breaks and tabs stay. */
+export const printable = (text: string): string =>
+	text.replaceAll("\r\n", "\n").replace(UNSAFE, (found) => (found === "\n" || found === "\t" ? found : escaped(found)));
+
+/** As `printable`, on one line of at most `maxLength` characters. */
+export function oneLine(text: string, maxLength = Number.POSITIVE_INFINITY): string {
+	const line = printable(text.trim().replace(/\s+/g, " "));
+	return line.length <= maxLength ? line : `${line.slice(0, maxLength - 1).toWellFormed()}…`;
+}
+
+export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
