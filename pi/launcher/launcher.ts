@@ -1,0 +1,100 @@
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { existsSync, statSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import type { Duplex } from "node:stream";
+import { type Environment, TAGS_VARIABLE } from "../environment.ts";
+import { commandFor, type PiProgram } from "../locate.ts";
+import { PACKAGE_ROOT } from "../package-root.ts";
+
+export type PiProcess = ChildProcessWithoutNullStreams;
+export type Launch = { pi: PiProgram; args: readonly string[]; cwd: string; env: Environment };
+
+const PARKED_SCRIPT = join(PACKAGE_ROOT, "pi/launcher/parked.mjs");
+
+/** What the system, Node or Pi's modules read as they load, when a parked process cannot yet know its launch. */
+const READ_AT_LOAD = [
+	/^(NODE_|UV_|UNDICI_|OPENSSL_|SSL_CERT_|LD_|DYLD_|LC_|WSL|JITI_)/,
+	/^(HOME|TMPDIR|LANG|LANGUAGE|TZ|OSTYPE|FORCE_COLOR|TF_BUILD|PI_PACKAGE_DIR|PI_CODING_AGENT_DIR|PI_TIMING)$/,
+	/^(https?|no)_proxy$/i,
+];
+
+function stamp(path: string): string {
+	const stats = statSync(path, { throwIfNoEntry: false });
+	return `${stats?.ino}:${stats?.ctimeMs}`;
+}
+
+/**
+ * Equal for two launches that one parked process could serve, tags aside. It changes when Pi changes on disk.
+ * It costs two `stat` calls, and can be compared across processes.
+ */
+export function launchKey(pi: PiProgram, env: Environment): string {
+	const variables = Object.entries(env).filter(([name]) => READ_AT_LOAD.some((pattern) => pattern.test(name)));
+	return JSON.stringify([pi.path, pi.version, stamp(pi.path), stamp(dirname(pi.path)), variables.sort()]);
+}
+
+/** A process that has loaded Pi's code and nothing of any project. It exits by itself when its owner does. */
+export class ParkedPi {
+	/** Resolves when loading is over, or the process is gone. A launch need not wait for it. */
+	readonly ready: Promise<void>;
+	readonly #process: PiProcess;
+	readonly #channel: Duplex;
+	readonly #key: string;
+	readonly #tags: string | undefined;
+
+	/**
+	 * Returns undefined for a Pi that cannot be preloaded, such as a binary or a wrapper.
+	 * `env` must already hold the launch's tags. `api` names a model API whose client is worth loading too.
+	 */
+	static park(pi: PiProgram, env: Environment, api?: string): ParkedPi | undefined {
+		const preloadable = basename(pi.path) === "cli.js" && existsSync(join(dirname(pi.path), "index.js"));
+		return preloadable ? new ParkedPi(pi, env, api) : undefined;
+	}
+
+	private constructor(pi: PiProgram, env: Environment, api = "") {
+		this.#key = launchKey(pi, env);
+		this.#tags = env[TAGS_VARIABLE];
+		const stdio = Array<"pipe">(4).fill("pipe");
+		this.#process = spawn(process.execPath, [PARKED_SCRIPT, pi.path, api], { cwd: "/", env, stdio });
+		this.#channel = this.#process.stdio[3] as Duplex;
+		// A parked process that fails merely stops fitting.
+		this.#process.on("error", () => this.#channel.destroy());
+		this.#channel.on("error", () => {});
+		this.ready = new Promise((resolve) => this.#channel.on("data", () => resolve()).on("close", resolve));
+	}
+
+	get pid(): number | undefined {
+		return this.#process.pid;
+	}
+
+	/** False once it is used, released or dead, and when Pi has changed on disk. */
+	fits(pi: PiProgram, env: Environment): boolean {
+		return this.#channel.writable && env[TAGS_VARIABLE] === this.#tags && launchKey(pi, env) === this.#key;
+	}
+
+	/** Becomes the Pi that `launch` describes. Returns undefined, and lets the process go, when it does not fit. */
+	become({ pi, args, cwd, env }: Launch): PiProcess | undefined {
+		if (!this.fits(pi, env) || !existsSync(`${cwd}/`)) {
+			this.release();
+			return undefined;
+		}
+		this.#channel.end(JSON.stringify({ args, cwd, env }));
+		return this.#process;
+	}
+
+	/** Ends the process, unless it has become a Pi. */
+	release(): void {
+		if (!this.#channel.writable) return;
+		this.#channel.destroy();
+		// It holds nothing, and may be too busy loading to notice the channel.
+		this.#process.kill("SIGKILL");
+	}
+}
+
+/**
+ * Starts Pi on stdio pipes: from `parked` if that fits, else cold. Either way `parked` is used up.
+ * As with `spawn`, failing to start is an "error" event. Do not wait for "spawn", which a parked process is past.
+ */
+export function launchPi(launch: Launch, parked?: ParkedPi): PiProcess {
+	const { pi, args, cwd, env } = launch;
+	return parked?.become(launch) ?? spawn(...commandFor(pi.path, args), { cwd, env });
+}

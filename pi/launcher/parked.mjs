@@ -1,0 +1,43 @@
+// A Pi in waiting: node parked.mjs PI_SCRIPT [API]. It loads Pi's code, reads one launch from descriptor 3,
+// and becomes that Pi. Plain JavaScript, because Node does not strip types under node_modules.
+import { readdirSync } from "node:fs";
+import { createRequire, enableCompileCache } from "node:module";
+import { Socket } from "node:net";
+import { dirname, join } from "node:path";
+import { pathToFileURL } from "node:url";
+
+const [script, api] = process.argv.slice(2);
+const load = (...path) => import(pathToFileURL(join(...path)).href);
+
+async function preload() {
+	await load(dirname(script), "index.js");
+	// Pi loads these on first use: its extension loader, and the client for the model's API.
+	createRequire(script)("jiti");
+	const chunks = join(dirname(script), "chunks");
+	const wanted = ["jiti-static-loader", "virtual-modules", api];
+	for (const file of readdirSync(chunks)) {
+		if (wanted.includes(file.replace(/-\w+\.js$/, ""))) await load(chunks, file);
+	}
+}
+
+const channel = new Socket({ fd: 3 });
+const pieces = [];
+channel.on("data", (piece) => pieces.push(piece));
+channel.on("error", () => {});
+const closed = new Promise((resolve) => channel.on("close", resolve));
+// The owner let go, or died.
+closed.then(() => pieces.length === 0 && process.exit(0));
+
+enableCompileCache();
+// Whatever did not load now is loaded by Pi itself, which also reports a real fault better.
+await preload().catch(() => {});
+if (channel.writable) channel.write("ready");
+await closed;
+
+const { args, cwd, env } = JSON.parse(Buffer.concat(pieces).toString());
+process.chdir(cwd);
+for (const name of Object.keys(process.env)) delete process.env[name];
+Object.assign(process.env, env);
+process.argv = [process.execPath, script, ...args];
+// Pi's own entry, since calling its main() would skip the title and the variables that the entry sets.
+await load(script);

@@ -1,0 +1,117 @@
+import { existsSync, readdirSync, realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import * as z from "zod";
+import { explain, messageOf } from "../../protocol/errors.ts";
+import { badFile, nearestHolding, readJson, readText } from "./files.ts";
+import { parseRole, type Role } from "./role.ts";
+import { anySpelling, List } from "./spelling.ts";
+
+export type Scope = "user" | "project" | "both";
+
+/** A directory of agents that a Pi package provides. `root` and `directory` are canonical. */
+export type AgentPackage = Readonly<{
+	name: string;
+	version: string;
+	root: string;
+	source: "user" | "project";
+	directory: string;
+}>;
+
+export type Origin = {
+	source: "project" | "project-config" | "project-package" | "user" | "user-package";
+	directory: string;
+	package?: AgentPackage;
+	/** Set when a repository controls the agent: the canonical root that must be trusted before it runs. */
+	projectRoot?: string;
+};
+
+export type FoundRole = Role & { file: string; origin: Origin };
+export type Warning = { file: string; problem: string };
+export type Catalog = { roles: FoundRole[]; warnings: Warning[] };
+export type Search = { cwd: string; agentDir: string; scope: Scope; packages: readonly AgentPackage[] };
+
+const CONFIG_FILE = ".pi/subagents.json";
+const ProjectConfig = anySpelling(z.object({ agentDirs: List.optional() }));
+
+const sameName = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
+
+export const roleNamed = (roles: readonly FoundRole[], name: string): FoundRole | undefined =>
+	roles.find((role) => sameName(role.name, name.trim().normalize()));
+
+/** Reads every agent in scope. Of two with one name the higher source wins. A bad file is only a warning. */
+export function findRoles(search: Search): Catalog {
+	const catalog: Catalog = { roles: [], warnings: [] };
+	const origins = [
+		...(search.scope === "user" ? [] : projectOrigins(search, catalog.warnings)),
+		...(search.scope === "project" ? [] : userOrigins(search)),
+	];
+	for (const origin of origins) {
+		for (const file of agentFiles(origin, catalog.warnings)) add(catalog, file, origin);
+	}
+	return catalog;
+}
+
+function add({ roles, warnings }: Catalog, file: string, origin: Origin): void {
+	const warn = (problem: string) => void warnings.push({ file, problem });
+	try {
+		const role = parseRole(readText(file), warn);
+		const winner = roleNamed(roles, role.name);
+		if (!winner) roles.push({ ...role, file, origin });
+		// Overriding a lower source is deliberate. A clash between equals is not.
+		else if (winner.file !== file && (winner.origin.source === origin.source || winner.origin.package)) {
+			warn(`duplicate agent "${role.name}"; ${winner.file} is used`);
+		}
+	} catch (error) {
+		warn(`not loaded: ${messageOf(error)}`);
+	}
+}
+
+function agentFiles({ directory, source }: Origin, warnings: Warning[]): string[] {
+	if (source === "user" && !existsSync(directory)) return [];
+	try {
+		const names = readdirSync(directory).filter((name) => /^(?!\.|readme\.md$).*\.md$/i.test(name));
+		return names.sort().map((name) => join(directory, name));
+	} catch (error) {
+		warnings.push({ file: directory, problem: `not read: ${messageOf(error)}` });
+		return [];
+	}
+}
+
+function userOrigins({ agentDir, packages }: Search): Origin[] {
+	const installed = packages.filter(({ source }) => source === "user");
+	return [
+		{ source: "user", directory: join(agentDir, "agents") },
+		...installed.map((found) => ({ source: "user-package" as const, directory: found.directory, package: found })),
+	];
+}
+
+function projectOrigins({ cwd, packages }: Search, warnings: Warning[]): Origin[] {
+	const start = realpathSync(cwd);
+	const origins: Origin[] = [];
+	const agentsRoot = nearestHolding(start, ".pi/agents");
+	if (agentsRoot)
+		origins.push({ source: "project", directory: join(agentsRoot, ".pi/agents"), projectRoot: agentsRoot });
+
+	const configRoot = nearestHolding(start, CONFIG_FILE);
+	for (const directory of configRoot ? configuredDirectories(configRoot, warnings) : []) {
+		origins.push({ source: "project-config", directory, projectRoot: configRoot });
+	}
+	for (const found of packages.filter(({ source }) => source === "project")) {
+		origins.push({ source: "project-package", directory: found.directory, package: found, projectRoot: start });
+	}
+	return origins;
+}
+
+function configuredDirectories(root: string, warnings: Warning[]): string[] {
+	const file = join(root, CONFIG_FILE);
+	try {
+		const config = ProjectConfig.safeParse(readJson(file));
+		if (!config.success) throw badFile(file, explain(config.error));
+		if (!config.data.agentDirs) throw badFile(file, "it has no agentDirs, the only field that pi-fleet reads");
+		return config.data.agentDirs.map((path) => resolve(root, ".pi", path.replace(/^~(?=\/|$)/, homedir)));
+	} catch (error) {
+		warnings.push({ file, problem: `not loaded: ${messageOf(error).replace(`${file}: `, "")}` });
+		return [];
+	}
+}

@@ -1,0 +1,128 @@
+import * as z from "zod";
+import { explain } from "../../protocol/errors.ts";
+import { type Field, proseValue, splitFrontmatter, yamlValue } from "./frontmatter.ts";
+import { fold, List, oneOf, spelledAs } from "./spelling.ts";
+import { allowedTools, deniedTools } from "./tools.ts";
+
+export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
+/** Claude Code's names for a model. They say what kind is wanted, and must not fail with another provider. */
+export const MODEL_FAMILIES = ["haiku", "sonnet", "opus"];
+
+const Frontmatter = z.object({
+	name: z
+		.string("is required")
+		.trim()
+		.regex(/^[\p{L}\p{N}][\p{L}\p{M}\p{N} ._:-]{0,127}$/u, "should be up to 128 letters, digits, spaces or ._:-"),
+	description: z.string("is required").trim().min(1, "is required"),
+	tools: z.unknown().optional(),
+	disallowed_tools: z.unknown().optional(),
+	model: z.string().trim().nullish(),
+	preferred_models: List.nullish(),
+	class: oneOf(["research", "review", "workflow", "planning", "implementation"]).nullish(),
+	strictness: oneOf(["low", "medium", "high"]).nullish(),
+	system_prompt: oneOf(["append", "replace"]).nullish(),
+	output_format: oneOf(["markdown_sections", "json"]).nullish(),
+	required_sections: List.nullish(),
+	output_schema: z.record(z.string(), z.unknown()).nullish(),
+});
+type Frontmatter = z.infer<typeof Frontmatter>;
+
+/** What other subagent packages, and Claude Code, call our fields. */
+const ALIASES = new Map([
+	["allowedtools", "tools"],
+	["excludetools", "disallowed_tools"],
+	["systempromptmode", "system_prompt"],
+	["promptmode", "system_prompt"],
+]);
+const fieldName = (key: string) => ALIASES.get(fold(key)) ?? spelledAs(key, Object.keys(Frontmatter.shape));
+
+export type OutputContract =
+	{ format: "markdown_sections"; sections: string[] } | { format: "json"; schema?: Record<string, unknown> };
+
+export type Role = {
+	name: string;
+	description: string;
+	body: string;
+	/** Undefined means Pi's default tools. */
+	tools: string[] | undefined;
+	deniedTools: string[];
+	/** A pin, which no caller overrides. */
+	model: string | undefined;
+	preferredModels: string[];
+	class: NonNullable<Frontmatter["class"]> | undefined;
+	strictness: NonNullable<Frontmatter["strictness"]>;
+	systemPrompt: NonNullable<Frontmatter["system_prompt"]>;
+	contract: OutputContract | undefined;
+};
+
+type Warn = (problem: string) => void;
+
+/** Reads an agent file's text. Throws for a file that cannot be used, and warns of what is ignored in one that can. */
+export function parseRole(text: string, warn: Warn): Role {
+	const { fields, body } = splitFrontmatter(text);
+	const parsed = Frontmatter.safeParse(valuesOf(fields, warn));
+	if (!parsed.success) throw new Error(explain(parsed.error));
+	const front = parsed.data;
+	return {
+		name: front.name.normalize(),
+		description: front.description,
+		body,
+		tools: front.tools === undefined ? undefined : allowedTools(front.tools, warn),
+		deniedTools: deniedTools(front.disallowed_tools),
+		...modelsOf(front, warn),
+		class: front.class ?? undefined,
+		strictness: front.strictness ?? "medium",
+		systemPrompt: front.system_prompt ?? "append",
+		contract: contractOf(front, warn),
+	};
+}
+
+function valuesOf(fields: Field[], warn: Warn): Record<string, unknown> {
+	const values: Record<string, unknown> = {};
+	for (const field of fields) {
+		const name = fieldName(field.key);
+		if (name !== "output_schema") refuseSwallowedTools(field);
+		if (!name) warn(`field "${field.key}" is not supported`);
+		else if (name in values) throw new Error(`${name} is given twice`);
+		else if (name === "description") values[name] = proseValue(field);
+		// A bare * would be a YAML alias.
+		else values[name] = field.text.trim() === "*" ? "*" : yamlValue(field);
+	}
+	return values;
+}
+
+/** A mistyped tools line would become part of the field above it, and the agent would get every tool. */
+function refuseSwallowedTools({ key, text }: Field): void {
+	const line = /^[^|>\n]/.test(text) && text.match(/\n *((?:disallowed.?)?tools *[:=].*)/i)?.[1];
+	if (line) throw new Error(`"${line}" reads as part of ${key}; write "field: value" at the start of its line`);
+}
+
+function modelsOf(front: Frontmatter, warn: Warn): Pick<Role, "model" | "preferredModels"> {
+	const preferredModels = front.preferred_models ?? [];
+	const model = front.model?.replace(new RegExp(`:(${THINKING_LEVELS.join("|")})$`, "i"), "");
+	if (front.model && model !== front.model) warn("the thinking level after the model is ignored; the caller sets it");
+	if (!model || ["inherit", "default"].includes(fold(model))) return { model: undefined, preferredModels };
+	const family = spelledAs(model, MODEL_FAMILIES);
+	return family ? { model: undefined, preferredModels: [family, ...preferredModels] } : { model, preferredModels };
+}
+
+function contractOf(front: Frontmatter, warn: Warn): OutputContract | undefined {
+	const sections = front.required_sections ?? [];
+	const schema = front.output_schema ?? undefined;
+	if (front.output_format === "json" || (schema && !front.output_format)) {
+		if (sections.length > 0) warn("required_sections is ignored, since the output is JSON");
+		return { format: "json", schema };
+	}
+	if (schema) warn("output_schema is ignored, since output_format is markdown_sections");
+	return sections.length > 0 ? { format: "markdown_sections", sections } : undefined;
+}
+
+/** The flags that give a Pi the role's tools and prompt. `prompt` is text, or the path of a file that holds it. */
+export function roleArguments(role: Pick<Role, "tools" | "deniedTools" | "systemPrompt">, prompt: string): string[] {
+	return [
+		...(role.tools ? (role.tools.length > 0 ? ["--tools", role.tools.join(",")] : ["--no-tools"]) : []),
+		...(role.deniedTools.length > 0 ? ["--exclude-tools", role.deniedTools.join(",")] : []),
+		role.systemPrompt === "replace" ? "--system-prompt" : "--append-system-prompt",
+		prompt,
+	];
+}
