@@ -1,0 +1,59 @@
+import { once } from "node:events";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { makeScratchHome, PI_SCRIPT, type ScratchHome } from "../demo/scratch-home.ts";
+import { ScriptedModel } from "../demo/scripted-model.ts";
+import { launchPi } from "../pi/launcher/launcher.ts";
+import { readOutput } from "../pi/output.ts";
+
+export const EXAMPLE_SUBAGENT = join(PI_SCRIPT, "../../../examples/extensions/subagent/index.ts");
+
+export type PlainPi = {
+	/** From the spawn to the first reply. */
+	startUpMs: number;
+	/** Resolves when the run has settled. */
+	prompt(message: string): Promise<void>;
+};
+export type PiBench = ScratchHome & {
+	model: ScriptedModel;
+	/** Runs `work` against a cold `pi --mode rpc` with `args`. */
+	withPi<T>(args: string[], work: (pi: PlainPi) => Promise<T>): Promise<T>;
+};
+
+/** A scratch home and a scripted model, for measuring Pi without a supervisor. */
+export async function withPiBench<T>(measure: (bench: PiBench) => Promise<T>): Promise<T> {
+	const model = await ScriptedModel.start();
+	const scratch = makeScratchHome(model);
+	try {
+		return await measure({ ...scratch, model, withPi: (args, work) => withPi(scratch, args, work) });
+	} finally {
+		model.close();
+		rmSync(scratch.home, { recursive: true, force: true });
+	}
+}
+
+async function withPi<T>({ project, env }: ScratchHome, args: string[], work: (pi: PlainPi) => Promise<T>) {
+	const start = performance.now();
+	const child = launchPi({ pi: { path: PI_SCRIPT, version: "" }, args: ["--mode", "rpc", ...args], cwd: project, env });
+	const closed = once(child, "close");
+	child.stderr.pipe(process.stderr, { end: false });
+	const outputs = readOutput(child.stdout);
+
+	async function send(command: object, until: string): Promise<void> {
+		child.stdin.write(`${JSON.stringify(command)}\n`);
+		while (true) {
+			const { done, value } = await outputs.next();
+			if (done) throw new Error(`Pi exited before ${until}.`);
+			if (value.kind === "record" && value.record.type === until) return;
+		}
+	}
+	try {
+		await send({ type: "get_state" }, "response");
+		const startUpMs = performance.now() - start;
+		return await work({ startUpMs, prompt: (message) => send({ type: "prompt", message }, "agent_settled") });
+	} finally {
+		child.stdin.end();
+		await Array.fromAsync(outputs);
+		await closed;
+	}
+}

@@ -1,0 +1,33 @@
+// The extension that runs inside each child.
+import { readFileSync } from "node:fs";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { OutputContract } from "../../pi/roles/role.ts";
+import { breachOf, CONTRACT_FLAG, describeContract, REPAIR_MESSAGE } from "./contract.ts";
+import { NO_NESTING } from "./nesting.ts";
+
+export default function subagentChild(pi: ExtensionAPI): void {
+	pi.registerFlag(CONTRACT_FLAG, { type: "string", description: "File with this subagent's output contract" });
+
+	// The tools are excluded, so Pi would only say that it cannot find them.
+	pi.on("message_end", ({ message }) => {
+		if (message.role !== "toolResult" || !/^subagent(_list)?$/.test(message.toolName)) return undefined;
+		return { message: { ...message, content: [{ type: "text", text: NO_NESTING }] } };
+	});
+
+	let askedForRepair = false;
+	pi.on("agent_before_settle", ({ context, entries }) => {
+		const file = pi.getFlag(CONTRACT_FLAG);
+		const last = context.contextMessages.findLast((message) => message.role === "assistant");
+		if (askedForRepair || typeof file !== "string" || last?.stopReason !== "stop") return undefined;
+
+		const contract: OutputContract = JSON.parse(readFileSync(file, "utf8"));
+		const breach = breachOf(contract, last.content.map((part) => (part.type === "text" ? part.text : "")).join(""));
+		if (!breach) return undefined;
+		askedForRepair = true;
+		const content = `Your answer does not have the required form: ${breach}.\n\n${describeContract(contract)}\n\nSend the whole answer again, corrected. Do not redo the work.`;
+		return {
+			entries: [...entries, { type: "custom_message", customType: REPAIR_MESSAGE, content, display: false }],
+			continue: true,
+		};
+	});
+}

@@ -1,0 +1,54 @@
+import { Errors } from "typebox/value";
+import type { OutputContract } from "../../pi/roles/role.ts";
+
+/** The flag that gives a child the file with its contract. */
+export const CONTRACT_FLAG = "subagent-contract";
+/** The type of the message that asks a child to repair its answer. */
+export const REPAIR_MESSAGE = "pi-fleet.repair";
+
+const FENCED_BLOCK = /^ {0,3}(`{3,}|~{3,})[^\n]*\n(.*?)^ {0,3}\1[ \t\r]*$/gms;
+
+export function describeContract(contract: OutputContract): string {
+	if (contract.format === "markdown_sections") {
+		return `Answer in Markdown, with each of these headings:\n${contract.sections.map((name) => `## ${name}`).join("\n")}`;
+	}
+	const matching = contract.schema ? ` It must match this JSON Schema:\n${JSON.stringify(contract.schema)}` : "";
+	return `Answer with one JSON value and nothing else.${matching}`;
+}
+
+/** How `answer` misses the contract, or undefined when it meets it. */
+export function breachOf(contract: OutputContract, answer: string): string | undefined {
+	if (contract.format === "json") return jsonBreach(answer, contract.schema);
+	const headings = new Set(answer.replace(FENCED_BLOCK, "").split("\n").flatMap(headingsIn));
+	const missing = contract.sections.filter((section) => !headings.has(plain(section)));
+	return missing.length > 0 ? `missing sections: ${missing.join(", ")}` : undefined;
+}
+
+const plain = (heading: string): string =>
+	heading
+		.replace(/[#*_`:]/g, " ")
+		.trim()
+		.replace(/^\d+[.)]\s/, "")
+		.replace(/\s+/g, " ")
+		.trim()
+		.toLowerCase();
+
+/** The ways to read a line as a heading: `## X`, `**X**` or `X:`. The last two may have text after them. */
+function headingsIn(line: string): string[] {
+	const start = line.slice(0, 300).trim();
+	const forms = [/^#{1,6}\s+(.+)/, /^\*\*(.+?)\*\*/, /^([^:]+):/];
+	return forms.flatMap((form) => start.match(form)?.[1] ?? []).map(plain);
+}
+
+function jsonBreach(answer: string, schema: object = {}): string | undefined {
+	const [block, ...moreBlocks] = answer.matchAll(FENCED_BLOCK);
+	if (moreBlocks.length > 0) return "there is more than one fenced block";
+	try {
+		const errors = [...Errors(schema, JSON.parse(block?.[2] ?? answer))].slice(0, 5);
+		return (
+			errors.map(({ instancePath, message }) => `${instancePath || "the value"} ${message}`).join("; ") || undefined
+		);
+	} catch (error) {
+		return `not valid JSON (${String(error)})`;
+	}
+}

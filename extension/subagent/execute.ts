@@ -1,0 +1,72 @@
+import { describeFailure } from "../failure.ts";
+import { type Plan, type PlannedTask, PREVIOUS } from "./plan.ts";
+import { type AppendUsage, Progress } from "./progress.ts";
+import { packetFor } from "./prompts.ts";
+import type { TaskReport } from "./report.ts";
+import type { ChildSpec, RunTask } from "./runner.ts";
+import type { Slots } from "./slots.ts";
+
+export type Execution = {
+	slots: Slots;
+	runTask: RunTask;
+	specFor(task: PlannedTask): ChildSpec;
+	appendUsage: AppendUsage;
+	onChange(results: TaskReport[]): void;
+	/** Its reason is shown for each task that it cuts short. */
+	signal: AbortSignal;
+};
+
+const SKIPPED = new Error("Not started, since an earlier step did not finish.");
+
+/** Runs a plan's tasks to their ends. It does not throw: every failure is in a report. */
+export async function execute({ mode, tasks }: Plan, execution: Execution): Promise<TaskReport[]> {
+	const { slots, runTask, specFor, appendUsage, onChange, signal } = execution;
+	const steps = tasks.map((task, index) => ({ task, index, progress: new Progress(task, appendUsage) }));
+	const results = steps.map(({ progress }) => progress.report);
+
+	/** Resolves with the answer, or undefined when there is none to build on. */
+	async function run(step: (typeof steps)[number], previous: Promise<string | undefined>, onStart: () => void) {
+		const { task, index, progress } = step;
+		const text = previous.then((answer) => {
+			if (answer === undefined) throw SKIPPED;
+			// A function, since a replacement string would expand $& and its kin.
+			return mode === "chain" ? task.task.replaceAll(PREVIOUS, () => answer) : task.task;
+		});
+		// The task may be aborted before anything waits for these.
+		text.catch(() => {});
+		try {
+			await slots.take(text, signal, async (turn) => {
+				const packet = turn.then((assigned) => {
+					progress.report.status = "running";
+					onChange(results);
+					onStart();
+					return packetFor(task, { mode, index, count: tasks.length }, assigned);
+				});
+				packet.catch(() => {});
+				for await (const record of runTask(specFor(task), packet, signal)) {
+					progress.observe(record);
+					onChange(results);
+				}
+			});
+			progress.conclude();
+		} catch (error) {
+			if (signal.aborted) progress.finish("aborted", describeFailure(signal.reason));
+			else progress.finish(error === SKIPPED ? "skipped" : "failed", describeFailure(error));
+		}
+		onStart();
+		onChange(results);
+		return progress.report.status === "done" ? progress.answer : undefined;
+	}
+
+	onChange(results);
+	const answers: Promise<string | undefined>[] = [];
+	for (const step of steps) {
+		const started = Promise.withResolvers<void>();
+		const previous = mode === "chain" ? answers.at(-1) : undefined;
+		answers.push(run(step, previous ?? Promise.resolve(""), started.resolve));
+		// Only the step after the running one gets ready.
+		if (mode === "chain") await started.promise;
+	}
+	await Promise.all(answers);
+	return results;
+}

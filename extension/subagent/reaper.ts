@@ -1,0 +1,8 @@
+// The extension that the guard runs once a parent has died.
+import { endProcesses } from "../../pi/process-tree.ts";
+
+export default async function reap(): Promise<never> {
+	const tag = process.env.PI_FLEET_REAP;
+	if (tag) await endProcesses(tag);
+	process.exit(0);
+}

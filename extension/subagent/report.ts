@@ -1,0 +1,88 @@
+import type { Origin, Warning } from "../../pi/roles/catalog.ts";
+import type { ModelChoice } from "./models.ts";
+import type { Mode } from "./plan.ts";
+import type { TrustDecision } from "./trust.ts";
+
+export type Status = "queued" | "running" | "done" | "failed" | "aborted" | "skipped";
+
+export type TaskUsage = {
+	turns: number;
+	input: number;
+	output: number;
+	cacheRead: number;
+	cacheWrite: number;
+	cost: number;
+	/** The size of the child's context at its latest turn. */
+	contextTokens: number;
+};
+
+export type TaskReport = ModelChoice & {
+	agent: string;
+	file: string;
+	origin: Origin;
+	/** As the caller wrote it, cut if it is long. */
+	task: string;
+	cwd: string;
+	status: Status;
+	/** The latest few, one line each. */
+	toolCalls: string[];
+	toolCallCount: number;
+	/** The answer, or its start when `outputFile` has the whole. */
+	output: string;
+	outputFile?: string;
+	error?: string;
+	contract?: "met" | "repaired" | "failed";
+	usage: TaskUsage;
+};
+
+/** The `details` of a subagent result. They are stored in sessions. */
+export type CallReport = {
+	version: 1;
+	mode: Mode;
+	results: TaskReport[];
+	trust: TrustDecision[];
+	warnings: Warning[];
+};
+
+/** Such as "3/5 done, 2 running". */
+export function tally(results: readonly TaskReport[]): string {
+	const count = (status: Status) => results.filter((result) => result.status === status).length;
+	const others = (["running", "queued", "failed", "aborted", "skipped"] as const).filter(count);
+	return [`${count("done")}/${results.length} done`, ...others.map((status) => `${count(status)} ${status}`)].join(
+		", ",
+	);
+}
+
+export const isFailure = ({ mode, results }: CallReport): boolean =>
+	mode === "parallel" ? results.every(isUnfinished) : results.some(isUnfinished);
+
+const isUnfinished = ({ status }: TaskReport): boolean => status !== "done";
+
+/** What the parent's model reads. Of a chain that succeeded, that is the last answer alone. */
+export function summarize(report: CallReport): string {
+	const { mode, results } = report;
+	const onlyLast = mode === "single" || (mode === "chain" && !isFailure(report));
+	const parts = onlyLast
+		? results.slice(-1).map(outcomeOf)
+		: [
+				tally(results),
+				...results.map((result, index) => `## ${index + 1}. ${result.agent}: ${result.status}\n${outcomeOf(result)}`),
+			];
+	return [...parts, summarizeWarnings(report.warnings)].filter(Boolean).join("\n\n");
+}
+
+function outcomeOf({ error, output, outputFile }: TaskReport): string {
+	const rest = outputFile && `[This is only the start. The whole answer is in ${outputFile}]`;
+	return [error, output, rest].filter(Boolean).join("\n\n");
+}
+
+const WARNINGS_SHOWN = 3;
+
+export function summarizeWarnings(warnings: readonly Warning[]): string {
+	const lines = warnings
+		.slice(0, WARNINGS_SHOWN)
+		.map(({ file, problem }) => `Warning: ${file}: ${problem.slice(0, 300)}`);
+	if (warnings.length > WARNINGS_SHOWN)
+		lines.push(`${warnings.length - WARNINGS_SHOWN} more warnings are in the details.`);
+	return lines.join("\n");
+}

@@ -1,0 +1,92 @@
+import type { ToolCall } from "@earendil-works/pi-ai";
+import {
+	type ExtensionAPI,
+	type ExtensionContext,
+	hasTrustRequiringProjectResources,
+} from "@earendil-works/pi-coding-agent";
+import { type Static, Type } from "typebox";
+import { DEPTH_VARIABLE } from "../../pi/environment.ts";
+import type { Scope } from "../../pi/roles/catalog.ts";
+import type { Delegator } from "./delegator.ts";
+import { NO_NESTING } from "./nesting.ts";
+
+// The model is sent all of this with every request, so each word has to earn its place. The skill has the rest.
+const DESCRIPTION = `Delegate to agents that cannot see this conversation. Use one of: task; tasks (parallel, max 8); chain (in order; {previous} is the prior answer). Agents: general (default), scout (recon), planner, worker (edits), reviewer.`;
+
+const text = Type.Optional(Type.String());
+const choices = { agent: text, cwd: text, model: text, thinking: text };
+const Item = Type.Object({ task: Type.String(), ...choices });
+const agentScope = Type.Optional(Type.Unsafe<Scope>({ type: "string", enum: ["user", "project", "both"] }));
+
+const Call = Type.Object({
+	task: text,
+	...choices,
+	tasks: Type.Optional(Type.Array(Item)),
+	chain: Type.Optional(Type.Array(Item)),
+	agentScope,
+});
+const Listing = Type.Object({ agentScope, includeModels: Type.Optional(Type.Boolean()) });
+
+export type Item = Static<typeof Item>;
+/** `confirmProjectAgents` is for programs that call the tool. The model has no use for it, so is not told. */
+export type Call = Static<typeof Call> & { confirmProjectAgents?: unknown };
+export type Listing = Static<typeof Listing>;
+
+export function registerTools(pi: ExtensionAPI, warn: (ctx: ExtensionContext, message: string) => void): void {
+	const isNested = Number(process.env[DEPTH_VARIABLE]) > 0;
+	let loaded: Promise<Delegator> | undefined;
+
+	// Two `subagent` tools at load would stop Pi, and only a started session can say whether there is another.
+	pi.on("session_start", async (_event, session) => {
+		const rival = pi.getAllTools().find(({ name }) => name === "subagent");
+		if (rival) return warn(session, `pi-fleet's subagent tool is off, since ${rival.sourceInfo.path} has one.`);
+
+		// Pi calls a project trusted when there was nothing in it to ask about, so this has to be known from the start.
+		const piDecidedToTrust = session.isProjectTrusted() && hasTrustRequiringProjectResources(session.cwd);
+		function delegator(): Promise<Delegator> {
+			if (isNested) throw new Error(NO_NESTING);
+			loaded ??= import("./delegator.ts").then((module) => module.Delegator.create(pi, piDecidedToTrust));
+			return loaded;
+		}
+
+		pi.registerTool({
+			name: "subagent",
+			label: "Subagent",
+			description: DESCRIPTION,
+			parameters: Call,
+			defaultActive: !isNested,
+			execute: async (_id, call, signal, onUpdate, ctx) => (await delegator()).run(call, ctx, signal, onUpdate),
+			...(session.mode === "tui" && (await import("./render.ts")).renderers),
+		});
+		pi.registerTool({
+			name: "subagent_list",
+			label: "Subagents",
+			description: "List all agents.",
+			parameters: Listing,
+			defaultActive: !isNested,
+			execute: async (_id, listing, _signal, _onUpdate, ctx) => (await delegator()).list(listing, ctx),
+		});
+		if (isNested) return;
+
+		pi.on("message_update", ({ message, assistantMessageEvent }, ctx) => {
+			if (message.role !== "assistant" || !assistantMessageEvent.type.startsWith("toolcall_")) return;
+			const calls = message.content.filter((part) => part.type === "toolCall");
+			const expected = calls.reduce((sum, call) => sum + childrenFor(call), 0);
+			if (expected === 0) return;
+			// Not awaited, since Pi holds the stream for its handlers. The call itself reports whatever is wrong.
+			delegator()
+				.then((found) => found.warm(expected, ctx))
+				.catch(() => {});
+		});
+	});
+
+	pi.on("turn_end", async () => (await loaded)?.rest());
+	pi.on("agent_settled", async () => (await loaded)?.rest());
+	pi.on("session_shutdown", async () => (await loaded)?.close());
+}
+
+/** How many children a call will start at once, judging by as much of it as has arrived. */
+function childrenFor({ name, arguments: partial }: ToolCall): number {
+	if (name !== "subagent") return 0;
+	return Array.isArray(partial?.tasks) ? Math.max(1, partial.tasks.length) : 1;
+}

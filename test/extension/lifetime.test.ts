@@ -1,0 +1,97 @@
+import { existsSync, readFileSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, test } from "vitest";
+import { DEPTH_VARIABLE } from "../../pi/environment.ts";
+import { processTable } from "../../pi/process-table.ts";
+import { ownedProcesses } from "../../pi/process-tree.ts";
+import { delegatingScript, startParent, taskOf } from "../support/pi-parent.ts";
+import { startSandbox } from "../support/sandbox.ts";
+
+const PATIENCE = { timeout: 30_000 };
+
+/** A user extension that notes, in each child, the prompt file that it was given. */
+const WITNESS = `import { writeFileSync } from "node:fs";
+export default (pi) => {
+	const at = process.argv.indexOf("--append-system-prompt");
+	if (at === -1) return;
+	writeFileSync(process.env.HOME + "/prompt-path", process.argv[at + 1]);
+	if (process.env.LINGER) pi.on("session_shutdown", () => new Promise(() => setInterval(() => {}, 1000)));
+};`;
+const LONG_CALL = "run: (setsid sleep 300 &) >/dev/null 2>&1; touch started; sleep 300";
+
+async function start(env = {}) {
+	const sandbox = await startSandbox({ script: delegatingScript });
+	sandbox.write(".pi/agent/extensions/witness.ts", WITNESS);
+	const parent = startParent(sandbox, { env });
+	return {
+		...sandbox,
+		parent,
+		others: () => sandbox.processes().filter(({ pid }) => pid !== parent.child.pid),
+		promptFile: () => readFileSync(join(sandbox.home, "prompt-path"), "utf8"),
+		inLongCall: () => expect.poll(() => existsSync(join(sandbox.project, "started")), PATIENCE).toBe(true),
+	};
+}
+
+test.each(["abort", "SIGTERM", "SIGKILL"])("%s of the parent leaves no child, grandchild or file", async (how) => {
+	const { parent, others, promptFile, inLongCall } = await start();
+	const result = parent.delegate({ chain: [{ task: LONG_CALL }, { task: "never" }] }).catch(() => "exited");
+	await inLongCall();
+	expect(statSync(dirname(dirname(promptFile()))).mode & 0o777).toBe(0o700);
+	expect(statSync(promptFile()).mode & 0o777).toBe(0o600);
+
+	if (how === "abort") {
+		await parent.send({ type: "abort" });
+		expect((await result).details.results.map(({ status }) => status)).toEqual(["aborted", "aborted"]);
+	} else parent.child.kill(how);
+	await expect.poll(others, PATIENCE).toEqual([]);
+	expect(existsSync(dirname(dirname(promptFile())))).toBe(false);
+});
+
+test("a child that will not exit, and the job it left, end with its answer", async () => {
+	const { parent, others, promptFile } = await start({ LINGER: "1", PI_FLEET_TAGS: "instance" });
+	const { text } = await parent.delegate({ task: "run: (setsid sleep 300 &) >/dev/null 2>&1; echo $PI_FLEET_TAGS" });
+	const tags = text.replace("ran: ", "").split(",");
+	expect(tags[0]).toBe("instance");
+	expect(ownedProcesses(tags.at(-1))).toEqual([]);
+	expect(existsSync(promptFile())).toBe(false);
+	await expect.poll(others, PATIENCE).toEqual([]);
+});
+
+test("a call that reaches its time limit is ended, and says so", async () => {
+	const { parent, write, others } = await start();
+	await parent.send({ type: "get_state" });
+	write(".pi/agent/settings.json", JSON.stringify({ piSubagents: { timeoutSeconds: 1.5 } }));
+	expect(await parent.delegate({ task: "hold" })).toMatchObject({
+		isError: true,
+		text: expect.stringContaining("time limit of 1.5 s"),
+	});
+	await expect.poll(others, PATIENCE).toEqual([]);
+});
+
+test("children are parked while the call streams, load nothing of the project's, and go if it never comes", async () => {
+	const { parent, model, others, home } = await start();
+	const parked = () => others().filter(({ pid }) => ownedByASubagent(pid));
+	await parent.prompt("run: true");
+	expect(others()).toEqual([]);
+
+	const run = parent.prompt("hold 1");
+	const turn = await model.nextTurn("hold 1");
+	const stream = turn.beginToolCall("subagent");
+	stream('{"tasks": [{"task": "run: echo $PPID"}, {"task": "run: echo $PPID"');
+	await expect.poll(parked, PATIENCE).toHaveLength(2);
+	const pids = parked().map(({ pid }) => `ran: ${pid}`);
+	expect(existsSync(join(home, "prompt-path"))).toBe(false);
+	stream("}]}");
+	turn.finish();
+	const { result } = (await run).find(({ type }) => type === "tool_execution_end");
+	expect(result.details.results.map(({ output }) => output).sort()).toEqual(pids.sort());
+
+	parent.prompt("hold 2");
+	(await model.nextTurn("hold 2")).beginToolCall("subagent")('{"task": "');
+	await expect.poll(parked, PATIENCE).toHaveLength(1);
+	await parent.send({ type: "abort" });
+	await expect.poll(others, PATIENCE).toEqual([]);
+	expect(model.turns.filter(taskOf)).toHaveLength(4);
+});
+
+const ownedByASubagent = (pid) => processTable.all(DEPTH_VARIABLE).some((found) => found.pid === pid && found.value);
