@@ -1,3 +1,22 @@
 export const MACHINE_REMEDIES = {
 	unknown_machine: "`pi-fleet machines` shows the machines of this fleet.",
+	unreachable: "Check that its supervisor is running and can reach radius. `pi-fleet machines` shows its last contact.",
+	not_joined: "Start a fleet with `pi-fleet init`, or enter one with `pi-fleet join`.",
+	already_joined: "To leave that fleet, run `pi-fleet shutdown` and remove fleet.json from the state directory.",
+	not_admin: "Run this on the machine that ran `pi-fleet init`.",
+	not_operator: "Run this on an operator, or join again with a token from `pi-fleet invite --operator`.",
+	peer_not_trusted: "Check `pi-fleet machines` on both machines. A revoked machine has to join again.",
+	revoked: "Run `pi-fleet invite` on the machine that ran `pi-fleet init`, then `pi-fleet join` here.",
+	bad_machine_name: "Use up to 63 letters, digits, dots, dashes and underscores, starting with a letter or digit.",
+	machine_name_taken: "Choose another name, or free this one with `pi-fleet revoke`. The invite is still good.",
+	fleet_full: "Make room with `pi-fleet revoke`, or start another fleet.",
+	bad_invite: "Run `pi-fleet invite` again and paste the whole token.",
+	invite_expired: "Run `pi-fleet invite` again and paste the new token.",
+
+	bad_radius_url: "Give the scheme, host and port only, such as https://radius.example.com.",
+	radius_unreachable: "Check the URL, the proxy variables, and that `pi-fleet radius serve` is running there.",
+	credential_refused: "Set PI_RADIUS_API_KEY to the key that radius was started with.",
+	fleet_not_enrolled: "Start radius with its former PI_RADIUS_API_KEY or its former data directory.",
+	not_registered: "Register again.",
+	radius_start_failed: "Fix the cause and run `pi-fleet radius serve` again.",
 } as const;

@@ -1,0 +1,181 @@
+import { hostname } from "node:os";
+import { isDeepStrictEqual } from "node:util";
+import type { Logger } from "pino";
+import type { Backoff } from "../../protocol/backoff.ts";
+import { unlessAborted } from "../../protocol/bell.ts";
+import { type Failure, FleetError } from "../../protocol/errors.ts";
+import { readMachine, recordRegistration } from "../../state/machine.ts";
+import type { Mesh } from "../mesh/mesh.ts";
+import { type Access, accessTo, httpUrl } from "../net/address.ts";
+import { RadiusClient } from "../net/radius-client.ts";
+import { Lease, PRESENCE_BACKOFF } from "./lease.ts";
+
+const DEFAULT_RADIUS_URL = "https://radius.pi.dev/";
+const CLOSE_DEADLINE_MS = 500;
+
+export type OnlineInstance = { id: string; cwd: string; label?: string; sessionId?: string };
+export type PresenceState =
+	| { status: "off" | "connecting" }
+	| { status: "ok"; url: string; machineId: string }
+	| { status: "failing"; failure: Failure };
+
+export type PresenceOptions = {
+	stateDir: string;
+	socketPath: string;
+	version: string;
+	env: NodeJS.ProcessEnv;
+	log: Logger;
+	/** Called again for the same instance whenever it has had to register afresh. */
+	onRegistered: (instanceId: string, radiusPiId: string) => void;
+	onChange?: () => void;
+	/** While it is in a fleet, presence goes where its link goes, and the API key is not used. */
+	mesh?: Mesh;
+	timing?: { backoff?: Backoff; deadlineMs?: number };
+};
+
+/** Announces this machine and its online instances to radius. Nothing here makes a caller wait, except `close`. */
+export class Presence {
+	readonly #options: PresenceOptions;
+	readonly #unsubscribe: (() => void) | undefined;
+	readonly #leases = new Map<string, { instance: OnlineInstance; lease: Lease }>();
+	#online = new Map<string, OnlineInstance>();
+	#session: { access: Access; client: RadiusClient; machine: Lease; machineId?: string } | undefined;
+	#misconfigured: FleetError | undefined;
+
+	constructor(options: PresenceOptions) {
+		this.#options = options;
+		this.#unsubscribe = options.mesh?.subscribe(() => this.#follow());
+		this.#follow();
+	}
+
+	get state(): PresenceState {
+		const link = this.#options.mesh?.link;
+		if (link?.status === "down") return { status: "failing", failure: link.failure };
+		const leases = [this.#session?.machine, ...this.#leases.values().map(({ lease }) => lease)];
+		const failure = this.#misconfigured ?? leases.find((lease) => lease?.failure)?.failure;
+		if (failure) return { status: "failing", failure: failure.toFailure() };
+		if (!this.#session) return { status: link?.status === "connecting" ? "connecting" : "off" };
+		const { access, machineId } = this.#session;
+		return machineId ? { status: "ok", url: access.base, machineId } : { status: "connecting" };
+	}
+
+	/** Takes the whole set each time. Radius catches up when it can. */
+	update(instances: Iterable<OnlineInstance>): void {
+		this.#online = new Map(
+			Array.from(instances, ({ id, cwd, label, sessionId }) => [id, { id, cwd, label, sessionId }]),
+		);
+		this.#reconcile();
+	}
+
+	/** Says goodbye, but waits only briefly for a radius that hangs. */
+	async close(): Promise<void> {
+		this.#unsubscribe?.();
+		const session = this.#session;
+		const instances = Array.from(this.#leases.values(), ({ lease }) => lease.release());
+		this.#session = undefined;
+		this.#leases.clear();
+		session?.machine.abandon();
+		const goodbye = Promise.all(instances).then(() => session?.machine.release());
+		await unlessAborted(goodbye, AbortSignal.timeout(CLOSE_DEADLINE_MS)).catch(() => {});
+		session?.client.close();
+	}
+
+	/** Starts afresh whenever the way to radius changes. */
+	#follow(): void {
+		const { mesh, env } = this.#options;
+		try {
+			const access = mesh && mesh.link.status !== "off" ? mesh.presenceAccess : keyAccess(env);
+			if (isDeepStrictEqual(access, this.#session?.access)) return;
+			this.#abandonInstances();
+			this.#session?.machine.abandon();
+			this.#session?.client.close();
+			this.#session = undefined;
+			this.#misconfigured = undefined;
+			if (access) this.#start(access);
+		} catch (error) {
+			this.#misconfigured = FleetError.from(error);
+		}
+	}
+
+	#start(access: Access): void {
+		const { stateDir, socketPath, version, env, log, mesh, timing } = this.#options;
+		const client = new RadiusClient(access, env, timing?.deadlineMs);
+		const machine = new Lease(client, {
+			kind: "machines",
+			registration: async () => {
+				const known = await readMachine(stateDir);
+				return {
+					machineId: known?.id,
+					label: mesh?.self?.name ?? known?.label,
+					hostname: hostname(),
+					platform: process.platform,
+					arch: process.arch,
+					version,
+					capabilities: { spawn: true, relay: Boolean(mesh?.self), iroh: false },
+				};
+			},
+			heartbeat: { cwd: stateDir, socketPath },
+			backoff: timing?.backoff ?? PRESENCE_BACKOFF,
+			onRegistered: async (machineId) => {
+				await recordRegistration(stateDir, machineId).catch((err) => log.warn({ err }, "cannot write machine.json"));
+				if (this.#session?.client !== client) return;
+				this.#session.machineId = machineId;
+				this.#abandonInstances();
+				this.#reconcile();
+				this.#changed();
+			},
+			onChange: () => this.#changed(),
+		});
+		this.#session = { access, client, machine };
+	}
+
+	#reconcile(): void {
+		for (const [id, { instance, lease }] of this.#leases) {
+			if (isDeepStrictEqual(instance, this.#online.get(id))) continue;
+			this.#leases.delete(id);
+			void lease.release();
+		}
+		if (!this.#session?.machineId) return;
+		const { client, machineId } = this.#session;
+		for (const [id, instance] of this.#online) {
+			if (!this.#leases.has(id)) this.#leases.set(id, { instance, lease: this.#announce(client, machineId, instance) });
+		}
+	}
+
+	#announce(client: RadiusClient, machineId: string, { id, ...described }: OnlineInstance): Lease {
+		const { mesh, timing, onRegistered } = this.#options;
+		return new Lease(client, {
+			kind: "pis",
+			registration: () => ({
+				...described,
+				machineId,
+				hostname: hostname(),
+				pid: process.pid,
+				transport: "local-rpc",
+				capabilities: { rpc: true, relay: Boolean(mesh?.self), iroh: false },
+			}),
+			heartbeat: {},
+			backoff: timing?.backoff ?? PRESENCE_BACKOFF,
+			onRegistered: (radiusPiId) => onRegistered(id, radiusPiId),
+			onChange: () => this.#changed(),
+		});
+	}
+
+	#abandonInstances(): void {
+		for (const { lease } of this.#leases.values()) lease.abandon();
+		this.#leases.clear();
+	}
+
+	#changed(): void {
+		this.#options.log.info(this.state, "presence");
+		this.#options.onChange?.();
+	}
+}
+
+function keyAccess(env: NodeJS.ProcessEnv): Access | undefined {
+	const token = env.PI_RADIUS_API_KEY?.trim();
+	if (!token) return undefined;
+	const fullBase = env.PI_RADIUS_ORCHESTRATOR_URL;
+	if (fullBase) return { base: httpUrl(fullBase).href.replace(/\/?$/, "/"), token };
+	return accessTo(httpUrl(env.PI_RADIUS_URL || DEFAULT_RADIUS_URL).origin, token);
+}

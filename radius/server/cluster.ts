@@ -1,0 +1,34 @@
+import { randomUUID } from "node:crypto";
+import type * as z from "zod";
+
+export type Topic = "roster" | "presence" | "sighting" | "stream";
+
+/**
+ * The other radius processes. This class is a radius on its own, which has none.
+ * Delivery is at most once, and in order from any one process.
+ */
+export class Cluster {
+	readonly node: string = randomUUID();
+
+	get healthy(): boolean {
+		return true;
+	}
+
+	/** Sends to every other process, or to the one named. */
+	publish(_topic: Topic, _message: unknown, _node?: string): void {}
+
+	subscribe<Message>(_topic: Topic, _schema: z.ZodType<Message>, _receive: (message: Message) => void): void {}
+
+	/** `catchUp` runs whenever messages may have been missed: to or from `node`, or anyone if that is undefined. */
+	onGap(_catchUp: (node: string | undefined) => void): void {}
+
+	/** Call it once everything has subscribed. Resolves when the others have told this process what they know. */
+	async join(): Promise<void> {}
+
+	/** True only when the process is known to be gone, and not when it is merely slow. */
+	async isGone(_node: string): Promise<boolean> {
+		return true;
+	}
+
+	async close(): Promise<void> {}
+}
