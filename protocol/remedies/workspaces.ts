@@ -1,3 +1,18 @@
 export const WORKSPACE_REMEDIES = {
 	git_missing: "Install git and put it on the PATH.",
+	git_too_old: "Upgrade git on that machine.",
+	git_failed: "Fix what git reports and try again.",
+	operation_in_progress: "Finish it or abort it, then try again. `git status` shows how.",
+	workspace_too_large:
+		"Add large files to .gitignore, raise the transfer limit in config.json, or send only the conversation with --no-workspace --cwd.",
+	workspace_holds_state: "Run the command in a project's own directory, or add the state directory to .gitignore.",
+	workspace_missing: "Its files were moved or deleted. `pi-fleet rm --force` forgets the instance.",
+	bad_transfer: "Nothing was changed. Try again; if it fails again, run `git fsck` on the sending machine.",
+	name_collision: "Rename one of them, or use a machine whose file system tells upper case from lower.",
+	setup_failed:
+		"Fix the command with `git config pi-fleet.setup`, or remove it with `git config --unset pi-fleet.setup`.",
+	unknown_origin: "Pull on the machine where the work began, or save the output of `pi-fleet diff` and apply it.",
+	pull_conflict: "Nothing was changed. Pull with --branch NAME to get the work as a branch, and merge that.",
+	bad_branch: "Choose another name with --branch.",
+	unpulled_work: "Bring it home with `pi-fleet pull`, or pass --force to drop it.",
 } as const;

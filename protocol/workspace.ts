@@ -1,0 +1,167 @@
+import * as z from "zod";
+import { GIB, KIB, MIB } from "./limits.ts";
+
+export const DEFAULT_TRANSFER_LIMIT_BYTES = 2 * GIB;
+
+export const ObjectId = z.string().regex(/^(?:[0-9a-f]{40}|[0-9a-f]{64})$/);
+export const ObjectFormat = z.enum(["sha1", "sha256"]);
+export type ObjectFormat = z.infer<typeof ObjectFormat>;
+
+/** Names a directory or a file in a store. */
+const Key = z.string().regex(/^[0-9a-f]{16}$/);
+const Line = z
+	.string()
+	.max(4 * KIB)
+	.regex(/^\P{Cc}*$/u);
+
+/** Whether a relative path stays below its root and out of `.git`, under any spelling that macOS folds to it. */
+export const isSafePath = (path: string): boolean =>
+	!path.includes("\0") && path.split("/").every((part) => !/^(?:\.{0,2}|\.git)$/i.test(part.replace(/\p{Cf}/gu, "")));
+
+/** A path's bytes, one to a character, because file names need not be UTF-8. */
+const RawPath = z
+	.string()
+	.refine((path) => !/[\u0100-\uffff]/.test(path) && isSafePath(Buffer.from(path, "latin1").toString()), "unsafe path");
+
+/** The rules of git-check-ref-format(1). */
+export const RefName = Line.min(1).refine(
+	(name) => !/[ ~^:?*[\\]|\.\.|@\{|\/\/|^[-/]|[/.]$|(?:^|\/)\.|\.lock(?:\/|$)|^(?:@|HEAD)$/.test(name),
+	"not a name that git allows",
+);
+
+/** Only git's own transports: any other scheme names a program for git to run. */
+export const RemoteUrl = Line.regex(/^(?:(?:https?|ssh|git|file):\/\/(?!-)|\/|(?!-)[^/:]+:(?!:|\/\/))/);
+
+/** The git settings that travel. None of them can name a program. */
+export const CarriedConfig = z
+	.object({
+		"core.autocrlf": z.enum(["true", "false", "input"]),
+		"core.eol": z.enum(["lf", "crlf", "native"]),
+		"core.filemode": z.literal("false"),
+		"core.symlinks": z.literal("false"),
+		"user.name": Line,
+		"user.email": Line,
+	})
+	.partial();
+export type CarriedConfig = z.infer<typeof CarriedConfig>;
+
+/** Something that the user should hear about. `message` is a whole sentence, safe for a terminal. */
+export const Note = z.object({ kind: z.string(), message: Line });
+export type Note = z.infer<typeof Note>;
+
+/** The checkout where a line of work began. Only `id` counts in a pull: that machine looks the rest up itself. */
+export const Origin = z.object({ id: Key, root: z.string() });
+export type Origin = z.infer<typeof Origin>;
+
+/** Commits that wait in the sender's store. */
+export const Parcel = z.object({
+	outbox: Key,
+	objectFormat: ObjectFormat,
+	commits: z.array(ObjectId).min(1).max(16),
+	/** Commits whose parents are left out. */
+	shallow: z.array(ObjectId),
+});
+export type Parcel = z.infer<typeof Parcel>;
+
+/** Commits that the receiver holds, with all that they refer to. */
+export const Holdings = z.array(ObjectId).max(256);
+export type Holdings = z.infer<typeof Holdings>;
+
+export const IndexState = z.object({
+	/** A commit of the staged entries. */
+	staged: ObjectId,
+	/** A commit of the entries made by `git add -N`, which git leaves out of trees. */
+	intended: ObjectId.optional(),
+	skipWorktree: z.array(RawPath),
+	assumeUnchanged: z.array(RawPath),
+});
+export type IndexState = z.infer<typeof IndexState>;
+
+export const RepositoryState = z.object({
+	/** Absent before the first commit. */
+	head: ObjectId.optional(),
+	/** Absent when HEAD is detached. */
+	branch: RefName.optional(),
+	upstream: z.object({ remote: RefName, branch: RefName, commit: ObjectId }).optional(),
+	remotes: z.array(z.object({ name: RefName, url: RemoteUrl, pushUrl: RemoteUrl.optional() })),
+	config: CarriedConfig,
+	exclude: z.string().max(MIB),
+	attributes: z.string().max(MIB),
+	index: IndexState,
+	submodules: z.array(RawPath),
+});
+export type RepositoryState = z.infer<typeof RepositoryState>;
+
+export const Manifest = z.object({
+	version: z.literal(1),
+	parcel: Parcel,
+	/** The same for every checkout of one repository. */
+	project: Key,
+	/** The root on the sending machine, for showing and for deciding on trust. */
+	root: z.string(),
+	/** The working directory, below the root. Empty at the root. */
+	subdirectory: z.string().refine((path) => path === "" || isSafePath(path), "unsafe path"),
+	/** A commit of the bytes on disk. Its ancestors are the earlier snapshots of this line of work, back to `base`. */
+	files: ObjectId,
+	fileCount: z.int().nonnegative(),
+	fileBytes: z.int().nonnegative(),
+	/** Absent for a directory that is not a repository. */
+	repository: RepositoryState.optional(),
+	origin: Origin,
+	base: ObjectId,
+	/** The latest snapshot that is known to be safe at the origin. */
+	pulled: ObjectId,
+	setup: z.string().optional(),
+	notes: z.array(Note),
+});
+export type Manifest = z.infer<typeof Manifest>;
+
+/** A worktree in a store. The record never changes. */
+export const Workspace = z.object({
+	version: z.literal(1),
+	id: Key,
+	root: z.string(),
+	cwd: z.string(),
+	cache: Key,
+	objectFormat: ObjectFormat,
+	origin: Origin,
+	base: ObjectId,
+	/** HEAD on arrival. */
+	head: ObjectId.optional(),
+	setup: z.string().optional(),
+});
+export type Workspace = z.infer<typeof Workspace>;
+
+/** A workspace's work, on its way to the origin. */
+export const Changes = z.object({
+	version: z.literal(1),
+	parcel: Parcel,
+	origin: Origin,
+	files: ObjectId,
+	/** The workspace's commits, and one more for what it has not committed. Made only for a pull to a branch. */
+	branchTip: ObjectId.optional(),
+	notes: z.array(Note),
+});
+export type Changes = z.infer<typeof Changes>;
+
+const Count = z.int().nonnegative();
+
+export const DiffStat = z.object({
+	/** The first thousand. Paths are as they are on disk, and not yet safe for a terminal. */
+	files: z.array(z.object({ path: z.string(), insertions: Count, deletions: Count, binary: z.boolean() })),
+	fileCount: Count,
+	insertions: Count,
+	deletions: Count,
+});
+export type DiffStat = z.infer<typeof DiffStat>;
+
+export const PullResult = z.object({
+	root: z.string(),
+	/** The snapshot that is now safe at the origin. */
+	pulled: ObjectId,
+	branch: z.string().optional(),
+	/** What changed in the working files, or what the branch brings. */
+	stat: DiffStat,
+	notes: z.array(Note),
+});
+export type PullResult = z.infer<typeof PullResult>;

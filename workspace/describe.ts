@@ -1,0 +1,79 @@
+import { join } from "node:path";
+import { type Note, RefName, type RepositoryState } from "../protocol/workspace.ts";
+import { type Checkout, type Repository, resolveCommit } from "./checkout.ts";
+import type { Listing } from "./files.ts";
+import { type Git, together } from "./git.ts";
+import { note } from "./notes.ts";
+import { nulTerminated, toRaw } from "./paths.ts";
+import type { Scratch } from "./scratch.ts";
+import {
+	carriedConfig,
+	carriedRemotes,
+	isPartialClone,
+	localRules,
+	readText,
+	type Settings,
+	setting,
+} from "./settings.ts";
+import { refuseUnmerged, saveIndex } from "./staging.ts";
+
+export type Description = { state: RepositoryState; shallow: string[]; firstCommit?: string; notes: Note[] };
+
+export const shallowCommits = async ({ commonDirectory }: Repository): Promise<string[]> =>
+	(await readText(join(commonDirectory, "shallow"))).split("\n").filter(Boolean);
+
+async function readHistory(git: Git, repository: Repository, settings: Settings) {
+	const [head, ref, shallow] = await together([
+		resolveCommit(git, "HEAD"),
+		git.text(["symbolic-ref", "--quiet", "HEAD"], { allow: [1] }),
+		shallowCommits(repository),
+	]);
+	const branch = ref.replace(/^refs\/heads\//, "") || undefined;
+	if (!head) return { branch, shallow: [] };
+	// Older versions of the files are not on this machine, and fetching them could take hours.
+	if (isPartialClone(settings)) return { head, branch, shallow: [head], partial: true };
+	const [firstCommit, upstream] = await together([
+		git.text(["rev-list", "--first-parent", "--max-parents=0", head, "--"]),
+		branch ? readUpstream(git, settings, branch) : undefined,
+	]);
+	return { head, branch, shallow, firstCommit, upstream };
+}
+
+async function readUpstream(git: Git, settings: Settings, local: string): Promise<RepositoryState["upstream"]> {
+	const remote = RefName.safeParse(setting(settings, `branch.${local}.remote`)).data;
+	const branch = RefName.safeParse(setting(settings, `branch.${local}.merge`)?.replace(/^refs\/heads\//, "")).data;
+	if (!remote || !branch) return undefined;
+	const commit = await resolveCommit(git, `refs/remotes/${remote}/${branch}`);
+	return commit ? { remote, branch, commit } : undefined;
+}
+
+async function filterNotes(git: Git, paths: string[], localAttributes: string): Promise<Note[]> {
+	if (!localAttributes && !paths.some((path) => path.endsWith(".gitattributes"))) return [];
+	const answers = await git.records(["check-attr", "-z", "--stdin", "filter"], { input: nulTerminated(paths) });
+	const using = (filter: RegExp) => paths.filter((_, at) => filter.test(answers[3 * at + 2] ?? ""));
+	return [...note("lfs", using(/^lfs$/)), ...note("filter", using(/^(?!(?:lfs|unspecified|unset|set)$)/))];
+}
+
+/** Everything about a repository except its working files. `scratch` must be able to read its objects. */
+export async function describeRepository(
+	{ root, git, repository }: Checkout,
+	scratch: Scratch,
+	settings: Settings,
+	listing: Listing,
+): Promise<Description | undefined> {
+	if (!repository) return undefined;
+	refuseUnmerged(listing.index);
+	const rules = await localRules(settings, root, repository);
+	const [{ shallow, firstCommit, partial, ...position }, index, filtered] = await together([
+		readHistory(git, repository, settings),
+		saveIndex(git, scratch, listing.index, repository.objectFormat),
+		filterNotes(git, listing.paths, rules.attributes),
+	]);
+	const { remotes, dropped } = carriedRemotes(settings, root);
+	return {
+		state: { ...position, remotes, config: carriedConfig(settings), ...rules, index, submodules: listing.submodules },
+		shallow,
+		firstCommit,
+		notes: [...filtered, ...note("remote", dropped.map(toRaw)), ...note("partial", partial ? [toRaw(root)] : [])],
+	};
+}

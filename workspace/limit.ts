@@ -1,0 +1,26 @@
+import { FleetError } from "../protocol/errors.ts";
+import { GIB, KIB, MIB } from "../protocol/limits.ts";
+import type { Chunks } from "./git.ts";
+
+export type Limited = {
+	/** The most that the files, and the pack that carries them, may each weigh. 2 GiB by default. */
+	limitBytes?: number;
+	signal: AbortSignal;
+};
+
+function size(bytes: number): string {
+	const [unit, name] = bytes >= GIB ? [GIB, "GiB"] : bytes >= MIB ? [MIB, "MiB"] : [KIB, "KiB"];
+	return `${Number((bytes / unit).toFixed(1))} ${name}`;
+}
+
+export const tooLarge = (what: string, limitBytes: number): FleetError =>
+	new FleetError("workspace_too_large", `${what} went past the transfer limit of ${size(limitBytes)}.`);
+
+export async function* upTo(limitBytes: number, chunks: Chunks): Chunks {
+	let bytes = 0;
+	for await (const chunk of chunks) {
+		bytes += chunk.length;
+		if (bytes > limitBytes) throw tooLarge("The files and their history", limitBytes);
+		yield chunk;
+	}
+}
