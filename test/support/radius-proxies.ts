@@ -30,8 +30,7 @@ function splice(near, targetUrl) {
 
 /**
  * `cut()` closes every connection. `stall()` silences them, and new ones, with their sockets open;
- * after `restore()` new connections work again. `recorded()` is every byte that passed, in which
- * only what radius sent is legible, since clients mask their WebSocket frames.
+ * after `restore()` new connections work again. `recorded()` is every byte that passed.
  */
 export async function startTcpProxy(targetUrl, { record = false } = {}) {
 	const chunks = [];
