@@ -2,6 +2,9 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { connect } from "node:tls";
 import { expect, onTestFinished, test } from "vitest";
+import * as z from "zod";
+import { Caller } from "../../protocol/peer/caller.ts";
+import { serve } from "../../protocol/peer/serve.ts";
 import { greet } from "../../radius/channel/greeting.ts";
 import { mintIdentity } from "../../radius/channel/mint.ts";
 import { acceptAnyKey, connectPinned } from "../../radius/channel/pinned-tls.ts";
@@ -9,7 +12,7 @@ import { Membership } from "../../radius/mesh/membership.ts";
 import { decodeToken, ticketOf } from "../../radius/mesh/token.ts";
 import { LINK_TIMING, RelayLink } from "../../radius/relay/link.ts";
 import { callRadius, closed, echo, startFleet, startMachine, startTestRadius } from "../support/radius.ts";
-import { startMeddlingRelay } from "../support/radius-proxies.ts";
+import { startMeddlingRelay, startTcpProxy } from "../support/radius-proxies.ts";
 
 const failsWith = (work, code) => expect(work).rejects.toMatchObject({ code });
 
@@ -140,6 +143,22 @@ test.each([
 	stream.write("second");
 	await Promise.all([stream, box.peers[0].socket].map(closed));
 	expect(["", delivered]).toContain(received);
+});
+
+test("the peer protocol runs over a channel, unreadable on the wire, and its pings notice a dropped tail", async () => {
+	const { relay, laptop, box } = await fleetBehindMeddler();
+	const wire = await startTcpProxy(relay.url, { record: true });
+	await box.restart([wire.url]);
+	const api = { shout: { params: z.string(), result: z.string() } };
+	box.serve = ({ socket }) => serve(socket, api, { shout: (text) => text.toUpperCase() });
+	const caller = await Caller.open(await laptop.mesh.dial("box"), api, { silenceMs: 1_000 });
+
+	expect(await caller.call("shout", "the secret prompt")).toBe("THE SECRET PROMPT");
+	expect(wire.recorded().toString("latin1")).toContain("login");
+	expect(wire.recorded().toString("latin1")).not.toMatch(/secret prompt/i);
+
+	relay.tamper = (frame) => (frame.type === "data" ? [] : [frame]);
+	await failsWith(caller.call("shout", "lost"), "disconnected");
 });
 
 test("a cut link destroys the channel without a clean end", async () => {
