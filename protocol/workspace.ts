@@ -16,7 +16,7 @@ const Line = z
 
 /** Whether a relative path stays below its root and out of `.git`, under any spelling that macOS folds to it. */
 export const isSafePath = (path: string): boolean =>
-	!path.includes("\0") && path.split("/").every((part) => !/^(?:\.{0,2}|\.git)$/i.test(part.replace(/\p{Cf}/gu, "")));
+	!/\0|(?:^|\/)(?:\.{0,2}|\.git)(?:\/|$)/i.test(path.replace(/\p{Cf}/gu, ""));
 
 /** A path's bytes, one to a character, because file names need not be UTF-8. */
 const RawPath = z

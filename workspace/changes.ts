@@ -1,5 +1,3 @@
-import { copyFile, stat, utimes } from "node:fs/promises";
-import { join } from "node:path";
 import { FleetError } from "../protocol/errors.ts";
 import { type Changes, DEFAULT_TRANSFER_LIMIT_BYTES, type Workspace } from "../protocol/workspace.ts";
 import { refuseOperationInProgress, resolveCommit } from "./checkout.ts";
@@ -7,10 +5,10 @@ import { shallowCommits } from "./describe.ts";
 import type { Limited } from "./limit.ts";
 import { note } from "./notes.ts";
 import { readProgress, writeProgress } from "./outbox.ts";
-import { unlessMissing } from "./paths.ts";
 import { borrowing, commitTree, treeOf } from "./scratch.ts";
 import { refuseUnmerged } from "./staging.ts";
 import { inStore, withLock } from "./store.ts";
+import { copyIndex } from "./unchanged.ts";
 import { recordWork, sideRefs, type Work, withWork } from "./work.ts";
 
 /** Where the workspace is: the first step of a pull. `forBranch` must be set if the pull will name a branch. */
@@ -47,13 +45,7 @@ async function commitEverything({ checkout, scratch }: Work): Promise<string> {
 		throw new FleetError("bad_branch", "The workspace is not a repository, so it has no branches.", {
 			remedy: "Pull without --branch, or save the output of `pi-fleet diff` and apply it.",
 		});
-	const index = join(scratch.directory, "index-copy");
-	const original = await unlessMissing(stat(join(repository.gitDirectory, "index")));
-	if (original) {
-		await copyFile(join(repository.gitDirectory, "index"), index);
-		// git rereads files that are as new as the index, and a fresh copy would hide them.
-		await utimes(index, original.atime, original.mtime);
-	}
+	const index = await copyIndex(repository, scratch);
 	const objects = { GIT_OBJECT_DIRECTORY: scratch.objects, ...borrowing([repository.objects]) };
 	const user = checkout.git.with({ GIT_INDEX_FILE: index, ...objects });
 	await user.text(["add", "--all"]);

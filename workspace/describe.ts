@@ -4,7 +4,7 @@ import { type Checkout, type Repository, resolveCommit } from "./checkout.ts";
 import type { Listing } from "./files.ts";
 import { type Git, together } from "./git.ts";
 import { note } from "./notes.ts";
-import { nulTerminated, toRaw } from "./paths.ts";
+import { toRaw } from "./paths.ts";
 import type { Scratch } from "./scratch.ts";
 import {
 	carriedConfig,
@@ -47,11 +47,15 @@ async function readUpstream(git: Git, settings: Settings, local: string): Promis
 	return commit ? { remote, branch, commit } : undefined;
 }
 
-async function filterNotes(git: Git, paths: string[], localAttributes: string): Promise<Note[]> {
-	if (!localAttributes && !paths.some((path) => path.endsWith(".gitattributes"))) return [];
-	const answers = await git.records(["check-attr", "-z", "--stdin", "filter"], { input: nulTerminated(paths) });
-	const using = (filter: RegExp) => paths.filter((_, at) => filter.test(answers[3 * at + 2] ?? ""));
-	return [...note("lfs", using(/^lfs$/)), ...note("filter", using(/^(?!(?:lfs|unspecified|unset|set)$)/))];
+async function filterNotes(git: Git, { sizes }: Listing, localAttributes: string): Promise<Note[]> {
+	if (!localAttributes && !sizes.keys().some((path) => path.endsWith(".gitattributes"))) return [];
+	const using = async (pathspecs: string[]) => {
+		const paths = await git.records(["ls-files", "-z", "--cached", "--others", "--exclude-standard", ...pathspecs]);
+		return paths.filter((path) => sizes.has(path));
+	};
+	const others = ["!filter", "-filter", "filter=lfs"].map((state) => `:(exclude,attr:${state})`);
+	const [lfs, other] = await together([using([":(attr:filter=lfs)"]), using(others)]);
+	return [...note("lfs", lfs), ...note("filter", other)];
 }
 
 /** Everything about a repository except its working files. `scratch` must be able to read its objects. */
@@ -67,7 +71,7 @@ export async function describeRepository(
 	const [{ shallow, firstCommit, partial, ...position }, index, filtered] = await together([
 		readHistory(git, repository, settings),
 		saveIndex(git, scratch, listing.index, repository.objectFormat),
-		filterNotes(git, listing.paths, rules.attributes),
+		filterNotes(git, listing, rules.attributes),
 	]);
 	const { remotes, dropped } = carriedRemotes(settings, root);
 	return {

@@ -2,7 +2,7 @@ import type { DiffStat, Note, Workspace } from "../protocol/workspace.ts";
 import { DEFAULT_TRANSFER_LIMIT_BYTES } from "../protocol/workspace.ts";
 import type { Chunks, Git } from "./git.ts";
 import type { Limited } from "./limit.ts";
-import { fromRaw, paced } from "./paths.ts";
+import { fromRaw } from "./paths.ts";
 import { streamFromScratch } from "./scratch.ts";
 import { cacheObjects, withWork } from "./work.ts";
 
@@ -18,7 +18,7 @@ export type Diff = {
 
 export async function diffStat(git: Git, from: string, to: string): Promise<DiffStat> {
 	const stat: DiffStat = { files: [], fileCount: 0, insertions: 0, deletions: 0 };
-	await paced(await git.records(["diff-tree", "-r", "-z", "--numstat", from, to]), git.signal, (record) => {
+	await git.eachRecord(["diff-tree", "-r", "-z", "--numstat", from, to], {}, (record) => {
 		const [added, removed, ...path] = record.split("\t");
 		const counts = { insertions: Number(added) || 0, deletions: Number(removed) || 0 };
 		if (stat.fileCount++ < MAX_LISTED_FILES)

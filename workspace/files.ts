@@ -4,17 +4,17 @@ import { oneLine } from "../protocol/text.ts";
 import type { Note } from "../protocol/workspace.ts";
 import { below, type Checkout } from "./checkout.ts";
 import { type Git, together } from "./git.ts";
+import { IndexEntry } from "./index-entry.ts";
 import { tooLarge } from "./limit.ts";
 import { note } from "./notes.ts";
-import { inspector, nameSome, nulTerminated, paced, splitEntry, toRaw } from "./paths.ts";
+import { inspector, nameSome, nulTerminated, paced, toRaw } from "./paths.ts";
 import { type Scratch, withNewIndex } from "./scratch.ts";
-
-export type IndexEntry = { tag: string; mode: string; id: string; stage: string; path: string };
+import type { Unchanged } from "./unchanged.ts";
 
 export type Listing = {
 	index: IndexEntry[];
-	/** The files and symlinks that travel. */
-	paths: string[];
+	/** The files and symlinks that travel, by raw path. */
+	sizes: Map<string, number>;
 	bytes: number;
 	submodules: string[];
 	nested: string[];
@@ -37,39 +37,33 @@ const reader = ({ git, root, repository }: Checkout, scratch: Scratch): Git =>
 export async function listFiles(checkout: Checkout, scratch: Scratch, options: ListOptions): Promise<Listing> {
 	const { include = [], known = [], limitBytes = Number.POSITIVE_INFINITY } = options;
 	const git = reader(checkout, scratch);
-	const [entries, untracked, ...included] = await together([
-		git.records(["ls-files", "-z", "--stage", "-v"]),
+	const [index, untracked, ...included] = await together([
+		IndexEntry.list(git),
 		git.records(["ls-files", "-z", "--others", "--exclude-standard"]),
 		...include.map((glob) => git.records(["ls-files", "-z", "--others", "--", `:(glob)${glob}`])),
 	]);
 
-	const index: IndexEntry[] = [];
-	await paced(entries, git.signal, (record) => {
-		const { fields, path } = splitEntry(record);
-		const [tag = "", mode = "", id = "", stage = ""] = fields;
-		index.push({ tag, mode, id, stage, path });
-	});
-	const gitlinks = new Set(index.filter(({ mode }) => mode === "160000").map(({ path }) => path));
-	const listing: Listing = { index, paths: [], bytes: 0, submodules: [], nested: [], notes: [] };
+	const gitlinks = new Set(index.filter(({ isSubmodule }) => isSubmodule).map(({ path }) => path));
+	const listing: Listing = { index, sizes: new Map(), bytes: 0, submodules: [], nested: [], notes: [] };
 	const special: string[] = [];
-	const seen = new Set<string>();
 	const inspect = inspector(checkout.root);
-	await paced(index.map(({ path }) => path).concat(untracked, ...included, known), git.signal, (path) => {
-		if (seen.has(path)) return;
-		seen.add(path);
-		if (path.endsWith("/")) return void listing.nested.push(path);
+	const consider = (path: string) => {
+		if (listing.sizes.has(path)) return;
+		if (path.endsWith("/")) return void (listing.nested.includes(path) || listing.nested.push(path));
 		const stats = inspect(path);
 		if (!stats) return;
-		if (stats.isDirectory()) return void (gitlinks.has(path) && listing.submodules.push(path));
-		if (!stats.isFile() && !stats.isSymbolicLink()) return void special.push(path);
-		listing.paths.push(path);
+		if (stats.isDirectory()) return void (gitlinks.delete(path) && listing.submodules.push(path));
+		if (!stats.isFile() && !stats.isSymbolicLink()) return void (special.includes(path) || special.push(path));
+		listing.sizes.set(path, stats.size);
 		listing.bytes += stats.size;
 		if (listing.bytes > limitBytes) throw tooLarge(`At ${nameSome([path])}, the files`, limitBytes);
-	});
+	};
+	await paced(index, git.signal, ({ path }) => consider(path));
+	for (const paths of [untracked, ...included, known]) await paced(paths, git.signal, consider);
 
 	const ownFile = below(checkout.root, await realpath(`${scratch.directory}/HEAD`));
 	const ownPath = ownFile && toRaw(ownFile);
-	if (ownPath && seen.has(ownPath))
+	if (ownPath && listing.sizes.has(ownPath))
 		throw new FleetError("workspace_holds_state", `${oneLine(checkout.root)} holds pi-fleet's state directory.`);
 
 	listing.notes = [
@@ -92,11 +86,15 @@ export async function listIgnored(checkout: Checkout, scratch: Scratch): Promise
 const HASH_ATTEMPTS = 3;
 
 /**
- * Stores the bytes on disk as a tree. Every file is read: that git calls a file unchanged says only that it converts
- * to what is staged. The returned `git` has an index of that tree, which knows when a file changes afterwards.
+ * Stores the bytes on disk as a tree. The returned `git` has an index of that tree, which can tell when a file
+ * changes afterwards, unless it was among `unchanged`.
  */
-export async function hashFiles(scratch: Scratch, root: string, paths: string[]) {
-	const input = nulTerminated(paths.toSorted());
+export async function hashFiles(scratch: Scratch, root: string, { sizes }: Listing, unchanged?: Unchanged) {
+	const reused = unchanged?.entries.filter(({ path }, at) => sizes.get(path) === unchanged.sizes[at]) ?? [];
+	const unread = new Set(sizes.keys());
+	for (const { path } of reused) unread.delete(path);
+	// An index is a sorted array, so any other order would make adding to it quadratic.
+	const paths = [...unread].sort();
 	for (let attempt = 1; ; attempt++) {
 		const git = withNewIndex(scratch).inWorkTree(root);
 		let refused: string[] = [];
@@ -104,8 +102,10 @@ export async function hashFiles(scratch: Scratch, root: string, paths: string[])
 			refused = [...stderr.matchAll(/^Ignoring path (.*)$/gm)].map(([, path = ""]) => toRaw(path));
 		};
 		try {
+			if (reused.length > 0) await IndexEntry.add(git, reused);
+			const input = nulTerminated(paths);
 			await git.text(["update-index", "--add", "--remove", "-z", "--stdin"], { input, onWarning });
-			return { git, tree: await git.text(["write-tree"]), notes: note("special", refused) };
+			return { git, tree: await git.text(["write-tree", "--missing-ok"]), notes: note("special", refused) };
 		} catch (error) {
 			// git gives up on a file that is rewritten while it reads, and an instance may be in mid-turn.
 			if (attempt === HASH_ATTEMPTS || !hasCode(error, "git_failed")) throw error;

@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { addAbortListener } from "node:events";
 import type { Writable } from "node:stream";
+import { setImmediate } from "node:timers/promises";
 import { type ErrorCode, FleetError, hasCode } from "../protocol/errors.ts";
 import { KIB } from "../protocol/limits.ts";
 import { oneLine } from "../protocol/text.ts";
@@ -105,16 +106,25 @@ export class Git {
 		return (await this.text(args, options)).split("\n").filter(Boolean);
 	}
 
-	/** The output of a `-z` command, as raw strings (see paths.ts). */
-	async records(args: string[], options?: RunOptions): Promise<string[]> {
-		const records: string[] = [];
+	/** Visits the output of a `-z` command, as raw strings (see paths.ts). */
+	async eachRecord(args: string[], options: RunOptions, visit: (record: string) => void): Promise<void> {
+		let count = 0;
 		let rest = "";
 		for await (const chunk of this.stream(args, options)) {
-			const pieces = (rest + chunk.toString("latin1")).split("\0");
-			rest = pieces.pop() ?? "";
-			if (records.push(...pieces) > MAX_RECORDS)
+			const records = (rest + chunk.toString("latin1")).split("\0");
+			rest = records.pop() ?? "";
+			count += records.length;
+			if (count > MAX_RECORDS)
 				throw new FleetError("workspace_too_large", `The workspace has more than ${MAX_RECORDS} files.`);
+			for (const record of records) visit(record);
+			// A pipe that is always full would otherwise be read many times over in one turn of the event loop.
+			await setImmediate();
 		}
+	}
+
+	async records(args: string[], options: RunOptions = {}): Promise<string[]> {
+		const records: string[] = [];
+		await this.eachRecord(args, options, (record) => records.push(record));
 		return records;
 	}
 }

@@ -29,7 +29,7 @@ export async function mergeInto(
 ): Promise<{ stat: DiffStat; added: string[] }> {
 	const listing = await listFiles(checkout, scratch, { known });
 	refuseUnmerged(listing.index);
-	const { git, tree: ours } = await hashFiles(scratch, checkout.root, listing.paths);
+	const { git, tree: ours } = await hashFiles(scratch, checkout.root, listing);
 	const merged = await mergeTrees(scratch.git, base, ours, theirs);
 
 	const changed = (filter: string) =>

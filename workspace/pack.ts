@@ -3,7 +3,7 @@ import { DEFAULT_TRANSFER_LIMIT_BYTES, type Holdings, isSafePath, type Parcel } 
 import type { Chunks, Git } from "./git.ts";
 import { type Limited, tooLarge, upTo } from "./limit.ts";
 import { outboxObjects } from "./outbox.ts";
-import { fromRaw, nameSome, paced, parentsOf, splitEntry } from "./paths.ts";
+import { fromRaw, nameSome, parentOf } from "./paths.ts";
 import { streamFromScratch, withScratch } from "./scratch.ts";
 
 export type Pack = {
@@ -55,22 +55,25 @@ export async function checkComplete(git: Git, commits: string[], held: string[])
 }
 
 /** Refuses a commit that is unsafe or too large to check out. git checks names too; this does not rely on it. */
-export async function checkFiles(git: Git, commit: string, limitBytes: number, submodules = false): Promise<string[]> {
+export async function checkFiles(
+	git: Git,
+	commit: string,
+	limitBytes: number,
+	submodules = false,
+): Promise<Set<string>> {
 	const paths = new Set<string>();
-	const unsafe = (path: string) =>
-		new FleetError("bad_transfer", `The data holds an unsafe path: ${nameSome([path])}.`);
 	let bytes = 0;
-	const records = await git.records(["ls-tree", "-r", "-z", "--long", commit], { failure: "bad_transfer" });
-	await paced(records, git.signal, (record) => {
-		const { fields, path } = splitEntry(record);
-		const [, type, , size] = fields;
-		if (!isSafePath(fromRaw(path)) || paths.has(path) || (type !== "blob" && !submodules)) throw unsafe(path);
-		paths.add(path);
-		bytes += Number(size) || 0;
+	// With directories listed too, a name that is both a symlink and a directory shows as a repeat.
+	const directories = new Set([""]);
+	await git.eachRecord(["ls-tree", "-r", "-t", "-z", "--long", commit], { failure: "bad_transfer" }, (record) => {
+		const tab = record.indexOf("\t");
+		const path = record.slice(tab + 1);
+		const isNew = !paths.has(path) && !directories.has(path) && directories.has(parentOf(path));
+		if (!isNew || !isSafePath(fromRaw(path)) || (record.startsWith("160000") && !submodules))
+			throw new FleetError("bad_transfer", `The data holds an unsafe path: ${nameSome([path])}.`);
+		(record.startsWith("040000") ? directories : paths).add(path);
+		bytes += Number(record.slice(record.lastIndexOf(" ", tab), tab)) || 0;
 		if (bytes > limitBytes) throw tooLarge("The files", limitBytes);
 	});
-	await paced(paths, git.signal, (path) => {
-		if (parentsOf(path).some((parent) => paths.has(parent))) throw unsafe(path);
-	});
-	return [...paths];
+	return paths;
 }

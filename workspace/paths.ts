@@ -1,22 +1,40 @@
 import { lstatSync, type Stats } from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import { hasCode } from "../protocol/errors.ts";
+import { KIB } from "../protocol/limits.ts";
 import { oneLine } from "../protocol/text.ts";
 
 // File names need not be UTF-8, so a path from git is kept "raw": a string with one character for each byte.
 
 export const toRaw = (text: string): string => Buffer.from(text).toString("latin1");
-export const fromRaw = (path: string): string => Buffer.from(path, "latin1").toString();
-export const onDisk = (root: string, path: string): Buffer => Buffer.from(`${toRaw(root)}/${path}`, "latin1");
-export const nulTerminated = (records: string[]): Buffer => Buffer.from([...records, ""].join("\0"), "latin1");
+export const fromRaw = (path: string): string =>
+	/[\x80-\xff]/.test(path) ? Buffer.from(path, "latin1").toString() : path;
+
+export function onDisk(root: string, path: string): string | Buffer {
+	return /[\x80-\xff]/.test(path) ? Buffer.from(`${toRaw(root)}/${path}`, "latin1") : `${root}/${path}`;
+}
+
+const BATCH_LENGTH = 64 * KIB;
+
+/** The input of a `-z` command. */
+export async function* nulTerminated(records: Iterable<string>): AsyncGenerator<Buffer> {
+	let batch = "";
+	for (const record of records) {
+		batch += `${record}\0`;
+		if (batch.length < BATCH_LENGTH) continue;
+		yield Buffer.from(batch, "latin1");
+		batch = "";
+	}
+	yield Buffer.from(batch, "latin1");
+}
+
+/** Empty at the root. */
+export const parentOf = (path: string): string => path.slice(0, Math.max(0, path.lastIndexOf("/")));
 
 /** The directories that lead to `path`, outermost first. */
-export const parentsOf = (path: string): string[] => [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index));
-
-/** Splits git's "fields<TAB>path". */
-export function splitEntry(record: string): { fields: string[]; path: string } {
-	const tab = record.indexOf("\t");
-	return { fields: record.slice(0, tab).split(/ +/), path: record.slice(tab + 1) };
+export function parentsOf(path: string): string[] {
+	const parent = parentOf(path);
+	return parent ? [...parentsOf(parent), parent] : [];
 }
 
 /** Raw paths as part of a sentence. */
@@ -32,7 +50,7 @@ export function nameSome(paths: string[], most = 10): string {
 export function inspector(root: string): (path: string) => Stats | undefined {
 	const isDirectory = new Map([["", true]]);
 	return function inspect(path): Stats | undefined {
-		const parent = path.slice(0, Math.max(0, path.lastIndexOf("/")));
+		const parent = parentOf(path);
 		if (!isDirectory.has(parent)) isDirectory.set(parent, inspect(parent)?.isDirectory() ?? false);
 		return isDirectory.get(parent) ? lstatSync(onDisk(root, path), { throwIfNoEntry: false }) : undefined;
 	};

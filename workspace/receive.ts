@@ -77,7 +77,7 @@ const directoryName = (root: string): string =>
 		.replace(/^[.-]+/, "")
 		.slice(0, 60) || "workspace";
 
-async function buildWorktree(scratch: Scratch, root: string, objects: string, manifest: Manifest, paths: string[]) {
+async function buildWorktree(scratch: Scratch, root: string, objects: string, manifest: Manifest, paths: Set<string>) {
 	const { parcel, repository, subdirectory } = manifest;
 	const git = scratch.git.inWorkTree(root);
 	await mkdir(root);
@@ -93,7 +93,7 @@ async function buildWorktree(scratch: Scratch, root: string, objects: string, ma
 }
 
 /** Where the file system folds names, one of the two files would silently replace the other. */
-async function refuseCaseCollisions(paths: string[], signal: AbortSignal): Promise<void> {
+async function refuseCaseCollisions(paths: Set<string>, signal: AbortSignal): Promise<void> {
 	const seen = new Map<string, string>();
 	await paced(paths, signal, (path) => {
 		const folded = fromRaw(path).normalize().toLowerCase();

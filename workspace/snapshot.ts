@@ -15,6 +15,7 @@ import { paced, parentsOf, unlessMissing } from "./paths.ts";
 import { borrowing, commitTree, withScratch } from "./scratch.ts";
 import { readSettings, type Settings, setting } from "./settings.ts";
 import { keyOf, randomKey } from "./store.ts";
+import { findUnchanged } from "./unchanged.ts";
 import { cacheObjects, recordWork, sideRefs, withWork } from "./work.ts";
 
 export type SnapshotOptions = Limited & {
@@ -74,7 +75,7 @@ export async function snapshot(store: string, cwd: string, options: SnapshotOpti
 		root,
 		subdirectory,
 		...line,
-		fileCount: listing.paths.length,
+		fileCount: listing.sizes.size,
 		fileBytes: listing.bytes,
 		repository: state,
 		setup: (setting(settings, "pi-fleet.setup") ?? continues?.setup) || undefined,
@@ -91,10 +92,10 @@ function inside(root: string, path: string): string {
 }
 
 /** An ignored directory is named even if some of its files travel, since the others may not. */
-async function leftBehind(ignored: string[], { paths }: Listing, signal: AbortSignal): Promise<string[]> {
+async function leftBehind(ignored: string[], { sizes }: Listing, signal: AbortSignal): Promise<string[]> {
 	const left = new Set(ignored);
 	const partly = new Set<string>();
-	await paced(left.size > 0 ? paths : [], signal, (path) => {
+	await paced(left.size > 0 ? sizes.keys() : [], signal, (path) => {
 		left.delete(path);
 		for (const parent of parentsOf(path)) if (left.has(`${parent}/`)) partly.add(`${parent}/`);
 	});
@@ -108,9 +109,12 @@ async function captureOrigin({ store, checkout, settings, signal, ...options }: 
 	const borrow = [repository?.objects];
 	const objects = await openOutbox(store, outbox, borrow);
 	return withScratch(store, { objectFormat, objects, borrow }, signal, async (scratch) => {
-		const listing = await listFiles(checkout, scratch, options);
+		const [listing, unchanged] = await together([
+			listFiles(checkout, scratch, options),
+			findUnchanged(checkout, scratch),
+		]);
 		const [hashed, description, ignored] = await together([
-			hashFiles(scratch, root, listing.paths),
+			hashFiles(scratch, root, listing, unchanged),
 			describeRepository(checkout, scratch, settings, listing),
 			listIgnored(checkout, scratch),
 		]);

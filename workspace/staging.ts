@@ -3,13 +3,13 @@ import { mkdir, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { FleetError } from "../protocol/errors.ts";
 import type { IndexState, ObjectFormat } from "../protocol/workspace.ts";
-import type { IndexEntry } from "./files.ts";
 import type { Git } from "./git.ts";
+import { IndexEntry } from "./index-entry.ts";
 import { nameSome, nulTerminated } from "./paths.ts";
 import { commitTree, pathsIn, type Scratch, withNewIndex } from "./scratch.ts";
 
 export function refuseUnmerged(index: IndexEntry[]): void {
-	const unmerged = new Set(index.filter(({ stage }) => stage !== "0").map(({ path }) => path));
+	const unmerged = new Set(index.filter(({ isUnmerged }) => isUnmerged).map(({ path }) => path));
 	if (unmerged.size > 0)
 		throw new FleetError("operation_in_progress", `Conflicts are unresolved in ${nameSome([...unmerged])}.`);
 }
@@ -27,15 +27,14 @@ async function findIntended(user: Git, index: IndexEntry[], format: ObjectFormat
 
 async function commitEntries(scratch: Scratch, entries: IndexEntry[]): Promise<string> {
 	const git = withNewIndex(scratch);
-	const input = nulTerminated(entries.map(({ mode, id, path }) => `${mode} ${id}\t${path}`));
-	await git.text(["update-index", "-z", "--index-info"], { input });
+	await IndexEntry.add(git, entries);
 	return commitTree(git, await git.text(["write-tree", "--missing-ok"]));
 }
 
 /** The entries get some content, because they will be checked out and a symlink cannot be empty. */
 async function commitIntended(scratch: Scratch, intended: Set<IndexEntry>): Promise<string> {
 	const id = await scratch.git.text(["hash-object", "-w", "--stdin"], { input: "stand-in" });
-	const entries = [...intended].map((entry) => ({ ...entry, id }));
+	const entries = [...intended].map((entry) => entry.withId(id));
 	return commitEntries(scratch, entries);
 }
 
@@ -47,7 +46,7 @@ export async function saveIndex(
 ): Promise<IndexState> {
 	const intended = await findIntended(user, index, format);
 	const staged = index.filter((entry) => !intended.has(entry));
-	for (const entry of intended) if (entry.mode === "160000") intended.delete(entry);
+	for (const entry of intended) if (entry.isSubmodule) intended.delete(entry);
 	const tagged = (pattern: RegExp) => index.filter(({ tag }) => pattern.test(tag)).map(({ path }) => path);
 	return {
 		staged: await commitEntries(scratch, staged),

@@ -5,6 +5,7 @@ import { together } from "./git.ts";
 import { openOutbox, type Progress, readProgress, writeProgress } from "./outbox.ts";
 import { commitTree, pathsIn, type Scratch, treeOf, withScratch } from "./scratch.ts";
 import { inStore, withLock } from "./store.ts";
+import { findUnchanged } from "./unchanged.ts";
 
 /** A workspace's files as they are now. */
 export type Work = {
@@ -38,8 +39,11 @@ export function withWork<T>(
 		return withScratch(store, { objectFormat, objects, borrow: [cache] }, signal, async (scratch) => {
 			const earlier = [...new Set([workspace.base, progress.latest])];
 			const known = (await together(earlier.map((commit) => pathsIn(scratch.git, commit)))).flat();
-			const listing = await listFiles(checkout, scratch, { ...options, known });
-			const { tree, notes } = await hashFiles(scratch, checkout.root, listing.paths);
+			const [listing, unchanged] = await together([
+				listFiles(checkout, scratch, { ...options, known }),
+				findUnchanged(checkout, scratch),
+			]);
+			const { tree, notes } = await hashFiles(scratch, checkout.root, listing, unchanged);
 			return use({ checkout, scratch, progress, listing, tree, notes: [...listing.notes, ...notes] });
 		});
 	});

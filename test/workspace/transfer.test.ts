@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync, truncateSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { checkGit, copyWorkspace, snapshot } from "../../workspace/index.ts";
@@ -57,7 +57,7 @@ const SHAPES = {
 		git(root, "add", "-N", "gone", "intended");
 		git(root, "add", "empty");
 		git(root, "update-index", "--split-index", "--assume-unchanged", "sub/file");
-		writeFiles(root, { gone: null, "sub/file": "hidden edit\n" });
+		writeFiles(root, { gone: null, "sub/file": "SUB\n" });
 		return root;
 	},
 };
@@ -113,21 +113,33 @@ test("the bytes on disk travel, whatever git would convert", async () => {
 	git(source, "config", "core.autocrlf", "true");
 	git(source, "config", "filter.lfs.clean", "tr a-z A-Z");
 	commitFiles(source, {
-		".gitattributes": "id ident\nwide text working-tree-encoding=UTF-16LE\nbig filter=lfs\n",
+		".gitattributes": "id ident\nwide text working-tree-encoding=UTF-16LE\nbig filter=lfs\nlf filter=other\n",
 		crlf: "a\r\nb\r\n",
 		lf: "a\nb\n",
 		id: "$Id: by hand $\n",
 		wide: Buffer.from("wide\n", "utf16le"),
-		big: "content\n",
+		"sub/big": "content\n",
 	});
+	// git trusts what the index says of a file only if the file is the older of the two.
+	for (const path of Object.keys(readTree(source))) utimesSync(join(source, path), 1, 1);
+	git(source, "update-index", "--refresh");
 	writeFiles(source, { mixed: "a\r\nb\n" });
 
 	const { root, notes } = await send(a, b, source);
 
 	expect(readTree(root)).toEqual(readTree(source));
-	expect(notes.lfs).toMatch(/: big\.$/);
+	expect(notes.lfs).toMatch(/: sub\/big\.$/);
+	expect(notes.filter).toMatch(/: lf\.$/);
 	git(root, "config", "filter.lfs.clean", "tr a-z A-Z");
 	expect(describeCheckout(root)).toEqual(describeCheckout(source));
+});
+
+test("an edit that keeps a file's size travels, however soon it follows, and even if git is told to overlook it", async () => {
+	const { a, b, repository } = startMachines();
+	const source = repository({ hidden: "1", quick: "1" });
+	git(source, "update-index", "--assume-unchanged", "hidden");
+	writeFiles(source, { hidden: "2", quick: "2" });
+	expect(readTree((await send(a, b, source)).root)).toEqual({ hidden: "2", quick: "2" });
 });
 
 test("what stays behind is named, and only what is asked for travels with it", async () => {
