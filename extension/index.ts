@@ -1,17 +1,17 @@
 // Every Pi with this package pays for this file and its static imports, so the real work is imported on first use.
-import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { registerAgents } from "./agents-api.ts";
 import { registerCommands } from "./fleet/commands.ts";
 import { registerTools } from "./subagent/tools.ts";
 
 const CLAIM = "pi-fleet:claim";
 
-export default function piFleet(pi: ExtensionAPI): void {
+export default async function piFleet(pi: ExtensionAPI): Promise<void> {
 	if (isSecondCopy(pi)) return;
 	// These are the user's agents even when a project installed us: they are no prompts of the repository's.
 	registerAgents(pi, new URL("../agents", import.meta.url), { source: "user" });
-	registerTools(pi, warn);
-	registerCommands(pi, warn);
+	registerCommands(pi);
+	await registerTools(pi);
 }
 
 /** An instance gets the supervisor's copy of this package, and the user may have installed another. */
@@ -20,9 +20,4 @@ function isSecondCopy(pi: ExtensionAPI): boolean {
 	pi.events.emit(CLAIM, claim);
 	if (!claim.taken) pi.events.on(CLAIM, (later) => Object.assign(later as object, { taken: true }));
 	return claim.taken;
-}
-
-function warn(ctx: ExtensionContext, message: string): void {
-	if (ctx.hasUI) ctx.ui.notify(message, "warning");
-	else console.error(`Warning: ${message}`);
 }

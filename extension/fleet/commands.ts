@@ -1,5 +1,6 @@
-import type { ExtensionAPI, ExtensionCommandContext, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import { keepModelAcrossHandoff } from "../handoff/model-choice.ts";
+import { warn } from "../warn.ts";
 
 /** `signal` aborts when the session that the command started in ends. */
 export type Command = (
@@ -18,7 +19,7 @@ const HANDOFF: Subcommand = {
 
 const SUBCOMMANDS = new Map([["handoff", HANDOFF]]);
 
-export function registerCommands(pi: ExtensionAPI, warn: (ctx: ExtensionContext, message: string) => void): void {
+export function registerCommands(pi: ExtensionAPI): void {
 	const session = new AbortController();
 	pi.on("session_shutdown", () => session.abort());
 	keepModelAcrossHandoff(pi);

@@ -32,18 +32,18 @@ export async function execute({ mode, tasks }: Plan, execution: Execution): Prom
 			// A function, since a replacement string would expand $& and its kin.
 			return mode === "chain" ? task.task.replaceAll(PREVIOUS, () => answer) : task.task;
 		});
-		// The task may be aborted before anything waits for these.
-		text.catch(() => {});
 		try {
-			await slots.take(text, signal, async (turn) => {
+			await slots.take(text, signal, async (turn, underWay) => {
 				const packet = turn.then((assigned) => {
 					progress.report.status = "running";
 					onChange(results);
 					onStart();
 					return packetFor(task, { mode, index, count: tasks.length }, assigned);
 				});
+				// A runner that fails early never waits for it.
 				packet.catch(() => {});
 				for await (const record of runTask(specFor(task), packet, signal)) {
+					underWay();
 					progress.observe(record);
 					onChange(results);
 				}

@@ -71,7 +71,7 @@ function taskView(result: TaskReport, expanded: boolean, theme: Theme): Componen
 		outputView(result, expanded),
 		outputFile && line("muted", `Whole answer: ${outputFile}`),
 		error && new Text(theme.fg(status === "skipped" ? "dim" : "error", printable(error)), INDENT, 0),
-		usage.turns > 0 && line("dim", describeUsage(usage)),
+		usage.contextTokens > 0 && line("dim", describeUsage(usage)),
 	];
 	return parts.filter((part) => typeof part === "object");
 }
@@ -99,7 +99,7 @@ function outputView({ output }: TaskReport, expanded: boolean): Component | unde
 }
 
 const hasText = (line: string): boolean => line.trim() !== "";
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
+const compact = (count: number): string => (count < 1000 ? String(count) : `${(count / 1000).toFixed(1)}k`);
 const dollars = (cost: number): string => `$${cost.toFixed(4)}`;
 
 function describeUsage({ turns, input, output, cacheRead, cacheWrite, cost, contextTokens }: TaskUsage): string {

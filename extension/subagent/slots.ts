@@ -2,13 +2,17 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pLimit, { type LimitFunction } from "p-limit";
 import { unlessAborted } from "../../protocol/bell.ts";
 
-/** A waiting task starts its process after this long, so as not to compete with those that are starting to work. */
-const PREPARE_AFTER_MS = 250;
+/** About how long after its first event a child's request has left. */
+const REQUEST_MS = 100;
+
+/** `turn` says when the task may run. The work calls `underWay` when its child has come up. */
+export type Work<T> = (turn: Promise<T>, underWay: () => void) => Promise<void>;
 
 /** Limits how many tasks run at once across a session's calls, and lets as many again get ready. */
 export class Slots {
 	readonly #running = pLimit(1);
 	readonly #alive = pLimit(2);
+	readonly #comingUp = new Set<Promise<void>>();
 
 	resize(concurrency: number): void {
 		this.#running.concurrency = concurrency;
@@ -16,28 +20,43 @@ export class Slots {
 	}
 
 	/**
-	 * Calls `work` when the task may get ready. `turn` resolves with the value of `input` once there is one and a
-	 * slot is free, and rejects when `input` does or `signal` aborts. The slot is held until `work` ends.
+	 * Calls `work` when the task may get ready. Its `turn` resolves with the value of `input` once there is one and
+	 * a slot is free, and rejects when `input` does or `signal` aborts. The slot is held until `work` ends.
 	 */
-	async take<T>(input: Promise<T>, signal: AbortSignal, work: (turn: Promise<T>) => Promise<void>): Promise<void> {
+	async take<T>(input: Promise<T>, signal: AbortSignal, work: Work<T>): Promise<void> {
 		const done = Promise.withResolvers<void>();
-		const hold = (limit: LimitFunction) =>
-			new Promise<void>((granted) => {
-				limit(() => {
-					granted();
-					return done.promise;
-				});
-			});
+		const up = Promise.withResolvers<void>();
+		const alive = hold(this.#alive, done.promise);
+		const running = input.then(async (value) => {
+			await alive;
+			await hold(this.#running, done.promise);
+			this.#comingUp.add(up.promise);
+			up.promise.then(() => this.#comingUp.delete(up.promise));
+			return value;
+		});
+		const turn = unlessAborted(running, signal);
 		try {
-			await unlessAborted(hold(this.#alive), signal);
-			const turn = unlessAborted(
-				input.then((value) => hold(this.#running).then(() => value)),
-				signal,
-			);
-			await Promise.race([turn, sleep(PREPARE_AFTER_MS)]);
-			await work(turn);
+			await Promise.race([turn, alive.then(() => this.#lull())]);
+			await work(turn, up.resolve);
 		} finally {
+			up.resolve();
 			done.resolve();
 		}
 	}
+
+	/** A task that has to wait anyway should not take the processor from those that are coming up. */
+	async #lull(): Promise<void> {
+		await sleep(0);
+		await Promise.all(this.#comingUp);
+		await sleep(REQUEST_MS);
+	}
 }
+
+/** Resolves on getting a place in `limit`, which is kept until `release`. */
+const hold = (limit: LimitFunction, release: Promise<void>): Promise<void> =>
+	new Promise((granted) => {
+		limit(() => {
+			granted();
+			return release;
+		});
+	});

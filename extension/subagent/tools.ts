@@ -1,17 +1,19 @@
 import type { ToolCall } from "@earendil-works/pi-ai";
-import {
-	type ExtensionAPI,
-	type ExtensionContext,
-	hasTrustRequiringProjectResources,
-} from "@earendil-works/pi-coding-agent";
+import { type ExtensionAPI, hasTrustRequiringProjectResources } from "@earendil-works/pi-coding-agent";
 import { type Static, Type } from "typebox";
 import { DEPTH_VARIABLE } from "../../pi/environment.ts";
 import type { Scope } from "../../pi/roles/catalog.ts";
+import { warn } from "../warn.ts";
 import type { Delegator } from "./delegator.ts";
 import { NO_NESTING } from "./nesting.ts";
 
 // The model is sent all of this with every request, so each word has to earn its place. The skill has the rest.
-const DESCRIPTION = `Delegate to agents that cannot see this conversation. Use one of: task; tasks (parallel, max 8); chain (in order; {previous} is the prior answer). Agents: general (default), scout (recon), planner, worker (edits), reviewer.`;
+const DESCRIPTION =
+	"Delegate to fresh agents that cannot see this conversation; only their final answers return. " +
+	"Use one of: task; tasks (parallel, max 8); chain (in order; {previous} in a task is the prior step's answer). " +
+	"Agents: general (default), scout (code recon), planner, worker (edits), reviewer.";
+
+const LIKELY_TASKS = 4;
 
 const text = Type.Optional(Type.String());
 const choices = { agent: text, cwd: text, model: text, thinking: text };
@@ -24,20 +26,24 @@ const Call = Type.Object({
 	tasks: Type.Optional(Type.Array(Item)),
 	chain: Type.Optional(Type.Array(Item)),
 	agentScope,
+	confirmProjectAgents: Type.Optional(Type.Boolean()),
 });
 const Listing = Type.Object({ agentScope, includeModels: Type.Optional(Type.Boolean()) });
 
 export type Item = Static<typeof Item>;
-/** `confirmProjectAgents` is for programs that call the tool. The model has no use for it, so is not told. */
-export type Call = Static<typeof Call> & { confirmProjectAgents?: unknown };
+export type Call = Static<typeof Call>;
 export type Listing = Static<typeof Listing>;
 
-export function registerTools(pi: ExtensionAPI, warn: (ctx: ExtensionContext, message: string) => void): void {
+export async function registerTools(pi: ExtensionAPI): Promise<void> {
 	const isNested = Number(process.env[DEPTH_VARIABLE]) > 0;
 	let loaded: Promise<Delegator> | undefined;
 
+	const renderers = process.stdout.isTTY ? (await import("./render.ts")).renderers : undefined;
+	// After /reload, Pi draws the history before the tool is back.
+	pi.registerToolRenderer((name, next) => next() ?? (name === "subagent" ? renderers : undefined));
+
 	// Two `subagent` tools at load would stop Pi, and only a started session can say whether there is another.
-	pi.on("session_start", async (_event, session) => {
+	pi.on("session_start", (_event, session) => {
 		const rival = pi.getAllTools().find(({ name }) => name === "subagent");
 		if (rival) return warn(session, `pi-fleet's subagent tool is off, since ${rival.sourceInfo.path} has one.`);
 
@@ -56,12 +62,12 @@ export function registerTools(pi: ExtensionAPI, warn: (ctx: ExtensionContext, me
 			parameters: Call,
 			defaultActive: !isNested,
 			execute: async (_id, call, signal, onUpdate, ctx) => (await delegator()).run(call, ctx, signal, onUpdate),
-			...(session.mode === "tui" && (await import("./render.ts")).renderers),
+			...renderers,
 		});
 		pi.registerTool({
 			name: "subagent_list",
 			label: "Subagents",
-			description: "List all agents.",
+			description: "List agents, including custom ones.",
 			parameters: Listing,
 			defaultActive: !isNested,
 			execute: async (_id, listing, _signal, _onUpdate, ctx) => (await delegator()).list(listing, ctx),
@@ -85,8 +91,8 @@ export function registerTools(pi: ExtensionAPI, warn: (ctx: ExtensionContext, me
 	pi.on("session_shutdown", async () => (await loaded)?.close());
 }
 
-/** How many children a call will start at once, judging by as much of it as has arrived. */
+/** How many children a call may start at once. Waiting to count its tasks would leave the last no time to load. */
 function childrenFor({ name, arguments: partial }: ToolCall): number {
 	if (name !== "subagent") return 0;
-	return Array.isArray(partial?.tasks) ? Math.max(1, partial.tasks.length) : 1;
+	return Array.isArray(partial?.tasks) ? Math.max(LIKELY_TASKS, partial.tasks.length) : 1;
 }

@@ -78,13 +78,15 @@ test("children are parked while the call streams, load nothing of the project's,
 	const turn = await model.nextTurn("hold 1");
 	const stream = turn.beginToolCall("subagent");
 	stream('{"tasks": [{"task": "run: echo $PPID"}, {"task": "run: echo $PPID"');
-	await expect.poll(parked, PATIENCE).toHaveLength(2);
+	await expect.poll(parked, PATIENCE).toHaveLength(4);
 	const pids = parked().map(({ pid }) => `ran: ${pid}`);
 	expect(existsSync(join(home, "prompt-path"))).toBe(false);
 	stream("}]}");
 	turn.finish();
 	const { result } = (await run).find(({ type }) => type === "tool_execution_end");
-	expect(result.details.results.map(({ output }) => output).sort()).toEqual(pids.sort());
+	const outputs = result.details.results.map(({ output }) => output);
+	expect(pids.filter((pid) => outputs.includes(pid))).toHaveLength(2);
+	await expect.poll(others, PATIENCE).toEqual([]);
 
 	parent.prompt("hold 2");
 	(await model.nextTurn("hold 2")).beginToolCall("subagent")('{"task": "');
