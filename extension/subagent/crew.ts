@@ -48,11 +48,6 @@ export class Crew {
 		const { tag, parked } = this.#spares.shift() ?? this.#park(api);
 		const child = launchPi({ pi: this.#pi, args, cwd, env: this.#environment(tag) }, parked);
 		let stderr = "";
-		child.stderr.setEncoding("utf8").on("data", (text) => {
-			stderr = (stderr + text).slice(-STDERR_TAIL);
-		});
-		// `ended` says why a child stopped reading.
-		child.stdin.on("error", () => {});
 		const ended = new Promise<string>((resolve) => {
 			child.on("error", (error) => resolve(`could not start: ${error.message}`));
 			child.on("close", (code, signal) => {
@@ -60,6 +55,11 @@ export class Crew {
 				resolve(`${how} before it answered. ${stderr}`.trim());
 			});
 		});
+		child.stderr.setEncoding("utf8").on("data", (text) => {
+			stderr = (stderr + text).slice(-STDERR_TAIL);
+		});
+		// `ended` says why a child stopped reading.
+		child.stdin.on("error", () => {});
 
 		let ending: Promise<void> | undefined;
 		const end = ({ hasAnswered } = { hasAnswered: false }) => {

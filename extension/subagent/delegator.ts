@@ -16,12 +16,14 @@ import { registrationsOf } from "../agent-registry.ts";
 import { describeFailure } from "../failure.ts";
 import { Crew } from "./crew.ts";
 import { execute } from "./execute.ts";
+import { childrenFor, firstTaskOf } from "./forecast.ts";
 import { listAgents, withKnownTools } from "./list.ts";
-import { localRunner } from "./local-runner.ts";
+import { LocalRunner } from "./local-runner.ts";
 import { fullId, Models } from "./models.ts";
-import { type Plan, planCall } from "./plan.ts";
+import { type Plan, type PlannedTask, planCall } from "./plan.ts";
 import { systemPromptFor } from "./prompts.ts";
 import { type CallReport, isFailure, summarize, type TaskReport, tally } from "./report.ts";
+import type { ChildSpec } from "./runner.ts";
 import { readSettings, type Settings } from "./settings.ts";
 import { Slots } from "./slots.ts";
 import type { Call, Listing } from "./tools.ts";
@@ -39,9 +41,9 @@ export class Delegator {
 	readonly #slots = new Slots();
 	readonly #session = new AbortController();
 	readonly #calls = new Set<Promise<unknown>>();
-	#crew: Crew | undefined;
-	/** The most children that the calls now streaming have been warmed for. */
-	#expected = 0;
+	#runner: LocalRunner | undefined;
+	/** What has been done for the calls that the model is writing in this turn. */
+	#warmed: { children: number; guessed: boolean } | undefined;
 
 	static async create(pi: ExtensionAPI, piDecidedToTrust: boolean): Promise<Delegator> {
 		return new Delegator(pi, await runningPi(), new Trust(piDecidedToTrust));
@@ -53,24 +55,33 @@ export class Delegator {
 		this.#trust = trust;
 	}
 
-	/** Parks processes for calls that the model is still writing. They load nothing of the project's. */
-	warm(expected: number, ctx: ExtensionContext): void {
-		if (expected <= this.#expected || ctx.isIdle() || this.#session.signal.aborted) return;
-		const isFirst = this.#expected === 0;
-		this.#expected = expected;
-		this.#crew ??= new Crew(this.#program);
-		this.#crew.warm(Math.min(expected, this.#settings(ctx).maxConcurrency), ctx.model?.api);
-		// The parsers are several times slower on their first run, which is better spent now than during the call.
-		if (isFirst) this.#catalog("user", ctx);
+	/** Gets children ready for calls that are still streaming, and may never run. */
+	warm(calls: Call[], ctx: ExtensionContext): void {
+		if (ctx.isIdle() || this.#session.signal.aborted) return;
+		this.#warmed ??= { children: 0, guessed: false };
+		const children = calls.reduce((sum, call) => sum + childrenFor(call), 0);
+		if (children > this.#warmed.children) {
+			this.#warmed.children = children;
+			const spares = Math.min(children, this.#settings(ctx).maxConcurrency) - Number(this.#warmed.guessed);
+			this.#localRunner(ctx).crew.warm(spares, ctx.model?.api);
+		}
+
+		const first = !this.#warmed.guessed && calls[0] && firstTaskOf(calls[0]);
+		if (!first) return;
+		this.#warmed.guessed = true;
+		const { plan, specFor } = this.#prepare(first, ctx);
+		// Only where no trust decision is open: the user's own agent, in the project that this Pi has already loaded.
+		const task = plan.tasks.find(({ role, cwd }) => !role.origin.projectRoot && cwd === realpathSync(ctx.cwd));
+		if (task) this.#localRunner(ctx).expect(specFor(task));
 	}
 
 	/** Lets go of spare processes and the guard, unless a call is running. */
 	async rest(): Promise<void> {
 		if (this.#calls.size > 0) return;
-		const crew = this.#crew;
-		this.#crew = undefined;
-		this.#expected = 0;
-		await crew?.disband();
+		const runner = this.#runner;
+		this.#runner = undefined;
+		this.#warmed = undefined;
+		await runner?.close();
 	}
 
 	async close(): Promise<void> {
@@ -97,37 +108,27 @@ export class Delegator {
 		} finally {
 			this.#calls.delete(running);
 			// A call that came from a program, not from the model, has no turn to end.
-			if (this.#expected === 0) await this.rest();
+			if (!this.#warmed) await this.rest();
 		}
 	}
 
 	async #run(call: Call, ctx: ExtensionContext, signal: AbortSignal, onUpdate?: (result: Result) => void) {
-		const settings = this.#settings(ctx);
-		const catalog = this.#catalog(call.agentScope, ctx);
-		const models = new Models(ctx, settings.allowedModels);
-		const plan = planCall(call, { catalog, models, cwd: ctx.cwd, parentThinking: this.#pi.getThinkingLevel() });
-		const extensions = settings.childExtensions().flatMap((file) => ["-e", file]);
-
+		const { settings, plan, warnings, specFor } = this.#prepare(call, ctx);
 		const mayAsk = settings.confirmProjectAgents && call.confirmProjectAgents !== false;
 		const roles = plan.tasks.map(({ role }) => role);
 		const trust = await this.#trust.decide(roles, mayAsk, ctx, signal);
-		const warnings = [...settings.warnings, ...warningsAbout(plan, catalog)];
 		const reportOf = (results: TaskReport[]): CallReport => ({ version: 1, mode: plan.mode, results, trust, warnings });
 		const denied = trust.find(({ allowed }) => !allowed);
 		if (denied) return resultOf(explainDenial(denied), reportOf([]), true);
 
 		this.#slots.resize(settings.maxConcurrency);
-		this.#crew ??= new Crew(this.#program);
-		const crew = this.#crew;
+		const runner = this.#localRunner(ctx);
 		const limit = timeLimit(settings.timeoutSeconds);
 		let nextUpdate: NodeJS.Timeout | undefined;
 		const results = await execute(plan, {
 			slots: this.#slots,
-			runTask: localRunner(crew, (id) => models.usable.find((model) => fullId(model) === id)?.api),
-			specFor: ({ role, cwd, model, thinking }) => ({
-				...{ role, cwd, model, thinking, prompt: systemPromptFor(role), contract: role.contract },
-				localArguments: [...this.#trust.childArguments(cwd, ctx), ...extensions],
-			}),
+			runTask: (...task) => runner.run(...task),
+			specFor,
 			appendUsage: (record) => this.#pi.appendUsage(record),
 			onChange(sofar) {
 				nextUpdate ??= setTimeout(() => {
@@ -139,9 +140,34 @@ export class Delegator {
 		});
 		clearTimeout(nextUpdate);
 		limit.clear();
-		await crew.settled();
+		await runner.crew.settled();
 		const report = reportOf(results);
 		return resultOf(summarize(report), report, isFailure(report));
+	}
+
+	/** Checks a call, and works out everything about it but the trust in its agents. */
+	#prepare(call: Call, ctx: ExtensionContext) {
+		const settings = this.#settings(ctx);
+		const catalog = this.#catalog(call.agentScope, ctx);
+		const models = new Models(ctx, settings.allowedModels);
+		const plan = planCall(call, { catalog, models, cwd: ctx.cwd, parentThinking: this.#pi.getThinkingLevel() });
+		const extensions = settings.childExtensions().flatMap((file) => ["-e", file]);
+		const specFor = ({ role, cwd, model, thinking }: PlannedTask): ChildSpec => ({
+			cwd,
+			model,
+			thinking,
+			role,
+			prompt: systemPromptFor(role),
+			contract: role.contract,
+			localArguments: [...this.#trust.childArguments(cwd, ctx), ...extensions],
+		});
+		return { settings, plan, specFor, warnings: [...settings.warnings, ...warningsAbout(plan, catalog)] };
+	}
+
+	#localRunner({ modelRegistry }: ExtensionContext): LocalRunner {
+		const apiOf = (id: string) => modelRegistry.getAvailable().find((model) => fullId(model) === id)?.api;
+		this.#runner ??= new LocalRunner(new Crew(this.#program), apiOf);
+		return this.#runner;
 	}
 
 	#settings(ctx: ExtensionContext): Settings {

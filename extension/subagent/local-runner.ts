@@ -1,50 +1,94 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { getAgentDir, loadProjectContextFiles } from "@earendil-works/pi-coding-agent";
-import { readOutput } from "../../pi/output.ts";
+import { type PiRecord, readOutput } from "../../pi/output.ts";
 import { PACKAGE_ROOT } from "../../pi/package-root.ts";
 import { roleArguments } from "../../pi/roles/role.ts";
 import { DELEGATION_TOOLS } from "../../pi/roles/tools.ts";
 import { CONTRACT_FLAG } from "./contract.ts";
-import type { Crew } from "./crew.ts";
+import type { Child, Crew } from "./crew.ts";
 import type { ChildSpec, RunTask } from "./runner.ts";
 
 const CHILD_EXTENSION = join(PACKAGE_ROOT, "extension/subagent/child.ts");
 
-/** Runs tasks in processes of `crew`. A child starts at once, and waits on its stdin for the packet. */
-export const localRunner = (crew: Crew, apiOf: (model: string) => string | undefined): RunTask =>
-	async function* (spec, packet, signal) {
+/** A started Pi that waits on its stdin for a packet. */
+type Waiting = { child: Child; instructions: string; discard(): void };
+
+/** Runs tasks in processes on this machine. */
+export class LocalRunner {
+	readonly crew: Crew;
+	readonly #apiOf: (model: string) => string | undefined;
+	#early: (Waiting & { spec: ChildSpec }) | undefined;
+
+	constructor(crew: Crew, apiOf: (model: string) => string | undefined) {
+		this.crew = crew;
+		this.#apiOf = apiOf;
+	}
+
+	/** Starts the child for a task that is likely to come. Only a task with exactly this spec gets it. */
+	expect(spec: ChildSpec): void {
+		this.#early?.discard();
+		this.#early = { ...this.#start(spec), spec };
+	}
+
+	async *run(...[spec, packet, signal]: Parameters<RunTask>): ReturnType<RunTask> {
 		signal.throwIfAborted();
-		const directory = mkdtempSync(join(crew.directory, "task-"));
-		const args = argumentsFor(spec, directory);
-		const instructions = projectInstructions(spec.cwd);
-		let child = crew.start(args, spec.cwd, apiOf(spec.model));
-		const stop = () => child.end();
+		let waiting = this.#takeEarly(spec) ?? this.#start(spec);
+		const stop = () => waiting.child.end();
 		signal.addEventListener("abort", stop);
 		try {
 			const text = await packet;
 			// An earlier task may have changed AGENTS.md since this child read it.
-			if (projectInstructions(spec.cwd) !== instructions) {
-				child.end();
-				child = crew.start(args, spec.cwd, apiOf(spec.model));
+			if (projectInstructions(spec.cwd) !== waiting.instructions) {
+				waiting.discard();
+				waiting = this.#start(spec);
 			}
-			child.process.stdin.end(text);
-			for await (const output of readOutput(child.process.stdout.iterator({ destroyOnReturn: false }))) {
-				if (output.kind === "too_long" && output.start.startsWith('{"type":"message_end"')) {
-					throw new Error("The child sent a message larger than the limit of 64 MiB.");
-				}
-				if (output.kind !== "record") continue;
-				yield output.record;
-				if (output.record.type === "agent_settled") return child.end({ hasAnswered: true });
-			}
-			throw new Error(`The child ${await child.ended}`);
+			yield* converse(waiting.child, text);
 		} finally {
 			signal.removeEventListener("abort", stop);
+			waiting.discard();
+		}
+	}
+
+	/** Call it when no task is running. */
+	async close(): Promise<void> {
+		this.#early?.discard();
+		await this.crew.disband();
+	}
+
+	#takeEarly(spec: ChildSpec): Waiting | undefined {
+		const early = this.#early;
+		if (!isDeepStrictEqual(early?.spec, spec)) return undefined;
+		this.#early = undefined;
+		return early;
+	}
+
+	#start(spec: ChildSpec): Waiting {
+		const directory = mkdtempSync(join(this.crew.directory, "task-"));
+		const instructions = projectInstructions(spec.cwd);
+		const child = this.crew.start(argumentsFor(spec, directory), spec.cwd, this.#apiOf(spec.model));
+		function discard(): void {
 			child.end();
 			child.process.stdout.resume();
 			rmSync(directory, { recursive: true, force: true });
 		}
-	};
+		return { child, instructions, discard };
+	}
+}
+
+async function* converse(child: Child, packet: string): AsyncGenerator<PiRecord> {
+	child.process.stdin.end(packet);
+	for await (const output of readOutput(child.process.stdout.iterator({ destroyOnReturn: false }))) {
+		if (output.kind === "too_long" && output.start.startsWith('{"type":"message_end"')) {
+			throw new Error("The child sent a message larger than the limit of 64 MiB.");
+		}
+		if (output.kind !== "record") continue;
+		yield output.record;
+		if (output.record.type === "agent_settled") return child.end({ hasAnswered: true });
+	}
+	throw new Error(`The child ${await child.ended}`);
+}
 
 const projectInstructions = (cwd: string): string =>
 	JSON.stringify(loadProjectContextFiles({ cwd, agentDir: getAgentDir() }));

@@ -25,14 +25,17 @@ export class Progress {
 	readonly #planned: PlannedTask;
 	readonly #appendUsage: AppendUsage;
 	#last: AssistantMessage | undefined;
-	#askedForRepair = false;
+	/** Set once the child has been asked to repair it. */
+	#firstAnswer: string | undefined;
 
 	constructor(planned: PlannedTask, appendUsage: AppendUsage) {
 		const { role, task, ...choices } = planned;
 		this.#planned = planned;
 		this.#appendUsage = appendUsage;
 		this.report = {
-			...{ agent: role.name, file: role.file, origin: role.origin },
+			agent: role.name,
+			file: role.file,
+			origin: role.origin,
 			task: task.slice(0, TASK_SHOWN).toWellFormed(),
 			...choices,
 			status: "queued",
@@ -57,11 +60,11 @@ export class Progress {
 			const { message } = event;
 			if (message.role === "assistant") this.#endTurn(message);
 			if (message.role === "toolResult") this.#spend(message.usage);
-			if (message.role === "custom" && message.customType === REPAIR_MESSAGE) this.#askedForRepair = true;
+			if (message.role === "custom" && message.customType === REPAIR_MESSAGE) this.#firstAnswer ??= this.answer;
 		} else if (event.type === "entry_appended") {
 			const { entry } = event;
 			if (entry.type === "usage") this.#spend(entry.usage, entry);
-			if (entry.type === "custom_message" && entry.customType === REPAIR_MESSAGE) this.#askedForRepair = true;
+			if (entry.type === "custom_message" && entry.customType === REPAIR_MESSAGE) this.#firstAnswer ??= this.answer;
 		} else if (event.type === "compaction_end") {
 			this.#spend(event.result?.usage);
 		}
@@ -71,9 +74,14 @@ export class Progress {
 	conclude(): void {
 		const { contract } = this.#planned.role;
 		const fault = faultIn(this.#last);
-		const breach = contract && (!fault || this.#askedForRepair) ? breachOf(contract, this.answer) : undefined;
+		const wasRepaired = this.#firstAnswer !== undefined;
+		const breach = contract && (!fault || wasRepaired) ? breachOf(contract, this.answer) : undefined;
 		if (breach) this.report.contract = "failed";
-		else if (contract && !fault) this.report.contract = this.#askedForRepair ? "repaired" : "met";
+		else if (contract && !fault) this.report.contract = wasRepaired ? "repaired" : "met";
+		// A failed repair may be a mere apology, with all the work in the first answer.
+		if (breach && this.#firstAnswer && this.#firstAnswer !== this.answer) {
+			this.answer = `${this.#firstAnswer}\n\n[After being asked to repair that:]\n\n${this.answer}`;
+		}
 
 		const error = [breach && `Output contract failed: ${breach}.`, fault].filter(Boolean).join(" ");
 		this.finish(error ? "failed" : "done", error || undefined);

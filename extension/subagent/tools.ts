@@ -1,4 +1,3 @@
-import type { ToolCall } from "@earendil-works/pi-ai";
 import { type ExtensionAPI, hasTrustRequiringProjectResources } from "@earendil-works/pi-coding-agent";
 import { type Static, Type } from "typebox";
 import { DEPTH_VARIABLE } from "../../pi/environment.ts";
@@ -13,20 +12,19 @@ const DESCRIPTION =
 	"Use one of: task; tasks (parallel, max 8); chain (in order; {previous} in a task is the prior step's answer). " +
 	"Agents: general (default), scout (code recon), planner, worker (edits), reviewer.";
 
-const LIKELY_TASKS = 4;
-
 const text = Type.Optional(Type.String());
 const choices = { agent: text, cwd: text, model: text, thinking: text };
-const Item = Type.Object({ task: Type.String(), ...choices });
+// Models tend to keep this order, and with the task last its child can start while the text is still streaming.
+const Item = Type.Object({ ...choices, task: Type.String() });
 const agentScope = Type.Optional(Type.Unsafe<Scope>({ type: "string", enum: ["user", "project", "both"] }));
 
 const Call = Type.Object({
-	task: text,
-	...choices,
-	tasks: Type.Optional(Type.Array(Item)),
-	chain: Type.Optional(Type.Array(Item)),
 	agentScope,
 	confirmProjectAgents: Type.Optional(Type.Boolean()),
+	...choices,
+	task: text,
+	tasks: Type.Optional(Type.Array(Item)),
+	chain: Type.Optional(Type.Array(Item)),
 });
 const Listing = Type.Object({ agentScope, includeModels: Type.Optional(Type.Boolean()) });
 
@@ -76,12 +74,13 @@ export async function registerTools(pi: ExtensionAPI): Promise<void> {
 
 		pi.on("message_update", ({ message, assistantMessageEvent }, ctx) => {
 			if (message.role !== "assistant" || !assistantMessageEvent.type.startsWith("toolcall_")) return;
-			const calls = message.content.filter((part) => part.type === "toolCall");
-			const expected = calls.reduce((sum, call) => sum + childrenFor(call), 0);
-			if (expected === 0) return;
+			const calls = message.content.flatMap((part) =>
+				part.type === "toolCall" && part.name === "subagent" ? (part.arguments as Call) : [],
+			);
+			if (calls.length === 0) return;
 			// Not awaited, since Pi holds the stream for its handlers. The call itself reports whatever is wrong.
 			delegator()
-				.then((found) => found.warm(expected, ctx))
+				.then((found) => found.warm(calls, ctx))
 				.catch(() => {});
 		});
 	});
@@ -89,10 +88,4 @@ export async function registerTools(pi: ExtensionAPI): Promise<void> {
 	pi.on("turn_end", async () => (await loaded)?.rest());
 	pi.on("agent_settled", async () => (await loaded)?.rest());
 	pi.on("session_shutdown", async () => (await loaded)?.close());
-}
-
-/** How many children a call may start at once. Waiting to count its tasks would leave the last no time to load. */
-function childrenFor({ name, arguments: partial }: ToolCall): number {
-	if (name !== "subagent") return 0;
-	return Array.isArray(partial?.tasks) ? Math.max(LIKELY_TASKS, partial.tasks.length) : 1;
 }

@@ -1,7 +1,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import type { Duplex } from "node:stream";
+import { type Duplex, PassThrough } from "node:stream";
 import { type Environment, TAGS_VARIABLE } from "../environment.ts";
 import { commandFor, type PiProgram } from "../locate.ts";
 import { PACKAGE_ROOT } from "../package-root.ts";
@@ -55,9 +55,10 @@ export class ParkedPi {
 		this.#tags = env[TAGS_VARIABLE];
 		const stdio = Array<"pipe">(4).fill("pipe");
 		this.#process = spawn(process.execPath, [PARKED_SCRIPT, pi.path, api], { cwd: "/", env, stdio });
-		this.#channel = this.#process.stdio[3] as Duplex;
 		// A parked process that fails merely stops fitting.
 		this.#process.on("error", () => this.#channel.destroy());
+		// Node gives no pipes at all when it is out of descriptors.
+		this.#channel = (this.#process.stdio?.[3] as Duplex | undefined) ?? new PassThrough().destroy();
 		this.#channel.on("error", () => {});
 		this.ready = new Promise((resolve) => this.#channel.on("data", () => resolve()).on("close", resolve));
 	}

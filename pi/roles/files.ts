@@ -3,16 +3,14 @@ import { dirname, join } from "node:path";
 import { FleetError, messageOf } from "../../protocol/errors.ts";
 import { MIB } from "../../protocol/limits.ts";
 
-export const MAX_FILE_BYTES = MIB;
+const MAX_FILE_BYTES = MIB;
 
 /** Reads an agent or settings file. An error's message does not name the file; the caller adds that. */
 export function readText(file: string): string {
 	const stats = statSync(file);
 	if (!stats.isFile()) throw new Error("it is not a regular file");
 	if (stats.size > MAX_FILE_BYTES) throw new Error("it is larger than the limit of 1 MiB");
-	const text = new TextDecoder().decode(readFileSync(file));
-	if (/[\0\ufffd]/.test(text)) throw new Error("it is not UTF-8 text; save it as UTF-8");
-	return text;
+	return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file));
 }
 
 export const badFile = (file: string, problem: string): FleetError =>

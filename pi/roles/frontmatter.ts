@@ -4,7 +4,7 @@ import { messageOf } from "../../protocol/errors.ts";
 /** A top-level field, with `text` being all that follows its colon, up to the next field. */
 export type Field = { key: string; text: string };
 
-const DOCUMENT = /^\s*---[ \t]*\n(.*?)^[ \t]*---[ \t]*(?:\n|$(?!.))/ms;
+const DOCUMENT = /^---[ \t]*\n(.*?\n)??[ \t]*---[ \t]*(?:\n|$)/s;
 const FIELD_START = /^["']?([A-Za-z][\w -]{0,63})["']?[ \t]*:(.*)$/s;
 
 /**
@@ -13,8 +13,8 @@ const FIELD_START = /^["']?([A-Za-z][\w -]{0,63})["']?[ \t]*:(.*)$/s;
  */
 export function splitFrontmatter(source: string): { fields: Field[]; body: string } {
 	const text = source.replace(/\r\n?/g, "\n").trimStart();
-	const match = text.startsWith("---") ? DOCUMENT.exec(text) : null;
-	if (match?.index !== 0) throw new Error("it does not begin with frontmatter between two --- lines");
+	const match = DOCUMENT.exec(text);
+	if (!match) throw new Error("it does not begin with frontmatter between two --- lines");
 
 	const lines = (match[1] ?? "").split("\n").map((line) => line.replace(/^\s+/, widen).trimEnd());
 	const margin = lines.find(isContent)?.search(/\S/) ?? 0;

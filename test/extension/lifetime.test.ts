@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { DEPTH_VARIABLE } from "../../pi/environment.ts";
 import { processTable } from "../../pi/process-table.ts";
 import { ownedProcesses } from "../../pi/process-tree.ts";
-import { delegatingScript, startParent, taskOf } from "../support/pi-parent.ts";
+import { agentFile, delegatingScript, runPi, startParent, taskOf } from "../support/pi-parent.ts";
 import { startSandbox } from "../support/sandbox.ts";
 
 const PATIENCE = { timeout: 30_000 };
@@ -94,6 +94,45 @@ test("children are parked while the call streams, load nothing of the project's,
 	await parent.send({ type: "abort" });
 	await expect.poll(others, PATIENCE).toEqual([]);
 	expect(model.turns.filter(taskOf)).toHaveLength(4);
+});
+
+test("only the user's own agent starts before its call is complete, and a wrong guess is not used", async () => {
+	const { parent, model, others, home, env, write, promptFile } = await start();
+	const hasStarted = () => existsSync(join(home, "prompt-path"));
+	write("project/.pi/agents/general.md", agentFile("general"));
+	async function beginCall(prompt, json) {
+		const run = parent.prompt(prompt);
+		const turn = await model.nextTurn(prompt);
+		const stream = turn.beginToolCall("subagent");
+		stream(json);
+		return (rest) => {
+			stream(rest);
+			turn.finish();
+			return run.then((events) => events.find(({ type }) => type === "tool_execution_end").result);
+		};
+	}
+
+	const finishUntrusted = await beginCall("hold 1", '{"agentScope": "both", "agent": "general", "task": "h');
+	await expect.poll(others, PATIENCE).toHaveLength(2);
+	const asked = parent.next(({ method }) => method === "confirm");
+	const declined = finishUntrusted('i"}');
+	// Time for a whole Pi to start, had one been asked to.
+	await Promise.all([asked, runPi({ project: home, env }, ["--list-models"], "")]);
+	parent.write({ type: "extension_ui_response", id: (await asked).id, confirmed: false });
+	await declined;
+	expect(hasStarted()).toBe(false);
+
+	const finishAsGuessed = await beginCall("hold 2", '{"agent": "worker", "task": "h');
+	await expect.poll(hasStarted, PATIENCE).toBe(true);
+	const early = promptFile();
+	expect((await finishAsGuessed('i"}')).content[0].text).toBe("echo: hi");
+	expect(promptFile()).toBe(early);
+
+	const finishOtherwise = await beginCall("hold 3", '{"agent": "worker", "task": "h');
+	await expect.poll(promptFile, PATIENCE).not.toBe(early);
+	await finishOtherwise('i", "model": "small"}');
+	expect(model.turns.filter(taskOf).map(({ request }) => request.model)).toEqual(["main", "small"]);
+	await expect.poll(others, PATIENCE).toEqual([]);
 });
 
 const ownedByASubagent = (pid) => processTable.all(DEPTH_VARIABLE).some((found) => found.pid === pid && found.value);

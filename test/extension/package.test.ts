@@ -56,8 +56,8 @@ test("another package's subagent tool and /handoff are left alone, and /fleet ha
 	const parent = startParent(sandbox);
 	expect((await parent.delegate({})).text).toBe("the rival's");
 	expect(parent.notices()).toMatchObject([
-		{ notifyType: "warning", message: expect.stringContaining("rival.ts") },
 		{ notifyType: "warning", message: expect.stringContaining("/fleet handoff") },
+		{ notifyType: "warning", message: expect.stringContaining("rival.ts") },
 	]);
 	expect((await commandsOf(parent)).filter((name) => name.startsWith("handoff"))).toEqual(["handoff"]);
 	await parent.prompt("/fleet handoff carry on");

@@ -187,7 +187,7 @@ test("a child gets one turn to repair its answer", async () => {
 	const result = parent.delegate({
 		tasks: [
 			{ agent: "counter", task: "hold json" },
-			{ agent: "scout", task: "stubborn" },
+			{ agent: "scout", task: "hold stubborn" },
 		],
 	});
 	const first = await childTurn("hold json");
@@ -197,14 +197,16 @@ test("a child gets one turn to repair its answer", async () => {
 	expect(repair.textsOf("assistant")).toEqual(['{"total": 3}']);
 	expect(repair.prompt).toMatch(/required form: .*count/);
 	repair.reply('```json\n{"count": 3}\n```');
+	(await childTurn("hold stubborn")).reply("the findings");
+	(await childTurn("hold stubborn")).reply("sorry");
 
 	const { text, details } = await result;
 	expect(details.results).toMatchObject([
 		{ status: "done", contract: "repaired" },
-		{ status: "failed", contract: "failed", output: "echo: stubborn" },
+		{ status: "failed", contract: "failed", output: expect.stringMatching(/^the findings.*sorry$/s) },
 	]);
 	expect(text).toContain("Output contract failed: missing sections: Files Retrieved, Key Code");
-	expect(childTurns().filter((turn) => taskOf(turn) === "stubborn")).toHaveLength(2);
+	expect(childTurns().filter((turn) => taskOf(turn) === "hold stubborn")).toHaveLength(2);
 });
 
 test("nothing below a subagent can delegate", async () => {

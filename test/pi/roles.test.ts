@@ -69,7 +69,7 @@ test("each broken file is named with its fault, and the good one beside them wor
 		"nameless.md": [CLEAN.replace("name: a\n", ""), "name: is required"],
 		"open.md": ["---\nname: a\n", "frontmatter"],
 		"twice.md": [CLEAN.replace("output_format", "Tools"), "tools is given twice"],
-		"utf16.md": [Buffer.from(`\ufeff${CLEAN}`, "utf16le"), "UTF-8"],
+		"utf16.md": [Buffer.from(`\ufeff${CLEAN}`, "utf16le"), "utf-8"],
 		"yaml.md": [CLEAN.replace("read, ls", "[read"), "tools is not valid YAML"],
 	};
 	mkdirSync(join(agentDir, "agents"));
