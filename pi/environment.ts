@@ -6,11 +6,21 @@ export const TAGS_VARIABLE = "PI_FLEET_TAGS";
 export const UNOWNED = "none";
 /** Set inside a subagent, where delegating again is refused. */
 export const DEPTH_VARIABLE = "PI_FLEET_SUBAGENT_DEPTH";
+/** Inside an instance, its id. */
+export const INSTANCE_VARIABLE = "PI_FLEET_INSTANCE";
 
 /** What Pi's bash tool and our own launchers tell a process about the Pi it runs under. */
 const describesCaller = (name: string): boolean =>
 	name.startsWith("PI_SESSION_") ||
-	["PI_PROVIDER", "PI_MODEL", "PI_REASONING_LEVEL", "PI_CODING_AGENT", "AI_AGENT", DEPTH_VARIABLE].includes(name);
+	[
+		"PI_PROVIDER",
+		"PI_MODEL",
+		"PI_REASONING_LEVEL",
+		"PI_CODING_AGENT",
+		"AI_AGENT",
+		DEPTH_VARIABLE,
+		INSTANCE_VARIABLE,
+	].includes(name);
 
 export const definedVariables = (env: NodeJS.ProcessEnv): Environment =>
 	Object.fromEntries(Object.entries(env).filter((entry): entry is [string, string] => entry[1] !== undefined));

@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { accessSync, constants, existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { findPackageJSON } from "node:module";
 import { delimiter, dirname, join, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { FleetError, messageOf } from "../protocol/errors.ts";
 import type { Environment } from "./environment.ts";
@@ -71,7 +72,7 @@ function installedPeer(): string | undefined {
 
 /** Reading the manifest saves starting Pi just to ask. */
 function packagedVersion(path: string): string | undefined {
-	const manifest = isScript(path) ? findPackageJSON(path) : undefined;
+	const manifest = isScript(path) ? findPackageJSON(pathToFileURL(path)) : undefined;
 	if (!manifest?.endsWith("package.json")) return undefined;
 	const { name, version } = JSON.parse(readFileSync(manifest, "utf8"));
 	return String(name).endsWith("/pi-coding-agent") ? version : undefined;

@@ -17,3 +17,6 @@ export function oneLine(text: string, maxLength = Number.POSITIVE_INFINITY): str
 }
 
 export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+/** Shows cents, and more digits only for an amount that would otherwise look like nothing. */
+export const dollars = (amount: number): string => `$${amount.toFixed(amount > 0 && amount < 0.1 ? 3 : 2)}`;

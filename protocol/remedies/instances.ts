@@ -31,6 +31,12 @@ export const INSTANCE_REMEDIES = {
 	label_taken: "Choose another label, or remove its owner with `pi-fleet rm`.",
 	not_running: "Start it with `pi-fleet resume`.",
 	still_running: "Stop it with `pi-fleet stop` first, or pass --force.",
+	failed: "Fix the cause and send the prompt again.",
+	aborted: "`pi-fleet logs` shows how far it got.",
+	interrupted: "`pi-fleet status` says why, and `pi-fleet logs` shows how far it got. Prompt it to carry on.",
+	some_failed: "Each result names its own remedy.",
+	budget_reached: "Raise it with `pi-fleet resume --budget USD`.",
+	fleet_full: "Stop an instance, or raise maxRunning in config.json.",
 	unknown_question: "It may have been answered already. `pi-fleet inbox` shows the open ones.",
 	bad_answer: "`pi-fleet inbox` shows what each question takes.",
 } as const;

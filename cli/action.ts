@@ -1,0 +1,32 @@
+import { type Command, InvalidArgumentError } from "commander";
+import { FleetClient } from "../client/fleet-client.ts";
+import { FleetError } from "../protocol/errors.ts";
+import { print, type Report } from "./output.ts";
+
+export type Invocation<Options> = { fleet: FleetClient; args: string[]; options: Options; json: boolean };
+
+/** Turns `run` into a command's action, which prints its report or its error and closes the connection. */
+export function action<Options = object>(run: (invocation: Invocation<Options>) => Promise<Report | undefined>) {
+	return async function (this: Command): Promise<void> {
+		const { json = false, ...options } = this.optsWithGlobals();
+		const type = `${this.name()}_result`;
+		let fleet: FleetClient | undefined;
+		try {
+			fleet = new FleetClient();
+			const report = await run({ fleet, args: this.args, options: options as Options, json });
+			if (report) await print(type, report, json);
+		} catch (error) {
+			await print(type, { fields: {}, error: FleetError.from(error) }, json);
+		} finally {
+			fleet?.close();
+		}
+	};
+}
+
+export const usageError = (message: string, remedy?: string) => new FleetError("bad_request", message, { remedy });
+
+export function positiveNumber(text: string): number {
+	const value = Number(text.replace(/^\$/, ""));
+	if (value > 0 && Number.isFinite(value)) return value;
+	throw new InvalidArgumentError("It must be a number above zero.");
+}

@@ -1,0 +1,84 @@
+import type { Command } from "commander";
+import type { ResumeOptions } from "../../client/fleet-client.ts";
+import { oneLine } from "../../protocol/text.ts";
+import { action, positiveNumber } from "../action.ts";
+import { tell } from "../output.ts";
+import { chooseTargets, forEachTarget } from "../targets.ts";
+import { listView, statusView } from "../views/instance.ts";
+import { reportStarted } from "./new-instance.ts";
+
+export function addLifecycleCommands(program: Command): void {
+	program
+		.command("list")
+		.alias("ls")
+		.description("show every instance")
+		.action(
+			action(async ({ fleet, json }) => {
+				const { instances, warnings } = await fleet.list();
+				for (const warning of warnings) tell(`Warning: ${warning}`);
+				if (instances.length === 0 && !json) tell("There are no instances. `pi-fleet spawn` starts one.");
+				return { fields: { instances }, text: instances.length > 0 && !json ? listView(instances) : undefined };
+			}),
+		);
+
+	program
+		.command("status")
+		.description("show one instance, and why it is in its state")
+		.argument("<instance>")
+		.action(
+			action(async ({ fleet, args: [address = ""] }) => {
+				const instance = await fleet.status(address);
+				return { fields: { instance }, text: statusView(instance) };
+			}),
+		);
+
+	program
+		.command("stop")
+		.description("end instances and all their processes, keeping their conversations")
+		.argument("[instance...]")
+		.option("--all", "every instance that is not stopped")
+		.action(
+			action<{ all?: boolean }>(async ({ fleet, args, options }) => {
+				const targets = await chooseTargets(
+					fleet,
+					args,
+					options.all,
+					({ status, restartAt }) => status !== "stopped" && (status !== "error" || Boolean(restartAt)),
+				);
+				return forEachTarget("stop_result", targets, async (address) => {
+					const instance = await fleet.stop(address);
+					return { fields: { instance, instanceId: instance.id }, text: `Stopped ${oneLine(instance.label)}.` };
+				});
+			}),
+		);
+
+	program
+		.command("resume")
+		.description("start a stopped instance again, or raise its budget")
+		.argument("<instance>")
+		.option("--cwd <dir>", "carry on in another directory")
+		.option("--model <model>", "carry on with another model")
+		.option("--budget <usd>", "the new cap on its total spend", positiveNumber)
+		.action(
+			action<ResumeOptions>(async ({ fleet, args: [address = ""], options, json }) =>
+				reportStarted(await fleet.resume(address, options), "Resumed", json),
+			),
+		);
+
+	program
+		.command("rm")
+		.description("stop and forget instances, keeping their session files")
+		.argument("<instance...>")
+		.option("--force", "even with work in hand")
+		.action(
+			action<{ force?: boolean }>(({ fleet, args, options }) =>
+				forEachTarget("rm_result", { addresses: [...new Set(args)], several: args.length > 1 }, async (address) => {
+					const instance = await fleet.remove(address, options);
+					return {
+						fields: { instance },
+						text: oneLine(`Removed ${instance.label}. Its session stays in ${instance.sessionFile}`),
+					};
+				}),
+			),
+		);
+}

@@ -1,0 +1,32 @@
+import { Command } from "commander";
+import manifest from "../package.json" with { type: "json" };
+import { addLifecycleCommands } from "./commands/lifecycle.ts";
+import { addBranchCommands, addSpawnCommand } from "./commands/new-instance.ts";
+import { addQuestionCommands } from "./commands/questions.ts";
+import { addStreamCommands } from "./commands/streams.ts";
+import { addSupervisorCommands } from "./commands/supervisor.ts";
+import { addTalkCommands } from "./commands/talk.ts";
+
+const GROUPS = {
+	"Instances:": [addSpawnCommand, addLifecycleCommands],
+	"Talking:": [addTalkCommands, addStreamCommands],
+	"Watching:": [addQuestionCommands],
+	"Branching:": [addBranchCommands],
+	"Supervisor:": [addSupervisorCommands],
+};
+
+/** Usage errors are thrown, not printed. */
+export function buildProgram(): Command {
+	const program = new Command("pi-fleet")
+		.description("Run durable Pi coding agents. An <instance> is a label, an id, or the start of an id.")
+		.version(manifest.version)
+		.option("--json", "print one JSON object")
+		.configureHelp({ showGlobalOptions: true })
+		.configureOutput({ outputError: () => {} })
+		.exitOverride();
+	for (const [heading, adders] of Object.entries(GROUPS)) {
+		program.commandsGroup(heading);
+		for (const add of adders) add(program);
+	}
+	return program.helpCommand(true);
+}

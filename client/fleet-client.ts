@@ -1,0 +1,215 @@
+import { resolve } from "node:path";
+import type { Changes, Place, Started } from "../protocol/api/instances.ts";
+import { FleetError } from "../protocol/errors.ts";
+import type {
+	Answer,
+	Cursor,
+	Instance,
+	Outcome,
+	PiCommand,
+	PiResponse,
+	Question,
+	THINKING_LEVELS,
+} from "../protocol/instance.ts";
+import { oneLine } from "../protocol/text.ts";
+import { Connection, type ConnectOptions } from "./connection.ts";
+import {
+	type ConversationUpdate,
+	type FollowOptions,
+	followConversation,
+	type PiObject,
+	readConversation,
+} from "./follow.ts";
+import { openRpcStream, type RpcStream } from "./rpc-stream.ts";
+
+/** Aborting stops the waiting. It does not undo what was asked. */
+export type Abortable = { signal?: AbortSignal };
+export type BranchOptions = {
+	label?: string;
+	model?: string;
+	thinking?: (typeof THINKING_LEVELS)[number];
+	budget?: number;
+};
+export type SpawnOptions = BranchOptions & { cwd?: string; session?: string; args?: string[] };
+export type ResumeOptions = { cwd?: string; model?: string; budget?: number };
+export type PromptOptions = Abortable & {
+	/** Joins the run in progress instead of waiting for its end. */
+	steer?: boolean;
+	/** A prompt with an id that the instance has seen is not run again. */
+	commandId?: string;
+};
+/** An accepted prompt. `ahead` is how many runs it waits for. */
+export type Ticket = { instance: string; commandId: string; ahead: number };
+export type StartedInstance = Instance & { notes: string[] };
+
+const SHUTDOWN_TIMEOUT_MS = 10_000;
+const flatten = ({ instance, notes }: Started): StartedInstance => ({ ...instance, notes });
+
+/**
+ * Drives a fleet. `instance` is a label, an id or a unique id prefix. It connects at first use, and every method
+ * carries on across a restart of the supervisor, without doing anything twice.
+ */
+export class FleetClient {
+	readonly #connection: Connection;
+
+	constructor(options: ConnectOptions = {}) {
+		this.#connection = new Connection(options);
+	}
+
+	/** Resolves once the instance is online. If it fails, nothing is left behind. */
+	async spawn(options: SpawnOptions = {}): Promise<StartedInstance> {
+		return flatten(
+			await this.#connection.call("spawn", { ...options, id: crypto.randomUUID(), callerCwd: process.cwd() }),
+		);
+	}
+
+	/** A new instance with the conversation so far. The source carries on, even mid-turn. */
+	async clone(instance: string, options: BranchOptions = {}): Promise<StartedInstance> {
+		return flatten(await this.#connection.call("branch", { ...options, instance, id: crypto.randomUUID() }));
+	}
+
+	/** As `clone`, from an earlier entry. */
+	async fork(instance: string, at: string, options: BranchOptions = {}): Promise<StartedInstance> {
+		return flatten(await this.#connection.call("branch", { ...options, instance, at, id: crypto.randomUUID() }));
+	}
+
+	/** The user messages that `fork` can branch before. */
+	places(instance: string): Promise<Place[]> {
+		return this.#connection.call("places", { instance });
+	}
+
+	async resume(instance: string, { cwd, ...options }: ResumeOptions = {}): Promise<StartedInstance> {
+		return flatten(await this.#connection.call("resume", { ...options, instance, cwd: cwd && resolve(cwd) }));
+	}
+
+	/** Resolves once every process of the instance is gone. */
+	stop(instance: string): Promise<Instance> {
+		return this.#connection.call("stop", { instance });
+	}
+
+	/** Keeps the session file. Without `force`, it refuses an instance that has work in hand. */
+	remove(instance: string, options: { force?: boolean } = {}): Promise<Instance> {
+		return this.#connection.call("remove", { ...options, instance });
+	}
+
+	list(): Promise<{ instances: Instance[]; warnings: string[] }> {
+		return this.#connection.call("list", {});
+	}
+
+	status(instance: string): Promise<Instance> {
+		return this.#connection.call("status", { instance });
+	}
+
+	/** Sends a prompt and waits for its outcome. A failed run is an outcome, not an exception. */
+	async prompt(instance: string, text: string, options: PromptOptions = {}): Promise<Outcome> {
+		return this.outcome(await this.submit(instance, text, options), options);
+	}
+
+	/** Resolves once the prompt is on the instance's disk. */
+	async submit(instance: string, text: string, options: PromptOptions = {}): Promise<Ticket> {
+		const { steer, commandId = crypto.randomUUID(), signal } = options;
+		return {
+			instance,
+			commandId,
+			...(await this.#connection.call("submit", { instance, commandId, text, steer }, signal)),
+		};
+	}
+
+	outcome({ instance, commandId }: Omit<Ticket, "ahead">, { signal }: Abortable = {}): Promise<Outcome> {
+		return this.#connection.call("outcome", { instance, commandId }, signal);
+	}
+
+	/** Waits until the instance has nothing left to run, and returns its last outcome. */
+	wait(instance: string, { signal }: Abortable = {}): Promise<{ instance: Instance; outcome?: Outcome }> {
+		return this.#connection.call("wait", { instance }, signal);
+	}
+
+	/** Ends the run, cancels open questions, and drops everything queued. */
+	abort(instance: string): Promise<{ wasBusy: boolean; dropped: string[] }> {
+		const commandId = crypto.randomUUID();
+		return this.#connection.call("abort", (ageMs) => ({ instance, commandId, ageMs }));
+	}
+
+	/** Every open question, oldest first. */
+	async inbox(): Promise<Question[]> {
+		const { instances } = await this.list();
+		return instances.flatMap(({ questions }) => questions ?? []).sort((a, b) => a.askedAt.localeCompare(b.askedAt));
+	}
+
+	/** `id` is a question's id or a unique prefix of it. The first answer wins. */
+	async answer(id: string, answer: Answer): Promise<Question> {
+		const [question, another] = (await this.inbox()).filter((open) => id !== "" && open.id.startsWith(id));
+		if (!question || another) {
+			throw new FleetError(
+				"unknown_question",
+				`There is ${another ? "more than one" : "no"} open question "${oneLine(id, 64)}".`,
+			);
+		}
+		const params = { instance: question.instanceId, questionId: question.id, answer, commandId: crypto.randomUUID() };
+		await this.#connection.call("answer", (ageMs) => ({ ...params, ageMs }));
+		return question;
+	}
+
+	/** Any of Pi's RPC commands, with Pi's meaning and Pi's response. */
+	rpc(instance: string, command: PiCommand, { signal }: Abortable = {}): Promise<PiResponse> {
+		const commandId = crypto.randomUUID();
+		return this.#connection.call("rpc", (ageMs) => ({ instance, command, commandId, ageMs }), signal);
+	}
+
+	rpcStream(instance: string, { signal }: Abortable = {}): Promise<RpcStream> {
+		return openRpcStream(this.#connection, instance, signal);
+	}
+
+	/** Pi's events from now, or from after `cursor`, until that Pi ends. Resolves once none can be missed. */
+	async events(
+		instance: string,
+		{ cursor, signal }: Abortable & { cursor?: Cursor } = {},
+	): Promise<AsyncIterable<{ cursor: Cursor; event: PiObject }>> {
+		const batches = this.#connection.stream("events", () => ({ instance, cursor }), signal);
+		const first = await batches.next();
+		async function* all() {
+			try {
+				for (let batch = first; !batch.done; batch = await batches.next()) {
+					cursor = batch.value.cursor;
+					for (const { seq, json } of batch.value.events) yield { cursor: { ...cursor, seq }, event: JSON.parse(json) };
+				}
+			} finally {
+				await batches.return(undefined);
+			}
+		}
+		return all();
+	}
+
+	/** The active branch of the session. With `follow`, live events come after it until the instance is stopped. */
+	conversation(
+		instance: string,
+		options: FollowOptions & { follow?: boolean } = {},
+	): AsyncIterable<ConversationUpdate> {
+		return options.follow
+			? followConversation(this.#connection, instance, options)
+			: readConversation(this.#connection, instance, options.signal);
+	}
+
+	/** The instance now and after each change, until it is removed. */
+	track(instance: string, { signal }: Abortable = {}): AsyncIterable<Instance> {
+		return this.#connection.stream("track", () => ({ instance }), signal);
+	}
+
+	/** Every instance, then those that change. */
+	watch({ signal }: Abortable = {}): AsyncIterable<Changes> {
+		return this.#connection.stream("watch", () => ({}), signal);
+	}
+
+	/** Ends the supervisor and closes this client. Resolves with how many instances were left running. */
+	async shutdown({ stopInstances = false } = {}): Promise<number> {
+		const { leftRunning, ...supervisor } = await this.#connection.call("shutdown", { stopInstances });
+		this.close();
+		const { waitForExit } = await import("../pi/process-tree.ts");
+		await waitForExit([supervisor], SHUTDOWN_TIMEOUT_MS);
+		return leftRunning;
+	}
+
+	close(): void {
+		this.#connection.close();
+	}
+}

@@ -1,0 +1,68 @@
+import { hasCode } from "../protocol/errors.ts";
+import type { Cursor, Instance } from "../protocol/instance.ts";
+import type { Connection } from "./connection.ts";
+
+/** One of Pi's events or session entries, as Pi's docs describe them. */
+export type PiObject = { type: string; [field: string]: unknown };
+
+export type ConversationUpdate =
+	/** What follows is the whole conversation again: Pi has restarted, or this reader fell behind. */
+	| { kind: "restart" }
+	| { kind: "entry"; entry: PiObject }
+	/** The entries are complete. Events carry on from exactly there, starting with the message being streamed. */
+	| { kind: "caught_up" }
+	| { kind: "event"; event: PiObject };
+
+export type FollowOptions = { signal?: AbortSignal; attached?: boolean };
+
+/** Yields the active branch, and returns the cursor to follow it from if Pi is running. */
+export async function* readConversation(
+	connection: Connection,
+	instance: string,
+	signal?: AbortSignal,
+): AsyncGenerator<ConversationUpdate, Cursor | undefined> {
+	let cursor: Cursor | undefined;
+	let restarted = false;
+	const params = () => {
+		restarted = true;
+		return { instance };
+	};
+	for await (const batch of connection.stream("history", params, signal)) {
+		if (restarted) yield { kind: "restart" };
+		restarted = false;
+		for (const json of batch.entries) yield { kind: "entry", entry: JSON.parse(json) };
+		cursor = batch.cursor;
+	}
+	yield { kind: "caught_up" };
+	return cursor;
+}
+
+const mayRunAgain = ({ status, reason, restartAt }: Instance): boolean =>
+	status === "stopped" ? reason === "asleep" : status !== "error" || restartAt !== undefined;
+
+/** The conversation so far and then live, through crashes and sleep, until the instance is stopped for good. */
+export async function* followConversation(
+	connection: Connection,
+	instance: string,
+	{ signal, attached }: FollowOptions,
+): AsyncGenerator<ConversationUpdate> {
+	async function comesOnline(): Promise<boolean> {
+		for await (const now of connection.stream("track", () => ({ instance }), signal)) {
+			if (now.status === "online" || !mayRunAgain(now)) return now.status === "online";
+		}
+		return false;
+	}
+
+	do {
+		let cursor = yield* readConversation(connection, instance, signal);
+		if (!cursor) continue;
+		try {
+			for await (const batch of connection.stream("events", () => ({ instance, cursor, attached }), signal)) {
+				cursor = batch.cursor;
+				for (const { json } of batch.events) yield { kind: "event", event: JSON.parse(json) };
+			}
+		} catch (error) {
+			if (!hasCode(error, "watcher_behind")) throw error;
+		}
+	} while (await comesOnline());
+}

@@ -1,0 +1,18 @@
+// The package's main export. What is here is promised to keep working.
+export type { Changes, Place } from "../protocol/api/instances.ts";
+export { type ErrorCode, FleetError } from "../protocol/errors.ts";
+export type {
+	Activity,
+	Answer,
+	Cursor,
+	Instance,
+	Outcome,
+	PiCommand,
+	PiResponse,
+	Question,
+	Status,
+} from "../protocol/instance.ts";
+export type { ConnectOptions } from "./connection.ts";
+export * from "./fleet-client.ts";
+export type { ConversationUpdate, PiObject } from "./follow.ts";
+export type { RpcStream } from "./rpc-stream.ts";

@@ -1,0 +1,262 @@
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import type { PiRecord } from "../pi/output.ts";
+import { endProcesses } from "../pi/process-tree.ts";
+import type { AgentState, Conversation, Exit, Launch } from "../protocol/api/agent.ts";
+import { Bell, unlessAborted } from "../protocol/bell.ts";
+import { FleetError, messageOf } from "../protocol/errors.ts";
+import { type Activity, endedAs, isQuery, type Outcome } from "../protocol/instance.ts";
+import { parseJson } from "../protocol/lines.ts";
+import { oneLine } from "../protocol/text.ts";
+import type { Journal } from "../state/journal.ts";
+import { DialogRequest, Dialogs } from "./dialogs.ts";
+import { EventLog } from "./event-log.ts";
+import { GUARD } from "./guard-extension.ts";
+import type { LiveSession } from "./live-session.ts";
+import { PiProcess } from "./pi-process.ts";
+import { INTERRUPTED, PromptQueue } from "./prompt-queue.ts";
+import { RunTracker } from "./run-tracker.ts";
+import { Spend } from "./spend.ts";
+
+/** A Pi that was killed while refreshing a login leaves a lock that the next one waits 30 s for. */
+const START_TIMEOUT_MS = 60_000;
+/** How stale `lastEventAt` may be, so that a stream of tokens is not a stream of state changes. */
+const EVENT_CLOCK_MS = 2_000;
+const USE_CLOCK_MS = 250;
+
+export type Setting = { tag: string; launch: Launch; journal: Journal; session: LiveSession; log(text: string): void };
+
+/** One Pi from its start to its exit. It needs no supervisor for any of that. */
+export class InstanceAgent {
+	readonly changed = new Bell();
+	readonly pi: PiProcess;
+	readonly events: EventLog;
+	readonly dialogs: Dialogs;
+	readonly runs: RunTracker;
+	readonly prompts: PromptQueue;
+	readonly spend: Spend;
+	readonly setting: Setting;
+	phase: AgentState["phase"] = "starting";
+	/** The last event before the message that is being streamed, which is in no session entry yet. */
+	beforeOpenMessage: number | undefined;
+	readonly #ending: Exit = {};
+	readonly #startUp = new AbortController();
+	#revision = 0;
+	#lastEventMs = Date.now();
+	#usedAt = Date.now();
+	#wasBusy = true;
+	#inFlight: Outcome | undefined;
+	#saved = { progress: "", outcome: undefined as Outcome | undefined };
+
+	constructor(child: ChildProcessWithoutNullStreams, setting: Setting) {
+		const { tag, launch, journal, session, log } = setting;
+		const changed = () => this.update();
+		const { outcome, cost } = launch.conversation;
+		this.setting = setting;
+		this.events = new EventLog(tag);
+		this.pi = new PiProcess(child, { event: (event, json) => this.#observe(event, json), log });
+		this.dialogs = new Dialogs(launch.instanceId, (record) => this.pi.write(record), changed);
+		this.runs = new RunTracker(outcome && { ...outcome, text: journal.progress()?.answer ?? "" }, changed);
+		this.spend = new Spend(cost, launch.budget);
+		this.prompts = new PromptQueue({ pi: this.pi, runs: this.runs, dialogs: this.dialogs, journal, changed, log });
+		session.shareWith(child.pid);
+	}
+
+	/** Resolves when Pi and everything it started have ended, and how is on disk. */
+	async live(): Promise<void> {
+		const starting = this.#start();
+		const exit = await this.pi.exited;
+		await starting;
+		const crashed = this.phase !== "ending";
+		this.phase = "ending";
+		if (this.#inFlight) this.runs.conclude(endedAs("interrupted", crashed ? INTERRUPTED : "The instance was stopped."));
+		await endProcesses(this.setting.tag);
+		this.setting.session.releaseAll();
+		this.#save({ ...exit, ...this.#ending });
+	}
+
+	/** `reason` is for an end that the supervisor may not be there to record. */
+	end(reason?: string): void {
+		if (this.phase === "ending") return;
+		this.phase = "ending";
+		this.#ending.reason = reason;
+		this.update();
+		void this.dialogs.dismissDuring(() => endProcesses(this.setting.tag));
+	}
+
+	get busy(): boolean {
+		const { runs, prompts, pi } = this;
+		return (
+			runs.running || runs.compacting || prompts.sending || prompts.waiting > 0 || !pi.commandsInFlight.every(isQuery)
+		);
+	}
+
+	get state(): AgentState {
+		const { questions } = this.dialogs;
+		const activity: Activity = questions.length > 0 ? "waiting" : this.busy ? "working" : "idle";
+		const price = this.setting.session.model?.cost;
+		return {
+			revision: this.#revision,
+			phase: this.phase,
+			pid: this.pi.pid,
+			conversation: this.#conversation(this.runs.last),
+			priced: Boolean(price?.input || price?.output),
+			activity,
+			doing: this.runs.doing,
+			lastEventAt: new Date(this.#lastEventMs).toISOString(),
+			usedAt: this.#usedAt,
+			queued: this.prompts.waiting,
+			questions,
+		};
+	}
+
+	get revision(): number {
+		return this.#revision;
+	}
+
+	/** Notes that a client used the instance. Queries come too often to announce each. */
+	touch(): void {
+		if (Date.now() - this.#usedAt < USE_CLOCK_MS) return;
+		this.#usedAt = Date.now();
+		this.update();
+	}
+
+	/** Call after any change. It sends the next prompt if Pi is free, writes down what must last, and tells watchers. */
+	update(): void {
+		if (this.phase === "ready") {
+			const refusal = this.prompts.waiting > 0 && !this.#inFlight && this.spend.refusal;
+			if (refusal) this.prompts.dropWaiting(refusal.message);
+			this.prompts.advance();
+		}
+		const running = this.runs.running || this.prompts.sending;
+		this.#inFlight = running ? (this.#inFlight ?? endedAs("interrupted", INTERRUPTED)) : undefined;
+		if (this.phase !== "starting") this.#save();
+		if (this.#wasBusy) this.#usedAt = Date.now();
+		this.#wasBusy = this.busy;
+		this.#revision++;
+		this.changed.ring();
+	}
+
+	async refresh(): Promise<void> {
+		await this.setting.session.refresh(this.pi).catch(() => {});
+		this.update();
+	}
+
+	async #start(): Promise<void> {
+		const overdue = new FleetError("start_failed", `Pi did not answer within ${START_TIMEOUT_MS / 1000} s.`);
+		const timer = setTimeout(() => this.#startUp.abort(overdue), START_TIMEOUT_MS);
+		try {
+			await unlessAborted(this.setting.session.requireUsableModel(this.pi), this.#startUp.signal);
+			if (this.phase === "starting") this.phase = "ready";
+			this.update();
+		} catch (error) {
+			const piExited = FleetError.from(error).code === "outcome_unknown";
+			const failure = piExited ? startFailure(await this.pi.exited) : FleetError.from(error);
+			if (this.phase === "starting") this.#ending.failure = failure.toFailure();
+			this.end();
+		} finally {
+			clearTimeout(timer);
+		}
+	}
+
+	#observe(event: PiRecord, json: string): void {
+		if (event.type === "extension_ui_request" && this.#takeUiRequest(event, json)) return;
+		if (event.type === "message_start") this.beforeOpenMessage = this.events.lastSeq;
+		if (event.type === "message_end") this.beforeOpenMessage = undefined;
+		this.events.append(json);
+		this.prompts.observe(event);
+		this.runs.observe(event);
+		if (this.spend.observe(event)) {
+			// A subagent spends inside one tool call. Pi's own requests are stopped by the guard, before they are sent.
+			if (event.type === "entry_appended") this.#enforceBudget();
+			this.update();
+		}
+		if (["agent_settled", "session_info_changed", "thinking_level_changed"].includes(event.type)) void this.refresh();
+		if (Date.now() - this.#lastEventMs > EVENT_CLOCK_MS) {
+			this.#lastEventMs = Date.now();
+			this.update();
+		}
+	}
+
+	/** Returns true for a request that was meant for us and not for clients. */
+	#takeUiRequest(event: PiRecord, json: string): boolean {
+		if (event.statusKey === GUARD.session) {
+			const swapped = this.setting.session.opened(parseJson(String(event.statusText)));
+			if (swapped && this.runs.running) this.runs.conclude(endedAs("aborted", "The session was replaced."));
+			if (swapped) this.spend.contextTokens = 0;
+			if (this.phase === "ready") void this.refresh();
+			return true;
+		}
+		const dialog = DialogRequest.safeParse(event).data;
+		if (!dialog) return false;
+		if (dialog.title === GUARD.maySpend) this.dialogs.reply(dialog.id, { confirmed: !this.#enforceBudget() });
+		else if (dialog.title === GUARD.maySwitch)
+			this.dialogs.reply(dialog.id, { confirmed: this.#maySwitch(dialog.message ?? "") });
+		else if (this.phase === "starting" && !dialog.timeout) this.#startUp.abort(dialogAtStart(dialog.title));
+		else {
+			this.dialogs.opened(dialog, json);
+			return false;
+		}
+		return true;
+	}
+
+	#maySwitch(sessionFile: string): boolean {
+		try {
+			this.setting.session.claim(sessionFile);
+			return true;
+		} catch (error) {
+			const notice = { type: "extension_ui_request", id: crypto.randomUUID(), method: "notify", notifyType: "error" };
+			const event = { ...notice, message: messageOf(error) };
+			this.#observe(event, JSON.stringify(event));
+			return false;
+		}
+	}
+
+	/** Returns whether the budget is used up. */
+	#enforceBudget(): boolean {
+		const { refusal } = this.spend;
+		if (refusal && this.runs.running && !this.runs.abortCause) this.prompts.abort(refusal.message).catch(() => {});
+		return refusal !== undefined;
+	}
+
+	#conversation(outcome: Outcome | undefined): Conversation {
+		const { session, launch } = this.setting;
+		const { contextTokens, cost } = this.spend;
+		const window = session.model?.contextWindow;
+		return {
+			...session.facts,
+			cost,
+			contextPercent:
+				window && contextTokens !== undefined
+					? Math.round((100 * contextTokens) / window)
+					: launch.conversation.contextPercent,
+			outcome: outcome && { kind: outcome.kind, error: outcome.error, at: outcome.at },
+		};
+	}
+
+	#save(exit?: Exit): void {
+		const outcome = this.#inFlight ?? this.runs.last;
+		const conversation = this.#conversation(outcome);
+		const progress = JSON.stringify([conversation, exit]);
+		if (progress === this.#saved.progress) return;
+		try {
+			const durable = outcome !== this.#saved.outcome;
+			this.setting.journal.saveProgress(
+				{ tag: this.setting.tag, conversation, answer: outcome?.text ?? "", exit },
+				{ durable },
+			);
+			this.#saved = { progress, outcome };
+		} catch (error) {
+			this.setting.log(`${messageOf(error)}\n`);
+		}
+	}
+}
+
+function startFailure({ detail = "" }: Exit): FleetError {
+	const aboutModel = /Model ".*" not found|Unknown provider|No models available|No API key/i.test(detail);
+	return new FleetError(aboutModel ? "model_unavailable" : "start_failed", detail);
+}
+
+const dialogAtStart = (title: string) =>
+	new FleetError("start_failed", `An extension opened the dialog "${oneLine(title, 80)}" while Pi was starting.`, {
+		remedy: "Pi cannot take an answer that early. Change or disable the extension, or pass `-- --no-extensions`.",
+	});

@@ -1,0 +1,115 @@
+import { chmodSync, existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, resolve } from "node:path";
+import * as z from "zod";
+import type { Launch } from "../protocol/api/agent.ts";
+import { FleetError } from "../protocol/errors.ts";
+import { addHolder, release } from "../state/claim.ts";
+import type { StatePaths } from "../state/paths.ts";
+import { claimSession, sessionClaimPath } from "../state/session-claim.ts";
+import type { PiProcess } from "./pi-process.ts";
+
+const Model = z.object({
+	provider: z.string(),
+	id: z.string(),
+	contextWindow: z.number().optional(),
+	cost: z.object({ input: z.number(), output: z.number() }).optional(),
+});
+const PiState = z.object({
+	model: Model.nullish(),
+	thinkingLevel: z.string().optional(),
+	sessionId: z.string(),
+	sessionName: z.string().optional(),
+});
+const Opened = z.object({ cwd: z.string(), sessionId: z.string(), sessionFile: z.string() });
+
+const fullName = ({ provider, id }: z.infer<typeof Model>): string => `${provider}/${id}`;
+
+/** The session that Pi has open and the model it uses. Holds the claim that makes Pi the file's only writer. */
+export class LiveSession {
+	model: z.infer<typeof Model> | undefined;
+	readonly #paths: StatePaths;
+	readonly #who: string;
+	readonly #facts: Omit<Launch["conversation"], "cost" | "outcome" | "contextPercent">;
+	readonly #claims = new Set<string>();
+	#piPid: number | undefined;
+
+	constructor(paths: StatePaths, { label, conversation }: Launch) {
+		this.#paths = paths;
+		this.#who = `the instance "${label}"`;
+		this.#facts = { ...conversation };
+		this.claim(conversation.sessionFile);
+	}
+
+	get facts() {
+		const facts = this.#facts;
+		if (!facts.sessionSaved && existsSync(facts.sessionFile)) {
+			facts.sessionSaved = true;
+			if (dirname(facts.sessionFile) === this.#paths.sessions) chmodSync(facts.sessionFile, 0o600);
+		}
+		return facts;
+	}
+
+	/** If the agent is killed, Pi writes once more on its way out, so the claims must outlast both. */
+	shareWith(piPid: number | undefined): void {
+		this.#piPid = piPid;
+		if (piPid) for (const path of this.#claims) addHolder(path, piPid, this.#who);
+	}
+
+	/** Throws if another instance is writing the file. */
+	claim(path: string): void {
+		const file = resolve(this.#facts.cwd, path.replace(/^~(?=\/)/, homedir()));
+		if (this.#claims.has(sessionClaimPath(this.#paths, file))) return;
+		this.#claims.add(claimSession(this.#paths, file, this.#who));
+		this.shareWith(this.#piPid);
+	}
+
+	/** Pi has opened a session. Returns whether it is another than before. */
+	opened(report: unknown): boolean {
+		const opened = Opened.parse(report);
+		const swapped = opened.sessionFile !== this.#facts.sessionFile;
+		Object.assign(this.#facts, opened, swapped && { sessionSaved: false, sessionName: undefined });
+		this.claim(opened.sessionFile);
+		this.releaseOthers();
+		return swapped;
+	}
+
+	releaseOthers(): void {
+		this.#release(sessionClaimPath(this.#paths, this.#facts.sessionFile));
+	}
+
+	releaseAll(): void {
+		this.#release(undefined);
+	}
+
+	/** No event announces a new model, so this follows anything that could have chosen one. */
+	async refresh(pi: PiProcess): Promise<void> {
+		const { model, thinkingLevel, sessionId, sessionName } = PiState.parse(await pi.ask({ type: "get_state" }));
+		this.model = model ?? undefined;
+		Object.assign(this.#facts, {
+			sessionId,
+			sessionName,
+			thinking: thinkingLevel,
+			model: model ? fullName(model) : undefined,
+		});
+	}
+
+	/** Pi starts without complaint on a model that it does not know or has no key for, and fails at the first prompt. */
+	async requireUsableModel(pi: PiProcess): Promise<void> {
+		const wanted = this.#facts.model;
+		const [available] = await Promise.all([pi.ask({ type: "get_available_models" }), this.refresh(pi)]);
+		const usable = z.object({ models: z.array(Model) }).parse(available).models;
+		if (usable.some((model) => fullName(model) === this.#facts.model)) return;
+		const name = wanted ?? this.#facts.model;
+		const known = usable.some(({ provider }) => provider === this.model?.provider);
+		const message =
+			usable.length === 0 && !wanted
+				? "Pi has no API key for any model."
+				: `Pi ${known ? "does not know" : "has no API key for"} the model ${name}.`;
+		throw new FleetError("model_unavailable", message);
+	}
+
+	#release(except: string | undefined): void {
+		for (const path of this.#claims) if (path !== except && this.#claims.delete(path)) release(path);
+	}
+}

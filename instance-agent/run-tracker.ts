@@ -1,0 +1,107 @@
+import * as z from "zod";
+import { Message, textOf } from "../pi/messages.ts";
+import type { PiRecord } from "../pi/output.ts";
+import { endedAs, type Outcome } from "../protocol/instance.ts";
+
+const THINKING = "waiting for the model";
+const optionalText = z.string().optional().catch(undefined);
+
+function judge(last: Message | undefined, aborted: boolean, abortCause: string | undefined): Outcome {
+	const text = last ? textOf(last) : "";
+	if (aborted || last?.stopReason === "aborted") return endedAs("aborted", abortCause, text);
+	if (last?.stopReason === "error") return endedAs("failed", last.errorMessage ?? "The model failed.", text);
+	if (last?.stopReason === "length")
+		return endedAs("failed", "The answer was cut off at the model's output limit.", text);
+	return endedAs("answered", undefined, text);
+}
+
+/** Follows Pi's events to know whether a run is going, what it is doing, and how it ended. */
+export class RunTracker {
+	running = false;
+	compacting = false;
+	/** Steering messages and follow-ups that Pi holds. They outlast an abort. */
+	queuedInPi = 0;
+	doing: string | undefined;
+	last: Outcome | undefined;
+	/** Explains the current run's outcome, should it be aborted. */
+	abortCause: string | undefined;
+	readonly #tools = new Map<unknown, string>();
+	readonly #changed: () => void;
+	#lastAssistant: Message | undefined;
+	#next = Promise.withResolvers<Outcome>();
+
+	constructor(last: Outcome | undefined, changed: () => void) {
+		this.last = last;
+		this.#changed = changed;
+	}
+
+	/** The outcome of the run that Pi has just said is under way. */
+	join(): Promise<Outcome> {
+		this.#begin();
+		return this.#next.promise;
+	}
+
+	/** Ends the current run, if there is one, and makes `outcome` the latest either way. */
+	conclude(outcome: Outcome): void {
+		this.#next.resolve(outcome);
+		this.#next = Promise.withResolvers();
+		this.last = outcome;
+		this.running = false;
+		this.#lastAssistant = this.abortCause = this.doing = undefined;
+		this.#tools.clear();
+		this.#changed();
+	}
+
+	observe(event: PiRecord): void {
+		switch (event.type) {
+			case "agent_start":
+				this.#begin();
+				break;
+			// Retries and follow-ups each have an `agent_end`. Only this one is final.
+			case "agent_settled":
+				this.conclude(judge(this.#lastAssistant, event.aborted === true, this.abortCause));
+				break;
+			case "message_end": {
+				const message = Message.safeParse(event.message).data;
+				if (message?.role === "assistant") this.#lastAssistant = message;
+				break;
+			}
+			case "queue_update":
+				this.queuedInPi = [event.steering, event.followUp].flat().length;
+				break;
+			case "turn_start":
+				this.#set(THINKING);
+				break;
+			case "message_update":
+				this.#set("answering");
+				break;
+			case "tool_execution_start":
+			case "tool_execution_end":
+				if (event.type === "tool_execution_end") this.#tools.delete(event.toolCallId);
+				else this.#tools.set(event.toolCallId, String(event.toolName));
+				this.#set(this.#tools.size > 0 ? `running ${[...new Set(this.#tools.values())].join(", ")}` : THINKING);
+				break;
+			case "auto_retry_start":
+				this.#set(`retrying after: ${optionalText.parse(event.errorMessage)?.slice(0, 200)}`);
+				break;
+			case "compaction_start":
+			case "compaction_end":
+				this.compacting = event.type === "compaction_start";
+				this.#set(this.compacting ? "compacting" : undefined);
+				break;
+		}
+	}
+
+	#begin(): void {
+		if (this.running) return;
+		this.running = true;
+		this.doing = THINKING;
+		this.#changed();
+	}
+
+	#set(doing: string | undefined): void {
+		if (doing === this.doing) return;
+		this.doing = doing;
+		this.#changed();
+	}
+}

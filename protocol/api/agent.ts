@@ -1,0 +1,110 @@
+// What a supervisor asks of an instance-agent. A newer supervisor adopts an older agent, so this only ever grows.
+import * as z from "zod";
+import { Failure } from "../errors.ts";
+import { Activity, Answer, Cursor, EventBatch, Outcome, PiCommand, PiResponse, Question, SafeId } from "../instance.ts";
+import type { Api } from "../peer/methods.ts";
+
+export const Environment = z.record(z.string(), z.string());
+
+/** What an instance keeps from one Pi process to the next. */
+export const Conversation = z.object({
+	cwd: z.string(),
+	sessionId: z.string().optional(),
+	sessionFile: z.string().optional(),
+	/** Pi writes a new session's file only at its first message. */
+	sessionSaved: z.boolean().optional(),
+	sessionName: z.string().optional(),
+	model: z.string().optional(),
+	thinking: z.string().optional(),
+	contextPercent: z.number().optional(),
+	cost: z.number().default(0),
+	outcome: Outcome.omit({ text: true }).optional(),
+});
+export type Conversation = z.infer<typeof Conversation>;
+
+/** Sent once, on the agent's stdin, because `env` must not reach the disk or the process list. */
+export const Launch = z.object({
+	instanceId: z.string(),
+	label: z.string(),
+	pi: z.object({ path: z.string(), version: z.string() }),
+	args: z.array(z.string()),
+	env: Environment,
+	conversation: Conversation.required({ sessionFile: true }),
+	budget: z.number().optional(),
+});
+export type Launch = z.infer<typeof Launch>;
+
+export const Exit = z.object({
+	code: z.number().optional(),
+	/** How the process ended, with the tail of its stderr. */
+	detail: z.string().optional(),
+	/** Set when Pi never came online. */
+	failure: Failure.optional(),
+	/** Set when the agent retired, as it was asked to. */
+	reason: z.string().optional(),
+});
+export type Exit = z.infer<typeof Exit>;
+
+export const AgentState = z.object({
+	revision: z.number(),
+	phase: z.enum(["starting", "ready", "ending"]),
+	pid: z.number().optional(),
+	conversation: Conversation,
+	priced: z.boolean(),
+	activity: Activity,
+	doing: z.string().optional(),
+	lastEventAt: z.string(),
+	/** When a client last used it or a run last ended, in milliseconds since the epoch. */
+	usedAt: z.number(),
+	queued: z.number(),
+	questions: z.array(Question),
+});
+export type AgentState = z.infer<typeof AgentState>;
+
+/** A command that runs once however often it is sent. `ageMs` is the time since the first attempt. */
+export const Once = z.object({ commandId: SafeId, ageMs: z.number().default(0) });
+export type Once = z.infer<typeof Once>;
+
+const nothing = z.object({});
+
+/** Clients reach these through the supervisor, which adds only the instance's address. */
+export const TALK = {
+	submit: {
+		params: z.object({
+			commandId: SafeId,
+			text: z.string().regex(/\S/, "is empty"),
+			steer: z.boolean().default(false),
+		}),
+		result: z.object({ ahead: z.number() }),
+	},
+	outcome: { params: z.object({ commandId: SafeId }), result: Outcome },
+	abort: { params: Once, result: z.object({ wasBusy: z.boolean(), dropped: z.array(z.string()) }) },
+	answer: { params: Once.extend({ questionId: z.string(), answer: Answer }), result: nothing },
+	rpc: { params: Once.extend({ command: PiCommand }), result: PiResponse },
+	/** As `rpc`, but the response arrives among the events of the watcher named `mailbox`, in Pi's own order. */
+	post: { params: Once.extend({ command: PiCommand, mailbox: SafeId }), result: nothing },
+	/** Ends when Pi does. Without a cursor it starts now, with the open dialogs. An attached watcher prevents sleep. */
+	events: {
+		params: z.object({ cursor: Cursor.optional(), mailbox: SafeId.optional(), attached: z.boolean().default(false) }),
+		item: EventBatch,
+	},
+} satisfies Api;
+
+export const AGENT_API = {
+	...TALK,
+	/** Waits for a revision later than `after`. */
+	state: { params: z.object({ after: z.number() }), result: AgentState },
+	environment: { params: nothing, result: Environment },
+	/** Waits until there is nothing left to run. */
+	settle: { params: nothing, result: z.object({ outcome: Outcome.optional() }) },
+	/** The session entries after `since`, the live leaf, and the cursor of the first event that they do not cover. */
+	position: {
+		params: z.object({ since: z.string().optional() }),
+		result: z.object({ entries: z.array(z.string()), leafId: z.string().nullable(), cursor: Cursor }),
+	},
+	setBudget: { params: z.object({ budget: z.number() }), result: nothing },
+	keptAwakeBy: { params: nothing, result: z.array(z.string()) },
+	/** Ends the agent unless work would be lost, and returns what prevented it. Only sleep yields to clients and jobs. */
+	retire: { params: z.object({ reason: z.string() }), result: z.array(z.string()) },
+} satisfies Api;
+export type AgentApi = typeof AGENT_API;

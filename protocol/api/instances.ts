@@ -1,0 +1,69 @@
+// What a client asks about the instances of one machine.
+import * as z from "zod";
+import { Cursor, Instance, Label, Outcome, SafeId, THINKING_LEVELS } from "../instance.ts";
+import type { Api } from "../peer/methods.ts";
+import { TALK } from "./agent.ts";
+
+const address = { instance: z.string() };
+export const Target = z.object(address);
+export const Budget = z.number().positive();
+
+/** An instance that was just started, with anything its owner should know about how. */
+export const Started = z.object({ instance: Instance, notes: z.array(z.string()) });
+export type Started = z.infer<typeof Started>;
+
+/** The client chooses the `id`, so that a request repeated after a lost connection makes no second instance. */
+export const NewInstance = z.object({
+	id: SafeId,
+	label: Label.optional(),
+	model: z.string().min(1).optional(),
+	thinking: z.enum(THINKING_LEVELS).optional(),
+	budget: Budget.optional(),
+});
+
+export const SpawnRequest = NewInstance.extend({
+	cwd: z.string().optional(),
+	/** Where the client is. Relative paths start here, and so does an instance with no other directory. */
+	callerCwd: z.string(),
+	session: z.string().optional(),
+	args: z.array(z.string()).default([]),
+});
+export type SpawnRequest = z.infer<typeof SpawnRequest>;
+
+export const BranchRequest = NewInstance.extend({ ...address, at: z.string().min(1).optional() });
+export type BranchRequest = z.infer<typeof BranchRequest>;
+
+export const Place = z.object({ entryId: z.string(), text: z.string(), at: z.string().optional() });
+export type Place = z.infer<typeof Place>;
+
+export const Changes = z.object({ instances: z.array(Instance), removed: z.array(z.string()) });
+export type Changes = z.infer<typeof Changes>;
+
+export const INSTANCE_API = {
+	spawn: { params: SpawnRequest, result: Started },
+	branch: { params: BranchRequest, result: Started },
+	places: { params: Target, result: z.array(Place) },
+	resume: {
+		params: Target.extend({ cwd: z.string().optional(), model: NewInstance.shape.model, budget: Budget.optional() }),
+		result: Started,
+	},
+	stop: { params: Target, result: Instance },
+	remove: { params: Target.extend({ force: z.boolean().default(false) }), result: Instance },
+
+	status: { params: Target, result: Instance },
+	/** Waits until the instance has nothing left to run, or no process and no restart ahead. */
+	wait: { params: Target, result: z.object({ instance: Instance, outcome: Outcome.optional() }) },
+	/** The instance now and after each change, until it is removed. */
+	track: { params: Target, item: Instance },
+	/** The active branch of the session as JSON text. The last item of a running instance has the cursor to follow from. */
+	history: { params: Target, item: z.object({ entries: z.array(z.string()), cursor: Cursor.optional() }) },
+
+	submit: { ...TALK.submit, params: TALK.submit.params.extend(address) },
+	outcome: { ...TALK.outcome, params: TALK.outcome.params.extend(address) },
+	abort: { ...TALK.abort, params: TALK.abort.params.extend(address) },
+	answer: { ...TALK.answer, params: TALK.answer.params.extend(address) },
+	rpc: { ...TALK.rpc, params: TALK.rpc.params.extend(address) },
+	post: { ...TALK.post, params: TALK.post.params.extend(address) },
+	events: { ...TALK.events, params: TALK.events.params.extend(address) },
+} satisfies Api;
+export type InstanceApi = typeof INSTANCE_API;

@@ -1,0 +1,52 @@
+// What a client asks about the machines of its fleet, and what an operator asks of one.
+import * as z from "zod";
+import { Failure } from "../errors.ts";
+import type { Api } from "../peer/methods.ts";
+
+const nothing = z.object({});
+export const Role = z.enum(["worker", "operator"]);
+
+/** What a machine has to work with. A part that is missing says why in `problems`. */
+export const Abilities = z.object({
+	version: z.string(),
+	piVersion: z.string().optional(),
+	gitVersion: z.string().optional(),
+	models: z.array(z.string()),
+	problems: z.array(Failure),
+});
+export type Abilities = z.infer<typeof Abilities>;
+
+/** A machine that is not in a fleet has no role. Its abilities are known to itself and to operators. */
+export const Machine = Abilities.partial().extend({
+	name: z.string(),
+	role: Role.optional(),
+	self: z.boolean(),
+	reachable: z.boolean(),
+	lastSeenAt: z.string().optional(),
+});
+export type Machine = z.infer<typeof Machine>;
+
+export const RadiusState = z.object({
+	status: z.enum(["off", "connecting", "ok", "failing"]),
+	url: z.string().optional(),
+	failure: Failure.optional(),
+});
+export type RadiusState = z.infer<typeof RadiusState>;
+
+/** `operators` names the other machines that can now drive this one. */
+const Joined = z.object({ name: z.string(), role: Role, operators: z.array(z.string()) });
+
+export const MACHINE_API = {
+	init: { params: z.object({ name: z.string(), radiusUrls: z.array(z.string()).min(1) }), result: Joined },
+	invite: { params: z.object({ role: Role }), result: z.object({ token: z.string(), expiresAt: z.string() }) },
+	join: { params: z.object({ name: z.string(), token: z.string().max(4096) }), result: Joined },
+	revoke: {
+		params: z.object({ name: z.string() }),
+		result: z.object({
+			scope: z.enum(["fleet", "local"]),
+			acknowledged: z.array(z.string()),
+			pending: z.array(z.string()),
+		}),
+	},
+	machines: { params: nothing, result: z.object({ machines: z.array(Machine), radius: RadiusState }) },
+} satisfies Api;

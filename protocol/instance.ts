@@ -1,0 +1,143 @@
+import * as z from "zod";
+import { MAX_LABEL_LENGTH } from "./limits.ts";
+
+export const Status = z.enum(["starting", "online", "stopping", "stopped", "error"]);
+export type Status = z.infer<typeof Status>;
+
+/** Why an instance has no process. On the wire it is any string, so that a later release can add one. */
+export type Reason =
+	| "by request"
+	| "asleep"
+	| "moved"
+	| "opened in a terminal"
+	| "Pi quit"
+	| "host restarted"
+	| "imported"
+	| "crashed"
+	| "failed to start";
+
+export const Activity = z.enum(["idle", "working", "waiting"]);
+export type Activity = z.infer<typeof Activity>;
+
+export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
+
+/** Ids and command ids name files, so they hold nothing that means something in a path. */
+export const SafeId = z.string().regex(/^[\w-]{1,64}$/, "must be 1 to 64 letters, digits, - or _");
+
+const ADDRESS = /^([a-z0-9][a-z0-9._-]*):(\S.*)$/is;
+
+/** Splits `machine:instance`. A label such as "fix: login" is not an address. */
+export function parseAddress(address: string): { machine?: string; instance: string } {
+	const [, machine, instance] = address.match(ADDRESS) ?? [];
+	return machine && instance ? { machine, instance } : { instance: address };
+}
+
+export const Label = z
+	.string()
+	.max(MAX_LABEL_LENGTH, `is over the limit of ${MAX_LABEL_LENGTH} characters`)
+	.regex(/\S/, "is empty")
+	.refine((label) => !ADDRESS.test(label), "would be read as machine:instance; put a space after the colon");
+
+/** How a prompt ended. `text` is the final answer, or as much of it as there was. */
+export const Outcome = z.object({
+	kind: z.enum(["answered", "failed", "aborted", "interrupted"]),
+	text: z.string(),
+	error: z.string().optional(),
+	at: z.string(),
+});
+export type Outcome = z.infer<typeof Outcome>;
+
+export const endedAs = (kind: Outcome["kind"], error?: string, text = ""): Outcome => ({
+	kind,
+	text,
+	error,
+	at: new Date().toISOString(),
+});
+
+/** A dialog that an extension opened. It waits until someone answers it. */
+export const Question = z.object({
+	id: z.string(),
+	instanceId: z.string(),
+	method: z.string(),
+	title: z.string(),
+	message: z.string().optional(),
+	options: z.array(z.string()).optional(),
+	prefill: z.string().optional(),
+	askedAt: z.string(),
+});
+export type Question = z.infer<typeof Question>;
+
+export const Answer = z.union([
+	z.object({ cancelled: z.literal(true) }),
+	z.object({ confirmed: z.boolean() }),
+	z.object({ value: z.string() }),
+]);
+export type Answer = z.infer<typeof Answer>;
+
+/** A place in the events of one Pi process. */
+export const Cursor = z.object({ run: z.string(), seq: z.number() });
+export type Cursor = z.infer<typeof Cursor>;
+
+/** Events stay JSON text from Pi to the client, so nothing in between parses or alters them. */
+export const EventBatch = z.object({
+	cursor: Cursor,
+	events: z.array(z.object({ seq: z.number(), json: z.string(), response: z.boolean().optional() })),
+});
+export type EventBatch = z.infer<typeof EventBatch>;
+
+export const PiCommand = z.looseObject({ type: z.string() });
+export type PiCommand = z.infer<typeof PiCommand>;
+
+export const PiResponse = z.looseObject({
+	type: z.literal("response"),
+	command: z.string(),
+	success: z.boolean(),
+	data: z.unknown().optional(),
+	error: z.string().optional(),
+});
+export type PiResponse = z.infer<typeof PiResponse>;
+
+/** Pi's `get_*` commands change nothing, so repeating one is harmless. */
+export const isQuery = (command: PiCommand): boolean => command.type.startsWith("get_");
+
+const text = z.string().optional();
+const number = z.number().optional();
+
+/** What clients see of an instance. docs/sdk.md describes each field. */
+export const Instance = z.object({
+	id: z.string(),
+	label: z.string(),
+	machine: z.string(),
+	address: z.string(),
+	unreachableSince: text,
+	status: Status,
+	reason: text,
+	detail: text,
+	exitCode: number,
+	restartAt: text,
+	activity: Activity.optional(),
+	doing: text,
+	lastEventAt: text,
+	queued: number,
+	questions: z.array(Question).optional(),
+	keptAwakeBy: z.array(z.string()).optional(),
+	lastOutcome: Outcome.shape.kind.optional(),
+	lastOutcomeAt: text,
+	lastError: text,
+	unread: z.boolean().optional(),
+	cwd: z.string(),
+	sessionId: text,
+	sessionFile: text,
+	sessionName: text,
+	model: text,
+	thinking: text,
+	contextPercent: number,
+	cost: z.number(),
+	budget: number,
+	parent: text,
+	createdAt: z.string(),
+	pid: number,
+	agentPid: number,
+	radiusPiId: text,
+});
+export type Instance = z.infer<typeof Instance>;

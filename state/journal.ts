@@ -1,0 +1,74 @@
+import { rmSync, statSync } from "node:fs";
+import { join } from "node:path";
+import * as z from "zod";
+import { Conversation, Exit } from "../protocol/api/agent.ts";
+import { endedAs, Outcome } from "../protocol/instance.ts";
+import { FORMAT_VERSION, namesIn, readJson, writeJson } from "./files.ts";
+
+const OUTCOMES_KEPT = 256;
+
+/** The latest that an instance's agent wrote down. `answer` is the text of `conversation.outcome`. */
+const Progress = z.object({ tag: z.string(), conversation: Conversation, answer: z.string(), exit: Exit.optional() });
+export type Progress = z.infer<typeof Progress>;
+
+const QueuedPrompt = z.object({ commandId: z.string(), text: z.string(), position: z.number() });
+export type QueuedPrompt = z.infer<typeof QueuedPrompt>;
+
+/**
+ * What one instance has been asked and how it went, on disk. Its agent writes it, or the supervisor when it has none.
+ *
+ * A prompt is recorded as interrupted before Pi sees it, and corrected when it ends. Whatever dies in between,
+ * what is left is true and prevents a second run, with no recovery step.
+ */
+export class Journal {
+	readonly #dir: string;
+
+	constructor(instanceDir: string) {
+		this.#dir = instanceDir;
+	}
+
+	progress(): Progress | undefined {
+		return readJson(join(this.#dir, "progress.json"), Progress);
+	}
+
+	saveProgress(progress: Progress, options?: { durable: boolean }): void {
+		writeJson(join(this.#dir, "progress.json"), { formatVersion: FORMAT_VERSION, ...progress }, options);
+	}
+
+	outcome(commandId: string): Outcome | undefined {
+		return readJson(this.#file("outcomes", commandId), Outcome);
+	}
+
+	saveOutcome(commandId: string, outcome: Outcome): void {
+		writeJson(this.#file("outcomes", commandId), outcome);
+		rmSync(this.#file("queue", commandId), { force: true });
+	}
+
+	/** Oldest first. */
+	queue(): QueuedPrompt[] {
+		return namesIn(join(this.#dir, "queue"))
+			.flatMap((name) => (name.endsWith(".json") && readJson(join(this.#dir, "queue", name), QueuedPrompt)) || [])
+			.filter(({ commandId }) => !this.outcome(commandId))
+			.sort((a, b) => a.position - b.position);
+	}
+
+	enqueue(prompt: QueuedPrompt): void {
+		writeJson(this.#file("queue", prompt.commandId), prompt);
+	}
+
+	/** For when no Pi is coming to run what is queued. */
+	abandonQueue(cause: string): void {
+		for (const { commandId } of this.queue()) this.saveOutcome(commandId, endedAs("interrupted", cause));
+	}
+
+	forgetOldOutcomes(): void {
+		const files = namesIn(join(this.#dir, "outcomes")).map((name) => join(this.#dir, "outcomes", name));
+		if (files.length < 1.25 * OUTCOMES_KEPT) return;
+		const newestFirst = files.map((file) => ({ file, at: statSync(file).mtimeMs })).sort((a, b) => b.at - a.at);
+		for (const { file } of newestFirst.slice(OUTCOMES_KEPT)) rmSync(file);
+	}
+
+	#file(folder: "outcomes" | "queue", commandId: string): string {
+		return join(this.#dir, folder, `${commandId}.json`);
+	}
+}

@@ -1,0 +1,43 @@
+import * as z from "zod";
+import { Conversation } from "../protocol/api/agent.ts";
+import { SafeId, Status } from "../protocol/instance.ts";
+
+/** One agent with its Pi. Every process that Pi starts carries `tag`. */
+const RunId = z.object({
+	tag: z.string(),
+	agent: z.object({ pid: z.number(), started: z.string() }),
+	bootId: z.string(),
+});
+export type RunId = z.infer<typeof RunId>;
+
+/**
+ * One entry of instances.json. The records of Pi's retired orchestrator are these without `formatVersion`.
+ * Fields that we do not know are kept.
+ */
+export const InstanceRecord = z.looseObject({
+	id: SafeId,
+	status: Status,
+	createdAt: z.string(),
+	lastSeenAt: z.string().optional(),
+	label: z.string().default(""),
+	radiusPiId: z.string().optional(),
+	formatVersion: z.number().optional(),
+	...Conversation.shape,
+
+	/** Pi's flags, passed again at each start. */
+	args: z.array(z.string()).default([]),
+	budget: z.number().optional(),
+	parent: z.string().optional(),
+	/** Until it has been online once. If its start fails before then, it is removed. */
+	provisional: z.boolean().optional(),
+	/** The `at` of the last outcome that someone has read. */
+	readAt: z.string().optional(),
+
+	run: RunId.optional(),
+	reason: z.string().optional(),
+	detail: z.string().optional(),
+	exitCode: z.number().optional(),
+	crashesMs: z.array(z.number()).optional(),
+	restartAt: z.string().optional(),
+});
+export type InstanceRecord = z.infer<typeof InstanceRecord>;

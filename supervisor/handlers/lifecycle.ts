@@ -1,0 +1,116 @@
+import { existsSync, realpathSync, rmSync } from "node:fs";
+import { resolve } from "node:path";
+import { acceptArgs } from "../../pi/flags.ts";
+import { SessionTree } from "../../pi/session/tree.ts";
+import { type NewSession, writeSession } from "../../pi/session/write.ts";
+import type { Conversation } from "../../protocol/api/agent.ts";
+import type { SpawnRequest } from "../../protocol/api/instances.ts";
+import { FleetError } from "../../protocol/errors.ts";
+import { activeBranch, continuationOf, copyOf, cutAt } from "../branch.ts";
+import type { ManagedInstance } from "../instance/managed-instance.ts";
+import { requireDirectory } from "../instance/plan-launch.ts";
+import { readyAgent } from "../instance/reach.ts";
+import type { Context, Some } from "./context.ts";
+
+function realDirectory(path: string): string {
+	requireDirectory(path);
+	return realpathSync(path);
+}
+
+async function copySession(file: string, chooseCwd: (original?: string) => string): Promise<NewSession> {
+	const tree = await SessionTree.read(file);
+	return { cwd: chooseCwd(tree.header.cwd), version: tree.header.version, parentSession: file, entries: copyOf(tree) };
+}
+
+async function sessionToSpawn({ cwd, callerCwd, session }: SpawnRequest): Promise<NewSession> {
+	const chooseCwd = (original?: string) =>
+		realDirectory(resolve(callerCwd, cwd ?? (original && existsSync(original) ? original : ".")));
+	return session === undefined ? { cwd: chooseCwd() } : copySession(resolve(callerCwd, session), chooseCwd);
+}
+
+export function lifecycleHandlers({
+	fleet,
+	nursery,
+	client,
+}: Context): Some<"spawn" | "branch" | "resume" | "stop" | "remove"> {
+	const { registry } = fleet;
+
+	/** Pi runs in the directory that the session's header names, so another directory takes a copy of the session. */
+	async function relocate(
+		{ record: { sessionFile = "" } }: ManagedInstance,
+		to: string,
+	): Promise<Partial<Conversation>> {
+		const cwd = realDirectory(to);
+		const session = existsSync(sessionFile) ? await copySession(sessionFile, () => cwd) : { cwd };
+		return { cwd, ...(await writeSession(fleet.paths.sessions, session)) };
+	}
+
+	return {
+		spawn: (request) =>
+			nursery.create(request, client.env, async () => {
+				const { model, thinking, budget, args, callerCwd } = request;
+				return { model, thinking, budget, args: acceptArgs(args, callerCwd), session: await sessionToSpawn(request) };
+			}),
+
+		branch(request) {
+			const source = registry.find(request.instance);
+			return nursery.create(request, source.env ?? client.env, async () => {
+				const active = await activeBranch(source);
+				const branch = request.at ? cutAt(active, request.at) : active;
+				const { cwd, model, thinking, sessionFile } = source.conversation;
+				return {
+					model: request.model ?? model,
+					thinking: request.thinking ?? thinking,
+					budget: request.budget ?? source.record.budget,
+					args: source.record.args,
+					parent: source.record.id,
+					suggestedLabel: source.record.label,
+					session: {
+						cwd,
+						version: branch.tree.header.version,
+						parentSession: sessionFile,
+						entries: continuationOf(branch),
+					},
+				};
+			});
+		},
+
+		async resume({ instance: address, cwd, model, budget }, signal) {
+			const instance = registry.find(address);
+			if ((cwd || model) && registry.running.has(instance)) {
+				const remedy = "Stop it first, then resume it.";
+				throw new FleetError("still_running", `${instance.name} is running, so its directory and model stay.`, {
+					remedy,
+				});
+			}
+			instance.update({ crashesMs: undefined, budget: budget ?? instance.record.budget });
+			const moved = cwd ? await relocate(instance, cwd) : {};
+			await instance.start(client.env, { ...moved, ...(model && { model }) }).catch((error) => {
+				if (moved.sessionFile) rmSync(moved.sessionFile, { force: true });
+				throw error;
+			});
+			if (budget) await readyAgent(instance)?.call("setBudget", { budget }, signal);
+			return nursery.started(instance);
+		},
+
+		async stop({ instance: address }) {
+			const instance = registry.find(address);
+			await instance.stop("by request");
+			fleet.store.flush();
+			return fleet.describe(instance);
+		},
+
+		async remove({ instance: address, force }, signal) {
+			const instance = registry.find(address);
+			if (!force && readyAgent(instance)) {
+				const obstacles = await instance.retire("by request", undefined, signal);
+				if (obstacles.length > 0)
+					throw new FleetError("still_running", `${instance.name} has ${obstacles.join(" and ")}.`);
+			}
+			// A request that was waiting to wake it may get in first.
+			while (!instance.atRest) await instance.stop("by request");
+			fleet.remove(instance);
+			return fleet.describe(instance);
+		},
+	};
+}

@@ -1,0 +1,72 @@
+import { KIB } from "../../protocol/limits.ts";
+import { activeBranch } from "../branch.ts";
+import { readyAgent } from "../instance/reach.ts";
+import type { Context, Some } from "./context.ts";
+
+const HISTORY_BATCH_SIZE = 256 * KIB;
+/** `status` must answer even when the agent does not. */
+const PATIENCE_MS = 1_000;
+
+/** None of these wakes an instance, or keeps one awake. */
+export function observeHandlers({
+	fleet,
+}: Context): Some<"list" | "watch" | "status" | "track" | "history" | "places"> {
+	const { registry } = fleet;
+	return {
+		list: () => ({
+			instances: registry.all.map((instance) => fleet.describe(instance)),
+			warnings: fleet.store.warnings,
+		}),
+
+		async *watch(_, signal) {
+			for await (const changed of registry.feed.read(() => registry.all, signal)) {
+				yield {
+					instances: changed.filter(({ removed }) => !removed).map((instance) => fleet.describe(instance)),
+					removed: changed.filter(({ removed }) => removed).map(({ record }) => record.id),
+				};
+			}
+		},
+
+		async status({ instance: address }) {
+			const instance = registry.find(address);
+			const asked = readyAgent(instance)?.call("keptAwakeBy", {}, AbortSignal.timeout(PATIENCE_MS));
+			const keptAwakeBy = await asked?.catch(() => ["an agent that is not answering"]);
+			return { ...fleet.describe(instance), keptAwakeBy };
+		},
+
+		async *track({ instance: address }, signal) {
+			const instance = registry.find(address);
+			while (!instance.removed) {
+				const { record } = instance;
+				const state = instance.run?.state;
+				yield fleet.describe(instance);
+				await instance.changed.until(
+					() => instance.removed || instance.record !== record || instance.run?.state !== state,
+					signal,
+				);
+			}
+		},
+
+		async *history({ instance: address }) {
+			const instance = registry.find(address);
+			const { tree, path, cursor } = await activeBranch(instance);
+			let entries: string[] = [];
+			let size = 0;
+			for await (const json of tree.entriesOn(path)) {
+				if (size + json.length > HISTORY_BATCH_SIZE && size > 0) {
+					yield { entries };
+					[entries, size] = [[], 0];
+				}
+				entries.push(json);
+				size += json.length;
+			}
+			instance.markRead();
+			yield { entries, cursor };
+		},
+
+		async places({ instance: address }) {
+			const { path } = await activeBranch(registry.find(address));
+			return path.flatMap(({ id, preview, at }) => (preview === undefined ? [] : { entryId: id, text: preview, at }));
+		},
+	};
+}

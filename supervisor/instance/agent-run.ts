@@ -1,0 +1,74 @@
+import { rmSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { isAlive } from "../../pi/process-table.ts";
+import { endProcesses, STOP_GRACE_MS, signalProcess, waitForExit } from "../../pi/process-tree.ts";
+import { AGENT_API, type AgentApi, type AgentState } from "../../protocol/api/agent.ts";
+import { backoffDelayMs } from "../../protocol/backoff.ts";
+import { Caller } from "../../protocol/peer/caller.ts";
+import { connectTo } from "../../protocol/peer/unix.ts";
+import type { StatePaths } from "../../state/paths.ts";
+import type { RunId } from "../../state/record.ts";
+
+const RECONNECT = { baseDelayMs: 5, maxDelayMs: 1_000 };
+/** An agent needs the grace period for Pi, and a moment to write down how it ended. */
+const AGENT_GRACE_MS = STOP_GRACE_MS + 2_000;
+
+export type Agent = Caller<AgentApi>;
+
+/** The supervisor's hold on one agent process, whether it started the agent or found it running. */
+export class AgentRun {
+	readonly id: RunId;
+	/** Set while connected. */
+	agent: Agent | undefined;
+	state: AgentState | undefined;
+	readonly #socket: string;
+	readonly #changed: () => void;
+	#stopping = false;
+
+	constructor(id: RunId, paths: StatePaths, changed: () => void) {
+		this.id = id;
+		this.#socket = paths.agentSocket(id.tag);
+		this.#changed = changed;
+	}
+
+	/**
+	 * Mirrors the agent's state, and resolves when the agent and all that carries its tag are gone.
+	 * One that is alive and silent is waited for: its Pi may still be editing files.
+	 */
+	async follow(onConnect: (agent: Agent) => Promise<void>): Promise<void> {
+		for (let failures = 1; isAlive(this.id.agent); failures++) {
+			let agent: Agent | undefined;
+			try {
+				agent = await Caller.open(await connectTo(this.#socket), AGENT_API);
+				await onConnect(agent);
+				this.agent = agent;
+				failures = 1;
+				for (let after = -1; ; after = this.state?.revision ?? -1) this.#take(await agent.call("state", { after }));
+			} catch {
+				this.agent = undefined;
+				agent?.close();
+				await sleep(backoffDelayMs(RECONNECT, failures, 0));
+			}
+		}
+		await endProcesses(this.id.tag, this.#stopping ? 0 : STOP_GRACE_MS);
+		rmSync(this.#socket, { force: true });
+	}
+
+	/** Makes `state` at least as new as any reply already received. */
+	async refresh(patience?: AbortSignal): Promise<void> {
+		const state = await this.agent?.call("state", { after: -1 }, patience).catch(() => undefined);
+		if (state) this.#take(state);
+	}
+
+	/** By signal, which also reaches an agent that no longer answers. */
+	async stop(): Promise<void> {
+		this.#stopping = true;
+		signalProcess(this.id.agent, "SIGTERM");
+		if (!(await waitForExit([this.id.agent], AGENT_GRACE_MS))) signalProcess(this.id.agent, "SIGKILL");
+	}
+
+	#take(state: AgentState): void {
+		if (!this.state || state.revision > this.state.revision) this.state = state;
+		this.#changed();
+	}
+}

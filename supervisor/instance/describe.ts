@@ -1,0 +1,46 @@
+import type { AgentState } from "../../protocol/api/agent.ts";
+import type { Instance } from "../../protocol/instance.ts";
+import type { InstanceRecord } from "../../state/record.ts";
+import { hasProcess } from "../../state/transitions.ts";
+
+/** What clients see: the record, brought up to date by the agent if there is one. */
+export function describe(record: InstanceRecord, state: AgentState | undefined, machine: string): Instance {
+	const { id, label, status, reason, detail, exitCode, restartAt, budget, parent, createdAt, radiusPiId } = record;
+	const live = status === "online" ? state : undefined;
+	const { outcome, cwd, sessionId, sessionFile, sessionName, model, thinking, contextPercent, cost } =
+		live?.conversation ?? record;
+	return {
+		id,
+		label,
+		machine,
+		address: id,
+		status,
+		reason,
+		detail,
+		exitCode,
+		restartAt,
+		activity: live?.activity,
+		doing: live?.doing,
+		lastEventAt: live?.lastEventAt,
+		queued: live?.queued,
+		questions: live?.questions,
+		lastOutcome: outcome?.kind,
+		lastOutcomeAt: outcome?.at,
+		lastError: outcome?.error,
+		unread: outcome && outcome.at !== record.readAt,
+		cwd,
+		sessionId,
+		sessionFile,
+		sessionName,
+		model,
+		thinking,
+		contextPercent,
+		cost,
+		budget,
+		parent,
+		createdAt,
+		pid: state?.pid,
+		agentPid: hasProcess(status) ? record.run?.agent.pid : undefined,
+		radiusPiId,
+	};
+}

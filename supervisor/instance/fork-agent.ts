@@ -1,0 +1,41 @@
+import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { unowned } from "../../pi/environment.ts";
+import { daemonArgs } from "../../pi/package-root.ts";
+import { identify, processTable } from "../../pi/process-table.ts";
+import type { Launch } from "../../protocol/api/agent.ts";
+import { FleetError } from "../../protocol/errors.ts";
+import type { StatePaths } from "../../state/paths.ts";
+import type { RunId } from "../../state/record.ts";
+
+/** An agent that has not been told what to run. It exits by itself if the supervisor dies first. */
+export type IdleAgent = {
+	run: RunId;
+	/** Resolves when the agent is listening, or has exited. */
+	launch(launch: Launch): Promise<void>;
+	dismiss(): void;
+};
+
+export function forkAgent(paths: StatePaths): IdleAgent {
+	const tag = randomBytes(16).toString("hex");
+	const child = spawn(process.execPath, daemonArgs("instance-agent", paths.dir, tag), {
+		cwd: "/",
+		env: unowned(process.env),
+		detached: true,
+		stdio: ["pipe", "pipe", "ignore"],
+	});
+	child.on("error", () => {});
+	const agent = child.pid && identify(child.pid);
+	if (!agent) throw new FleetError("start_failed", "The system would not start another process.");
+	child.stdin.on("error", () => {});
+	const listening = new Promise((resolve) => child.stdout.once("data", resolve).once("close", resolve));
+	return {
+		run: { tag, agent, bootId: processTable.bootId() },
+		async launch(launch) {
+			child.stdin.end(JSON.stringify(launch));
+			await listening;
+			child.stdout.destroy();
+		},
+		dismiss: () => void child.stdin.end(),
+	};
+}

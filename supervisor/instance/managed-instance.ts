@@ -1,0 +1,243 @@
+import type { Logger } from "pino";
+import type { Environment } from "../../pi/environment.ts";
+import { argsForLaterStarts } from "../../pi/flags.ts";
+import { processTable } from "../../pi/process-table.ts";
+import type { AgentState, Conversation, Exit, Launch } from "../../protocol/api/agent.ts";
+import { Bell } from "../../protocol/bell.ts";
+import { FleetError } from "../../protocol/errors.ts";
+import type { Reason } from "../../protocol/instance.ts";
+import { oneLine } from "../../protocol/text.ts";
+import { Journal } from "../../state/journal.ts";
+import type { StatePaths } from "../../state/paths.ts";
+import type { InstanceRecord } from "../../state/record.ts";
+import type { RecordStore } from "../../state/store.ts";
+import { hasProcess, nextStatus, type Trigger } from "../../state/transitions.ts";
+import type { Starter } from "../starter.ts";
+import { AgentRun } from "./agent-run.ts";
+import { judgeEnding } from "./ending.ts";
+import type { IdleAgent } from "./fork-agent.ts";
+
+/** What an instance needs from the supervisor around it. */
+export type Host = {
+	paths: StatePaths;
+	store: RecordStore;
+	log: Logger;
+	plan(record: InstanceRecord, env: Environment | undefined): Promise<Launch>;
+	/** Calls `enter` at a moment when there is room for one more running instance. */
+	admit(enter: () => void): Promise<void>;
+	starter: Starter;
+	changed(instance: ManagedInstance): void;
+	/** For an instance that never came online. */
+	discard(instance: ManagedInstance): void;
+};
+
+const CLEAN_SLATE = { reason: undefined, detail: undefined, exitCode: undefined, restartAt: undefined };
+
+/** The life of one instance: its record, its moves through the status table, and its agent when it has one. */
+export class ManagedInstance {
+	readonly changed = new Bell();
+	readonly journal: Journal;
+	record: InstanceRecord;
+	run: AgentRun | undefined;
+	/** That of the client that spawned it. It is never stored, and outlives a supervisor only inside the agent. */
+	env: Environment | undefined;
+	starting: Promise<void> | undefined;
+	removed = false;
+	readonly #host: Host;
+	#startFailure: FleetError | undefined;
+	#restart: NodeJS.Timeout | undefined;
+	#endTurn = () => {};
+
+	constructor(record: InstanceRecord, host: Host) {
+		this.record = record;
+		this.journal = new Journal(host.paths.instance(record.id));
+		this.#host = host;
+	}
+
+	get name(): string {
+		return `"${oneLine(this.record.label)}"`;
+	}
+
+	get conversation(): Conversation {
+		return (this.record.status === "online" && this.run?.state?.conversation) || this.record;
+	}
+
+	/** It has no process, and none is coming. */
+	get atRest(): boolean {
+		return !hasProcess(this.record.status) && !this.record.restartAt;
+	}
+
+	/** Picks up where an earlier supervisor left off. */
+	recover(): void {
+		const { status, run, restartAt } = this.record;
+		const hostRestarted = run !== undefined && run.bootId !== processTable.bootId();
+		if (restartAt && hostRestarted) this.#rest("stop", { ...CLEAN_SLATE, reason: "host restarted" satisfies Reason });
+		else if (restartAt) this.#scheduleRestart(restartAt);
+		else if (!hasProcess(status)) return;
+		// After a restart of the host, the pids in the record are other processes'.
+		else if (!run || hostRestarted) this.#conclude(undefined, hostRestarted);
+		else {
+			this.run = new AgentRun(run, this.#host.paths, () => this.#observe());
+			if (status === "stopping") void this.run.stop();
+			void this.#follow(this.run);
+		}
+	}
+
+	/** Resolves once it is online, for all callers in the order they came. `changes` are kept only if it gets there. */
+	start(env: Environment | undefined, changes: Partial<Conversation> = {}): Promise<void> {
+		this.starting ??= this.#start(env, changes).finally(() => {
+			this.starting = undefined;
+		});
+		return this.starting;
+	}
+
+	async #start(env: Environment | undefined, changes: Partial<Conversation>): Promise<void> {
+		await this.changed.until(() => this.record.status !== "stopping" && this.run?.state?.phase !== "ending");
+		if (!hasProcess(this.record.status)) {
+			const launch = await this.#host.plan({ ...this.record, ...changes }, this.env ?? env);
+			await this.#host.admit(() => {
+				if (this.removed || !this.#move("start", { ...CLEAN_SLATE, run: undefined })) return;
+				this.env ??= env;
+				void this.#launch(launch);
+			});
+		}
+		await this.changed.until(() => this.record.status !== "starting");
+		if (this.record.status === "online") return;
+		throw (
+			this.#startFailure ??
+			new FleetError("start_failed", this.record.detail ?? `${this.name} was stopped as it started.`)
+		);
+	}
+
+	/** Resolves once its processes are gone. Stopping a stopped instance only changes the reason. */
+	async stop(reason: Reason, detail?: string): Promise<void> {
+		const changes = { ...CLEAN_SLATE, reason, detail };
+		if (this.record.status === "stopped") this.update(changes);
+		else if (this.record.status === "error") this.#rest("stop", changes);
+		else if (this.#move("stop", changes)) void this.run?.stop();
+		await this.changed.until(() => this.record.status !== "stopping");
+	}
+
+	/** Stops it only if that loses no work. Returns what was in the way. */
+	async retire(reason: Reason, detail?: string, signal?: AbortSignal): Promise<string[]> {
+		const obstacles = (await this.run?.agent?.call("retire", { reason }, signal)) ?? ["an agent that is not answering"];
+		if (obstacles.length === 0) await this.stop(reason, detail);
+		return obstacles;
+	}
+
+	/** Stores a change that leaves the status alone. */
+	update(changes: Partial<InstanceRecord>): void {
+		if (this.removed) return;
+		this.record = { ...this.record, ...changes, lastSeenAt: new Date().toISOString() };
+		this.#host.store.save(this.record);
+		this.#announce();
+	}
+
+	/** Someone has seen the outcome that ended at `at`, and so all before it. */
+	markRead(at = this.conversation.outcome?.at): void {
+		if (this.removed || !at || at <= (this.record.readAt ?? "")) return;
+		this.record = { ...this.record, readAt: at };
+		this.#host.store.saveLightly(this.record);
+		this.#announce();
+	}
+
+	#announce(): void {
+		this.changed.ring();
+		this.#host.changed(this);
+	}
+
+	#move(trigger: Trigger, changes: Partial<InstanceRecord>): boolean {
+		const status = nextStatus(this.record.status, trigger);
+		if (!status) return false;
+		clearTimeout(this.#restart);
+		this.update({ ...changes, status });
+		const { id, label, reason, detail } = this.record;
+		this.#host.log.info({ id, label, reason, detail }, status);
+		return true;
+	}
+
+	async #launch(launch: Launch): Promise<void> {
+		this.#startFailure = undefined;
+		this.#endTurn = await this.#host.starter.turn();
+		if (this.record.status !== "starting") return this.#conclude(undefined);
+		let agent: IdleAgent | undefined;
+		try {
+			agent = this.#host.starter.agentFor(launch);
+			// An agent that is not on record could not be found again.
+			this.#host.store.saveOrThrow({ ...this.record, run: agent.run });
+		} catch (error) {
+			agent?.dismiss();
+			return this.#conclude({ failure: FleetError.from(error).toFailure() });
+		}
+		this.record = { ...this.record, run: agent.run };
+		this.run = new AgentRun(agent.run, this.#host.paths, () => this.#observe());
+		await agent.launch(launch);
+		await this.#follow(this.run);
+	}
+
+	async #follow(run: AgentRun): Promise<void> {
+		await run.follow(async (agent) => {
+			this.env ??= await agent.call("environment", {});
+		});
+		const written = this.journal.progress();
+		const progress = written?.tag === run.id.tag ? written : undefined;
+		this.#conclude(progress?.exit);
+	}
+
+	#observe(): void {
+		const state = this.run?.state;
+		if (state?.phase === "ready" && this.record.status === "starting") this.#comeOnline(state);
+		else if (state && this.record.status === "online" && !sameSetting(state.conversation, this.record))
+			this.update(state.conversation);
+		else this.#announce();
+	}
+
+	#comeOnline({ conversation }: AgentState): void {
+		this.#endTurn();
+		this.#move("ready", { ...conversation, provisional: undefined, args: argsForLaterStarts(this.record.args) });
+	}
+
+	#conclude(exit: Exit | undefined, hostRestarted = false): void {
+		const progress = this.journal.progress();
+		const ranThisTime = progress?.tag === this.record.run?.tag && !exit?.failure;
+		const { trigger, changes } = judgeEnding({ record: this.record, exit, hostRestarted }, Date.now(), Math.random());
+		this.#endTurn();
+		this.run = undefined;
+		this.#startFailure = exit?.failure && FleetError.fromFailure(exit.failure);
+		// The cause may be in it, and the next attempt should use the person's corrected one.
+		if (exit?.failure) this.env = undefined;
+		this.#rest(trigger, { ...(ranThisTime && progress?.conversation), ...changes });
+	}
+
+	#rest(trigger: Trigger, changes: Partial<InstanceRecord>): void {
+		this.#move(trigger, changes);
+		if (this.record.provisional) this.#host.discard(this);
+		else if (this.record.restartAt) this.#scheduleRestart(this.record.restartAt);
+		else this.#abandonQueue();
+	}
+
+	#abandonQueue(): void {
+		try {
+			this.journal.abandonQueue("The instance stopped before the prompt ran.");
+		} catch (error) {
+			this.#host.log.warn({ err: error, id: this.record.id }, "could not clear the queue");
+		}
+	}
+
+	#scheduleRestart(at: string): void {
+		const restart = () =>
+			this.start(undefined).catch((error) => {
+				if (this.record.restartAt !== at) return;
+				this.update({
+					restartAt: undefined,
+					detail: `${FleetError.from(error).message} Before that: ${this.record.detail}`,
+				});
+				this.#abandonQueue();
+			});
+		this.#restart = setTimeout(restart, Math.max(0, Date.parse(at) - Date.now()));
+	}
+}
+
+/** Cost and outcomes change with every turn and stay in the agent's journal. These are worth rewriting the record for. */
+const SETTING = ["cwd", "sessionId", "sessionFile", "sessionName", "model", "thinking"] as const;
+const sameSetting = (a: Conversation, b: Conversation): boolean => SETTING.every((field) => a[field] === b[field]);

@@ -1,0 +1,58 @@
+import { exec } from "node:child_process";
+import { existsSync, statSync } from "node:fs";
+import { parseEnv, promisify } from "node:util";
+import { definedVariables, type Environment, INSTANCE_VARIABLE, unowned } from "../../pi/environment.ts";
+import { locatePi } from "../../pi/locate.ts";
+import { writeSession } from "../../pi/session/write.ts";
+import { Conversation, type Launch } from "../../protocol/api/agent.ts";
+import { FleetError } from "../../protocol/errors.ts";
+import type { Config } from "../../state/config.ts";
+import type { StatePaths } from "../../state/paths.ts";
+import type { InstanceRecord } from "../../state/record.ts";
+
+const ENV_COMMAND_TIMEOUT_MS = 30_000;
+
+export function requireDirectory(cwd: string): void {
+	if (existsSync(cwd) && statSync(cwd).isDirectory()) return;
+	throw new FleetError(
+		"cwd_missing",
+		`The working directory ${cwd} ${existsSync(cwd) ? "is not a directory" : "does not exist"}.`,
+	);
+}
+
+/** The client's environment, else the supervisor's, with `envCommand` filling in what is not set. */
+export async function environmentFor(client: Environment | undefined, { envCommand }: Config): Promise<Environment> {
+	const env = unowned(client ?? process.env);
+	if (!envCommand) return env;
+	const { stdout } = await promisify(exec)(envCommand, { env, timeout: ENV_COMMAND_TIMEOUT_MS }).catch((error) => {
+		const cause = error.killed
+			? `took over ${ENV_COMMAND_TIMEOUT_MS / 1000} s`
+			: `failed: ${error.stderr.trim() || `exit code ${error.code}`}`;
+		throw new FleetError("bad_config", `envCommand ${cause}.`, { remedy: "Correct it in config.json." });
+	});
+	return { ...definedVariables(parseEnv(stdout)), ...env };
+}
+
+/** Checks all that can be checked without starting a process, and says what to start. */
+export async function planLaunch(record: InstanceRecord, env: Environment, paths: StatePaths): Promise<Launch> {
+	const { id, label, cwd, model, thinking, budget, sessionFile } = record;
+	requireDirectory(cwd);
+	// Pi would take a missing file for a new session, and say nothing.
+	if (sessionFile && record.sessionSaved && !existsSync(sessionFile)) {
+		const remedy = "Put the file back, or remove the instance with `pi-fleet rm`.";
+		throw new FleetError("bad_session", `The session file ${sessionFile} is gone.`, { remedy });
+	}
+	const pi = await locatePi(env);
+	const session = sessionFile ? { sessionFile } : await writeSession(paths.sessions, { cwd });
+	// Naming the model keeps Pi from quietly falling back to another when this one's key is missing.
+	const choices = [...(model ? ["--model", model] : []), ...(thinking ? ["--thinking", thinking] : [])];
+	return {
+		instanceId: id,
+		label,
+		pi,
+		args: [...choices, ...record.args],
+		env: { ...env, PI_FLEET_DIR: paths.dir, [INSTANCE_VARIABLE]: id },
+		conversation: { ...Conversation.parse(record), ...session },
+		budget,
+	};
+}

@@ -1,0 +1,70 @@
+import type { Environment } from "../../pi/environment.ts";
+import { unlessAborted } from "../../protocol/bell.ts";
+import { FleetError, hasCode } from "../../protocol/errors.ts";
+import type { Reason } from "../../protocol/instance.ts";
+import type { Agent } from "./agent-run.ts";
+import type { ManagedInstance } from "./managed-instance.ts";
+
+/** Nobody chose to stop these, so using one starts it again. */
+const WAKES: readonly (string | undefined)[] = ["asleep", "host restarted", "imported"] satisfies Reason[];
+
+const wakesOnUse = ({ record, removed }: ManagedInstance): boolean =>
+	!removed && record.status === "stopped" && WAKES.includes(record.reason);
+
+export function notRunning({ name, record: { status, reason, detail } }: ManagedInstance): FleetError {
+	const why = [reason && ` (${reason})`, ".", detail && ` ${detail}`].filter(Boolean).join("");
+	return new FleetError("not_running", `${name} is ${status === "error" ? "in error" : status}${why}`);
+}
+
+/** The agent, if it is taking requests right now. */
+export function readyAgent({ record, run }: ManagedInstance): Agent | undefined {
+	const ready = record.status === "online" && run?.state?.phase === "ready" && !run.agent?.closed.aborted;
+	return ready ? run.agent : undefined;
+}
+
+/** Waits out a start, a stop or a restart. Resolves undefined if the instance has come to rest. */
+export async function agentOrRest(instance: ManagedInstance, signal: AbortSignal): Promise<Agent | undefined> {
+	await instance.changed.until(() => readyAgent(instance) || instance.atRest, signal);
+	return readyAgent(instance);
+}
+
+export type Reach<T> = {
+	/** `lostForMs` is how long ago an earlier attempt was sent, if that one may have arrived. */
+	use(agent: Agent, lostForMs: number): Promise<T>;
+	/** What to do about an instance at rest. */
+	atRest(): Promise<T> | T;
+};
+
+/** Runs `use` on the instance's agent, and again on the next one if this one goes first. So `use` must be safe to repeat. */
+export async function reach<T>(instance: ManagedInstance, signal: AbortSignal, { use, atRest }: Reach<T>): Promise<T> {
+	let firstLostAt: number | undefined;
+	while (true) {
+		const agent = await agentOrRest(instance, signal);
+		if (!agent) return atRest();
+		const sentAt = performance.now();
+		try {
+			return await use(agent, firstLostAt ? sentAt - firstLostAt : 0);
+		} catch (error) {
+			if (!hasCode(error, "not_running", "disconnected") || signal.aborted) throw error;
+			if (hasCode(error, "disconnected")) firstLostAt ??= sentAt;
+			await instance.changed.until(() => readyAgent(instance) !== agent, signal);
+		}
+	}
+}
+
+/** As `reach`, for work that needs a running Pi. It wakes an instance that nobody chose to stop. */
+export async function reachAwake<T>(
+	instance: ManagedInstance,
+	env: Environment | undefined,
+	signal: AbortSignal,
+	use: Reach<T>["use"],
+): Promise<T> {
+	if (instance.starting || wakesOnUse(instance)) await unlessAborted(instance.start(env), signal);
+	return reach(instance, signal, {
+		use,
+		atRest() {
+			if (!wakesOnUse(instance)) throw notRunning(instance);
+			return reachAwake(instance, env, signal, use);
+		},
+	});
+}
