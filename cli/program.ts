@@ -3,16 +3,18 @@ import manifest from "../package.json" with { type: "json" };
 import { addLifecycleCommands } from "./commands/lifecycle.ts";
 import { addBranchCommands, addSpawnCommand } from "./commands/new-instance.ts";
 import { addQuestionCommands } from "./commands/questions.ts";
+import { addSetupCommands } from "./commands/setup.ts";
 import { addStreamCommands } from "./commands/streams.ts";
 import { addSupervisorCommands } from "./commands/supervisor.ts";
 import { addTalkCommands } from "./commands/talk.ts";
+import { addViewCommands } from "./commands/views.ts";
 
 const GROUPS = {
 	"Instances:": [addSpawnCommand, addLifecycleCommands],
 	"Talking:": [addTalkCommands, addStreamCommands],
-	"Watching:": [addQuestionCommands],
+	"Watching:": [addViewCommands, addQuestionCommands],
 	"Branching:": [addBranchCommands],
-	"Supervisor:": [addSupervisorCommands],
+	"Supervisor:": [addSupervisorCommands, addSetupCommands],
 };
 
 /** Usage errors are thrown, not printed. */
