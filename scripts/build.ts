@@ -1,4 +1,6 @@
-import { rmSync } from "node:fs";
+// Usage: build [--types]. Installing from git runs this too, on any Node and perhaps without the dev dependencies.
+import { execFileSync } from "node:child_process";
+import { existsSync, rmSync } from "node:fs";
 import { build } from "esbuild";
 
 /** Each is bundled with its libraries, because loading hundreds of small files would dominate start-up. */
@@ -7,7 +9,9 @@ const BUNDLES = {
 	supervisor: "supervisor/main.ts",
 	"instance-agent": "instance-agent/main.ts",
 	"guard-extension": "instance-agent/guard-extension.ts",
+	radius: "radius/server/main.ts",
 	sdk: "client/index.ts",
+	"agents-api": "extension/agents-api.ts",
 };
 
 // Bundled CommonJS libraries expect these.
@@ -27,7 +31,13 @@ await Promise.all(
 			format: "esm",
 			target: "node22",
 			external: ["@earendil-works/*", "bufferutil", "utf-8-validate"],
-			banner: name === "guard-extension" ? {} : { js: COMMONJS },
+			banner: name === "guard-extension" || name === "agents-api" ? {} : { js: COMMONJS },
 		}),
 	),
 );
+
+// Pi installs a git source without TypeScript, and has no use for declarations.
+const TSC = "node_modules/.bin/tsc";
+if (process.argv.includes("--types") && existsSync(TSC)) {
+	execFileSync(TSC, ["--project", "tsconfig.types.json"], { stdio: "inherit" });
+}

@@ -1,4 +1,3 @@
-import { setFlagsFromString } from "node:v8";
 import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
 import * as z from "zod";
 import { unlessAborted } from "../../protocol/bell.ts";
@@ -8,10 +7,6 @@ import { oneLine } from "../../protocol/text.ts";
 import { type Access, proxyFor } from "./address.ts";
 
 const MAX_REPLY_BYTES = 64 * KIB;
-
-// undici parses HTTP in WebAssembly, which V8 would optimise after a few heartbeats at a lasting cost of 15 MB.
-setFlagsFromString("--no-wasm-dynamic-tiering");
-setFlagsFromString("--no-wasm-tier-up");
 
 /** Posts JSON to one radius. Every request has a deadline, and every failure is a FleetError. */
 export class RadiusClient {

@@ -154,9 +154,7 @@ const lost = (url: string, cause: string) =>
 	new FleetError("radius_unreachable", `Radius at ${url} cannot be reached: ${cause}.`);
 
 async function openSocket(origin: URL, env: NodeJS.ProcessEnv, signal: AbortSignal): Promise<WebSocket> {
-	// Masks stop web pages from choosing the bytes on the wire. Ours are ciphertext, and a zero mask saves two passes.
-	const generateMask = (mask: Buffer) => void mask.fill(0);
-	const options: ClientOptions = { maxPayload: MAX_FRAME_BYTES, perMessageDeflate: false, generateMask };
+	const options: ClientOptions = { maxPayload: MAX_FRAME_BYTES, perMessageDeflate: false };
 	const proxy = proxyFor(origin, env);
 	if (proxy) {
 		const { tunnel } = await import("../net/tunnel.ts");
