@@ -12,7 +12,7 @@ import { startSandbox } from "../support/sandbox.ts";
 
 const pi = { path: PI_SCRIPT, version: "any" };
 
-async function outputOf(child, input = "") {
+async function outputOf(child, input = undefined) {
 	child.stdin.end(input);
 	const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
 	expect([code, stderr]).toEqual([0, ""]);
