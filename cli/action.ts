@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError } from "commander";
+import { Connection } from "../client/connection.ts";
 import { FleetClient } from "../client/fleet-client.ts";
 import { FleetError } from "../protocol/errors.ts";
 import { print, type Report } from "./output.ts";
@@ -22,6 +23,14 @@ export function action<Options = object>(run: (invocation: Invocation<Options>) 
 		}
 	};
 }
+
+/** For the commands that the SDK does not offer. */
+export async function withConnection<T>(use: (connection: Connection) => Promise<T>): Promise<T> {
+	const connection = new Connection({});
+	return use(connection).finally(() => connection.close());
+}
+
+export const repeatable = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 export const usageError = (message: string, remedy?: string) => new FleetError("bad_request", message, { remedy });
 

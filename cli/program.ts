@@ -1,26 +1,32 @@
 import { Command } from "commander";
 import manifest from "../package.json" with { type: "json" };
 import { addLifecycleCommands } from "./commands/lifecycle.ts";
+import { addMachineCommands } from "./commands/machines.ts";
 import { addBranchCommands, addSpawnCommand } from "./commands/new-instance.ts";
+import { addOpenCommand } from "./commands/open.ts";
 import { addQuestionCommands } from "./commands/questions.ts";
 import { addSetupCommands } from "./commands/setup.ts";
 import { addStreamCommands } from "./commands/streams.ts";
 import { addSupervisorCommands } from "./commands/supervisor.ts";
 import { addTalkCommands } from "./commands/talk.ts";
+import { addTransferCommands } from "./commands/transfer.ts";
 import { addViewCommands } from "./commands/views.ts";
 
 const GROUPS = {
 	"Instances:": [addSpawnCommand, addLifecycleCommands],
 	"Talking:": [addTalkCommands, addStreamCommands],
-	"Watching:": [addViewCommands, addQuestionCommands],
-	"Branching:": [addBranchCommands],
+	"Watching:": [addViewCommands, addOpenCommand, addQuestionCommands],
+	"Branching:": [addBranchCommands, addTransferCommands],
+	"Machines:": [addMachineCommands],
 	"Supervisor:": [addSupervisorCommands, addSetupCommands],
 };
 
 /** Usage errors are thrown, not printed. */
 export function buildProgram(): Command {
 	const program = new Command("pi-fleet")
-		.description("Run durable Pi coding agents. An <instance> is a label, an id, or the start of an id.")
+		.description(
+			"Run durable Pi coding agents. An <instance> is a label, an id, or the start of an id,\nwith machine: before it for one on another machine.",
+		)
 		.version(manifest.version)
 		.option("--json", "print one JSON object")
 		.configureHelp({ showGlobalOptions: true })

@@ -4,6 +4,7 @@ import type { Instance } from "../protocol/instance.ts";
 import { oneLine } from "../protocol/text.ts";
 import { usageError } from "./action.ts";
 import { asJson, paint, type Report } from "./output.ts";
+import { nameOf } from "./views/instance.ts";
 
 export type Targets = { addresses: string[]; several: boolean };
 
@@ -16,7 +17,7 @@ export async function chooseTargets(
 ): Promise<Targets> {
 	if (Boolean(all) === named.length > 0) throw usageError("Name one or more instances, or pass --all.");
 	const addresses = all
-		? (await fleet.list()).instances.filter(concerns).map(({ label }) => label)
+		? (await fleet.list({ allMachines: true })).instances.filter(concerns).map(nameOf)
 		: [...new Set(named)];
 	return { addresses, several: all || named.length > 1 };
 }

@@ -13,6 +13,9 @@ const START_TIMEOUT_MS = 30_000;
 const POLL_MS = 25;
 /** Between our attempts to start a supervisor. After losing one, it also lets a service manager restart its own first. */
 const START_INTERVAL_MS = 1_000;
+/** These wait for a machine however long it is away. The rest give up after about a minute of tries. */
+const OUTLASTS_ABSENCE: string[] = ["submit", "outcome", "wait"];
+const MAX_ABSENT_TRIES = 15;
 const RETRY = { baseDelayMs: 10, maxDelayMs: 2_000 };
 
 export type ConnectOptions = {
@@ -22,6 +25,8 @@ export type ConnectOptions = {
 	env?: NodeJS.ProcessEnv;
 	/** Whether to start a supervisor when none runs. Defaults to true. */
 	start?: boolean;
+	/** Told when the connection to the supervisor is lost, and when it is back. */
+	onLink?: (up: boolean) => void;
 };
 
 type Supervisor = Caller<SupervisorApi>;
@@ -34,11 +39,13 @@ export class Connection {
 	readonly paths: StatePaths;
 	readonly #env: NodeJS.ProcessEnv;
 	readonly #mayStart: boolean;
+	readonly #onLink: ConnectOptions["onLink"];
 	readonly #lifetime = new AbortController();
 	#supervisor: Supervisor | undefined;
 	#connecting: Promise<Supervisor> | undefined;
 
-	constructor({ env = process.env, stateDir, start = true }: ConnectOptions) {
+	constructor({ env = process.env, stateDir, start = true, onLink }: ConnectOptions) {
+		this.#onLink = onLink;
 		this.paths = statePaths(defaultStateDir(stateDir ? { PI_FLEET_DIR: stateDir } : env));
 		this.#env = env;
 		this.#mayStart = start;
@@ -56,7 +63,10 @@ export class Connection {
 				const ageMs = failures > 0 ? performance.now() - firstSentAt : 0;
 				return await supervisor.call(method, typeof params === "function" ? params(ageMs) : params, signal);
 			} catch (error) {
-				await this.#recoverFrom(error, ++failures, signal);
+				if (!OUTLASTS_ABSENCE.includes(method) && failures > MAX_ABSENT_TRIES && hasCode(error, "unreachable")) {
+					throw new FleetError("outcome_unknown", `${messageOf(error)} The link was lost during the request.`);
+				}
+				await this.#recoverFrom(error, ++failures, failures > 1 || method === "outcome", signal);
 			}
 		}
 	}
@@ -67,16 +77,17 @@ export class Connection {
 		params: () => ParamsOf<SupervisorApi[Name]>,
 		signal?: AbortSignal,
 	): AsyncGenerator<ItemOf<SupervisorApi[Name]>> {
-		for (let failures = 0; ; ) {
+		for (let failures = 0, begun = false; ; begun = true) {
 			const supervisor = await this.open(signal);
 			try {
 				for await (const item of supervisor.stream(method, params(), signal)) {
-					failures = 0;
+					[failures, begun] = [0, true];
 					yield item;
 				}
 				return;
 			} catch (error) {
-				await this.#recoverFrom(error, ++failures, signal);
+				if (method === "transfer" && failures > MAX_ABSENT_TRIES) throw error;
+				await this.#recoverFrom(error, ++failures, begun, signal);
 			}
 		}
 	}
@@ -98,8 +109,10 @@ export class Connection {
 		return this.#supervisor?.closed.aborted ? undefined : this.#supervisor;
 	}
 
-	async #recoverFrom(error: unknown, failures: number, signal?: AbortSignal): Promise<void> {
-		if (!hasCode(error, "disconnected") || this.#lifetime.signal.aborted) throw error;
+	/** A machine that is unreachable from the outset is an error. One that goes after the work has `begun` is waited for. */
+	async #recoverFrom(error: unknown, failures: number, begun: boolean, signal?: AbortSignal): Promise<void> {
+		const passing = hasCode(error, "disconnected") || (begun && hasCode(error, "unreachable"));
+		if (!passing || this.#lifetime.signal.aborted) throw error;
 		await unlessAborted(sleep(backoffDelayMs(RETRY, failures, Math.random())), signal);
 	}
 
@@ -132,6 +145,8 @@ export class Connection {
 	}
 
 	#adopt(supervisor: Supervisor): Supervisor {
+		if (this.#supervisor) this.#onLink?.(true);
+		supervisor.closed.addEventListener("abort", () => this.#lifetime.signal.aborted || this.#onLink?.(false));
 		this.#supervisor = supervisor;
 		if (this.#lifetime.signal.aborted) this.close();
 		// Requests are taken in order, so nothing needs to wait for this one.

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import type { Changes, Place, Started } from "../protocol/api/instances.ts";
+import type { Machine, RadiusState } from "../protocol/api/machines.ts";
 import { FleetError } from "../protocol/errors.ts";
 import type {
 	Answer,
@@ -11,6 +12,7 @@ import type {
 	Question,
 	THINKING_LEVELS,
 } from "../protocol/instance.ts";
+import { parseAddress } from "../protocol/instance.ts";
 import { oneLine } from "../protocol/text.ts";
 import { Connection, type ConnectOptions } from "./connection.ts";
 import {
@@ -21,17 +23,28 @@ import {
 	readConversation,
 } from "./follow.ts";
 import { openRpcStream, type RpcStream } from "./rpc-stream.ts";
+import { type CopyOptions, type Diff, type Pulled, readDiff, transfer } from "./transfer.ts";
 
 /** Aborting stops the waiting. It does not undo what was asked. */
 export type Abortable = { signal?: AbortSignal };
-export type BranchOptions = {
+type InstanceOptions = CopyOptions & {
 	label?: string;
 	model?: string;
 	thinking?: (typeof THINKING_LEVELS)[number];
 	budget?: number;
 };
-export type SpawnOptions = BranchOptions & { cwd?: string; session?: string; args?: string[] };
-export type ResumeOptions = { cwd?: string; model?: string; budget?: number };
+export type SpawnOptions = InstanceOptions & {
+	cwd?: string;
+	session?: string;
+	args?: string[];
+	on?: string;
+	worktree?: boolean;
+};
+/** With `cwd`, only the conversation is copied, and it carries on in that directory of the target. */
+export type BranchOptions = InstanceOptions & { to?: string; worktree?: boolean; cwd?: string };
+export type MoveOptions = InstanceOptions & { now?: boolean; cwd?: string };
+export type ResumeOptions = { cwd?: string; model?: string; budget?: number; force?: boolean };
+export type Scope = { allMachines?: boolean };
 export type PromptOptions = Abortable & {
 	/** Joins the run in progress instead of waiting for its end. */
 	steer?: boolean;
@@ -40,13 +53,15 @@ export type PromptOptions = Abortable & {
 };
 /** An accepted prompt. `ahead` is how many runs it waits for. */
 export type Ticket = { instance: string; commandId: string; ahead: number };
-export type StartedInstance = Instance & { notes: string[] };
+/** `notes` are for the person: what stayed behind, what was skipped. `sentBytes` is the size of the files that were sent. */
+export type StartedInstance = Instance & { notes: string[]; sentBytes?: number };
 
 const SHUTDOWN_TIMEOUT_MS = 10_000;
-const flatten = ({ instance, notes }: Started): StartedInstance => ({ ...instance, notes });
+const flatten = ({ instance, ...rest }: Started): StartedInstance => ({ ...instance, ...rest });
 
 /**
- * Drives a fleet. `instance` is a label, an id or a unique id prefix. It connects at first use, and every method
+ * Drives a fleet. `instance` is a label, an id or a unique id prefix, or `machine:` and one of those.
+ * It connects at first use, and every method
  * carries on across a restart of the supervisor, without doing anything twice.
  */
 export class FleetClient {
@@ -57,20 +72,43 @@ export class FleetClient {
 	}
 
 	/** Resolves once the instance is online. If it fails, nothing is left behind. */
-	async spawn(options: SpawnOptions = {}): Promise<StartedInstance> {
-		return flatten(
-			await this.#connection.call("spawn", { ...options, id: crypto.randomUUID(), callerCwd: process.cwd() }),
-		);
+	async spawn({ on, worktree, cwd, session, args = [], ...options }: SpawnOptions = {}): Promise<StartedInstance> {
+		const callerCwd = process.cwd();
+		if (on === undefined && !worktree) {
+			const { label, model, thinking, budget } = options;
+			const request = { id: crypto.randomUUID(), label, model, thinking, budget, cwd, callerCwd, session, args };
+			return flatten(await this.#connection.call("spawn", request));
+		}
+		// On another machine `cwd` is a directory there, unless a copy was asked for.
+		const [here, there] = worktree ? [cwd, undefined] : [undefined, cwd];
+		const source = { directory: here ?? ".", callerCwd, session: session && resolve(session), args };
+		return flatten(await transfer(this.#connection, { ...options, source, to: on, cwd: there }));
 	}
 
 	/** A new instance with the conversation so far. The source carries on, even mid-turn. */
-	async clone(instance: string, options: BranchOptions = {}): Promise<StartedInstance> {
-		return flatten(await this.#connection.call("branch", { ...options, instance, id: crypto.randomUUID() }));
+	clone(instance: string, options: BranchOptions = {}): Promise<StartedInstance> {
+		return this.#branch({ instance }, options);
 	}
 
 	/** As `clone`, from an earlier entry. */
-	async fork(instance: string, at: string, options: BranchOptions = {}): Promise<StartedInstance> {
-		return flatten(await this.#connection.call("branch", { ...options, instance, at, id: crypto.randomUUID() }));
+	fork(instance: string, at: string, options: BranchOptions = {}): Promise<StartedInstance> {
+		return this.#branch({ instance, at }, options);
+	}
+
+	/** Waits for the turn to end, or aborts it with `now`, and carries on with the instance on the machine `to`. */
+	async move(instance: string, to: string, { now = false, ...options }: MoveOptions = {}): Promise<StartedInstance> {
+		return flatten(await transfer(this.#connection, { ...options, source: { instance }, to, move: { now } }));
+	}
+
+	/** What the instance has changed in its workspace. `patch` is for `git apply`. */
+	diff(instance: string, { signal }: Abortable = {}): Promise<Diff> {
+		return readDiff(this.#connection, instance, signal);
+	}
+
+	/** Merges those changes into the checkout that the workspace was copied from, or makes a branch of them there. */
+	async pull(instance: string, { branch }: { branch?: string } = {}): Promise<Pulled> {
+		const { machine, root, stat, notes } = await this.#connection.call("pull", { instance, branch });
+		return { machine, root, branch, stat, notes: notes.map(({ message }) => message) };
 	}
 
 	/** The user messages that `fork` can branch before. */
@@ -78,8 +116,10 @@ export class FleetClient {
 		return this.#connection.call("places", { instance });
 	}
 
+	/** For a remote instance, `cwd` is a path on its machine. */
 	async resume(instance: string, { cwd, ...options }: ResumeOptions = {}): Promise<StartedInstance> {
-		return flatten(await this.#connection.call("resume", { ...options, instance, cwd: cwd && resolve(cwd) }));
+		const anchored = cwd && !parseAddress(instance).machine ? resolve(cwd) : cwd;
+		return flatten(await this.#connection.call("resume", { ...options, instance, cwd: anchored }));
 	}
 
 	/** Resolves once every process of the instance is gone. */
@@ -92,8 +132,13 @@ export class FleetClient {
 		return this.#connection.call("remove", { ...options, instance });
 	}
 
-	list(): Promise<{ instances: Instance[]; warnings: string[] }> {
-		return this.#connection.call("list", {});
+	/** The instances of a silent machine are its last known ones, marked with `unreachableSince`. */
+	list({ allMachines }: Scope = {}): Promise<{ instances: Instance[]; warnings: string[] }> {
+		return this.#connection.call("list", { allMachines });
+	}
+
+	machines(): Promise<{ machines: Machine[]; radius: RadiusState }> {
+		return this.#connection.call("machines", {});
 	}
 
 	status(instance: string): Promise<Instance> {
@@ -132,22 +177,26 @@ export class FleetClient {
 
 	/** Every open question, oldest first. */
 	async inbox(): Promise<Question[]> {
-		const { instances } = await this.list();
+		const { instances } = await this.list({ allMachines: true });
 		return instances.flatMap(({ questions }) => questions ?? []).sort((a, b) => a.askedAt.localeCompare(b.askedAt));
 	}
 
 	/** `id` is a question's id or a unique prefix of it. The first answer wins. */
 	async answer(id: string, answer: Answer): Promise<Question> {
-		const [question, another] = (await this.inbox()).filter((open) => id !== "" && open.id.startsWith(id));
-		if (!question || another) {
+		const { instances } = await this.list({ allMachines: true });
+		const open = instances.flatMap(({ address, questions = [] }) =>
+			questions.map((question) => ({ address, question })),
+		);
+		const [found, another] = open.filter(({ question }) => id !== "" && question.id.startsWith(id));
+		if (!found || another) {
 			throw new FleetError(
 				"unknown_question",
 				`There is ${another ? "more than one" : "no"} open question "${oneLine(id, 64)}".`,
 			);
 		}
-		const params = { instance: question.instanceId, questionId: question.id, answer, commandId: crypto.randomUUID() };
+		const params = { instance: found.address, questionId: found.question.id, answer, commandId: crypto.randomUUID() };
 		await this.#connection.call("answer", (ageMs) => ({ ...params, ageMs }));
-		return question;
+		return found.question;
 	}
 
 	/** Any of Pi's RPC commands, with Pi's meaning and Pi's response. */
@@ -195,9 +244,23 @@ export class FleetClient {
 		return this.#connection.stream("track", () => ({ instance }), signal);
 	}
 
-	/** Every instance, then those that change. */
-	watch({ signal }: Abortable = {}): AsyncIterable<Changes> {
-		return this.#connection.stream("watch", () => ({}), signal);
+	/** Every instance, then those that change, and the addresses of those that are removed. */
+	async *watch({ allMachines, signal }: Scope & Abortable = {}): AsyncIterable<Changes> {
+		const present = new Set<string>();
+		let reopened = false;
+		const params = () => {
+			reopened = true;
+			return { allMachines };
+		};
+		for await (const batch of this.#connection.stream("watch", params, signal)) {
+			// A new supervisor sends all that it has, and cannot say what went meanwhile.
+			const addresses = new Set(batch.instances.map(({ address }) => address));
+			const removed = reopened ? [...present.difference(addresses)] : batch.removed;
+			reopened = false;
+			for (const address of removed) present.delete(address);
+			for (const address of addresses) present.add(address);
+			yield { instances: batch.instances, removed };
+		}
 	}
 
 	/** Ends the supervisor and closes this client. Resolves with how many instances were left running. */
@@ -211,5 +274,18 @@ export class FleetClient {
 
 	close(): void {
 		this.#connection.close();
+	}
+
+	async #branch(
+		source: { instance: string; at?: string },
+		{ worktree, ...options }: BranchOptions,
+	): Promise<StartedInstance> {
+		if (worktree || options.to !== undefined || options.cwd !== undefined) {
+			return flatten(await transfer(this.#connection, { ...options, source }));
+		}
+		const { label, model, thinking, budget } = options;
+		return flatten(
+			await this.#connection.call("branch", { ...source, id: crypto.randomUUID(), label, model, thinking, budget }),
+		);
 	}
 }

@@ -1,5 +1,7 @@
 // The package's main export. What is here is promised to keep working.
 export type { Changes, Place } from "../protocol/api/instances.ts";
+export type { Machine, RadiusState } from "../protocol/api/machines.ts";
+export type { Progress } from "../protocol/api/transfer.ts";
 export { type ErrorCode, FleetError } from "../protocol/errors.ts";
 export type {
 	Activity,
@@ -16,3 +18,4 @@ export type { ConnectOptions } from "./connection.ts";
 export * from "./fleet-client.ts";
 export type { ConversationUpdate, PiObject } from "./follow.ts";
 export type { RpcStream } from "./rpc-stream.ts";
+export type { CopyOptions, Diff, Pulled } from "./transfer.ts";

@@ -1,16 +1,14 @@
 // Usage: instance-agent STATE_DIR TAG. It waits for a Launch on stdin, and exits if stdin closes without one.
-// It prints one line once its socket is listening.
-import { spawn } from "node:child_process";
+// A Preload may come first. It prints one line once its socket is listening.
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { text } from "node:stream/consumers";
 import { setImmediate } from "node:timers/promises";
 import { tagged } from "../pi/environment.ts";
-import { commandFor } from "../pi/locate.ts";
+import { launchPi, ParkedPi } from "../pi/launcher/launcher.ts";
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
-import { AGENT_API, Launch } from "../protocol/api/agent.ts";
+import { AGENT_API, Launch, Preload } from "../protocol/api/agent.ts";
 import { FleetError } from "../protocol/errors.ts";
-import { parseJson } from "../protocol/lines.ts";
+import { parseJson, splitLines } from "../protocol/lines.ts";
 import { serve } from "../protocol/peer/serve.ts";
 import { listenAt } from "../protocol/peer/unix.ts";
 import { Journal } from "../state/journal.ts";
@@ -23,14 +21,14 @@ import { LiveSession } from "./live-session.ts";
 /** How long watchers get to read Pi's last events. */
 const FAREWELL_MS = 1_000;
 
-function startPi({ pi, args, env, conversation }: Launch, paths: StatePaths, tag: string) {
-	const guard = join(PACKAGE_ROOT, "dist/guard-extension.js");
+function startPi({ pi, args, env, conversation }: Launch, paths: StatePaths, tag: string, parked?: ParkedPi) {
 	const session = ["--session", conversation.sessionFile, "--session-dir", paths.sessions];
-	const command = commandFor(pi.path, ["--mode", "rpc", ...session, "-e", guard, "-e", PACKAGE_ROOT, ...args]);
-	return spawn(...command, { cwd: conversation.cwd, env: tagged(env, tag) });
+	const extensions = ["-e", join(PACKAGE_ROOT, "dist/guard-extension.js"), "-e", PACKAGE_ROOT];
+	const flags = ["--mode", "rpc", ...session, ...extensions, ...args];
+	return launchPi({ pi, args: flags, cwd: conversation.cwd, env: tagged(env, tag) }, parked);
 }
 
-async function run(launch: Launch, paths: StatePaths, tag: string): Promise<void> {
+async function run(launch: Launch, paths: StatePaths, tag: string, parked?: ParkedPi): Promise<void> {
 	const dir = paths.instance(launch.instanceId);
 	const journal = new Journal(dir);
 	const log = agentLog(join(dir, "agent.log"));
@@ -40,7 +38,7 @@ async function run(launch: Launch, paths: StatePaths, tag: string): Promise<void
 	let agent: InstanceAgent;
 	try {
 		const session = new LiveSession(paths, launch);
-		agent = new InstanceAgent(startPi(launch, paths, tag), { tag, launch, journal, session, log });
+		agent = new InstanceAgent(startPi(launch, paths, tag, parked), { tag, launch, journal, session, log });
 	} catch (error) {
 		const exit = { failure: FleetError.from(error).toFailure() };
 		journal.saveProgress({ tag, conversation: launch.conversation, answer: journal.progress()?.answer ?? "", exit });
@@ -65,8 +63,15 @@ async function run(launch: Launch, paths: StatePaths, tag: string): Promise<void
 }
 
 async function main(stateDir = "", tag = ""): Promise<void> {
-	const launch = Launch.safeParse(parseJson(await text(process.stdin))).data;
-	if (launch) await run(launch, statePaths(stateDir), tag);
+	let parked: ParkedPi | undefined;
+	for await (const { bytes } of splitLines(process.stdin)) {
+		const message = parseJson(bytes.toString());
+		const launch = Launch.safeParse(message).data;
+		if (launch) return run(launch, statePaths(stateDir), tag, parked);
+		const { pi, env } = Preload.parse(message);
+		parked = ParkedPi.park(pi, tagged(env, tag));
+	}
+	parked?.release();
 }
 
 void main(...process.argv.slice(2)).then(

@@ -1,4 +1,4 @@
-import { statSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { FleetError } from "../protocol/errors.ts";
 
@@ -80,3 +80,30 @@ function namesFile(flag: string, path: string): boolean {
 
 export const argsForLaterStarts = (args: readonly string[]): string[] =>
 	toArgs(parseFlags(args).filter(({ name }) => !KEPT_IN_SESSION.includes(name)));
+
+const CROSSES_MACHINES = [...PROMPT_FLAGS, "--model", "--provider", "--thinking", "--tools", "--exclude-tools"];
+const SWITCHES_THAT_CROSS = ["--no-tools", "--no-builtin-tools"];
+
+/**
+ * Splits arguments into those that mean the same on any machine, and the names of the rest.
+ * `textOf` gives a prompt's text. It ends with a line break, so that no Pi takes it for the name of a file.
+ */
+export function portableArgs(args: readonly string[], textOf = (prompt: string) => prompt) {
+	const portable: Flag[] = [];
+	const dropped = new Set<string>();
+	for (const { name, value = "" } of parseFlags(args)) {
+		if (PROMPT_FLAGS.includes(name)) portable.push({ name, value: textOf(value).replace(/\n?$/, "\n") });
+		else if (CROSSES_MACHINES.includes(name)) portable.push({ name, value });
+		else if (SWITCHES_THAT_CROSS.includes(name)) portable.push({ name });
+		else dropped.add(name.replace(/=.*/s, ""));
+	}
+	return { args: toArgs(portable), dropped: [...dropped] };
+}
+
+/** The text that Pi would take from the value of a prompt flag. */
+export const promptText = (value: string): string =>
+	namesFile("--system-prompt", value) ? readFileSync(value, "utf8") : value;
+
+export const withoutTrustFlags = (args: readonly string[]): string[] =>
+	toArgs(parseFlags(args).filter(({ name }) => !isTrustFlag(name)));
+export const isTrustFlag = (name: string): boolean => name === "--approve" || name === "--no-approve";

@@ -7,6 +7,8 @@ export const PACKAGE_ROOT = fileURLToPath(new URL("..", import.meta.url)).replac
 export const daemonArgs = (name: "supervisor" | "instance-agent" | "radius", ...args: string[]): string[] => [
 	"--max-semi-space-size=2",
 	"--heap-growing-percent=30",
+	// undici parses HTTP in WebAssembly, which V8 would optimise after a few heartbeats at a lasting cost of 15 MB.
+	...(name === "supervisor" ? ["--no-wasm-dynamic-tiering", "--no-wasm-tier-up"] : []),
 	`${PACKAGE_ROOT}/bin/run.cjs`,
 	name,
 	...args,

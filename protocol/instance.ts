@@ -8,6 +8,7 @@ export type Status = z.infer<typeof Status>;
 export type Reason =
 	| "by request"
 	| "asleep"
+	| "moving"
 	| "moved"
 	| "opened in a terminal"
 	| "Pi quit"
@@ -100,12 +101,15 @@ export type PiResponse = z.infer<typeof PiResponse>;
 /** Pi's `get_*` commands change nothing, so repeating one is harmless. */
 export const isQuery = (command: PiCommand): boolean => command.type.startsWith("get_");
 
+/** A move whose end is not known yet. `id` is what the instance is called on the machine `to`, and `by` carries it out. */
+export const Moving = z.object({ id: SafeId, to: z.string(), by: z.string() });
+
 const text = z.string().optional();
 const number = z.number().optional();
 
 /** What clients see of an instance. docs/sdk.md describes each field. */
 export const Instance = z.object({
-	id: z.string(),
+	id: SafeId,
 	label: z.string(),
 	machine: z.string(),
 	address: z.string(),
@@ -135,9 +139,15 @@ export const Instance = z.object({
 	cost: z.number(),
 	budget: number,
 	parent: text,
+	origin: text,
+	moving: Moving.optional(),
+	movedTo: text,
 	createdAt: z.string(),
 	pid: number,
 	agentPid: number,
 	radiusPiId: text,
 });
 export type Instance = z.infer<typeof Instance>;
+
+export const isOverBudget = ({ cost, budget }: { cost: number; budget?: number }): boolean =>
+	budget !== undefined && cost >= budget;

@@ -1,16 +1,13 @@
 import * as z from "zod";
 import { explain, FleetError, messageOf } from "../protocol/errors.ts";
-import { GIB } from "../protocol/limits.ts";
+import { DEFAULT_TRANSFER_LIMIT_BYTES } from "../protocol/workspace.ts";
 import { readText } from "./files.ts";
 
 const Config = z.strictObject({
 	sleepAfterSeconds: z.number().nonnegative().default(1800),
 	warmSpares: z.int().min(0).max(16).default(1),
 	maxRunning: z.int().positive().default(64),
-	maxTransferBytes: z
-		.int()
-		.positive()
-		.default(2 * GIB),
+	maxTransferBytes: z.int().positive().default(DEFAULT_TRANSFER_LIMIT_BYTES),
 	envCommand: z.string().optional(),
 	notifyCommand: z.string().optional(),
 });

@@ -28,6 +28,9 @@ export function statePaths(dir: string) {
 		index: join(dir, "instances.json"),
 		instances: join(dir, "instances"),
 		sessions: join(dir, "sessions"),
+		workspaces: join(dir, "workspaces"),
+		machines: join(dir, "machines"),
+		notified: join(dir, "notified.json"),
 		run: join(dir, "run"),
 		/** No longer than the path checked above. */
 		agentSocket: (tag: string) => join(dir, "run", tag.slice(0, 13)),

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { Conversation } from "../protocol/api/agent.ts";
-import { SafeId, Status } from "../protocol/instance.ts";
+import { Moving, SafeId, Status } from "../protocol/instance.ts";
+import { Workspace } from "../protocol/workspace.ts";
 
 /** One agent with its Pi. Every process that Pi starts carries `tag`. */
 const RunId = z.object({
@@ -28,6 +29,14 @@ export const InstanceRecord = z.looseObject({
 	args: z.array(z.string()).default([]),
 	budget: z.number().optional(),
 	parent: z.string().optional(),
+	/** The copy of a checkout that it works in. The work began on `originMachine`, or here if there is none. */
+	workspace: Workspace.optional(),
+	originMachine: z.string().optional(),
+	/** `before` is why it was stopped already, if it was. */
+	moving: Moving.extend({
+		before: z.object({ reason: z.string().optional(), detail: z.string().optional() }).optional(),
+	}).optional(),
+	movedTo: z.string().optional(),
 	/** Until it has been online once. If its start fails before then, it is removed. */
 	provisional: z.boolean().optional(),
 	/** The `at` of the last outcome that someone has read. */

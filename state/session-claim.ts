@@ -17,6 +17,7 @@ export const sessionClaimPath = (paths: StatePaths, sessionFile: string): string
 export function claimSession(paths: StatePaths, sessionFile: string, who: string): string {
 	const path = sessionClaimPath(paths, sessionFile);
 	const holder = claim(path, who);
-	if (holder) throw new FleetError("session_in_use", `${sessionFile} is being written by ${oneLine(holder.who)}.`);
+	if (holder && holder.pid !== process.pid)
+		throw new FleetError("session_in_use", `${sessionFile} is being written by ${oneLine(holder.who)}.`);
 	return path;
 }

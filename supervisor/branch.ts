@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { type Node, SessionTree } from "../pi/session/tree.ts";
-import { appenderAt, noteToModel, resultsForOpenCalls } from "../pi/session/write.ts";
+import { appenderAt, resultsForOpenCalls } from "../pi/session/write.ts";
 import { hasCode } from "../protocol/errors.ts";
 import type { Cursor } from "../protocol/instance.ts";
 import type { ManagedInstance } from "./instance/managed-instance.ts";
@@ -39,12 +39,11 @@ export function cutAt({ tree }: ActiveBranch, entryId: string): ActiveBranch {
 	return { tree, path: tree.pathTo(node.role === "user" ? node.parentId : node.id) };
 }
 
-/** The entries of a session that continues `branch`, with every tool call answered, and then `note` for the model. */
-export async function* continuationOf({ tree, path }: ActiveBranch, note?: string): AsyncGenerator<string> {
+/** The entries of a session that continues `branch`, with every tool call answered. */
+export async function* continuationOf({ tree, path }: ActiveBranch): AsyncGenerator<string> {
 	tree.requireWhole(path);
 	yield* tree.entriesOn(path);
-	const additions = [...resultsForOpenCalls(path, STILL_RUNNING), ...(note ? [noteToModel(note)] : [])];
-	yield* additions.map(appenderAt(path.at(-1)?.id));
+	yield* resultsForOpenCalls(path, STILL_RUNNING).map(appenderAt(path.at(-1)?.id));
 }
 
 /** The entries of a whole file, other branches included. */

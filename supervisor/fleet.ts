@@ -1,13 +1,19 @@
 import { rmSync } from "node:fs";
 import { hostname } from "node:os";
+import { join } from "node:path";
 import type { Logger } from "pino";
+import { unowned } from "../pi/environment.ts";
+import { locatePi } from "../pi/locate.ts";
+import { PARTIAL } from "../pi/session/write.ts";
+import { FleetError } from "../protocol/errors.ts";
 import type { Instance, Reason } from "../protocol/instance.ts";
 import { type Config, readConfig } from "../state/config.ts";
-import { FORMAT_VERSION } from "../state/files.ts";
+import { FORMAT_VERSION, namesIn } from "../state/files.ts";
 import type { StatePaths } from "../state/paths.ts";
 import type { InstanceRecord } from "../state/record.ts";
 import { type Loaded, RecordStore } from "../state/store.ts";
 import { hasProcess } from "../state/transitions.ts";
+import { removeWorkspace, unpulledWork } from "../workspace/remove.ts";
 import { describe } from "./instance/describe.ts";
 import { type Host, ManagedInstance } from "./instance/managed-instance.ts";
 import { environmentFor, planLaunch } from "./instance/plan-launch.ts";
@@ -26,6 +32,8 @@ export class LocalFleet {
 	readonly store: RecordStore;
 	readonly registry = new Registry();
 	readonly #sleep = new SleepPolicy(this.registry);
+	readonly #discards = new WeakMap<ManagedInstance, Promise<void>>();
+	readonly #starter: Starter;
 	readonly #host: Host;
 	/** The name that its instances report. */
 	machine = hostname();
@@ -33,16 +41,17 @@ export class LocalFleet {
 	constructor(paths: StatePaths, loaded: Loaded, log: Logger) {
 		this.paths = paths;
 		this.log = log;
+		this.#starter = new Starter(paths);
 		this.store = new RecordStore(paths, loaded, (message) => log.warn(message));
 		this.#host = {
 			paths,
 			log,
 			store: this.store,
-			starter: new Starter(paths),
-			plan: async (record, env) => planLaunch(record, await environmentFor(env, this.config), paths),
+			starter: this.#starter,
+			plan: async (record, env) => planLaunch(record, await environmentFor(env, () => this.config), paths),
 			admit: (enter) => this.#sleep.admit(this.config.maxRunning, enter),
 			changed: (instance) => this.registry.changed(instance),
-			discard: (instance) => this.discard(instance),
+			discard: (instance) => void this.discard(instance),
 		};
 		for (const record of loaded.records) {
 			if (record.formatVersion) this.add(record);
@@ -56,15 +65,25 @@ export class LocalFleet {
 	}
 
 	async recover(): Promise<void> {
+		const { sessions } = this.paths;
+		for (const name of namesIn(sessions)) if (name.endsWith(PARTIAL)) rmSync(join(sessions, name));
 		for (const instance of this.registry.all) instance.recover();
 		const patience = AbortSignal.timeout(ADOPTION_MS);
 		const online = [...this.registry.running].filter(({ record }) => record.status === "online");
+		const env = unowned(process.env);
+		// A missing Pi is for the first spawn to report.
+		locatePi(env).then(
+			(pi) => this.#starter.expect({ pi, env }),
+			() => {},
+		);
 		await Promise.allSettled(online.map((instance) => agentOrRest(instance, patience)));
 		this.store.flush();
 	}
 
 	tick(): void {
-		if (this.registry.running.size > 0) this.#sleep.tick(this.config.sleepAfterSeconds);
+		const { config } = this;
+		this.#sleep.tick(config.sleepAfterSeconds);
+		this.#starter.tend(config);
 	}
 
 	describe({ record, run }: ManagedInstance): Instance {
@@ -79,17 +98,48 @@ export class LocalFleet {
 		return instance;
 	}
 
-	/** Forgets an instance that has no process. Its session file stays. */
-	remove(instance: ManagedInstance): void {
+	transferLimit(signal: AbortSignal) {
+		return { signal, limitBytes: this.config.maxTransferBytes };
+	}
+
+	/** A clone made without --worktree works in its source's workspace, which stays until the last of them goes. */
+	sharesWorkspace(instance: ManagedInstance): boolean {
+		const id = instance.record.workspace?.id;
+		return this.registry.all.some((other) => other !== instance && other.record.workspace?.id === id);
+	}
+
+	async refuseUnpulledWork(instance: ManagedInstance, signal: AbortSignal): Promise<void> {
+		const { workspace } = instance.record;
+		const work =
+			workspace && !this.sharesWorkspace(instance) && (await unpulledWork(this.paths.workspaces, workspace, signal));
+		if (work) throw new FleetError("unpulled_work", `${instance.name} has work that is not pulled: ${work}.`);
+	}
+
+	/** Forgets an instance that has no process, and removes its workspace. Its session file stays. */
+	async remove(instance: ManagedInstance, options: { force: boolean; signal: AbortSignal }): Promise<void> {
+		const { workspace, id } = instance.record;
+		if (workspace && !this.sharesWorkspace(instance)) await removeWorkspace(this.paths.workspaces, workspace, options);
 		if (instance.removed) return;
 		this.registry.remove(instance);
-		this.store.remove(instance.record.id);
+		this.store.remove(id);
 	}
 
 	/** For an instance that never came online. Its session file is one that we made for it, and nobody has used. */
-	discard(instance: ManagedInstance): void {
-		this.remove(instance);
+	async discard(instance: ManagedInstance): Promise<void> {
 		if (instance.record.sessionFile) rmSync(instance.record.sessionFile, { force: true });
+		const removing =
+			this.#discards.get(instance) ?? this.remove(instance, { force: true, signal: new AbortController().signal });
+		this.#discards.set(instance, removing);
+		await removing.catch((err) => this.log.warn({ err }, "could not clear away an instance that failed to start"));
+	}
+
+	/** Frees a label for an instance that is moving back, if only its own old address has it. */
+	async vacate(label: string | undefined): Promise<void> {
+		const old = label && this.registry.has(label) ? this.registry.find(label) : undefined;
+		if (!old?.record.movedTo) return;
+		await this.remove(old, { force: false, signal: new AbortController().signal }).catch(() =>
+			this.registry.relabel(old, `${label}-moved`),
+		);
 	}
 
 	/** The retired orchestrator's instances died with it. */

@@ -1,11 +1,16 @@
 import type { Environment } from "../pi/environment.ts";
 import { type NewSession, writeSession } from "../pi/session/write.ts";
 import type { Started } from "../protocol/api/instances.ts";
+import { FleetError } from "../protocol/errors.ts";
 import type { InstanceRecord } from "../state/record.ts";
+import { runSetup } from "../workspace/setup.ts";
 import type { LocalFleet } from "./fleet.ts";
 import type { ManagedInstance } from "./instance/managed-instance.ts";
+import { environmentFor } from "./instance/plan-launch.ts";
 
-export type Blueprint = Pick<InstanceRecord, "args" | "model" | "thinking" | "budget" | "parent"> & {
+type Inherited = "model" | "thinking" | "budget" | "parent" | "cost" | "workspace" | "originMachine";
+export type Blueprint = Partial<Pick<InstanceRecord, Inherited>> & {
+	args: string[];
 	session: NewSession;
 	/** Used, or something like it, when the client asked for no label. */
 	suggestedLabel?: string;
@@ -13,23 +18,36 @@ export type Blueprint = Pick<InstanceRecord, "args" | "model" | "thinking" | "bu
 };
 
 type Request = { id: string; label?: string };
+type Draw = () => Promise<Blueprint>;
 
 /** Makes new instances. Each comes online, or leaves nothing behind. */
 export class Nursery {
 	readonly #fleet: LocalFleet;
 	readonly #underWay = new Map<string, Promise<Started>>();
+	/** A request that is still on its way dies with this process, so these need not outlive it. */
+	readonly #ruledOut = new Set<string>();
 
 	constructor(fleet: LocalFleet) {
 		this.#fleet = fleet;
 	}
 
-	/** A repeated `id` gets the instance that the first request made. */
-	create(request: Request, env: Environment | undefined, draw: () => Promise<Blueprint>): Promise<Started> {
+	/** A repeated `id` gets the instance that the first request made. `signal` counts only until Pi is started. */
+	create(request: Request, env: Environment | undefined, signal: AbortSignal, draw: Draw): Promise<Started> {
 		const creation =
 			this.#underWay.get(request.id) ??
-			this.#create(request, env, draw).finally(() => this.#underWay.delete(request.id));
+			this.#create(request, env, signal, draw).finally(() => this.#underWay.delete(request.id));
 		this.#underWay.set(request.id, creation);
 		return creation;
+	}
+
+	/** The instance that was made with this id. If there is none, there never will be. */
+	async settle(id: string): Promise<ManagedInstance | undefined> {
+		await Promise.allSettled([this.#underWay.get(id)]);
+		const instance = this.#fleet.registry.get(id);
+		await instance?.changed.until(() => !instance.record.provisional || instance.removed);
+		if (instance && !instance.removed) return instance;
+		this.#ruledOut.add(id);
+		return undefined;
 	}
 
 	started(instance: ManagedInstance, notes: string[] = []): Started {
@@ -43,9 +61,11 @@ export class Nursery {
 	async #create(
 		{ id, label }: Request,
 		env: Environment | undefined,
-		draw: () => Promise<Blueprint>,
+		signal: AbortSignal,
+		draw: Draw,
 	): Promise<Started> {
 		const fleet = this.#fleet;
+		if (this.#ruledOut.has(id)) throw new FleetError("bad_transfer", "The move was called off.");
 		const existing = fleet.registry.get(id);
 		if (existing) {
 			if (existing.record.provisional) await existing.start(env);
@@ -53,24 +73,31 @@ export class Nursery {
 		}
 
 		fleet.registry.requireFree(label);
-		const { session, suggestedLabel, notes, ...settings } = await draw();
+		const { session, suggestedLabel, notes, cost = 0, ...settings } = await draw();
 		const instance = fleet.add({
 			id,
 			status: "stopped",
 			cwd: session.cwd,
 			label: label ?? suggestedLabel ?? "",
 			...settings,
-			...(await writeSession(fleet.paths.sessions, session)),
 			createdAt: new Date().toISOString(),
-			cost: 0,
+			cost,
 			provisional: true,
 		});
 		try {
 			// Another request may have taken it in the meantime.
 			if (label !== instance.record.label) fleet.registry.requireFree(label);
+			const fresh = settings.workspace && !fleet.sharesWorkspace(instance) ? settings.workspace : undefined;
+			// Once it is on record, the next supervisor clears it away if this one dies.
+			if (fresh) instance.update({});
+			Object.assign(instance.record, await writeSession(fleet.paths.sessions, session));
+			if (fresh?.setup) {
+				instance.update({});
+				await runSetup(fresh, { env: await environmentFor(env, () => fleet.config), signal });
+			}
 			await instance.start(env);
 		} catch (error) {
-			fleet.discard(instance);
+			await fleet.discard(instance);
 			throw error;
 		}
 		return this.started(instance, notes);

@@ -22,6 +22,10 @@ export class Registry {
 		return this.#byId.get(id);
 	}
 
+	has(label: string): boolean {
+		return this.#byLabel.has(label);
+	}
+
 	/** By label, id or unique id prefix. */
 	find(address: string): ManagedInstance {
 		const exact = this.#byId.get(address) ?? this.#byLabel.get(address);
@@ -52,6 +56,12 @@ export class Registry {
 		this.#byId.set(instance.record.id, instance);
 		this.#byLabel.set(instance.record.label, instance);
 		this.changed(instance);
+	}
+
+	relabel(instance: ManagedInstance, wish: string): void {
+		this.#byLabel.delete(instance.record.label);
+		instance.update({ label: this.freeLabel(wish) });
+		this.add(instance);
 	}
 
 	changed(instance: ManagedInstance): void {

@@ -42,7 +42,7 @@ export class SleepPolicy {
 				await this.#trySleep(idlest);
 			} else
 				throw new FleetError(
-					"fleet_full",
+					"too_many_running",
 					`maxRunning is ${maxRunning}, and none of the ${plural(running.size, "running instance")} can sleep.`,
 				);
 		}

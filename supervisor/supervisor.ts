@@ -1,11 +1,12 @@
-import { chmodSync } from "node:fs";
-import { createServer, type Socket } from "node:net";
+import { once } from "node:events";
+import { chmodSync, existsSync } from "node:fs";
+import { createServer } from "node:net";
+import type { Duplex } from "node:stream";
 import type { Logger } from "pino";
 import { FleetClient } from "../client/fleet-client.ts";
 import { identify } from "../pi/process-table.ts";
-import { SUPERVISOR_API, type SupervisorApi } from "../protocol/api/supervisor.ts";
-import { FleetError, messageOf } from "../protocol/errors.ts";
-import type { Handlers } from "../protocol/peer/methods.ts";
+import { PEER_API, SUPERVISOR_API } from "../protocol/api/supervisor.ts";
+import { FleetError, hasCode, messageOf } from "../protocol/errors.ts";
 import { serve } from "../protocol/peer/serve.ts";
 import { connectTo, listenAt } from "../protocol/peer/unix.ts";
 import { readConfig } from "../state/config.ts";
@@ -13,16 +14,21 @@ import { makeDir } from "../state/files.ts";
 import type { StatePaths } from "../state/paths.ts";
 import { loadRecords } from "../state/store.ts";
 import { lockStateDir } from "../state/supervisor-lock.ts";
+import { sweep } from "../workspace/sweep.ts";
 import { LocalFleet } from "./fleet.ts";
 import type { Context } from "./handlers/context.ts";
-import { lifecycleHandlers } from "./handlers/lifecycle.ts";
-import { observeHandlers } from "./handlers/observe.ts";
-import { talkHandlers } from "./handlers/talk.ts";
+import { Inventory } from "./inventory.ts";
 import { openLog } from "./log.ts";
+import { Machines } from "./machines/machines.ts";
+import { SILENCE_MS } from "./machines/remote-machine.ts";
+import { Notifier } from "./notifier.ts";
 import { Nursery } from "./nursery.ts";
+import { clientHandlers, fleetSites, peerHandlers } from "./services.ts";
+import { Coordinator } from "./transfer/coordinator.ts";
 import { serveUpstream } from "./upstream-socket.ts";
 
 const TICK_MS = 500;
+const DAY_MS = 86_400_000;
 
 function prepareStateDir(paths: StatePaths): void {
 	try {
@@ -50,11 +56,13 @@ async function refuseIfUpstreamRuns(paths: StatePaths): Promise<void> {
 /** The daemon of one state directory. Instances do not depend on it: it may end at any moment, and the next carries on. */
 export class OrchestratorSupervisor {
 	readonly log: Logger;
-	readonly #fleet: LocalFleet;
-	readonly #nursery: Nursery;
-	readonly #ending = Promise.withResolvers<void>();
 	/** Resolves once it has been asked to end and has let go of the state directory. The process should then exit. */
 	readonly ended: Promise<void>;
+	readonly #parts: Omit<Context, "client">;
+	readonly #machines: Machines;
+	readonly #lifetime = new AbortController();
+	readonly #server = createServer((socket) => this.#serveClient(socket));
+	readonly #upstreamServer = createServer({ allowHalfOpen: true });
 
 	static async start(paths: StatePaths, { logToStderr = false } = {}): Promise<OrchestratorSupervisor> {
 		// Both refuse before anything is written.
@@ -79,16 +87,19 @@ export class OrchestratorSupervisor {
 		return supervisor;
 	}
 
-	readonly #server = createServer((socket) => this.#serve(socket));
-	readonly #upstreamServer = createServer({ allowHalfOpen: true });
-
 	private constructor(fleet: LocalFleet, letGo: () => Promise<void>) {
 		this.log = fleet.log;
-		this.#fleet = fleet;
-		this.#nursery = new Nursery(fleet);
-		this.ended = this.#ending.promise.then(async () => {
+		this.#parts = {
+			fleet,
+			nursery: new Nursery(fleet),
+			inventory: new Inventory(fleet),
+			coordinator: new Coordinator(),
+		};
+		this.#machines = new Machines(fleet, (socket) => this.#serveOperator(socket));
+		this.ended = once(this.#lifetime.signal, "abort").then(async () => {
 			this.#server.close();
 			this.#upstreamServer.close();
+			await this.#machines.close();
 			fleet.store.flush();
 			this.log.info("supervisor ended");
 			await letGo();
@@ -97,46 +108,52 @@ export class OrchestratorSupervisor {
 
 	/** Leaves the instances running. */
 	end(): void {
-		this.#ending.resolve();
+		this.#lifetime.abort();
 	}
 
 	async #open(): Promise<void> {
-		const { paths } = this.#fleet;
-		await this.#fleet.recover();
+		const { fleet, coordinator } = this.#parts;
+		const { paths } = fleet;
+		const { signal } = this.#lifetime;
+		await fleet.recover();
+		await this.#machines.start();
 		const self = new FleetClient({ stateDir: paths.dir, start: false });
 		this.#upstreamServer.on("connection", (socket) => void serveUpstream(socket, self));
 		await Promise.all([listenAt(this.#server, paths.socket), listenAt(this.#upstreamServer, paths.upstreamSocket)]);
-		setInterval(() => this.#tick(), TICK_MS);
-		this.log.info({ instances: this.#fleet.registry.all.length }, "supervisor listening");
+
+		const sites = fleetSites({ ...this.#parts, client: {} }, this.#machines);
+		this.#every(TICK_MS, () => fleet.tick());
+		this.#every(DAY_MS, () => existsSync(paths.workspaces) && sweep(paths.workspaces, signal));
+		coordinator.healMoves(this.#machines, sites, signal).catch(() => {});
+		new Notifier(fleet).follow(this.#machines, signal).catch(() => {});
+		this.log.info({ instances: fleet.registry.all.length }, "supervisor listening");
 	}
 
-	#tick(): void {
-		try {
-			this.#fleet.tick();
-		} catch {
-			// The config is invalid. The next start says so to someone who can fix it.
-		}
+	/** Runs a chore now and then again and again. An invalid config is left for the next start to report to a person. */
+	#every(intervalMs: number, chore: () => unknown): void {
+		const run = () =>
+			(async () => chore())().catch((err) => hasCode(err, "bad_config") || this.log.warn({ err }, "a chore failed"));
+		void run();
+		setInterval(run, intervalMs);
 	}
 
-	#serve(socket: Socket): void {
-		const context: Context = { fleet: this.#fleet, nursery: this.#nursery, client: {} };
-		const handlers: Handlers<SupervisorApi> = {
-			...lifecycleHandlers(context),
-			...talkHandlers(context),
-			...observeHandlers(context),
-			introduce({ env }) {
-				context.client.env = env;
-				return {};
-			},
-			shutdown: ({ stopInstances }) => this.#shutdown(stopInstances),
-		};
-		serve(socket, SUPERVISOR_API, handlers, {
-			onFault: (err, method) => this.log.error({ err, method }, "request failed"),
+	readonly #onFault = (err: unknown, method: string) => this.log.error({ err, method }, "request failed");
+
+	#serveClient(socket: Duplex): void {
+		const handlers = clientHandlers({ ...this.#parts, client: {} }, this.#machines);
+		const shutdown = ({ stopInstances }: { stopInstances: boolean }) => this.#shutdown(stopInstances);
+		serve(socket, SUPERVISOR_API, { ...handlers, shutdown }, { onFault: this.#onFault });
+	}
+
+	#serveOperator(socket: Duplex): void {
+		serve(socket, PEER_API, peerHandlers({ ...this.#parts, client: {} }), {
+			onFault: this.#onFault,
+			silenceMs: SILENCE_MS,
 		});
 	}
 
 	async #shutdown(stopInstances: boolean) {
-		const { registry } = this.#fleet;
+		const { registry } = this.#parts.fleet;
 		const restless = () => registry.all.filter(({ atRest }) => !atRest);
 		while (stopInstances && restless().length > 0)
 			await Promise.all(restless().map((instance) => instance.stop("by request")));

@@ -1,20 +1,21 @@
 import type { Command } from "commander";
-import type { ResumeOptions } from "../../client/fleet-client.ts";
+import type { ResumeOptions, Scope } from "../../client/fleet-client.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { action, positiveNumber } from "../action.ts";
 import { tell } from "../output.ts";
 import { chooseTargets, forEachTarget } from "../targets.ts";
-import { listView, statusView } from "../views/instance.ts";
+import { listView, nameOf, statusView } from "../views/instance.ts";
 import { reportStarted } from "./new-instance.ts";
 
 export function addLifecycleCommands(program: Command): void {
 	program
 		.command("list")
 		.alias("ls")
-		.description("show every instance")
+		.description("show the instances")
+		.option("--all-machines", "those of every machine in the fleet")
 		.action(
-			action(async ({ fleet, json }) => {
-				const { instances, warnings } = await fleet.list();
+			action<Scope>(async ({ fleet, options, json }) => {
+				const { instances, warnings } = await fleet.list(options);
 				for (const warning of warnings) tell(`Warning: ${warning}`);
 				if (instances.length === 0 && !json) tell("There are no instances. `pi-fleet spawn` starts one.");
 				return { fields: { instances }, text: instances.length > 0 && !json ? listView(instances) : undefined };
@@ -47,7 +48,7 @@ export function addLifecycleCommands(program: Command): void {
 				);
 				return forEachTarget("stop_result", targets, async (address) => {
 					const instance = await fleet.stop(address);
-					return { fields: { instance, instanceId: instance.id }, text: `Stopped ${oneLine(instance.label)}.` };
+					return { fields: { instance, instanceId: instance.id }, text: `Stopped ${oneLine(nameOf(instance))}.` };
 				});
 			}),
 		);
@@ -59,6 +60,7 @@ export function addLifecycleCommands(program: Command): void {
 		.option("--cwd <dir>", "carry on in another directory")
 		.option("--model <model>", "carry on with another model")
 		.option("--budget <usd>", "the new cap on its total spend", positiveNumber)
+		.option("--force", "even if it was moved, so that its conversation may then run in two places")
 		.action(
 			action<ResumeOptions>(async ({ fleet, args: [address = ""], options, json }) =>
 				reportStarted(await fleet.resume(address, options), "Resumed", json),
@@ -69,14 +71,14 @@ export function addLifecycleCommands(program: Command): void {
 		.command("rm")
 		.description("stop and forget instances, keeping their session files")
 		.argument("<instance...>")
-		.option("--force", "even with work in hand")
+		.option("--force", "even with a run in progress, or changes that are not pulled")
 		.action(
 			action<{ force?: boolean }>(({ fleet, args, options }) =>
 				forEachTarget("rm_result", { addresses: [...new Set(args)], several: args.length > 1 }, async (address) => {
 					const instance = await fleet.remove(address, options);
 					return {
 						fields: { instance },
-						text: oneLine(`Removed ${instance.label}. Its session stays in ${instance.sessionFile}`),
+						text: oneLine(`Removed ${nameOf(instance)}. Its session stays in ${instance.sessionFile}`),
 					};
 				}),
 			),

@@ -1,40 +1,53 @@
 import { type Command, Option } from "commander";
 import type { BranchOptions, FleetClient, SpawnOptions, StartedInstance } from "../../client/fleet-client.ts";
+import type { CopyOptions } from "../../client/transfer.ts";
 import { THINKING_LEVELS } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
-import { action, positiveNumber, usageError } from "../action.ts";
+import { action, type Invocation, positiveNumber, repeatable, usageError } from "../action.ts";
 import { type Report, tell } from "../output.ts";
+import { nameOf } from "../views/instance.ts";
+import { megabytes, showingProgress } from "../views/progress.ts";
 import { age, table } from "../views/table.ts";
 import { promptText } from "./talk.ts";
 
-type FirstPrompt = { prompt?: string };
+export type NewInstanceFlags = { prompt?: string; workspace?: boolean; cwd?: string };
 
-function withInstanceOptions(command: Command): Command {
+export function withInstanceOptions(command: Command): Command {
 	return command
 		.option("--label <label>", "a unique name for the new instance")
 		.option("--model <model>", "a model that Pi can use, such as anthropic/claude-sonnet-4-5")
 		.addOption(new Option("--thinking <level>", "the thinking level").choices(THINKING_LEVELS))
 		.option("--budget <usd>", "stop it once it and its subagents have spent this much", positiveNumber)
-		.option("--prompt <text>", "a first prompt, which is not waited for (- reads stdin)");
+		.option("--prompt <text>", "a first prompt, which is not waited for (- reads stdin)")
+		.option("--include <glob>", "ignored files to copy all the same (repeatable)", repeatable)
+		.option("--trust", "load the copy's Pi settings and run its set-up command, wherever it comes from");
 }
 
-/** The label alone goes to stdout, for scripts. */
-export function reportStarted({ notes, ...instance }: StartedInstance, did: string, json: boolean): Report {
-	if (!json) tell(oneLine(`${did} ${instance.label} in ${instance.cwd}, on ${instance.model}.`));
+export const withPlaceOptions = (command: Command): Command =>
+	command
+		.option("--no-workspace", "send only the conversation; needs --cwd")
+		.option("--cwd <dir>", "with --no-workspace, its directory on the target");
+
+/** The address alone goes to stdout, for scripts. */
+export function reportStarted({ notes, sentBytes, ...instance }: StartedInstance, did: string, json: boolean): Report {
+	const sent = sentBytes === undefined ? "" : ` Sent ${megabytes(sentBytes)} of files.`;
+	if (!json) tell(oneLine(`${did} ${nameOf(instance)} in ${instance.cwd}, on ${instance.model}.${sent}`));
 	for (const note of notes) tell(note);
-	return { fields: { instance, notes }, text: oneLine(instance.label) };
+	return { fields: { instance, notes, sentBytes }, text: oneLine(nameOf(instance)) };
 }
 
-async function create(
-	fleet: FleetClient,
-	prompt: string | undefined,
-	json: boolean,
-	start: () => Promise<StartedInstance>,
-) {
+/** Makes an instance with `start`, showing progress, and gives it its first prompt. */
+export async function create<Options extends NewInstanceFlags>(
+	{ fleet, json, options: { prompt, workspace, ...options } }: Invocation<Options>,
+	start: (options: Omit<Options, "prompt" | "workspace"> & CopyOptions) => Promise<StartedInstance>,
+	did = "Started",
+): Promise<Report> {
+	if (workspace === (options.cwd !== undefined)) throw usageError("--no-workspace and --cwd go together.");
 	const text = prompt === undefined ? undefined : await promptText(prompt);
-	const instance = await start();
-	if (text) await fleet.submit(instance.id, text);
-	return reportStarted(instance, "Started", json);
+	const instance = await showingProgress((onProgress) => start({ ...options, onProgress }));
+	const report = reportStarted(instance, did, json);
+	if (text) await fleet.submit(instance.address, text);
+	return report;
 }
 
 async function listPlaces(fleet: FleetClient, instance: string): Promise<Report> {
@@ -48,45 +61,64 @@ async function listPlaces(fleet: FleetClient, instance: string): Promise<Report>
 	return { fields: { places }, text: places.length > 0 ? table(["ENTRY", "AGE", "MESSAGE"], rows) : undefined };
 }
 
+const WORKTREE = ["--worktree", "give it its own copy of the files, uncommitted changes included"] as const;
+
 export function addSpawnCommand(program: Command): void {
 	withInstanceOptions(program.command("spawn"))
 		.description("start a new instance; arguments after -- go to Pi")
 		.argument("[pi-args...]")
 		.option("--cwd <dir>", "its working directory (default: here, or the session's)")
 		.option("--session <file>", "continue a copy of this Pi session")
+		.option("--agent <role>", "start it as one of the Markdown agents, such as reviewer")
+		.option(...WORKTREE)
+		.option("--on <machine>", "start it there, in a copy of this checkout or in the --cwd there")
 		.action(
-			action<SpawnOptions & FirstPrompt>(async ({ fleet, args, options: { prompt, ...options }, json }) => {
+			action<SpawnOptions & NewInstanceFlags & { agent?: string }>((invocation) => {
+				const { fleet, args } = invocation;
 				if (args.length > 0 && !process.argv.includes("--")) {
 					throw usageError(
 						`spawn takes no argument "${oneLine(args[0] ?? "", 40)}".`,
 						"Use --label for a name and --prompt for a first message.",
 					);
 				}
-				return create(fleet, prompt, json, () => fleet.spawn({ ...options, args }));
+				return create(invocation, async ({ agent, ...flags }) => {
+					const options = { ...flags, args };
+					return fleet.spawn(
+						agent ? await (await import("../role-options.ts")).asRole(agent, options, fleet) : options,
+					);
+				});
 			}),
 		);
 }
 
 export function addBranchCommands(program: Command): void {
-	withInstanceOptions(program.command("clone"))
+	const branching = (name: string) =>
+		withPlaceOptions(withInstanceOptions(program.command(name)))
+			.argument("<instance>")
+			.option("--to <machine>", "start it there, with a copy of the files")
+			.option(...WORKTREE);
+
+	branching("clone")
 		.description("start a new instance with a copy of the conversation, even mid-turn")
-		.argument("<instance>")
 		.action(
-			action<BranchOptions & FirstPrompt>(({ fleet, args: [instance = ""], options: { prompt, ...options }, json }) =>
-				create(fleet, prompt, json, () => fleet.clone(instance, options)),
+			action<BranchOptions & NewInstanceFlags>((invocation) =>
+				create(invocation, (options) => invocation.fleet.clone(invocation.args[0] ?? "", options)),
 			),
 		);
 
-	withInstanceOptions(program.command("fork"))
+	branching("fork")
 		.description("as clone, from an earlier point; without --at, list the places")
-		.argument("<instance>")
 		.option("--at <entry>", "the message to branch before")
 		.action(
-			action<BranchOptions & FirstPrompt & { at?: string }>(
-				({ fleet, args: [instance = ""], options: { prompt, at, ...options }, json }) =>
-					at === undefined
-						? listPlaces(fleet, instance)
-						: create(fleet, prompt, json, () => fleet.fork(instance, at, options)),
-			),
+			action<BranchOptions & NewInstanceFlags & { at?: string }>((invocation) => {
+				const {
+					fleet,
+					args: [instance = ""],
+					options: { at },
+				} = invocation;
+				return at === undefined
+					? listPlaces(fleet, instance)
+					: create(invocation, (options) => fleet.fork(instance, at, options));
+			}),
 		);
 }

@@ -3,7 +3,7 @@ import type { Answer } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { action, usageError } from "../action.ts";
 import { tell } from "../output.ts";
-import { outcomeOf, questionView } from "../views/instance.ts";
+import { nameOf, outcomeOf, questionView } from "../views/instance.ts";
 import { age, table } from "../views/table.ts";
 
 type AnswerFlags = { yes?: boolean; no?: boolean; cancel?: boolean };
@@ -25,14 +25,15 @@ export function addQuestionCommands(program: Command): void {
 		.description("show the questions that wait for an answer, and the outcomes that nobody has read")
 		.action(
 			action(async ({ fleet, json }) => {
-				const { instances } = await fleet.list();
+				const { instances, warnings } = await fleet.list({ allMachines: true });
+				for (const warning of warnings) tell(`Warning: ${warning}`);
 				const questions = instances.flatMap((instance) => instance.questions ?? []);
 				const unread = instances.filter((instance) => instance.unread);
-				const sections = instances.flatMap(({ questions = [], label }) =>
-					questions.map((question) => questionView(question, label)),
+				const sections = instances.flatMap((one) =>
+					(one.questions ?? []).map((question) => questionView(question, nameOf(one))),
 				);
 				const rows = unread.map((one) => [
-					oneLine(one.label),
+					oneLine(nameOf(one)),
 					outcomeOf(one),
 					age(one.lastOutcomeAt ?? ""),
 					oneLine(one.lastError ?? "", 80),

@@ -1,13 +1,13 @@
 import type { Command } from "commander";
 import type { FleetClient } from "../../client/fleet-client.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import type { Instance, Outcome } from "../../protocol/instance.ts";
+import { type Instance, isOverBudget, type Outcome } from "../../protocol/instance.ts";
 import { MAX_MESSAGE_BYTES, MIB } from "../../protocol/limits.ts";
 import { oneLine, plural, printable } from "../../protocol/text.ts";
 import { action, positiveNumber, usageError } from "../action.ts";
 import { tell } from "../output.ts";
 import { chooseTargets, forEachTarget } from "../targets.ts";
-import { questionView } from "../views/instance.ts";
+import { nameOf, questionView } from "../views/instance.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -28,7 +28,7 @@ export async function promptText(argument: string): Promise<string> {
 	return text;
 }
 
-/** Runs `wait`, saying on stderr whenever the instance is held up by a question. */
+/** Runs `wait`, saying on stderr whenever the instance is held up by a question or a lost link. */
 async function attend<T>(
 	fleet: FleetClient,
 	address: string,
@@ -42,10 +42,13 @@ async function attend<T>(
 
 	async function announceQuestions(): Promise<void> {
 		const announced = new Set<string>();
-		for await (const { questions = [], label } of fleet.track(address, over)) {
-			for (const question of questions.filter(({ id }) => !announced.has(id))) {
+		let away = false;
+		for await (const instance of fleet.track(address, over)) {
+			if (instance.unreachableSince && !away) tell(`Waiting for ${instance.machine}, which is unreachable.`);
+			away = instance.unreachableSince !== undefined;
+			for (const question of (instance.questions ?? []).filter(({ id }) => !announced.has(id))) {
 				announced.add(question.id);
-				tell(`Waiting for an answer. ${questionView(question, label)}`);
+				tell(`Waiting for an answer. ${questionView(question, nameOf(instance))}`);
 			}
 		}
 	}
@@ -62,8 +65,8 @@ function reportOutcome(instance: Instance, outcome: Outcome | undefined) {
 	const report = { fields: { instance, outcome }, text: printable(outcome?.text ?? "") };
 	if (!outcome || outcome.kind === "answered") return report;
 	const how = outcome.kind === "failed" ? "failed" : `was ${outcome.kind}`;
-	const message = `The run of "${oneLine(instance.label)}" ${how}${outcome.error ? `: ${outcome.error}` : "."}`;
-	const overBudget = outcome.kind === "aborted" && instance.budget !== undefined && instance.cost >= instance.budget;
+	const message = `The run of "${oneLine(nameOf(instance))}" ${how}${outcome.error ? `: ${outcome.error}` : "."}`;
+	const overBudget = outcome.kind === "aborted" && isOverBudget(instance);
 	return { ...report, error: new FleetError(overBudget ? "budget_reached" : outcome.kind, message) };
 }
 
@@ -130,7 +133,7 @@ export function addTalkCommands(program: Command): void {
 					if (!any || targets.addresses.length === 0)
 						return forEachTarget("wait_result", targets, waitFor, { headings: true });
 					const first = await Promise.race(targets.addresses.map(waitFor));
-					tell(`"${oneLine(first.fields.instance.label)}" finished first.`);
+					tell(`"${oneLine(nameOf(first.fields.instance))}" finished first.`);
 					return first;
 				},
 			),
@@ -147,7 +150,7 @@ export function addTalkCommands(program: Command): void {
 				return forEachTarget("abort_result", targets, async (address) => {
 					const { wasBusy, dropped } = await fleet.abort(address);
 					const instance = await fleet.status(address);
-					const label = oneLine(instance.label);
+					const label = oneLine(nameOf(instance));
 					const lines = [wasBusy ? `Aborted ${label}.` : `${label} had nothing to abort.`];
 					return {
 						fields: { instance, dropped },

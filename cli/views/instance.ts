@@ -1,5 +1,5 @@
 import { homedir } from "node:os";
-import type { Instance, Question } from "../../protocol/instance.ts";
+import { type Instance, isOverBudget, type Question } from "../../protocol/instance.ts";
 import { dollars, oneLine, printable } from "../../protocol/text.ts";
 import { paint } from "../output.ts";
 import { age, columns, table } from "./table.ts";
@@ -12,8 +12,13 @@ export const shortId = (id: string): string => id.slice(0, 8);
 const shortPath = (path: string): string =>
 	oneLine(path === HOME || path.startsWith(`${HOME}/`) ? `~${path.slice(HOME.length)}` : path);
 
+/** The address that a person would type. */
+export const nameOf = ({ id, address, machine, label }: Instance): string =>
+	address === id ? label : `${machine}:${label}`;
+
 /** One word for what it is doing. */
-export function stateOf({ status, activity, reason }: Instance): string {
+export function stateOf({ status, activity, reason, unreachableSince }: Instance): string {
+	if (unreachableSince) return "unreachable";
 	if (status === "online") return activity ?? status;
 	return reason === "asleep" && status === "stopped" ? reason : status;
 }
@@ -22,6 +27,7 @@ const STATE_COLOURS: Record<string, "cyan" | "yellow" | "red" | "green"> = {
 	working: "cyan",
 	waiting: "yellow",
 	error: "red",
+	unreachable: "red",
 	idle: "green",
 };
 export const paintState = (instance: Instance): string =>
@@ -30,12 +36,15 @@ export const paintState = (instance: Instance): string =>
 /** Why it is in that state, on one line. */
 export function whyOf(instance: Instance, quietMs = QUIET_MS): string {
 	const { questions, doing, queued, lastEventAt, reason, detail, restartAt } = instance;
+	if (instance.unreachableSince)
+		return `last seen ${age(instance.unreachableSince)} ago, ${stateOf({ ...instance, unreachableSince: undefined })}`;
 	if (questions?.[0]) return oneLine(`asks: ${questions[0].title}`);
 	if (instance.activity === "working") {
 		const quiet = lastEventAt && Date.now() - Date.parse(lastEventAt) >= quietMs && `silent for ${age(lastEventAt)}`;
 		return oneLine([doing, quiet, queued && `${queued} queued`].filter(Boolean).join(", "));
 	}
-	if (instance.budget !== undefined && instance.cost >= instance.budget && !detail) return "budget reached";
+	if (isOverBudget(instance) && !detail) return "budget reached";
+	if (instance.moving || instance.movedTo) return oneLine(`${reason} ${detail}`);
 	return oneLine([reason !== "asleep" && reason, restartAt && "restarting", detail].filter(Boolean).join(": "));
 }
 
@@ -53,14 +62,14 @@ export function listView(instances: Instance[]): string {
 	return table(
 		["LABEL", "ID", "STATE", "LAST", "MODEL", "COST", "AGE", "DIRECTORY", "NOTE"],
 		instances.map((instance) => [
-			oneLine(instance.label),
+			oneLine(nameOf(instance)),
 			shortId(instance.id),
 			paintState(instance),
 			outcomeOf(instance),
 			oneLine(instance.model ?? "-"),
 			costOf(instance),
 			age(instance.createdAt),
-			shortPath(instance.cwd),
+			instance.origin ? `copy of ${shortPath(instance.origin)}` : shortPath(instance.cwd),
 			oneLine(whyOf(instance), 60),
 		]),
 	);
@@ -73,7 +82,10 @@ export function statusView(instance: Instance): string {
 		["label", oneLine(instance.label)],
 		["id", instance.id],
 		["machine", oneLine(instance.machine)],
-		["status", `${status === stateOf(instance) ? "" : `${status}, `}${paintState(instance)}${why && ` (${why})`}`],
+		[
+			"status",
+			`${status === stateOf(instance) || instance.unreachableSince ? "" : `${status}, `}${paintState(instance)}${why && ` (${why})`}`,
+		],
 		[
 			"last outcome",
 			lastOutcomeAt && `${outcomeOf(instance)}, ${age(lastOutcomeAt)} ago${lastError ? `: ${oneLine(lastError)}` : ""}`,
@@ -83,6 +95,7 @@ export function statusView(instance: Instance): string {
 		["context", contextPercent !== undefined && `${contextPercent}% used`],
 		["cost", costOf(instance)],
 		["directory", oneLine(instance.cwd)],
+		["copy of", oneLine(instance.origin ?? "")],
 		["session", oneLine(instance.sessionFile ?? "")],
 		["session name", oneLine(instance.sessionName ?? "")],
 		["parent", oneLine(instance.parent ?? "")],
@@ -92,7 +105,7 @@ export function statusView(instance: Instance): string {
 	const rows = facts.flatMap(([name, value]) => (value ? [[paint("dim", name), value]] : []));
 	return [
 		columns(rows),
-		...(instance.questions ?? []).map((question) => `\n${questionView(question, instance.label)}`),
+		...(instance.questions ?? []).map((question) => `\n${questionView(question, nameOf(instance))}`),
 	].join("\n");
 }
 

@@ -1,7 +1,8 @@
 import { clampThinkingLevel } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { MODEL_FAMILIES, type Role, THINKING_LEVELS } from "../../pi/roles/role.ts";
+import { MODEL_FAMILIES, type Role } from "../../pi/roles/role.ts";
 import { spelledAs } from "../../pi/roles/spelling.ts";
+import { THINKING_LEVELS } from "../../protocol/instance.ts";
 import { refusal } from "../failure.ts";
 
 type Model = NonNullable<ExtensionContext["model"]>;

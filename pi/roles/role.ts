@@ -1,10 +1,10 @@
 import * as z from "zod";
 import { explain } from "../../protocol/errors.ts";
+import { THINKING_LEVELS } from "../../protocol/instance.ts";
 import { type Field, proseValue, splitFrontmatter, yamlValue } from "./frontmatter.ts";
 import { fold, List, oneOf, spelledAs } from "./spelling.ts";
 import { allowedTools, deniedTools } from "./tools.ts";
 
-export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
 /** Claude Code's names for a model. They say what kind is wanted, and must not fail with another provider. */
 export const MODEL_FAMILIES = ["haiku", "sonnet", "opus"];
 

@@ -1,11 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { createWriteStream } from "node:fs";
-import { rm } from "node:fs/promises";
+import { rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import type { Node } from "./tree.ts";
 
 const CURRENT_VERSION = 3;
+/** Ends the name of a session that is still being written. */
+export const PARTIAL = ".partial";
 
 export type NewSession = {
 	cwd: string;
@@ -24,6 +26,7 @@ export async function writeSession(
 	const sessionId = randomUUID();
 	const timestamp = new Date().toISOString();
 	const sessionFile = join(dir, `${timestamp.replace(/[:.]/g, "-")}_${sessionId}.jsonl`);
+	const partial = sessionFile + PARTIAL;
 	async function* lines() {
 		yield `${JSON.stringify({ type: "session", version, id: sessionId, timestamp, cwd, parentSession })}\n`;
 		for await (const json of entries ?? []) yield `${json}\n`;
@@ -31,12 +34,13 @@ export async function writeSession(
 	try {
 		await pipeline(
 			lines,
-			createWriteStream(sessionFile, { flags: "wx", mode: 0o600, flush: true, highWaterMark: 2 ** 20 }),
+			createWriteStream(partial, { flags: "wx", mode: 0o600, flush: true, highWaterMark: 2 ** 20 }),
 		);
 	} catch (error) {
-		await rm(sessionFile, { force: true });
+		await rm(partial, { force: true });
 		throw error;
 	}
+	await rename(partial, sessionFile);
 	return { sessionId, sessionFile, sessionSaved: true };
 }
 

@@ -22,13 +22,15 @@ export const Conversation = z.object({
 });
 export type Conversation = z.infer<typeof Conversation>;
 
-/** Sent once, on the agent's stdin, because `env` must not reach the disk or the process list. */
-export const Launch = z.object({
+/** Tells a spare which Pi to load ahead of its Launch. */
+export const Preload = z.object({ pi: z.object({ path: z.string(), version: z.string() }), env: Environment });
+export type Preload = z.infer<typeof Preload>;
+
+/** Sent on the agent's stdin, because `env` must not reach the disk or the process list. */
+export const Launch = Preload.extend({
 	instanceId: z.string(),
 	label: z.string(),
-	pi: z.object({ path: z.string(), version: z.string() }),
 	args: z.array(z.string()),
-	env: Environment,
 	conversation: Conversation.required({ sessionFile: true }),
 	budget: z.number().optional(),
 });

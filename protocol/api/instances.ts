@@ -9,7 +9,7 @@ export const Target = z.object(address);
 export const Budget = z.number().positive();
 
 /** An instance that was just started, with anything its owner should know about how. */
-export const Started = z.object({ instance: Instance, notes: z.array(z.string()) });
+export const Started = z.object({ instance: Instance, notes: z.array(z.string()), sentBytes: z.number().optional() });
 export type Started = z.infer<typeof Started>;
 
 /** The client chooses the `id`, so that a request repeated after a lost connection makes no second instance. */
@@ -44,7 +44,12 @@ export const INSTANCE_API = {
 	branch: { params: BranchRequest, result: Started },
 	places: { params: Target, result: z.array(Place) },
 	resume: {
-		params: Target.extend({ cwd: z.string().optional(), model: NewInstance.shape.model, budget: Budget.optional() }),
+		params: Target.extend({
+			cwd: z.string().optional(),
+			model: NewInstance.shape.model,
+			budget: Budget.optional(),
+			force: z.boolean().optional(),
+		}),
 		result: Started,
 	},
 	stop: { params: Target, result: Instance },

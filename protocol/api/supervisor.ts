@@ -1,22 +1,56 @@
-// Everything a local client may ask of its supervisor.
 import * as z from "zod";
 import { Instance } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
 import { Environment } from "./agent.ts";
-import { Changes, INSTANCE_API } from "./instances.ts";
+import { Changes, INSTANCE_API, Target } from "./instances.ts";
+import { Abilities, MACHINE_API } from "./machines.ts";
+import { TRANSFER_API, TRANSFER_STEPS } from "./transfer.ts";
 
 const nothing = z.object({});
+const Scope = z.object({ allMachines: z.boolean().optional() });
 
-export const SUPERVISOR_API = {
+export const LeftOff = z.object({
+	cwd: z.string(),
+	sessionFile: z.string(),
+	model: z.string().optional(),
+	thinking: z.string(),
+	cost: z.number(),
+});
+
+const SHARED = {
 	...INSTANCE_API,
+	...TRANSFER_API,
+	list: { params: Scope, result: z.object({ instances: z.array(Instance), warnings: z.array(z.string()) }) },
+	/** Every instance, then those that changed. A slow reader gets fewer, larger batches. */
+	watch: { params: Scope, item: Changes },
+} satisfies Api;
+
+/** Everything a local client may ask of its supervisor. An address may name another machine. */
+export const SUPERVISOR_API = {
+	...SHARED,
+	...MACHINE_API,
 	/** The environment for the instances that this connection starts. */
 	introduce: { params: z.object({ env: Environment }), result: nothing },
-	list: { params: nothing, result: z.object({ instances: z.array(Instance), warnings: z.array(z.string()) }) },
-	/** Every instance, then those that changed. A slow reader gets fewer, larger batches. */
-	watch: { params: nothing, item: Changes },
+	/** Stops the instance at the end of its turn, for a Pi in a terminal to take over. */
+	lend: { params: Target, result: z.object({ instance: Instance, args: z.array(z.string()) }) },
+	/** Starts it again where that Pi left off. */
+	takeBack: {
+		params: Target.extend({
+			left: LeftOff.optional(),
+		}),
+		result: Instance,
+	},
 	shutdown: {
 		params: z.object({ stopInstances: z.boolean() }),
 		result: z.object({ pid: z.number(), started: z.string(), leftRunning: z.number() }),
 	},
 } satisfies Api;
 export type SupervisorApi = typeof SUPERVISOR_API;
+
+/** Everything an operator may ask of another machine. It concerns that machine alone, and is never passed on. */
+export const PEER_API = {
+	...SHARED,
+	...TRANSFER_STEPS,
+	abilities: { params: nothing, result: Abilities },
+} satisfies Api;
+export type PeerApi = typeof PEER_API;

@@ -36,7 +36,11 @@ export const INSTANCE_REMEDIES = {
 	interrupted: "`pi-fleet status` says why, and `pi-fleet logs` shows how far it got. Prompt it to carry on.",
 	some_failed: "Each result names its own remedy.",
 	budget_reached: "Raise it with `pi-fleet resume --budget USD`.",
-	fleet_full: "Stop an instance, or raise maxRunning in config.json.",
+	moved: "Use its new address. `pi-fleet resume --force` starts the old conversation here as well.",
+	moving:
+		"It finishes or is undone once both machines are reachable. If one is gone for good, use `pi-fleet resume --force`.",
+	no_workspace: "Use git there. An instance gets a copy with --worktree, --on or --to.",
+	too_many_running: "Stop an instance, or raise maxRunning in config.json.",
 	unknown_question: "It may have been answered already. `pi-fleet inbox` shows the open ones.",
 	bad_answer: "`pi-fleet inbox` shows what each question takes.",
 } as const;

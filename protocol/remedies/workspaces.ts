@@ -4,7 +4,7 @@ export const WORKSPACE_REMEDIES = {
 	git_failed: "Fix what git reports and try again.",
 	operation_in_progress: "Finish it or abort it, then try again. `git status` shows how.",
 	workspace_too_large:
-		"Add large files to .gitignore, raise the transfer limit in config.json, or send only the conversation with --no-workspace --cwd.",
+		"Add large files to .gitignore, raise maxTransferBytes in config.json, or send only the conversation with --no-workspace --cwd.",
 	workspace_holds_state: "Run the command in a project's own directory, or add the state directory to .gitignore.",
 	workspace_missing: "Its files were moved or deleted. `pi-fleet rm --force` forgets the instance.",
 	bad_transfer: "Nothing was changed. Try again; if it fails again, run `git fsck` on the sending machine.",

@@ -1,10 +1,18 @@
 import type { Environment } from "../../pi/environment.ts";
-import type { SupervisorApi } from "../../protocol/api/supervisor.ts";
+import type { PeerApi } from "../../protocol/api/supervisor.ts";
 import type { Handlers } from "../../protocol/peer/methods.ts";
 import type { LocalFleet } from "../fleet.ts";
+import type { Inventory } from "../inventory.ts";
 import type { Nursery } from "../nursery.ts";
+import type { Coordinator } from "../transfer/coordinator.ts";
 
 /** What the handlers of one connection work with. Only a local client has an `env`. */
-export type Context = { fleet: LocalFleet; nursery: Nursery; client: { env?: Environment } };
+export type Context = {
+	fleet: LocalFleet;
+	nursery: Nursery;
+	inventory: Inventory;
+	coordinator: Coordinator;
+	client: { env?: Environment };
+};
 
-export type Some<Name extends keyof SupervisorApi> = Pick<Handlers<SupervisorApi>, Name>;
+export type Some<Name extends keyof PeerApi> = Pick<Handlers<PeerApi>, Name>;

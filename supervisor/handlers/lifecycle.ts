@@ -1,4 +1,4 @@
-import { existsSync, realpathSync, rmSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { acceptArgs } from "../../pi/flags.ts";
 import { SessionTree } from "../../pi/session/tree.ts";
@@ -8,14 +8,9 @@ import type { SpawnRequest } from "../../protocol/api/instances.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { activeBranch, continuationOf, copyOf, cutAt } from "../branch.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
-import { requireDirectory } from "../instance/plan-launch.ts";
+import { directoryFromHome, realDirectory } from "../instance/plan-launch.ts";
 import { readyAgent } from "../instance/reach.ts";
 import type { Context, Some } from "./context.ts";
-
-function realDirectory(path: string): string {
-	requireDirectory(path);
-	return realpathSync(path);
-}
 
 async function copySession(file: string, chooseCwd: (original?: string) => string): Promise<NewSession> {
 	const tree = await SessionTree.read(file);
@@ -40,21 +35,21 @@ export function lifecycleHandlers({
 		{ record: { sessionFile = "" } }: ManagedInstance,
 		to: string,
 	): Promise<Partial<Conversation>> {
-		const cwd = realDirectory(to);
+		const cwd = directoryFromHome(to);
 		const session = existsSync(sessionFile) ? await copySession(sessionFile, () => cwd) : { cwd };
 		return { cwd, ...(await writeSession(fleet.paths.sessions, session)) };
 	}
 
 	return {
-		spawn: (request) =>
-			nursery.create(request, client.env, async () => {
+		spawn: (request, signal) =>
+			nursery.create(request, client.env, signal, async () => {
 				const { model, thinking, budget, args, callerCwd } = request;
 				return { model, thinking, budget, args: acceptArgs(args, callerCwd), session: await sessionToSpawn(request) };
 			}),
 
-		branch(request) {
+		branch(request, signal) {
 			const source = registry.find(request.instance);
-			return nursery.create(request, source.env ?? client.env, async () => {
+			return nursery.create(request, source.env ?? client.env, signal, async () => {
 				const active = await activeBranch(source);
 				const branch = request.at ? cutAt(active, request.at) : active;
 				const { cwd, model, thinking, sessionFile } = source.conversation;
@@ -64,6 +59,8 @@ export function lifecycleHandlers({
 					budget: request.budget ?? source.record.budget,
 					args: source.record.args,
 					parent: source.record.id,
+					workspace: source.record.workspace,
+					originMachine: source.record.originMachine,
 					suggestedLabel: source.record.label,
 					session: {
 						cwd,
@@ -75,7 +72,7 @@ export function lifecycleHandlers({
 			});
 		},
 
-		async resume({ instance: address, cwd, model, budget }, signal) {
+		async resume({ instance: address, cwd, model, budget, force }, signal) {
 			const instance = registry.find(address);
 			if ((cwd || model) && registry.running.has(instance)) {
 				const remedy = "Stop it first, then resume it.";
@@ -83,6 +80,7 @@ export function lifecycleHandlers({
 					remedy,
 				});
 			}
+			if (force) instance.update({ moving: undefined, movedTo: undefined });
 			instance.update({ crashesMs: undefined, budget: budget ?? instance.record.budget });
 			const moved = cwd ? await relocate(instance, cwd) : {};
 			await instance.start(client.env, { ...moved, ...(model && { model }) }).catch((error) => {
@@ -95,13 +93,15 @@ export function lifecycleHandlers({
 
 		async stop({ instance: address }) {
 			const instance = registry.find(address);
-			await instance.stop("by request");
+			if (!instance.record.moving && !instance.record.movedTo) await instance.stop("by request");
 			fleet.store.flush();
 			return fleet.describe(instance);
 		},
 
 		async remove({ instance: address, force }, signal) {
 			const instance = registry.find(address);
+			if (!force && instance.record.moving) instance.requireNotMoved();
+			if (!force) await fleet.refuseUnpulledWork(instance, signal);
 			if (!force && readyAgent(instance)) {
 				const obstacles = await instance.retire("by request", undefined, signal);
 				if (obstacles.length > 0)
@@ -109,7 +109,7 @@ export function lifecycleHandlers({
 			}
 			// A request that was waiting to wake it may get in first.
 			while (!instance.atRest) await instance.stop("by request");
-			fleet.remove(instance);
+			await fleet.remove(instance, { force, signal });
 			return fleet.describe(instance);
 		},
 	};

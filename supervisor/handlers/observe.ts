@@ -1,9 +1,8 @@
-import { KIB } from "../../protocol/limits.ts";
+import { inBatches } from "../../protocol/batches.ts";
 import { activeBranch } from "../branch.ts";
 import { readyAgent } from "../instance/reach.ts";
 import type { Context, Some } from "./context.ts";
 
-const HISTORY_BATCH_SIZE = 256 * KIB;
 /** `status` must answer even when the agent does not. */
 const PATIENCE_MS = 1_000;
 
@@ -50,18 +49,9 @@ export function observeHandlers({
 		async *history({ instance: address }) {
 			const instance = registry.find(address);
 			const { tree, path, cursor } = await activeBranch(instance);
-			let entries: string[] = [];
-			let size = 0;
-			for await (const json of tree.entriesOn(path)) {
-				if (size + json.length > HISTORY_BATCH_SIZE && size > 0) {
-					yield { entries };
-					[entries, size] = [[], 0];
-				}
-				entries.push(json);
-				size += json.length;
-			}
 			instance.markRead();
-			yield { entries, cursor };
+			for await (const { batch, last } of inBatches(tree.entriesOn(path)))
+				yield { entries: batch, cursor: last ? cursor : undefined };
 		},
 
 		async places({ instance: address }) {

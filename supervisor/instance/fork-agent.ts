@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { unowned } from "../../pi/environment.ts";
 import { daemonArgs } from "../../pi/package-root.ts";
 import { identify, processTable } from "../../pi/process-table.ts";
-import type { Launch } from "../../protocol/api/agent.ts";
+import type { Launch, Preload } from "../../protocol/api/agent.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import type { StatePaths } from "../../state/paths.ts";
 import type { RunId } from "../../state/record.ts";
@@ -11,6 +11,7 @@ import type { RunId } from "../../state/record.ts";
 /** An agent that has not been told what to run. It exits by itself if the supervisor dies first. */
 export type IdleAgent = {
 	run: RunId;
+	preload(preload: Preload): void;
 	/** Resolves when the agent is listening, or has exited. */
 	launch(launch: Launch): Promise<void>;
 	dismiss(): void;
@@ -31,8 +32,9 @@ export function forkAgent(paths: StatePaths): IdleAgent {
 	const listening = new Promise((resolve) => child.stdout.once("data", resolve).once("close", resolve));
 	return {
 		run: { tag, agent, bootId: processTable.bootId() },
+		preload: (preload) => void child.stdin.write(`${JSON.stringify(preload)}\n`),
 		async launch(launch) {
-			child.stdin.end(JSON.stringify(launch));
+			child.stdin.end(`${JSON.stringify(launch)}\n`);
 			await listening;
 			child.stdout.destroy();
 		},

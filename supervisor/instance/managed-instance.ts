@@ -67,11 +67,20 @@ export class ManagedInstance {
 		return !hasProcess(this.record.status) && !this.record.restartAt;
 	}
 
+	/** Once a move has begun, another machine may be running this conversation. */
+	requireNotMoved(): void {
+		const { moving, movedTo } = this.record;
+		if (moving) throw new FleetError("moving", `${this.name} is being moved to ${moving.to}.`);
+		if (movedTo) throw new FleetError("moved", `${this.name} was moved to ${oneLine(movedTo)}.`);
+	}
+
 	/** Picks up where an earlier supervisor left off. */
 	recover(): void {
 		const { status, run, restartAt } = this.record;
 		const hostRestarted = run !== undefined && run.bootId !== processTable.bootId();
-		if (restartAt && hostRestarted) this.#rest("stop", { ...CLEAN_SLATE, reason: "host restarted" satisfies Reason });
+		if (this.record.provisional && !hasProcess(status)) this.#host.discard(this);
+		else if (restartAt && hostRestarted)
+			this.#rest("stop", { ...CLEAN_SLATE, reason: "host restarted" satisfies Reason });
 		else if (restartAt) this.#scheduleRestart(restartAt);
 		else if (!hasProcess(status)) return;
 		// After a restart of the host, the pids in the record are other processes'.
@@ -94,8 +103,10 @@ export class ManagedInstance {
 	async #start(env: Environment | undefined, changes: Partial<Conversation>): Promise<void> {
 		await this.changed.until(() => this.record.status !== "stopping" && this.run?.state?.phase !== "ending");
 		if (!hasProcess(this.record.status)) {
+			this.requireNotMoved();
 			const launch = await this.#host.plan({ ...this.record, ...changes }, this.env ?? env);
 			await this.#host.admit(() => {
+				this.requireNotMoved();
 				if (this.removed || !this.#move("start", { ...CLEAN_SLATE, run: undefined })) return;
 				this.env ??= env;
 				void this.#launch(launch);

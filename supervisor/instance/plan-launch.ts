@@ -1,5 +1,7 @@
 import { exec } from "node:child_process";
-import { existsSync, statSync } from "node:fs";
+import { existsSync, realpathSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { resolve } from "node:path";
 import { parseEnv, promisify } from "node:util";
 import { definedVariables, type Environment, INSTANCE_VARIABLE, unowned } from "../../pi/environment.ts";
 import { locatePi } from "../../pi/locate.ts";
@@ -20,8 +22,14 @@ export function requireDirectory(cwd: string): void {
 	);
 }
 
+export function realDirectory(path: string): string {
+	requireDirectory(path);
+	return realpathSync(path);
+}
+
 /** The client's environment, else the supervisor's, with `envCommand` filling in what is not set. */
-export async function environmentFor(client: Environment | undefined, { envCommand }: Config): Promise<Environment> {
+export async function environmentFor(client: Environment | undefined, config: () => Config): Promise<Environment> {
+	const { envCommand } = config();
 	const env = unowned(client ?? process.env);
 	if (!envCommand) return env;
 	const { stdout } = await promisify(exec)(envCommand, { env, timeout: ENV_COMMAND_TIMEOUT_MS }).catch((error) => {
@@ -56,3 +64,7 @@ export async function planLaunch(record: InstanceRecord, env: Environment, paths
 		budget,
 	};
 }
+
+/** Another machine cannot know our home, so a relative path starts there. */
+export const directoryFromHome = (path: string): string =>
+	realDirectory(resolve(homedir(), path.replace(/^~(?=\/|$)/, ".")));

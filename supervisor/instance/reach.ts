@@ -63,8 +63,30 @@ export async function reachAwake<T>(
 	return reach(instance, signal, {
 		use,
 		atRest() {
+			instance.requireNotMoved();
 			if (!wakesOnUse(instance)) throw notRunning(instance);
 			return reachAwake(instance, env, signal, use);
 		},
+	});
+}
+
+/** Stops the instance once nothing is running, queued or asked. With `now`, it aborts all that first. */
+export async function stopAtTurnEnd(
+	instance: ManagedInstance,
+	reason: Reason,
+	{ now = false, signal }: { now?: boolean; signal: AbortSignal },
+): Promise<void> {
+	await reach(instance, signal, {
+		async use(agent) {
+			while (true) {
+				if (now) await agent.call("abort", { commandId: crypto.randomUUID() }, signal);
+				await agent.call("settle", {}, signal);
+				const { state } = instance.run ?? {};
+				if ((await instance.retire(reason, undefined, signal)).length === 0) return;
+				// What is in the way is no run, such as a question. Only a change can remove it.
+				if (!now) await instance.changed.until(() => instance.run?.state !== state, signal);
+			}
+		},
+		atRest: () => (reason === "by request" ? undefined : instance.stop(reason)),
 	});
 }

@@ -55,8 +55,8 @@ test("at maxRunning the longest idle makes room, and a spawn is refused when non
 	await client.submit("asking", "/confirm");
 	await fleet.until("asking", ({ activity }) => activity === "waiting");
 	await client.rpcStream("attached");
-	await expect(fleet.spawn("extra")).rejects.toMatchObject({ code: "fleet_full" });
-	await expect(client.prompt("older", "wake up")).rejects.toMatchObject({ code: "fleet_full" });
+	await expect(fleet.spawn("extra")).rejects.toMatchObject({ code: "too_many_running" });
+	await expect(client.prompt("older", "wake up")).rejects.toMatchObject({ code: "too_many_running" });
 	expect((await client.status("asking")).keptAwakeBy).toContain("1 open question");
 	expect((await client.status("attached")).keptAwakeBy).toEqual(["1 attached client"]);
 	expect((await client.list()).instances.map(asleep)).toEqual([true, false, false]);

@@ -1,0 +1,49 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import type { Connection } from "../client/connection.ts";
+import { LOAN_VARIABLE, type Loan } from "../extension/loan/terms.ts";
+import { definedVariables } from "../pi/environment.ts";
+import { commandFor, locatePi } from "../pi/locate.ts";
+import { PACKAGE_ROOT } from "../pi/package-root.ts";
+import { LeftOff } from "../protocol/api/supervisor.ts";
+import { oneLine } from "../protocol/text.ts";
+import { addHolder, release } from "../state/claim.ts";
+import { readJson } from "../state/files.ts";
+import { claimSession } from "../state/session-claim.ts";
+import { type Report, tell } from "./output.ts";
+
+export async function openInTerminal(connection: Connection, address: string): Promise<Report> {
+	const { paths } = connection;
+	const pi = await locatePi(definedVariables(process.env));
+	const { activity = "idle" } = await connection.call("status", { instance: address });
+	if (activity !== "idle") tell("Waiting for the turn to end. `pi-fleet abort` ends it now.");
+	const { instance, args } = await connection.call("lend", { instance: address });
+	const { id, label, cwd, cost, sessionFile = "", model, thinking } = instance;
+
+	const loan: Loan = {
+		stateDir: paths.dir,
+		who: `"${label}", open in a terminal`,
+		reportFile: join(paths.instance(id), "open.json"),
+		cost,
+	};
+	const claim = claimSession(paths, sessionFile, loan.who);
+	rmSync(loan.reportFile, { force: true });
+	const flags = [
+		...["--session", sessionFile, "--session-dir", paths.sessions],
+		...["-e", join(PACKAGE_ROOT, "extension/loan/index.ts"), "-e", PACKAGE_ROOT],
+		...(model ? ["--model", model] : []),
+		...(thinking ? ["--thinking", thinking] : []),
+	];
+	const env = { ...process.env, [LOAN_VARIABLE]: JSON.stringify(loan) };
+	const child = spawn(...commandFor(pi.path, [...flags, ...args]), { cwd, env, stdio: "inherit" });
+	if (child.pid) addHolder(claim, child.pid, loan.who);
+	// The terminal sends these to Pi as well. Outliving them is what gets the instance back when its window is closed.
+	for (const signal of ["SIGINT", "SIGHUP"]) process.on(signal, () => {});
+	process.on("SIGTERM", () => child.kill());
+	await once(child, "exit").finally(() => release(claim));
+
+	const back = await connection.call("takeBack", { instance: id, left: readJson(loan.reportFile, LeftOff) });
+	return { fields: { instance: back }, text: `${oneLine(label)} is back in the fleet.` };
+}

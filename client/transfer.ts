@@ -1,0 +1,40 @@
+import type * as z from "zod";
+import type { Started } from "../protocol/api/instances.ts";
+import type { Progress, TransferRequest } from "../protocol/api/transfer.ts";
+import { FleetError } from "../protocol/errors.ts";
+import type { DiffStat } from "../protocol/workspace.ts";
+import type { Connection } from "./connection.ts";
+
+/** These matter when files are copied. */
+export type CopyOptions = {
+	/** Ignored files that travel all the same: paths or globs. */
+	include?: string[];
+	/** Loads the project's Pi settings and runs its set-up command, wherever the files come from. */
+	trust?: boolean;
+	onProgress?: (progress: Progress) => void;
+};
+export type Diff = { stat: DiffStat; notes: string[]; patch: AsyncIterable<Uint8Array> };
+export type Pulled = { machine: string; root: string; branch?: string; stat: DiffStat; notes: string[] };
+
+type Request = Omit<z.input<typeof TransferRequest>, "id"> & CopyOptions;
+
+export async function transfer(connection: Connection, { onProgress, ...request }: Request): Promise<Started> {
+	const params = { ...request, id: crypto.randomUUID() };
+	for await (const item of connection.stream("transfer", () => params)) {
+		if ("done" in item) return item.done;
+		onProgress?.(item.progress);
+	}
+	throw new FleetError("outcome_unknown", "The transfer ended without a result.");
+}
+
+/** A patch cannot be taken up halfway, since the files may have changed, so a lost connection fails it. */
+export async function readDiff(connection: Connection, instance: string, signal?: AbortSignal): Promise<Diff> {
+	const items = (await connection.open(signal)).stream("diff", { instance }, signal);
+	const first = await items.next();
+	if (first.done || !("stat" in first.value))
+		throw new FleetError("bad_transfer", "The diff arrived without its summary.");
+	async function* patch() {
+		for await (const item of items) if ("patch" in item) yield item.patch;
+	}
+	return { stat: first.value.stat, notes: first.value.notes.map(({ message }) => message), patch: patch() };
+}

@@ -1,0 +1,125 @@
+// Copying an instance or a checkout to a machine, and bringing work home.
+// The machine that was asked reads from the source and writes to the target, so those two never need to reach each other.
+import * as z from "zod";
+import { Instance, Moving, SafeId } from "../instance.ts";
+import type { Api } from "../peer/methods.ts";
+import { Changes, DiffStat, Holdings, Manifest, Note, ObjectId, Parcel, PullResult } from "../workspace.ts";
+import { NewInstance, Started, Target } from "./instances.ts";
+
+const bytes = z.custom<Uint8Array>((value) => value instanceof Uint8Array);
+const nothing = z.object({});
+
+/** Where a conversation and its files come from: an instance, or a directory on the machine that was asked. */
+const Source = z.union([
+	Target.extend({ at: z.string().optional() }),
+	z.object({ directory: z.string(), callerCwd: z.string(), session: z.string().optional(), args: z.array(z.string()) }),
+]);
+export type Source = z.infer<typeof Source>;
+
+export const TransferRequest = NewInstance.extend({
+	source: Source,
+	/** Defaults to the source's machine. */
+	to: z.string().optional(),
+	/** A directory on the target to work in, instead of a copy of the source's. */
+	cwd: z.string().optional(),
+	include: z.array(z.string()).default([]),
+	/** The person vouches for the project's Pi settings and its set-up command. */
+	trust: z.boolean().default(false),
+	move: z.object({ now: z.boolean() }).optional(),
+});
+export type TransferRequest = z.infer<typeof TransferRequest>;
+
+export const Progress = z.object({ step: z.string(), bytes: z.number().optional(), totalBytes: z.number().optional() });
+export type Progress = z.infer<typeof Progress>;
+
+/** The source's account of itself. Whoever asked decides how much of it to believe. */
+export const Departure = z.object({
+	cwd: z.string(),
+	label: z.string().optional(),
+	parent: z.string().optional(),
+	model: z.string().optional(),
+	thinking: z.string().optional(),
+	budget: z.number().optional(),
+	cost: z.number(),
+	args: z.array(z.string()),
+	droppedFlags: z.array(z.string()),
+	trusted: z.boolean(),
+	/** Absent when there is no conversation yet. */
+	session: z.object({ version: z.number(), file: z.string(), bytes: z.number() }).optional(),
+	manifest: Manifest.optional(),
+	/** Where the work began, if not on the source. */
+	originMachine: z.string().optional(),
+});
+export type Departure = z.infer<typeof Departure>;
+
+export const Arrival = NewInstance.extend({
+	thinking: z.string().optional(),
+	suggestedLabel: z.string().optional(),
+	parent: z.string().optional(),
+	cost: z.number(),
+	args: z.array(z.string()),
+	place: z.union([
+		z.object({ cwd: z.string() }),
+		z.object({ manifest: Manifest, originMachine: z.string(), trusted: z.boolean() }),
+	]),
+	/** For telling the model. Absent when there is no conversation yet. */
+	from: z
+		.object({ machine: z.string(), cwd: z.string(), version: z.number(), file: z.string(), moved: z.boolean() })
+		.optional(),
+});
+export type Arrival = z.infer<typeof Arrival>;
+
+/** A pack, if there is a workspace, and then the session's entries as JSON text. */
+export const Cargo = z.union([z.object({ pack: bytes }), z.object({ entries: z.array(z.string()) })]);
+export type Cargo = z.infer<typeof Cargo>;
+
+/** What a client asks. */
+export const TRANSFER_API = {
+	transfer: { params: TransferRequest, item: z.union([z.object({ progress: Progress }), z.object({ done: Started })]) },
+	pull: {
+		params: Target.extend({ branch: z.string().optional() }),
+		result: PullResult.extend({ machine: z.string() }),
+	},
+	diff: {
+		params: Target,
+		item: z.union([z.object({ stat: DiffStat, notes: z.array(Note) }), z.object({ patch: bytes })]),
+	},
+} satisfies Api;
+
+/** The steps that it takes. */
+export const TRANSFER_STEPS = {
+	preflight: {
+		params: z.object({ model: z.string().optional(), label: z.string().optional(), cwd: z.string().optional() }),
+		result: nothing,
+	},
+	/** The Departure, then the session's entries as they were just before the snapshot. */
+	depart: {
+		params: z.object({ source: Source, workspace: z.boolean(), include: z.array(z.string()), crossing: z.boolean() }),
+		item: z.union([z.object({ departure: Departure }), z.object({ entries: z.array(z.string()) })]),
+	},
+	holdings: { params: z.object({ manifest: Manifest }), result: Holdings },
+	pack: {
+		params: z.object({ parcel: Parcel, holdings: Holdings }),
+		item: z.object({ pack: bytes, estimatedBytes: z.number() }),
+	},
+	arrive: { params: Arrival, input: Cargo, result: Started },
+
+	/** Stops the instance at the end of its turn. Nothing starts it again until `endMove`. */
+	beginMove: { params: Target.extend({ ...Moving.shape, now: z.boolean() }), result: Instance },
+	/** The instance that arrived with this id. If there is none, there never will be. */
+	settleArrival: { params: z.object({ id: SafeId }), result: Instance.optional() },
+	/** With `movedTo` the instance is gone for good. Without, it carries on here. */
+	endMove: { params: Target.extend({ id: SafeId, movedTo: z.string().optional() }), result: nothing },
+
+	changes: {
+		params: Target.extend({ forBranch: z.boolean() }),
+		result: z.object({ changes: Changes, originMachine: z.string().optional() }),
+	},
+	originHoldings: { params: z.object({ changes: Changes }), result: Holdings },
+	applyChanges: {
+		params: z.object({ changes: Changes, branch: z.string().optional() }),
+		input: bytes,
+		result: PullResult,
+	},
+	markPulled: { params: Target.extend({ pulled: ObjectId }), result: nothing },
+} satisfies Api;

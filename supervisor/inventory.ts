@@ -1,0 +1,47 @@
+import manifest from "../package.json" with { type: "json" };
+import type { Environment } from "../pi/environment.ts";
+import { locatePi } from "../pi/locate.ts";
+import { offersModel, usableModels } from "../pi/usable-models.ts";
+import type { Abilities } from "../protocol/api/machines.ts";
+import { type Failure, FleetError } from "../protocol/errors.ts";
+import { oneLine } from "../protocol/text.ts";
+import { checkGit } from "../workspace/git.ts";
+import type { LocalFleet } from "./fleet.ts";
+import { environmentFor } from "./instance/plan-launch.ts";
+
+/** What this machine can run. Listing models takes starting a Pi, so the last list is kept. */
+export class Inventory {
+	readonly #fleet: LocalFleet;
+	#models: string[] = [];
+
+	constructor(fleet: LocalFleet) {
+		this.#fleet = fleet;
+	}
+
+	async abilities(clientEnv: Environment | undefined, signal: AbortSignal): Promise<Abilities> {
+		const problems: Failure[] = [];
+		const orNote = <T>(work: Promise<T>) =>
+			work.catch((error) => void problems.push(FleetError.from(error).toFailure()));
+		const env = await orNote(environmentFor(clientEnv, () => this.#fleet.config));
+		const pi = env && (await orNote(locatePi(env)));
+		const [models, gitVersion] = await Promise.all([
+			env && pi && orNote(usableModels(pi, env)),
+			orNote(checkGit(signal)),
+		]);
+		this.#models = models ?? [];
+		return { version: manifest.version, piVersion: pi?.version, gitVersion, models: this.#models, problems };
+	}
+
+	/** A remembered yes is enough: if it is out of date, the start fails just as cleanly, only later. */
+	async requireModel(model: string | undefined, clientEnv: Environment | undefined): Promise<void> {
+		const env = await environmentFor(clientEnv, () => this.#fleet.config);
+		const pi = await locatePi(env);
+		if (offersModel(this.#models, model ?? "")) return;
+		this.#models = await usableModels(pi, env);
+		if (offersModel(this.#models, model ?? "")) return;
+		const some = this.#models.slice(0, 5).join(", ");
+		throw new FleetError("model_unavailable", oneLine(`${this.#fleet.machine} cannot use ${model ?? "any model"}.`), {
+			remedy: `Credentials never travel. Set the key there, or choose another with --model${some && `, such as ${some}`}.`,
+		});
+	}
+}

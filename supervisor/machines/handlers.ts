@@ -1,0 +1,83 @@
+import type { Machine } from "../../protocol/api/machines.ts";
+import type { PeerApi, SupervisorApi } from "../../protocol/api/supervisor.ts";
+import type { Endpoint } from "../../protocol/peer/direct.ts";
+import type { Handlers } from "../../protocol/peer/methods.ts";
+import type { Joined } from "../../radius/mesh/mesh.ts";
+import type { Context } from "../handlers/context.ts";
+import type { Machines } from "./machines.ts";
+import type { RemoteMachine } from "./remote-machine.ts";
+
+/** Listing a machine's models takes starting a Pi there. */
+const ABILITIES_MS = 15_000;
+
+const joined = ({ self: { name, role }, operators }: Joined) => ({ name, role, operators });
+
+async function examine(remote: RemoteMachine, signal: AbortSignal): Promise<Partial<Machine>> {
+	if (!(await remote.rollCall(signal)))
+		return { reachable: false, ...(remote.seenAt && { lastSeenAt: remote.seenAt }) };
+	const patience = AbortSignal.any([signal, AbortSignal.timeout(ABILITIES_MS)]);
+	const abilities = await remote
+		.link(patience)
+		.then((link) => link.call("abilities", {}, patience))
+		.catch(() => undefined);
+	return { ...abilities, reachable: true, lastSeenAt: remote.seenAt };
+}
+
+/** Pairing, and the requests that span machines. */
+export function machineHandlers({ fleet, client }: Context, machines: Machines, here: Endpoint<PeerApi>) {
+	return {
+		init: async (request) =>
+			joined(await (await machines.load()).init({ ...request, apiKey: client.env?.PI_RADIUS_API_KEY })),
+		join: async (request) => joined(await (await machines.load()).join(request)),
+		invite: async ({ role }) => (await machines.load()).invite(role),
+		revoke: async ({ name }) => (await machines.load()).revoke(name),
+
+		async machines(_, signal) {
+			const [members = [], abilities, examined] = await Promise.all([
+				machines.mesh?.survey(),
+				here.call("abilities", {}, signal),
+				Promise.all(machines.remotes.map(async (remote) => [remote.name, await examine(remote, signal)] as const)),
+			]);
+			const found = new Map(examined);
+			const self = { ...abilities, name: fleet.machine, role: machines.mesh?.self?.role, self: true, reachable: true };
+			const others = members
+				.filter((member) => !member.self)
+				.map(({ name, role, online, lastSeenAt }) => ({
+					name,
+					role,
+					self: false,
+					reachable: online,
+					lastSeenAt,
+					...found.get(name),
+				}));
+			return { machines: [{ ...self, lastSeenAt: new Date().toISOString() }, ...others], radius: machines.radius };
+		},
+
+		async list({ allMachines }, signal) {
+			const rolls = await Promise.all(
+				(allMachines ? machines.remotes : []).map(async (remote) => ({ remote, heard: await remote.rollCall(signal) })),
+			);
+			const local = await here.call("list", {}, signal);
+			return {
+				instances: [...local.instances, ...rolls.flatMap(({ remote, heard }) => heard ?? remote.all(true))],
+				warnings: [
+					...local.warnings,
+					...rolls.flatMap(({ remote: { name, seenAt }, heard }) =>
+						heard ? [] : `${name} is unreachable${seenAt ? `, last seen ${seenAt}` : ""}.`,
+					),
+				],
+			};
+		},
+
+		async *watch({ allMachines }, signal) {
+			if (!allMachines) return yield* here.stream("watch", {}, signal);
+			for await (const addresses of machines.feed.read(() => machines.addresses(), signal)) {
+				const instances = addresses.map((address) => machines.known(address));
+				yield {
+					instances: instances.filter((instance) => instance !== undefined),
+					removed: addresses.filter((_, at) => !instances[at]),
+				};
+			}
+		},
+	} satisfies Partial<Handlers<SupervisorApi>>;
+}

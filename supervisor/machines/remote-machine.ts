@@ -1,0 +1,167 @@
+import type { Duplex } from "node:stream";
+import * as z from "zod";
+import { PEER_API, type PeerApi } from "../../protocol/api/supervisor.ts";
+import { backoffDelayMs } from "../../protocol/backoff.ts";
+import { Bell } from "../../protocol/bell.ts";
+import { FleetError, hasCode } from "../../protocol/errors.ts";
+import { Instance } from "../../protocol/instance.ts";
+import { Caller } from "../../protocol/peer/caller.ts";
+import { FORMAT_VERSION, readJson, writeJson } from "../../state/files.ts";
+
+/** A link that has carried nothing for this long, pings included, is given up. */
+export const SILENCE_MS = 10_000;
+/** A request waits this long for a link that may be about to come back. */
+const GRACE_MS = 3_000;
+/** A machine that takes longer is listed from memory. */
+const ROLL_CALL_MS = 1_500;
+const REDIAL = { baseDelayMs: 100, maxDelayMs: 10_000 };
+const SAVE_DELAY_MS = 2_000;
+const MAX_INSTANCES = 20_000;
+
+const LastKnown = z.object({ seenAt: z.string(), instances: z.array(Instance) });
+
+export type RemoteOptions = {
+	name: string;
+	/** Where its last known instances are kept. */
+	file: string;
+	dial(): Promise<Duplex>;
+	changed(address: string): void;
+};
+
+/** An operator's link to one other machine, kept up by itself, and a mirror of that machine's instances. */
+export class RemoteMachine {
+	readonly name: string;
+	readonly changed = new Bell();
+	readonly #options: RemoteOptions;
+	readonly #lifetime = new AbortController();
+	readonly #instances = new Map<string, Instance>();
+	#link: Caller<PeerApi> | undefined;
+	#failure: FleetError | undefined;
+	#seenAt: string | undefined;
+	#nudged = false;
+	#saving: NodeJS.Timeout | undefined;
+
+	constructor(options: RemoteOptions) {
+		this.name = options.name;
+		this.#options = options;
+		const known = readJson(options.file, LastKnown);
+		this.#seenAt = known?.seenAt;
+		for (const instance of known?.instances ?? []) this.#instances.set(instance.id, instance);
+		void this.#keepLinked();
+	}
+
+	get linked(): boolean {
+		return this.#link?.closed.aborted === false;
+	}
+
+	get seenAt(): string | undefined {
+		return this.#seenAt;
+	}
+
+	/** As last heard, and marked as such while there is no link. */
+	known(id: string, silent = !this.linked): Instance | undefined {
+		const instance = this.#instances.get(id);
+		return instance && { ...this.stamp(instance), unreachableSince: silent ? this.#seenAt : undefined };
+	}
+
+	all(silent?: boolean): Instance[] {
+		return [...this.#instances.keys()].flatMap((id) => this.known(id, silent) ?? []);
+	}
+
+	/** A machine has no say in where its instances are said to be. */
+	stamp(instance: Instance): Instance {
+		return { ...instance, machine: this.name, address: `${this.name}:${instance.id}`, unreachableSince: undefined };
+	}
+
+	async link(signal: AbortSignal, graceMs = GRACE_MS): Promise<Caller<PeerApi>> {
+		if (this.#link && this.linked) return this.#link;
+		this.nudge();
+		const patience = AbortSignal.any([signal, AbortSignal.timeout(graceMs)]);
+		return this.changed
+			.until(() => this.linked && this.#link, patience)
+			.catch(() => {
+				if (this.#failure && !hasCode(this.#failure, "disconnected")) throw this.#failure;
+				throw new FleetError("unreachable", `${this.name} is unreachable.`);
+			});
+	}
+
+	/** Its instances as they are now, or undefined if it does not say so promptly. */
+	async rollCall(signal: AbortSignal): Promise<Instance[] | undefined> {
+		const deadline = AbortSignal.any([signal, AbortSignal.timeout(ROLL_CALL_MS)]);
+		try {
+			const { instances } = await (await this.link(deadline)).call("list", {}, deadline);
+			this.#seenAt = new Date().toISOString();
+			return instances.map((instance) => this.stamp(instance));
+		} catch {
+			return undefined;
+		}
+	}
+
+	/** Something changed that makes dialling worth another try now. */
+	nudge(): void {
+		this.#nudged = true;
+		this.changed.ring();
+	}
+
+	close(): void {
+		if (this.linked) this.#seenAt = new Date().toISOString();
+		this.#save();
+		this.#lifetime.abort();
+		this.#link?.close();
+		this.nudge();
+	}
+
+	async #keepLinked(): Promise<void> {
+		for (let failures = 1; !this.#lifetime.signal.aborted; failures++) {
+			this.#nudged = false;
+			const dialledAt = Date.now();
+			await this.#mirror().catch((error) => {
+				this.#failure = FleetError.from(error);
+			});
+			if (Date.now() - dialledAt > SILENCE_MS) failures = 1;
+			const pause = AbortSignal.timeout(Math.round(backoffDelayMs(REDIAL, failures, Math.random())));
+			await this.changed.until(() => this.#nudged, pause).catch(() => {});
+		}
+	}
+
+	async #mirror(): Promise<void> {
+		const link = await Caller.open(await this.#options.dial(), PEER_API, { silenceMs: SILENCE_MS });
+		try {
+			for await (const { instances, removed } of link.stream("watch", {}, this.#lifetime.signal)) {
+				// The first batch is everything that it has.
+				const gone = this.#link === link ? removed : [...this.#instances.keys()];
+				for (const id of gone) this.#instances.delete(id);
+				for (const instance of instances) this.#instances.set(instance.id, instance);
+				if (this.#instances.size > MAX_INSTANCES) {
+					this.#instances.clear();
+					throw new FleetError("too_large", `${this.name} reports more than the limit of ${MAX_INSTANCES} instances.`);
+				}
+				this.#link = link;
+				this.#failure = undefined;
+				this.#announce([...gone, ...instances.map(({ id }) => id)]);
+			}
+		} finally {
+			link.close();
+			if (this.#link === link) this.#announce(this.#instances.keys());
+		}
+	}
+
+	#announce(ids: Iterable<string>): void {
+		this.#seenAt = new Date().toISOString();
+		for (const id of ids) this.#options.changed(`${this.name}:${id}`);
+		this.#saving ??= setTimeout(() => this.#save(), SAVE_DELAY_MS);
+		this.changed.ring();
+	}
+
+	#save(): void {
+		clearTimeout(this.#saving);
+		this.#saving = undefined;
+		if (!this.#seenAt || this.#lifetime.signal.aborted) return;
+		const known = { formatVersion: FORMAT_VERSION, seenAt: this.#seenAt, instances: [...this.#instances.values()] };
+		try {
+			writeJson(this.#options.file, known, { durable: false });
+		} catch {
+			// It is only a memory, and the machine itself has the truth.
+		}
+	}
+}

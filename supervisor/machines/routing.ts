@@ -1,0 +1,86 @@
+// Sends a request to the machine that its address names. The other machine answers it as it would a local one.
+import type { Started } from "../../protocol/api/instances.ts";
+import type { PeerApi } from "../../protocol/api/supervisor.ts";
+import { hasCode } from "../../protocol/errors.ts";
+import type { Instance } from "../../protocol/instance.ts";
+import type { Endpoint } from "../../protocol/peer/direct.ts";
+import type { CallName, Handlers, ItemOf, ParamsOf, ResultOf, StreamName } from "../../protocol/peer/methods.ts";
+import type { Machines } from "./machines.ts";
+import type { RemoteMachine } from "./remote-machine.ts";
+
+type Addressed<Name extends keyof PeerApi> = ParamsOf<PeerApi[Name]> & { instance: string };
+
+/** A silent machine's `status` comes from memory after this long. */
+const STATUS_MS = 3_000;
+
+const stampInstance = (instance: Instance, remote: RemoteMachine) => remote.stamp(instance);
+const stampInside = <T extends Pick<Started, "instance">>(result: T, remote: RemoteMachine) => ({
+	...result,
+	instance: remote.stamp(result.instance),
+});
+
+function lastKnown(remote: RemoteMachine, address: string): Instance | undefined {
+	const all = remote.all(true);
+	const [match, another] = all.filter(({ id }) => id.startsWith(address));
+	return all.find(({ label }) => label === address) ?? (another ? undefined : match);
+}
+
+export function routedHandlers(machines: Machines, here: Endpoint<PeerApi>) {
+	function call<Name extends CallName<PeerApi>>(
+		name: Name,
+		stamp = (result: ResultOf<PeerApi[Name]>, _remote: RemoteMachine) => result,
+	) {
+		return async (params: Addressed<Name>, signal: AbortSignal) => {
+			const { remote, instance } = machines.locate(params.instance);
+			if (!remote) return here.call(name, { ...params, instance }, signal);
+			return stamp(await (await remote.link(signal)).call(name, { ...params, instance }, signal), remote);
+		};
+	}
+
+	function stream<Name extends StreamName<PeerApi>>(name: Name) {
+		return async function* (params: Addressed<Name>, signal: AbortSignal): AsyncGenerator<ItemOf<PeerApi[Name]>> {
+			const { remote, instance } = machines.locate(params.instance);
+			yield* (remote ? await remote.link(signal) : here).stream(name, { ...params, instance }, signal);
+		};
+	}
+
+	return {
+		branch: call("branch", stampInside),
+		resume: call("resume", stampInside),
+		wait: call("wait", stampInside),
+		stop: call("stop", stampInstance),
+		remove: call("remove", stampInstance),
+		places: call("places"),
+		submit: call("submit"),
+		outcome: call("outcome"),
+		abort: call("abort"),
+		answer: call("answer"),
+		rpc: call("rpc"),
+		post: call("post"),
+		events: stream("events"),
+		history: stream("history"),
+		diff: stream("diff"),
+
+		async status(params, signal) {
+			const { remote, instance } = machines.locate(params.instance);
+			const known = remote && lastKnown(remote, instance);
+			if (!known) return call("status", stampInstance)(params, signal);
+			const patience = AbortSignal.any([signal, AbortSignal.timeout(STATUS_MS)]);
+			return call("status", stampInstance)(params, patience).catch((error) => {
+				if (patience.aborted || hasCode(error, "unreachable", "disconnected")) return known;
+				throw error;
+			});
+		},
+
+		async *track(params, signal) {
+			const { remote, instance } = machines.locate(params.instance);
+			try {
+				for await (const now of stream("track")(params, signal)) yield remote?.stamp(now) ?? now;
+			} catch (error) {
+				const known = remote && hasCode(error, "unreachable", "disconnected") && lastKnown(remote, instance);
+				if (known) yield known;
+				throw error;
+			}
+		},
+	} satisfies Partial<Handlers<PeerApi>>;
+}

@@ -1,0 +1,136 @@
+import { resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { acceptArgs } from "../../pi/flags.ts";
+import type { Started } from "../../protocol/api/instances.ts";
+import type { Progress, TransferRequest } from "../../protocol/api/transfer.ts";
+import { Bell } from "../../protocol/bell.ts";
+import { FleetError } from "../../protocol/errors.ts";
+import type { Some } from "../handlers/context.ts";
+import type { Machines } from "../machines/machines.ts";
+import { copy, preflight } from "./copy.ts";
+import { move, settleMove } from "./move.ts";
+import type { Sites } from "./site.ts";
+
+const HEAL_INTERVAL_MS = 1_000;
+
+type Report = (progress: Progress) => void;
+
+/** Runs `work`, and yields its latest progress whenever the reader is ready for more. */
+async function* withProgress(work: (report: Report) => Promise<Started>) {
+	const changed = new Bell();
+	let latest: Progress | undefined;
+	let over = false;
+	const done = work((progress) => {
+		latest = progress;
+		changed.ring();
+	});
+	void Promise.allSettled([done]).then(() => {
+		over = true;
+		changed.ring();
+	});
+	while (!over) {
+		await changed.until(() => latest || over);
+		const progress = latest;
+		latest = undefined;
+		if (progress) yield { progress };
+	}
+	yield { done: await done };
+}
+
+/** Carries out transfers and pulls between any two machines that this one may drive. */
+export class Coordinator {
+	/** The moves that this supervisor is carrying out, by the id of the instance that is leaving. */
+	readonly #moves = new Map<string, Promise<unknown>>();
+
+	handlers(sites: Sites): Some<"transfer" | "pull"> {
+		return {
+			transfer: (request, signal) => withProgress((report) => this.#transfer(request, sites, report, signal)),
+
+			async pull({ instance: address, branch }, signal) {
+				const { site, instance } = await sites.of(address, signal);
+				const { changes, originMachine } = await site.endpoint.call(
+					"changes",
+					{ instance, forBranch: branch !== undefined },
+					signal,
+				);
+				const origin = originMachine ? await sites.named(originMachine, signal) : site;
+				const holdings = await origin.endpoint.call("originHoldings", { changes }, signal);
+				async function* chunks() {
+					for await (const { pack } of site.endpoint.stream("pack", { parcel: changes.parcel, holdings }, signal))
+						yield pack;
+				}
+				const result = await origin.endpoint.upload("applyChanges", { changes, branch }, chunks(), signal);
+				await site.endpoint.call("markPulled", { instance, pulled: result.pulled }, signal);
+				return { ...result, machine: origin.name };
+			},
+		};
+	}
+
+	/** Finishes the moves that this machine began and that were cut off, as soon as both of their ends can be reached. */
+	async healMoves(machines: Machines, sites: Sites, signal: AbortSignal): Promise<void> {
+		const here = await sites.named(undefined, signal);
+		const healing = new Set<string>();
+		const unfinished = (address: string) => {
+			const instance = machines.known(address);
+			return instance?.moving?.by === here.name ? instance : undefined;
+		};
+		const heal = async (address: string) => {
+			for (let instance = unfinished(address); instance; instance = unfinished(address)) {
+				const { id, machine } = instance;
+				await this.#inTurn(id, async () => {
+					const from = await sites.named(machine, signal);
+					await settleMove(from, await from.endpoint.call("status", { instance: id }, signal), sites);
+				}).catch(() => {});
+				await sleep(HEAL_INTERVAL_MS, undefined, { signal });
+			}
+		};
+		for await (const addresses of machines.feed.read(() => machines.addresses(), signal)) {
+			for (const address of addresses.filter((changed) => !healing.has(changed) && unfinished(changed))) {
+				healing.add(address);
+				heal(address).then(
+					() => healing.delete(address),
+					() => {},
+				);
+			}
+		}
+	}
+
+	async #transfer(request: TransferRequest, sites: Sites, report: Report, signal: AbortSignal): Promise<Started> {
+		let { source } = request;
+		let from = await sites.named(undefined, signal);
+		if ("instance" in source) {
+			const { site, instance } = await sites.of(source.instance, signal);
+			[from, source] = [site, { ...source, instance }];
+		} else
+			source = {
+				...source,
+				args: acceptArgs(source.args, source.callerCwd),
+				directory: resolve(source.callerCwd, source.directory),
+			};
+		const to = request.to === undefined ? from : await sites.named(request.to, signal);
+		const journey = { request: { ...request, source }, from, to, report };
+
+		if (request.move) {
+			if (!("instance" in source)) throw new FleetError("bad_request", "Only an instance can be moved.");
+			const { id } = await from.endpoint.call("status", source, signal);
+			return this.#inTurn(id, () => move(journey, id, sites, signal));
+		}
+		if (from.name === to.name && !from.isHere) {
+			// The files need not come here and go back.
+			for await (const item of from.endpoint.stream("transfer", { ...journey.request, to: undefined }, signal)) {
+				if ("done" in item) return { ...item.done, instance: from.stamp(item.done.instance) };
+				report(item.progress);
+			}
+		}
+		const existing = await to.endpoint.call("status", { instance: request.id }, signal).catch(() => undefined);
+		if (!existing) await preflight(journey, signal);
+		return copy(journey, signal);
+	}
+
+	#inTurn<T>(id: string, work: () => Promise<T>): Promise<T> {
+		const result = Promise.allSettled([this.#moves.get(id)]).then(work);
+		this.#moves.set(id, result);
+		void Promise.allSettled([result]).then(() => this.#moves.get(id) === result && this.#moves.delete(id));
+		return result;
+	}
+}

@@ -1,0 +1,114 @@
+import { portableArgs, withoutTrustFlags } from "../../pi/flags.ts";
+import type { Started } from "../../protocol/api/instances.ts";
+import type { Arrival, Cargo, Departure, Progress, TransferRequest } from "../../protocol/api/transfer.ts";
+import { FleetError } from "../../protocol/errors.ts";
+import { oneLine } from "../../protocol/text.ts";
+import type { Site } from "./site.ts";
+
+/** `request.source` is an address on `from`. */
+export type Journey = { request: TransferRequest; from: Site; to: Site; report(progress: Progress): void };
+
+/** Refuses, before anything changes, a target that could not run the instance. */
+export async function preflight({ request, from, to, report }: Journey, signal: AbortSignal): Promise<void> {
+	const { source, label, cwd } = request;
+	const original = "instance" in source ? await from.endpoint.call("status", source, signal) : undefined;
+	// On one machine the copy runs with its source's environment, which the start checks soon enough.
+	if (from.name === to.name) return;
+	report({ step: `Checking ${to.name}` });
+	await to.endpoint.call("preflight", { model: request.model ?? original?.model, label, cwd }, signal);
+}
+
+/** Decides how much of the source's account reaches the target, and says what does not. */
+function plan({ request, from, to }: Journey, departure: Departure): { arrival: Arrival; notes: string[] } {
+	const { manifest, session, cwd, droppedFlags } = departure;
+	const crossing = from.name !== to.name;
+	const vouchedFor = request.trust || from.isTrusted || !crossing;
+	const notes = manifest?.notes.map(({ message }) => message) ?? [];
+	if (droppedFlags.length > 0) notes.push(`These flags of Pi's do not cross machines: ${droppedFlags.join(", ")}.`);
+	if (manifest?.setup && !vouchedFor) {
+		notes.push(
+			`The set-up command \`${oneLine(manifest.setup, 200)}\` comes from a worker, and was not run. Pass --trust to run it.`,
+		);
+	}
+	const arrival: Arrival = {
+		id: request.id,
+		label: request.label,
+		suggestedLabel: departure.label,
+		parent: departure.parent,
+		model: request.model ?? departure.model,
+		thinking: request.thinking ?? departure.thinking,
+		budget: request.budget ?? departure.budget,
+		cost: request.move ? departure.cost : 0,
+		args: crossing ? portableArgs(departure.args).args : withoutTrustFlags(departure.args),
+		place: manifest
+			? {
+					manifest: { ...manifest, setup: vouchedFor ? manifest.setup : undefined },
+					originMachine: departure.originMachine ?? from.name,
+					trusted: request.trust || (vouchedFor && departure.trusted),
+				}
+			: { cwd: request.cwd ?? "" },
+		from: session && {
+			machine: from.name,
+			cwd,
+			version: session.version,
+			file: session.file,
+			moved: Boolean(request.move),
+		},
+	};
+	return { arrival, notes: notes.map((note) => oneLine(note)) };
+}
+
+/** Makes a new instance on the target from the source's conversation and files. The source is not disturbed. */
+export async function copy(journey: Journey, owner: AbortSignal): Promise<Started> {
+	const { request, from, to, report } = journey;
+	const over = new AbortController();
+	const signal = AbortSignal.any([owner, over.signal]);
+	const workspace = request.cwd === undefined;
+	const { source, include } = request;
+	const leaving = from.endpoint.stream(
+		"depart",
+		{ source, workspace, include, crossing: from.name !== to.name },
+		signal,
+	);
+
+	async function* cargo({ manifest, session }: Departure): AsyncGenerator<Cargo> {
+		if (manifest) {
+			const holdings = await to.endpoint.call("holdings", { manifest }, signal);
+			let bytes = 0;
+			for await (const { pack, estimatedBytes } of from.endpoint.stream(
+				"pack",
+				{ parcel: manifest.parcel, holdings },
+				signal,
+			)) {
+				bytes += pack.length;
+				report({ step: "Sending files", bytes, totalBytes: Math.max(bytes, estimatedBytes) });
+				yield { pack };
+			}
+			sentBytes = bytes;
+		}
+		let bytes = 0;
+		for await (const item of leaving) {
+			if (!("entries" in item)) continue;
+			bytes += item.entries.reduce((sum, json) => sum + json.length, 0);
+			report({ step: "Sending the conversation", bytes, totalBytes: Math.max(bytes, session?.bytes ?? 0) });
+			yield item;
+		}
+		report({ step: `${manifest?.setup ? "Setting up and starting" : "Starting"} on ${to.name}` });
+	}
+
+	let sentBytes: number | undefined;
+	try {
+		if (workspace) report({ step: "Reading the files" });
+		const first = await leaving.next();
+		const departure = !first.done && "departure" in first.value ? first.value.departure : undefined;
+		if (!departure || Boolean(departure.manifest) !== workspace) {
+			throw new FleetError("bad_transfer", `${from.name} did not describe what was asked for.`);
+		}
+		const { arrival, notes } = plan(journey, departure);
+		const started = await to.endpoint.upload("arrive", arrival, cargo(departure), signal);
+		return { instance: to.stamp(started.instance), notes: [...notes, ...started.notes], sentBytes };
+	} finally {
+		over.abort();
+		await leaving.return(undefined);
+	}
+}

@@ -1,0 +1,103 @@
+// A move stops the source, copies it, and then asks the target whether the copy exists. Only that answer lets the
+// source run again or gives it up. So whoever dies at whichever step, there is one owner at most and one copy at least.
+import type { Started } from "../../protocol/api/instances.ts";
+import { FleetError, hasCode } from "../../protocol/errors.ts";
+import type { Instance } from "../../protocol/instance.ts";
+import { oneLine } from "../../protocol/text.ts";
+import type { Context, Some } from "../handlers/context.ts";
+import { stopAtTurnEnd } from "../instance/reach.ts";
+import { copy, type Journey, preflight } from "./copy.ts";
+import type { Site, Sites } from "./site.ts";
+
+const SETTLE_MS = 90_000;
+
+/** The steps that run where the instance is. */
+export function moveHandlers({ fleet, client }: Context): Some<"beginMove" | "endMove"> {
+	return {
+		async beginMove({ instance: address, now, ...move }, signal) {
+			const instance = fleet.registry.find(address);
+			instance.requireNotMoved();
+			const wasRunning = !instance.atRest;
+			await stopAtTurnEnd(instance, "by request", { now, signal });
+			instance.requireNotMoved();
+			const { reason, detail } = instance.record;
+			const moving = { ...move, before: wasRunning ? undefined : { reason, detail } };
+			// If this did not reach the disk, a later supervisor would let the instance run beside its copy.
+			fleet.store.saveOrThrow({ ...instance.record, moving });
+			instance.update({ moving });
+			await instance.stop("moving", `to ${move.to}`);
+			return fleet.describe(instance);
+		},
+
+		async endMove({ instance: address, id, movedTo }) {
+			const instance = fleet.registry.find(address);
+			const { moving } = instance.record;
+			if (moving?.id !== id) return {};
+			instance.update({
+				moving: undefined,
+				movedTo,
+				...(movedTo
+					? { reason: "moved", detail: `to ${movedTo}` }
+					: (moving.before ?? { reason: "by request", detail: undefined })),
+			});
+			if (!movedTo && !moving.before) await instance.start(client.env).catch(() => {});
+			return {};
+		},
+	};
+}
+
+/** Finishes a move, one way or the other. Returns the instance on the target, if it got there. */
+export async function settleMove(from: Site, { id, moving }: Instance, sites: Sites): Promise<Instance | undefined> {
+	if (!moving) return undefined;
+	const signal = AbortSignal.timeout(SETTLE_MS);
+	const to = await sites.named(moving.to, signal);
+	const arrived = await to.endpoint.call("settleArrival", { id: moving.id }, signal);
+	// The link that the move began on may be gone.
+	const source = await sites.named(from.name, signal);
+	await source.endpoint.call(
+		"endMove",
+		{ instance: id, id: moving.id, movedTo: arrived && `${to.name}:${arrived.label}` },
+		signal,
+	);
+	return arrived && to.stamp(arrived);
+}
+
+/** Asking again, after any failure, first finishes the earlier attempt. */
+export async function move(journey: Journey, address: string, sites: Sites, signal: AbortSignal): Promise<Started> {
+	const { from, to, request, report } = journey;
+	let source = await from.endpoint.call("status", { instance: address }, signal);
+	if (source.moving) {
+		await settleMove(from, source, sites);
+		source = await from.endpoint.call("status", { instance: source.id }, signal);
+	}
+	if (source.movedTo?.startsWith(`${to.name}:`)) {
+		const there = await to.endpoint.call("status", { instance: source.movedTo.slice(to.name.length + 1) }, signal);
+		if (!there.movedTo) return { instance: to.stamp(there), notes: [] };
+	}
+	if (from.name === to.name) {
+		throw new FleetError("bad_request", `"${oneLine(source.label)}" is already on ${to.name}.`, {
+			remedy: "Name another machine with --to.",
+		});
+	}
+	await preflight(journey, signal);
+
+	report({ step: "Waiting for the turn to end" });
+	const attempt = { id: crypto.randomUUID(), to: to.name, by: (await sites.named(undefined, signal)).name };
+	const frozen = await from.endpoint.call(
+		"beginMove",
+		{ ...attempt, instance: source.id, now: request.move?.now ?? false },
+		signal,
+	);
+	// From here on it carries on if the client leaves. The client may well be the instance itself.
+	const copied = copy(
+		{ ...journey, request: { ...request, id: attempt.id, source: { instance: source.id } } },
+		new AbortController().signal,
+	);
+	const [result] = await Promise.allSettled([copied]);
+	const arrived = await settleMove(from, frozen, sites).catch((error) => {
+		if (result.status === "fulfilled") return result.value.instance;
+		if (hasCode(result.reason, "disconnected")) throw result.reason;
+		throw error;
+	});
+	return result.status === "rejected" && arrived ? { instance: arrived, notes: [] } : copied;
+}
