@@ -45,7 +45,7 @@ test.each(["source", "target", "radius"])(
 		const radius = await startRadiusProcess();
 		const { laptop, box, model } = await startMachines({ box: "worker" }, { radiusUrls: [radius.url] });
 		// The set-up command and the new Pi's start hook each ask this server, which holds one of them up once.
-		let heldPath;
+		let heldPath = "";
 		const gate = createServer((request, response) =>
 			request.url === heldPath ? gate.emit("held", response) : response.end(),
 		);
@@ -79,7 +79,7 @@ test.each(["source", "target", "radius"])(
 			if (step === "stopped") await laptop.until(label, ({ moving }) => moving).then(strike);
 			if (step === "received" || step === "starting") {
 				const [response] = await once(gate, "held");
-				heldPath = undefined;
+				heldPath = "";
 				expect(isRunning(pid)).toBe(false);
 				await strike();
 				// The target's Pi exists and may yet come online, so the source must stay stopped.

@@ -1,0 +1,86 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { join } from "node:path";
+import { makeScratchHome, PI_SCRIPT } from "../demo/scratch-home.ts";
+import { ScratchMachine } from "../demo/scratch-machine.ts";
+import { ScriptedModel } from "../demo/scripted-model.ts";
+import { readOutput } from "../pi/output.ts";
+import { PACKAGE_ROOT } from "../pi/package-root.ts";
+import type { Config } from "../state/config.ts";
+import { API_KEY, launchRadius } from "../test/support/radius-processes.ts";
+import { timeMs } from "./measure.ts";
+
+export type Bench = {
+	model: ScriptedModel;
+	machine(config?: Partial<Config>): ScratchMachine;
+	/** An operator, and the worker `box`, paired through a radius in its own process. */
+	pair(config?: Partial<Config>): Promise<[ScratchMachine, ScratchMachine]>;
+};
+
+export async function withFleets<T>(measure: (bench: Bench) => Promise<T>): Promise<T> {
+	const model = await ScriptedModel.start();
+	const cleanUps: (() => unknown)[] = [() => model.close()];
+	function machine(config?: Partial<Config>): ScratchMachine {
+		const made = new ScratchMachine(makeScratchHome(model), config);
+		cleanUps.unshift(() => made.destroy());
+		return made;
+	}
+	async function pair(config?: Partial<Config>): Promise<[ScratchMachine, ScratchMachine]> {
+		const [laptop, box] = [machine(config), machine(config)];
+		const radius = await launchRadius({ dataDir: join(laptop.scratch.home, "radius") });
+		cleanUps.unshift(radius.stop);
+		await laptop.run(["init", "--radius", radius.url, "--name", "laptop"], { env: { PI_RADIUS_API_KEY: API_KEY } });
+		await box.run(["join", "--name", "box"], { input: (await laptop.run(["invite"])).stdout });
+		return [laptop, box];
+	}
+	try {
+		return await measure({ model, machine, pair });
+	} finally {
+		for (const cleanUp of cleanUps) await cleanUp();
+	}
+}
+
+/** The baseline: `pi --mode rpc` on plain pipes, loading this package as every instance does. */
+export async function startBarePi({ scratch }: ScratchMachine) {
+	const child = spawn(process.execPath, [PI_SCRIPT, "--mode", "rpc", "-e", PACKAGE_ROOT], {
+		cwd: scratch.project,
+		env: scratch.env,
+	});
+	const output = readOutput(child.stdout);
+	return {
+		pid: child.pid ?? 0,
+		async getState(): Promise<void> {
+			child.stdin.write('{"type":"get_state"}\n');
+			for (let next = await output.next(); !next.done; next = await output.next()) {
+				if (next.value.kind === "record" && next.value.record.type === "response") return;
+			}
+			throw new Error("Pi ended without a reply.");
+		},
+		async end(): Promise<void> {
+			child.stdin.end();
+			await once(child, "exit");
+		},
+	};
+}
+
+/** A cold Pi, to its first reply. */
+export async function coldPiMs(machine: ScratchMachine): Promise<number> {
+	const start = performance.now();
+	const pi = await startBarePi(machine);
+	await pi.getState();
+	const elapsedMs = performance.now() - start;
+	await pi.end();
+	return elapsedMs;
+}
+
+export const bareNodeMs = ({ scratch: { env } }: ScratchMachine): Promise<number> =>
+	timeMs(() => once(spawn(process.execPath, ["-e", "0"], { env }), "close"));
+
+/** The mean of a burst, since one round trip is too short to time alone. */
+export async function roundTripMs(trip: () => Promise<unknown>, count = 200): Promise<number> {
+	return (
+		(await timeMs(async () => {
+			for (let done = 0; done < count; done++) await trip();
+		})) / count
+	);
+}

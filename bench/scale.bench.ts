@@ -1,0 +1,122 @@
+// Many records, and many instances at once.
+import { randomUUID } from "node:crypto";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ScratchMachine } from "../demo/scratch-machine.ts";
+import { processTable } from "../pi/process-table.ts";
+import { type Bench, bareNodeMs, roundTripMs, withFleets } from "./fleet.ts";
+import { type Benchmark, type Figure, interleave, ratio, timeMs } from "./measure.ts";
+import { peakRssMb, rssMb } from "./memory.ts";
+
+const STREAMS = 50;
+const DELTAS = 500;
+
+/** Lets one real instance fall asleep, and stores its record `count` times, each under its own id and label. */
+async function withSleepers(bench: Bench, count: number): Promise<ScratchMachine> {
+	const { scratch } = bench.machine();
+	const first = new ScratchMachine(scratch, { sleepAfterSeconds: 1 });
+	await first.client.spawn({ label: "sleeper", cwd: scratch.project });
+	await first.client.prompt("sleeper", "hello");
+	for await (const { reason, status } of first.client.track("sleeper"))
+		if (status === "stopped" && reason === "asleep") break;
+	await first.client.shutdown();
+
+	const index = join(scratch.stateDir, "instances.json");
+	const [record] = JSON.parse(readFileSync(index, "utf8"));
+	const copies = Array.from({ length: count - 1 }, (_, at) => ({
+		...record,
+		id: randomUUID(),
+		label: `sleeper-${at}`,
+	}));
+	for (const copy of copies) {
+		mkdirSync(join(scratch.stateDir, "instances", copy.id));
+		writeFileSync(join(scratch.stateDir, "instances", copy.id, "record.json"), JSON.stringify(copy));
+	}
+	writeFileSync(index, JSON.stringify([record, ...copies]));
+	return new ScratchMachine(scratch, { sleepAfterSeconds: 1 });
+}
+
+async function sleeping(bench: Bench): Promise<Figure[]> {
+	const machine = await withSleepers(bench, 1_000);
+	const { instances } = await machine.client.list();
+	machine.client.close();
+	await sleep(3_000);
+	const ours = processTable
+		.all("HOME")
+		.filter(({ value, pid }) => value === machine.scratch.home && pid !== machine.supervisorPid);
+	const ms = await interleave(21, { node: () => bareNodeMs(machine), ours: () => timeMs(() => machine.run(["list"])) });
+	const name = `${instances.length} sleeping instances`;
+	return [
+		{
+			name: `${name}: processes`,
+			value: ours.length,
+			unit: "",
+			atMost: 0,
+			basis: "beside the supervisor, once the spare is let go",
+		},
+		{
+			name: `${name}: supervisor`,
+			value: rssMb(machine.supervisorPid),
+			unit: "MB",
+			atMost: 100,
+			basis: "RSS, after 23 lists",
+		},
+		ratio(`${name}: \`list\`, against \`node -e 0\``, ms.ours, ms.node, 3),
+	];
+}
+
+async function manyRecords(bench: Bench): Promise<Figure[]> {
+	const [few, many] = [await withSleepers(bench, 10), await withSleepers(bench, 10_000)];
+	for (const machine of [few, many]) machine.configure({ warmSpares: 0 });
+	const prompts = (machine: ScratchMachine) => () => roundTripMs(() => machine.client.prompt("sleeper", "hello"), 5);
+	const ms = await interleave(15, { few: prompts(few), many: prompts(many) });
+	for (const { client } of [few, many]) client.close();
+	return [ratio("Prompt round trip with 10,000 records, against 10", ms.many, ms.few, 1.2)];
+}
+
+async function streaming({ machine: makeMachine, model }: Bench): Promise<Figure[]> {
+	const machine = makeMachine();
+	const { client, scratch } = machine;
+	const instances = await Promise.all(Array.from({ length: STREAMS }, () => client.spawn({ cwd: scratch.project })));
+	const counts = instances.map(async ({ id }) => {
+		const events = await client.events(id);
+		await client.submit(id, "hold");
+		let inOrder = 0;
+		for await (const { event } of events) {
+			if (event.type === "agent_settled") break;
+			if ((event.assistantMessageEvent as { delta?: string } | undefined)?.delta === `${inOrder} `) inOrder++;
+		}
+		return inOrder;
+	});
+	const turns = await Promise.all(instances.map(() => model.nextTurn("hold")));
+	for (let delta = 0; delta < DELTAS; delta++) {
+		for (const turn of turns) turn.say(`${delta} `);
+		await sleep(10);
+	}
+	for (const turn of turns) turn.finish();
+	const lost = STREAMS * DELTAS - (await Promise.all(counts)).reduce((sum, count) => sum + count);
+	const name = `${STREAMS} instances streaming, each watched`;
+	return [
+		{
+			name: `${name}: events lost`,
+			value: lost,
+			unit: "",
+			atMost: 0,
+			basis: `of ${STREAMS * DELTAS} deltas, checked in order`,
+		},
+		{
+			name: `${name}: supervisor`,
+			value: peakRssMb(machine.supervisorPid),
+			unit: "MB",
+			atMost: 150,
+			basis: "peak RSS",
+		},
+	];
+}
+
+export const run: Benchmark = async () => [
+	...(await withFleets(sleeping)),
+	...(await withFleets(manyRecords)),
+	...(await withFleets(streaming)),
+];

@@ -1,0 +1,40 @@
+// Starts with a spare ready, through the SDK.
+import { setTimeout as sleep } from "node:timers/promises";
+import { coldPiMs, withFleets } from "./fleet.ts";
+import { type Benchmark, interleave, ratio, timeMs } from "./measure.ts";
+
+/** Long enough for the next spare to be made and to finish loading. */
+const REST_MS = 2_500;
+
+export const run: Benchmark = () =>
+	withFleets(async (bench) => {
+		const machine = bench.machine();
+		const { client } = machine;
+		const cwd = machine.scratch.project;
+		await client.spawn({ label: "kept", cwd });
+		await client.prompt("kept", "a small session");
+
+		const rested = async (work: () => Promise<unknown>) => sleep(REST_MS).then(() => timeMs(work));
+		const timeNew = (make: () => Promise<unknown>) => async () => {
+			const elapsedMs = await rested(make);
+			await client.remove("timed");
+			return elapsedMs;
+		};
+		const ms = await interleave(5, {
+			pi: () => sleep(REST_MS).then(() => coldPiMs(machine)),
+			spawn: timeNew(() => client.spawn({ label: "timed", cwd })),
+			clone: timeNew(() => client.clone("kept", { label: "timed" })),
+			async wake() {
+				// Making room puts it to sleep as idleness would, without also letting the spare go.
+				machine.configure({ maxRunning: 1 });
+				await client.remove((await client.spawn({ cwd })).id);
+				machine.configure({});
+				return rested(() => client.rpc("kept", { type: "get_state" }));
+			},
+		});
+		return [
+			ratio("Spawn with a spare ready, against a cold Pi", ms.spawn, ms.pi, 0.35),
+			ratio("Local clone with a spare ready, against a cold Pi", ms.clone, ms.pi, 0.35),
+			ratio("Wake with a spare ready, against a cold Pi", ms.wake, ms.pi, 0.35),
+		];
+	});

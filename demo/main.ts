@@ -1,0 +1,60 @@
+// npm start [-- --model M]: the real product, narrated, in throw-away directories.
+import { parseArgs } from "node:util";
+import { definedVariables } from "../pi/environment.ts";
+import { messageOf } from "../protocol/errors.ts";
+import { makeScratchHome } from "./scratch-home.ts";
+import { ScratchMachine } from "./scratch-machine.ts";
+import { demoScript } from "./script.ts";
+import { ScriptedModel } from "./scripted-model.ts";
+import { tour } from "./tour.ts";
+
+const FOR_REAL = `
+That was all in throw-away directories, which are now gone. To use it for real, with Node 22.19 or newer:
+
+  npm install -g @earendil-works/pi-coding-agent   # Pi itself; set an API key, or /login in it
+  npm install -g "$(npm pack --silent)"            # the pi-fleet command, from this checkout
+  pi install .                                     # subagents, /handoff and /fleet in your own Pi
+
+  cd your-project
+  pi-fleet spawn --label api
+  pi-fleet prompt api "Make the tests pass"`;
+
+const cleanUps: (() => unknown)[] = [];
+
+async function cleanUp(): Promise<void> {
+	for (const step of cleanUps.splice(0)) await step();
+}
+
+async function main(): Promise<void> {
+	const { model: own } = parseArgs({ options: { model: { type: "string" } } }).values;
+	const scripted = await ScriptedModel.start(demoScript);
+	const defer = (step: () => unknown) => void cleanUps.unshift(step);
+	defer(() => scripted.close());
+
+	function makeMachine(): ScratchMachine {
+		const scratch = makeScratchHome(scripted);
+		// A real model needs the person's own keys and logins. The fleet's state is still thrown away.
+		const { PI_RADIUS_API_KEY: _, ...theirs } = definedVariables(process.env);
+		const machine = new ScratchMachine(
+			own ? { ...scratch, env: { ...theirs, PI_FLEET_DIR: scratch.stateDir } } : scratch,
+		);
+		defer(() => machine.destroy());
+		return machine;
+	}
+
+	console.log(
+		own
+			? `pi-fleet, with real Pi on ${own}. This makes about twenty small requests at your provider's prices.`
+			: "pi-fleet, with real Pi. The model is scripted and needs no API key; `npm start -- --model M` uses your own.",
+	);
+	await tour({ laptop: makeMachine(), box: makeMachine(), modelFlags: own ? ["--model", own] : [], defer });
+}
+
+process.once("SIGINT", () => cleanUp().then(() => process.exit(130)));
+try {
+	await main().finally(cleanUp);
+	console.log(FOR_REAL);
+} catch (error) {
+	console.error(error instanceof Error && "stderr" in error ? String(error.stderr).trim() : messageOf(error));
+	process.exitCode = 1;
+}
