@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { definedVariables } from "../pi/environment.ts";
 import { SUPERVISOR_API, type SupervisorApi } from "../protocol/api/supervisor.ts";
@@ -47,7 +48,8 @@ export class Connection {
 	constructor({ env = process.env, stateDir, start = true, onLink }: ConnectOptions) {
 		this.#onLink = onLink;
 		this.paths = statePaths(defaultStateDir(stateDir ? { PI_FLEET_DIR: stateDir } : env));
-		this.#env = env;
+		// The supervisor has another working directory.
+		this.#env = env.PI_FLEET_PI?.includes("/") ? { ...env, PI_FLEET_PI: resolve(env.PI_FLEET_PI) } : env;
 		this.#mayStart = start;
 	}
 

@@ -7,6 +7,9 @@ import type { Environment } from "../pi/environment.ts";
 import type { Config } from "../state/config.ts";
 import { FLEET_BIN, type ScratchHome } from "./scratch-home.ts";
 
+export const supervisorPidOf = (stateDir: string): number =>
+	Number.parseInt(readdirSync(join(stateDir, "supervisor.lock"))[0] ?? "", 10);
+
 /** A throw-away machine for the demo and the benchmarks: a home, with the command and the SDK pointed at it. */
 export class ScratchMachine {
 	readonly scratch: ScratchHome;
@@ -19,7 +22,7 @@ export class ScratchMachine {
 	}
 
 	get supervisorPid(): number {
-		return Number.parseInt(readdirSync(join(this.scratch.stateDir, "supervisor.lock"))[0] ?? "", 10);
+		return supervisorPidOf(this.scratch.stateDir);
 	}
 
 	configure(config: Partial<Config>): void {

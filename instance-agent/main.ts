@@ -1,5 +1,5 @@
 // Usage: instance-agent STATE_DIR TAG. It waits for a Launch on stdin, and exits if stdin closes without one.
-// A Preload may come first. It prints one line once its socket is listening.
+// A Preload may come first. It prints one line of JSON: null once it is listening, or the Failure that stopped it.
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
@@ -7,7 +7,7 @@ import { tagged } from "../pi/environment.ts";
 import { launchPi, ParkedPi } from "../pi/launcher/launcher.ts";
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
 import { AGENT_API, Launch, Preload } from "../protocol/api/agent.ts";
-import { FleetError } from "../protocol/errors.ts";
+import { type Failure, FleetError } from "../protocol/errors.ts";
 import { parseJson, splitLines } from "../protocol/lines.ts";
 import { serve } from "../protocol/peer/serve.ts";
 import { listenAt } from "../protocol/peer/unix.ts";
@@ -20,6 +20,10 @@ import { LiveSession } from "./live-session.ts";
 
 /** How long watchers get to read Pi's last events. */
 const FAREWELL_MS = 1_000;
+
+/** The supervisor may be gone. */
+const report = (failure: Failure | null) =>
+	new Promise((written) => process.stdout.on("error", () => {}).write(`${JSON.stringify(failure)}\n`, written));
 
 function startPi({ pi, args, env, conversation }: Launch, paths: StatePaths, tag: string, parked?: ParkedPi) {
 	const session = ["--session", conversation.sessionFile, "--session-dir", paths.sessions];
@@ -35,15 +39,8 @@ async function run(launch: Launch, paths: StatePaths, tag: string, parked?: Park
 	// Dying would cost the turn, which is worse than whatever went wrong.
 	process.on("uncaughtException", (error) => log(`${error.stack}\n`));
 
-	let agent: InstanceAgent;
-	try {
-		const session = new LiveSession(paths, launch);
-		agent = new InstanceAgent(startPi(launch, paths, tag, parked), { tag, launch, journal, session, log });
-	} catch (error) {
-		const exit = { failure: FleetError.from(error).toFailure() };
-		journal.saveProgress({ tag, conversation: launch.conversation, answer: journal.progress()?.answer ?? "", exit });
-		return;
-	}
+	const session = new LiveSession(paths, launch);
+	const agent = new InstanceAgent(startPi(launch, paths, tag, parked), { tag, launch, journal, session, log });
 	const living = agent.live();
 	process.on("SIGTERM", () => {
 		agent.end();
@@ -54,7 +51,7 @@ async function run(launch: Launch, paths: StatePaths, tag: string, parked?: Park
 	const onFault = (error: unknown) => log(`${error instanceof Error ? error.stack : error}\n`);
 	const server = createServer((socket) => serve(socket, AGENT_API, handlers, { onFault }));
 	await listenAt(server, paths.agentSocket(tag));
-	process.stdout.on("error", () => {}).write("listening\n");
+	await report(null);
 
 	await living;
 	server.close();
@@ -76,5 +73,5 @@ async function main(stateDir = "", tag = ""): Promise<void> {
 
 void main(...process.argv.slice(2)).then(
 	() => process.exit(0),
-	() => process.exit(1),
+	(error) => report(FleetError.from(error).toFailure()).then(() => process.exit(1)),
 );

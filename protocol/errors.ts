@@ -22,9 +22,11 @@ export class FleetError extends Error {
 		this.remedy = options?.remedy ?? REMEDIES[code];
 	}
 
-	/** Anything that is not already a FleetError is a fault of ours. */
+	/** Anything that is not already a FleetError is a fault of ours, unless it is the disk's. */
 	static from(error: unknown): FleetError {
-		return error instanceof FleetError ? error : new FleetError("internal", messageOf(error), { cause: error });
+		if (error instanceof FleetError) return error;
+		const code = hasCode(error, "ENOSPC", "EDQUOT", "EROFS") ? "state_unwritable" : "internal";
+		return new FleetError(code, messageOf(error), { cause: error });
 	}
 
 	static fromFailure({ code, message, remedy }: Failure): FleetError {

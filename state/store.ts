@@ -1,4 +1,4 @@
-import { copyFileSync, rmSync } from "node:fs";
+import { linkSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
 import { FleetError, messageOf } from "../protocol/errors.ts";
@@ -53,7 +53,7 @@ export class RecordStore {
 	readonly #warn: (message: string) => void;
 	readonly #records: Map<string, InstanceRecord>;
 	readonly #unsaved = new Set<string>();
-	/** Damaged files that must be copied aside before anything replaces them. */
+	/** Damaged files that must be kept under another name before anything replaces them. */
 	readonly #damaged: string[];
 	readonly #recoveries: string[] = [];
 	#indexIsCurrent: boolean;
@@ -127,7 +127,8 @@ export class RecordStore {
 	#setDamagedAside(): void {
 		for (const file of [...this.#damaged]) {
 			const kept = `${file}.damaged-${Date.now()}`;
-			copyFileSync(file, kept);
+			// A second name needs no room on a full disk.
+			linkSync(file, kept);
 			this.#damaged.shift();
 			const message = `${file} was damaged and is kept as ${kept}. Recovered ${plural(this.#records.size, "instance")}.`;
 			this.#recoveries.push(message);

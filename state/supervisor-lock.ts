@@ -24,7 +24,8 @@ function attempt(work: () => void, done: Done): void {
  */
 export function lockStateDir(paths: StatePaths, onLost: (error: Error) => void): Promise<() => Promise<void>> {
 	function take(): void {
-		const holder = claim(paths.lock, "supervisor");
+		// An empty file may still fit on a full disk, where `stop` and `rm` are needed most.
+		const holder = claim(paths.lock, "");
 		if (holder)
 			throw new FleetError("already_running", `A supervisor is already running on ${paths.dir} (pid ${holder.pid}).`);
 	}

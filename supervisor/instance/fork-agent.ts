@@ -4,7 +4,8 @@ import { unowned } from "../../pi/environment.ts";
 import { daemonArgs } from "../../pi/package-root.ts";
 import { identify, processTable } from "../../pi/process-table.ts";
 import type { Launch, Preload } from "../../protocol/api/agent.ts";
-import { FleetError } from "../../protocol/errors.ts";
+import { Failure, FleetError } from "../../protocol/errors.ts";
+import { parseJson } from "../../protocol/lines.ts";
 import type { StatePaths } from "../../state/paths.ts";
 import type { RunId } from "../../state/record.ts";
 
@@ -12,8 +13,8 @@ import type { RunId } from "../../state/record.ts";
 export type IdleAgent = {
 	run: RunId;
 	preload(preload: Preload): void;
-	/** Resolves when the agent is listening, or has exited. */
-	launch(launch: Launch): Promise<void>;
+	/** Resolves when the agent is listening or has exited, with the cause if it could not start. */
+	launch(launch: Launch): Promise<Failure | undefined>;
 	dismiss(): void;
 };
 
@@ -35,8 +36,9 @@ export function forkAgent(paths: StatePaths): IdleAgent {
 		preload: (preload) => void child.stdin.write(`${JSON.stringify(preload)}\n`),
 		async launch(launch) {
 			child.stdin.end(`${JSON.stringify(launch)}\n`);
-			await listening;
+			const report = await listening;
 			child.stdout.destroy();
+			return Failure.safeParse(parseJson(String(report))).data;
 		},
 		dismiss: () => void child.stdin.end(),
 	};

@@ -4,7 +4,7 @@ import { argsForLaterStarts } from "../../pi/flags.ts";
 import { processTable } from "../../pi/process-table.ts";
 import type { AgentState, Conversation, Exit, Launch } from "../../protocol/api/agent.ts";
 import { Bell } from "../../protocol/bell.ts";
-import { FleetError } from "../../protocol/errors.ts";
+import { type Failure, FleetError } from "../../protocol/errors.ts";
 import type { Reason } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { Journal } from "../../state/journal.ts";
@@ -182,17 +182,16 @@ export class ManagedInstance {
 		}
 		this.record = { ...this.record, run: agent.run };
 		this.run = new AgentRun(agent.run, this.#host.paths, () => this.#observe());
-		await agent.launch(launch);
-		await this.#follow(this.run);
+		await this.#follow(this.run, await agent.launch(launch));
 	}
 
-	async #follow(run: AgentRun): Promise<void> {
+	async #follow(run: AgentRun, failure?: Failure): Promise<void> {
 		await run.follow(async (agent) => {
 			this.env ??= await agent.call("environment", {});
 		});
 		const written = this.journal.progress();
 		const progress = written?.tag === run.id.tag ? written : undefined;
-		this.#conclude(progress?.exit);
+		this.#conclude(failure ? { failure } : progress?.exit);
 	}
 
 	#observe(): void {

@@ -1,10 +1,11 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { FleetClient } from "../../client/index.ts";
 import { FLEET_BIN } from "../../demo/scratch-home.ts";
+import { supervisorPidOf } from "../../demo/scratch-machine.ts";
 import { identify } from "../../pi/process-table.ts";
 import { signalProcess, waitForExit } from "../../pi/process-tree.ts";
 import { Bell } from "../../protocol/bell.ts";
@@ -66,7 +67,7 @@ export async function startFleet({ config = {}, ...options } = {}) {
 		};
 	}
 
-	const supervisorPid = () => Number.parseInt(readdirSync(join(stateDir, "supervisor.lock"))[0], 10);
+	const supervisorPid = () => supervisorPidOf(stateDir);
 
 	return {
 		...sandbox,
