@@ -1,26 +1,42 @@
 // Usage: build [--types]. Installing from git runs this too, on any Node and perhaps without the dev dependencies.
 import { execFileSync } from "node:child_process";
 import { existsSync, rmSync } from "node:fs";
-import { build } from "esbuild";
+import { isBuiltin } from "node:module";
+import { type BuildOptions, build, type Plugin } from "esbuild";
 
-/** Each is bundled with its libraries, because loading hundreds of small files would dominate start-up. */
-const BUNDLES = {
-	cli: "cli/main.ts",
-	supervisor: "supervisor/main.ts",
-	"instance-agent": "instance-agent/main.ts",
-	"guard-extension": "instance-agent/guard-extension.ts",
-	radius: "radius/server/main.ts",
-	sdk: "client/index.ts",
-	"agents-api": "extension/agents-api.ts",
+/** Importing one of Node's modules runs all its lazy getters, which load dozens more. Requiring it does not. */
+const requireBuiltins: Plugin = {
+	name: "require-builtins",
+	setup(bundler) {
+		bundler.onResolve({ filter: /^[\w:/]+$/ }, ({ path, kind }) =>
+			kind === "import-statement" && isBuiltin(path) ? { path, namespace: "builtin" } : undefined,
+		);
+		bundler.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
+			contents: `module.exports = process.getBuiltinModule("${path}");`,
+		}));
+	},
 };
 
 // Bundled CommonJS libraries expect these.
-const COMMONJS = `import { createRequire as __createRequire } from "node:module";
-const require = __createRequire(import.meta.url), __filename = import.meta.filename, __dirname = import.meta.dirname;`;
+const COMMONJS = `const require = process.getBuiltinModule("module").createRequire(import.meta.url);
+const __filename = import.meta.filename, __dirname = import.meta.dirname;`;
+const PROGRAM = { banner: { js: COMMONJS }, plugins: [requireBuiltins] };
+
+/** Each is bundled with its libraries, because loading hundreds of small files would dominate start-up. */
+const BUNDLES: Record<string, BuildOptions & { source: string }> = {
+	// The others log stack traces, which have to stay readable.
+	cli: { source: "cli/main.ts", ...PROGRAM, minify: true },
+	supervisor: { source: "supervisor/main.ts", ...PROGRAM },
+	"instance-agent": { source: "instance-agent/main.ts", ...PROGRAM },
+	radius: { source: "radius/server/main.ts", ...PROGRAM },
+	sdk: { source: "client/index.ts", ...PROGRAM },
+	"guard-extension": { source: "instance-agent/guard-extension.ts" },
+	"agents-api": { source: "extension/agents-api.ts" },
+};
 
 rmSync("dist", { recursive: true, force: true });
 await Promise.all(
-	Object.entries(BUNDLES).map(([name, source]) =>
+	Object.entries(BUNDLES).map(([name, { source, ...options }]) =>
 		build({
 			entryPoints: { [name]: source },
 			outdir: "dist",
@@ -31,7 +47,7 @@ await Promise.all(
 			format: "esm",
 			target: "node22",
 			external: ["@earendil-works/*", "bufferutil", "utf-8-validate"],
-			banner: name === "guard-extension" || name === "agents-api" ? {} : { js: COMMONJS },
+			...options,
 		}),
 	),
 );
