@@ -11,22 +11,32 @@ export type Output =
 	| { kind: "noise"; text: string }
 	| { kind: "too_long"; start: string };
 
-const RECORD_START = /\{"(?:type|id)":/g;
-/** Each try parses the rest of the line. */
-const MAX_RECOVERY_TRIES = 16;
-
 function parseRecord(json: string): Output | undefined {
 	const value = parseJson(json);
 	// The parsed copy would reorder the keys.
 	return PiRecord.safeParse(value).success ? { kind: "record", record: value as PiRecord, json } : undefined;
 }
 
+/** Where the JSON object that ends `line` begins. It reads backwards, since nothing is known of what comes before. */
+function startOfLastObject(line: string): number {
+	let depth = 0;
+	let inString = false;
+	for (let at = line.length - 1; at > 0; at--) {
+		// Inside a string, a quote after a backslash is always an escaped one.
+		if (line[at] === '"') inString = !inString || line[at - 1] === "\\";
+		else if (!inString && line[at] === "}") depth++;
+		else if (!inString && line[at] === "{" && --depth === 0) return at;
+	}
+	return line.length;
+}
+
 /** Noise that ends without a line break shares its line with the next record. */
 function recover(line: string): Output[] {
-	for (const { index } of line.matchAll(RECORD_START).take(MAX_RECOVERY_TRIES)) {
-		const record = parseRecord(line.slice(index));
-		if (record) return [{ kind: "noise", text: line.slice(0, index) }, record];
-	}
+	const start = startOfLastObject(line);
+	const json = line.slice(start);
+	// Pi begins each record with one of these.
+	const record = /^\{"(type|id)":/.test(json) && parseRecord(json);
+	if (record) return [{ kind: "noise", text: line.slice(0, start) }, record];
 	return line.trim() ? [{ kind: "noise", text: line }] : [];
 }
 

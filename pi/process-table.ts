@@ -1,11 +1,12 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
+import { hasCode } from "../protocol/errors.ts";
 
 /** A pid alone is reused. With its start time, it names one process for good. */
 export type ProcessId = { pid: number; started: string };
 export type ProcessInfo = ProcessId & { parentPid: number; groupId: number };
 
-/** Reads the living processes; zombies are left out. */
+/** Reads the living processes; zombies are left out. Throws when it cannot look, as when out of descriptors. */
 export type ProcessTable = {
 	one(pid: number): ProcessInfo | undefined;
 	/** Each with the value that `variable` had when the process started, where we may see it. */
@@ -14,12 +15,13 @@ export type ProcessTable = {
 	bootId(): string;
 };
 
-/** A process can exit, or refuse us, between any two reads. */
+/** A process can exit, or refuse us, between any two reads. `ps` exits with 1 when it finds none. */
 function unlessGone(read: () => string): string {
 	try {
 		return read();
-	} catch {
-		return "";
+	} catch (error) {
+		if (hasCode(error, "ENOENT", "ESRCH", "EACCES", "EPERM") || (error as { status?: number }).status === 1) return "";
+		throw error;
 	}
 }
 
@@ -70,7 +72,7 @@ export const psTable: ProcessTable = {
 	all: (variable) =>
 		ps(["axeww"]).map(({ command, ...info }) => ({
 			...info,
-			value: command.match(new RegExp(`.* ${variable}=(\\S*)`))?.[1],
+			value: command.match(new RegExp(`^.* ${variable}=(\\S*)`))?.[1],
 		})),
 	bootId() {
 		return this.one(1)?.started ?? "";
@@ -85,4 +87,11 @@ export function identify(pid: number): ProcessId | undefined {
 	return started === undefined ? undefined : { pid, started };
 }
 
-export const isAlive = ({ pid, started }: ProcessId): boolean => processTable.one(pid)?.started === started;
+/** True when in doubt, because what is taken for dead loses its claims and is replaced. */
+export function isAlive({ pid, started }: ProcessId): boolean {
+	try {
+		return identify(pid)?.started === started;
+	} catch {
+		return true;
+	}
+}

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode } from "../protocol/errors.ts";
 import { TAGS_VARIABLE, UNOWNED } from "./environment.ts";
-import { isAlive, type ProcessId, type ProcessInfo, processTable } from "./process-table.ts";
+import { identify, isAlive, type ProcessId, type ProcessInfo, processTable } from "./process-table.ts";
 
 /** How long a process has between SIGTERM and SIGKILL. */
 export const STOP_GRACE_MS = 5_000;
@@ -32,7 +32,7 @@ export function ownedProcesses(tag: string, known: readonly ProcessId[] = []): P
 /** Signals the process only if it is still the one that `id` names. */
 export function signalProcess(id: ProcessId, signal: NodeJS.Signals): void {
 	try {
-		if (isAlive(id)) process.kill(id.pid, signal);
+		if (identify(id.pid)?.started === id.started) process.kill(id.pid, signal);
 	} catch (error) {
 		if (!hasCode(error, "ESRCH", "EPERM")) throw error;
 	}

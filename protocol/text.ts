@@ -13,7 +13,7 @@ export const printable = (text: string): string =>
 /** As `printable`, on one line of at most `maxLength` characters. */
 export function oneLine(text: string, maxLength = Number.POSITIVE_INFINITY): string {
 	const line = printable(text.trim().replace(/\s+/g, " "));
-	return line.length <= maxLength ? line : `${line.slice(0, maxLength - 1).toWellFormed()}…`;
+	return line.length <= maxLength ? line : `${line.slice(0, maxLength - 1).replace(/\p{Surrogate}$/u, "")}…`;
 }
 
 export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;

@@ -86,20 +86,21 @@ async function relay(
 	const stream = await fleet.rpcStream(id, { signal: hungUp.signal });
 	socket.write(`${JSON.stringify({ type: "rpc_ready", ok: true, instance: summary(await fleet.status(id)) })}\n`);
 
+	async function send(line: string): Promise<void> {
+		if (!socket.write(`${line}\n`)) await once(socket, "drain", { signal: hungUp.signal });
+	}
 	async function readCommands(): Promise<void> {
 		for await (const line of lines) {
 			try {
 				await stream.send(parse(PiCommand, line));
 			} catch (error) {
-				socket.write(`${errorReply(error, id)}\n`);
+				await send(errorReply(error, id));
 			}
 		}
 		stream.end();
 	}
 	readCommands().catch(() => socket.destroy());
-	for await (const line of stream.lines) {
-		if (!socket.write(`${line}\n`)) await once(socket, "drain", { signal: hungUp.signal });
-	}
+	for await (const line of stream.lines) await send(line);
 }
 
 /** Serves one connection, which must allow half-open: a client may close its side and still expect the reply. */

@@ -23,14 +23,22 @@ export function encodeToken({ radiusUrls, inviter, secret, expiresAtMs }: Invite
 	return `${PREFIX}${body}${checksum(body)}`;
 }
 
+function fieldsOf(body: string): z.output<typeof Fields> | undefined {
+	try {
+		return unpack(Fields, Buffer.from(body, "base64url"));
+	} catch {
+		// Four digits of checksum let some damage through.
+		return undefined;
+	}
+}
+
 /** Ignores white space, since terminals and mail wrap long lines. */
 export function decodeToken(pasted: string): InviteToken {
 	const text = pasted.replace(/\s/g, "");
 	if (!text.startsWith(PREFIX)) throw new FleetError("bad_invite", `An invite token starts with "${PREFIX}".`);
-	const damaged = new FleetError("bad_invite", "The invite token is cut short or altered.");
 	const body = text.slice(PREFIX.length, -4);
-	const fields = text.endsWith(checksum(body)) && unpack(Fields, Buffer.from(body, "base64url"));
-	if (!fields) throw damaged;
+	const fields = text.endsWith(checksum(body)) && fieldsOf(body);
+	if (!fields) throw new FleetError("bad_invite", "The invite token is cut short or altered.");
 	const [urls, inviter, secret, expiresAtMs] = fields;
 	return { radiusUrls: urls.map(radiusOrigin), inviter, secret, expiresAtMs };
 }
