@@ -1,0 +1,104 @@
+import { globSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { build } from "esbuild";
+import { expect, test } from "vitest";
+import { PACKAGE_ROOT } from "../pi/package-root.ts";
+
+const ROWS = [
+	["cli", "demo"],
+	["supervisor", "extension"],
+	["instance-agent", "radius", "client"],
+	["state"],
+	["pi", "workspace"],
+	["protocol"],
+];
+const folderOf = (path) => path.split("/")[0];
+const rowOf = (path) => ROWS.findIndex((row) => row.includes(folderOf(path)));
+const sources = globSync(`{${ROWS.flat()}}/**/*.{ts,mjs}`, { cwd: PACKAGE_ROOT });
+
+/** Read from the text, because a bundler does not see imports of types. */
+function importsOf(file) {
+	const found = readFileSync(join(PACKAGE_ROOT, file), "utf8").matchAll(
+		/\b(?:from |import |import\()"(\.[^"]+\.(?:ts|mjs))"/g,
+	);
+	return [...found].map(([, path]) => join(dirname(file), path));
+}
+
+test("a folder imports only from rows below its own, so each can be read, tested and shipped without those above", () => {
+	const imports = sources.flatMap((file) => importsOf(file).map((target) => ({ file, target })));
+	const crossing = imports.filter(({ file, target }) => folderOf(file) !== folderOf(target));
+	expect(crossing.length).toBeGreaterThan(100);
+	expect(crossing.filter(({ file, target }) => rowOf(target) <= rowOf(file))).toEqual([]);
+});
+
+const { metafile } = await build({
+	absWorkingDir: PACKAGE_ROOT,
+	entryPoints: [
+		"cli/main.ts",
+		"supervisor/main.ts",
+		"instance-agent/main.ts",
+		"radius/server/main.ts",
+		"extension/index.ts",
+	],
+	outdir: "unwritten",
+	write: false,
+	metafile: true,
+	bundle: true,
+	packages: "external",
+	platform: "node",
+	format: "esm",
+});
+
+/** Our files and the packages that `entry` loads. */
+function loadedBy(entry, when) {
+	const loaded = new Set([entry]);
+	for (const file of loaded) {
+		for (const { path, kind } of metafile.inputs[file]?.imports ?? []) {
+			if (when === "ever" || kind !== "dynamic-import") loaded.add(path);
+		}
+	}
+	return [...loaded];
+}
+
+const PI = "@earendil-works/";
+const NETWORK = ["undici", "ws", "@peculiar/x509", "@nats-io/", "prom-client"];
+
+test.each([
+	{ entry: "supervisor/main.ts", when: "ever", banned: [PI], why: "Pi would double the daemon's memory" },
+	{ entry: "supervisor/main.ts", when: "at start", banned: NETWORK, why: "a fleet on one machine pays for no network" },
+	{
+		entry: "instance-agent/main.ts",
+		when: "ever",
+		banned: [PI, ...NETWORK, "pino", "yaml", "workspace/"],
+		why: "every instance has one",
+	},
+	{
+		entry: "cli/main.ts",
+		when: "at start",
+		banned: [PI, ...NETWORK, "pino", "yaml"],
+		why: "every command would wait for it",
+	},
+	{
+		entry: "radius/server/main.ts",
+		when: "ever",
+		banned: ["radius/channel/", "radius/mesh/", "pi/", "workspace/", PI],
+		why: "the relay must never hold plaintext",
+	},
+	{
+		entry: "extension/index.ts",
+		when: "at start",
+		banned: ["zod", "yaml", "client/"],
+		why: "every Pi would wait for it",
+	},
+])("$entry does not load $banned $when: $why", ({ entry, when, banned }) => {
+	const loaded = loadedBy(entry, when);
+	expect(loaded.length).toBeGreaterThan(3);
+	expect(loaded.filter((path) => banned.some((prefix) => path.startsWith(prefix)))).toEqual([]);
+});
+
+test("the package ships every file that the extension imports, since Pi runs it from source", () => {
+	const { files } = JSON.parse(readFileSync(join(PACKAGE_ROOT, "package.json"), "utf8"));
+	const shipped = sources.filter((file) => files.includes(folderOf(file)));
+	expect(shipped).toContain("extension/index.ts");
+	expect(shipped.flatMap(importsOf).filter((target) => !files.includes(folderOf(target)))).toEqual([]);
+});

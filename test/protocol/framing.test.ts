@@ -1,0 +1,26 @@
+import * as fc from "fast-check";
+import { expect, test } from "vitest";
+import { encodeFrame, FrameDecoder } from "../../protocol/framing.ts";
+import { awkwardText, bytes, chunked, chunkSizes, forAll } from "../support/properties.ts";
+
+const message = fc.record({
+	text: awkwardText,
+	chunk: bytes(600),
+	values: fc.array(fc.oneof(fc.maxSafeInteger(), fc.boolean(), fc.constantFrom(null, undefined, 0.25))),
+});
+
+test("frames come out as they went in, however the stream is cut", () =>
+	forAll([fc.array(message), chunkSizes], (messages, sizes) => {
+		const frames = messages.map(encodeFrame);
+		const decoder = new FrameDecoder();
+		const decoded = [...chunked(Buffer.concat(frames), sizes)].flatMap((chunk) => [...decoder.push(chunk)]);
+		expect(decoded).toEqual(messages.map((value, index) => ({ value, bytes: frames[index].length })));
+	}));
+
+test("a frame at the limit is read, and the next one, a byte longer, is refused by its prefix alone", () => {
+	const frame = encodeFrame("x".repeat(99));
+	const longer = encodeFrame("x".repeat(100));
+	const frames = new FrameDecoder(frame.length - 4).push(Buffer.concat([frame, longer.subarray(0, 4)]));
+	expect(frames.next().value.value).toHaveLength(99);
+	expect(() => frames.next()).toThrow("over the limit of 101 bytes");
+});
