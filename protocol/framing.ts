@@ -1,10 +1,13 @@
 // These entries leave out msgpackr's native addon, which takes longer to load than it saves.
 import { Packr } from "msgpackr/pack";
 import { Unpackr } from "msgpackr/unpack";
+import { hasAtMostValues } from "./count-values.ts";
 import { FleetError } from "./errors.ts";
 import { MAX_MESSAGE_BYTES, MIB } from "./limits.ts";
 
 const PREFIX_BYTES = 4;
+/** An empty map is one byte in a frame and 64 in memory, so a limit on bytes alone would not protect the heap. */
+const MAX_VALUES = 4_000_000;
 const packr = new Packr({ useRecords: false, variableMapSize: true });
 const unpackr = new Unpackr({ useRecords: false, mapsAsObjects: true, structuredClone: false });
 
@@ -14,10 +17,16 @@ function refuseOversized(bytes: number, maxBytes: number): void {
 	throw new FleetError("too_large", `A message of ${bytes} bytes is over the limit of ${limit}.`);
 }
 
+function refuseCrowded(body: Buffer): void {
+	if (hasAtMostValues(body, MAX_VALUES)) return;
+	throw new FleetError("too_large", `A message is over the limit of ${MAX_VALUES} plain values.`);
+}
+
 /** A frame is a 32-bit big-endian length, then that many bytes of MessagePack. */
 export function encodeFrame(value: unknown): Buffer {
 	const body = packr.pack(value);
 	refuseOversized(body.length, MAX_MESSAGE_BYTES);
+	refuseCrowded(body);
 	const frame = Buffer.allocUnsafe(PREFIX_BYTES + body.length);
 	frame.writeUInt32BE(body.length);
 	frame.set(body, PREFIX_BYTES);
@@ -46,7 +55,9 @@ export class FrameDecoder {
 			refuseOversized(bodyBytes, this.#maxBytes);
 			this.#needed = PREFIX_BYTES + bodyBytes;
 			if (rest.length < this.#needed) break;
-			yield { value: unpackr.unpack(rest.subarray(PREFIX_BYTES, this.#needed)), bytes: this.#needed };
+			const body = rest.subarray(PREFIX_BYTES, this.#needed);
+			refuseCrowded(body);
+			yield { value: unpackr.unpack(body), bytes: this.#needed };
 			rest = rest.subarray(this.#needed);
 		}
 		this.#pieces = rest.length > 0 ? [rest] : [];

@@ -50,6 +50,13 @@ test.each([
 	expect(() => [...new FrameDecoder().push(Buffer.from(hex, "hex"))]).toThrow();
 });
 
+test("a frame of empty maps, which would take gigabytes to build, is refused at both ends", () => {
+	const frame = Buffer.alloc(4 + 64 * MIB, 0x80);
+	frame.write("04000000dd03fffffb", "hex");
+	expect(() => [...new FrameDecoder().push(frame)]).toThrow("limit of 4000000 plain values");
+	expect(() => encodeFrame(Array(4_000_000).fill(0))).toThrow("limit of 4000000 plain values");
+});
+
 test("an invite token is read whole, however it is wrapped, or refused with a remedy", () => {
 	const invite = { radiusUrls: ["http://127.0.0.1:1"], inviter: digest("a"), secret: digest("b"), expiresAtMs: 1 };
 	const token = encodeToken(invite);

@@ -1,5 +1,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
+import { hasAtMostValues } from "../../protocol/count-values.ts";
 import { encodeFrame, FrameDecoder } from "../../protocol/framing.ts";
 import { awkwardText, bytes, chunked, chunkSizes, forAll } from "../support/properties.ts";
 
@@ -23,4 +24,19 @@ test("a frame at the limit is read, and the next one, a byte longer, is refused 
 	const frames = new FrameDecoder(frame.length - 4).push(Buffer.concat([frame, longer.subarray(0, 4)]));
 	expect(frames.next().value.value).toHaveLength(99);
 	expect(() => frames.next()).toThrow("over the limit of 101 bytes");
+});
+
+function countOf(value) {
+	if (typeof value !== "object" || value === null || Buffer.isBuffer(value)) return 1;
+	const members = Array.isArray(value) ? value : Object.entries(value).flat();
+	return members.reduce((sum, member) => sum + countOf(member), 1);
+}
+
+test("values are counted exactly, without being built", () => {
+	const long = ["x".repeat(300), "x".repeat(70_000), Buffer.alloc(70_000), Array(20).fill(-200), 40_000, -40_000];
+	return forAll([message, fc.jsonValue(), fc.integer()], (...values) => {
+		const value = [...values, long];
+		const body = encodeFrame(value).subarray(4);
+		expect([0, -1].map((more) => hasAtMostValues(body, countOf(value) + more))).toEqual([true, false]);
+	});
 });
