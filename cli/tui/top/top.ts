@@ -1,0 +1,218 @@
+import { type Component, Input, type KeyId, matchesKey, type TuiMouseEvent } from "@earendil-works/pi-tui";
+import type { Answer, Instance } from "../../../protocol/instance.ts";
+import { oneLine } from "../../../protocol/text.ts";
+import { paint } from "../../output.ts";
+import { nameOf } from "../../views/instance.ts";
+import { Dialog, type DialogSpec } from "../dialog.ts";
+import { alarm, clip, dim, joined, keyHints, newsOf, spread } from "../parts.ts";
+import { explainError, type Screen } from "../screen.ts";
+import { Board } from "./board.ts";
+import { summaryOf, tableLines } from "./table.ts";
+
+const HINTS = { "↵": "attach", p: "prompt", a: "answer", c: "clone", s: "stop", r: "resume", "/": "filter", q: "quit" };
+
+/** Resolves when the person quits. */
+export async function top(screen: Screen): Promise<void> {
+	// A supervisor that cannot start at all is an error, not an outage to sit out.
+	await screen.fleet.list();
+	const quit = new AbortController();
+	const { signal } = quit;
+	const view = new TopView(screen, () => quit.abort());
+	await screen.persist(signal, async () => {
+		let first = true;
+		for await (const changes of screen.fleet.watch({ allMachines: true, signal })) {
+			view.board.apply(changes, first);
+			first = false;
+			view.update();
+		}
+	});
+}
+
+class TopView implements Component {
+	/** Paging keys move the selection. */
+	readonly capturesViewportInput = true;
+	readonly board = new Board();
+	readonly #screen: Screen;
+	readonly #keys: [KeyId[], () => unknown][];
+	#loaded = false;
+	#dialog: { view: Dialog; questionId?: string } | undefined;
+	#search: Input | undefined;
+	#notice: string | undefined;
+	#pageSize = 1;
+
+	constructor(screen: Screen, quit: () => void) {
+		this.#screen = screen;
+		const { board } = this;
+		const onSelected = (act: (instance: Instance) => Promise<string | undefined>) => () =>
+			board.selected && this.#report(act.call(this, board.selected.instance));
+		this.#keys = [
+			[["up", "k"], () => board.move(-1)],
+			[["down", "j"], () => board.move(1)],
+			[["pageUp"], () => board.move(-this.#pageSize)],
+			[["pageDown"], () => board.move(this.#pageSize)],
+			[["home", "g"], () => board.move(-board.rows.length)],
+			[["end", "shift+g"], () => board.move(board.rows.length)],
+			[["enter"], onSelected(this.#attach)],
+			[["p"], onSelected(this.#prompt)],
+			[["a"], onSelected(this.#answer)],
+			[["c"], onSelected(this.#clone)],
+			[["s"], onSelected(this.#stop)],
+			[["r"], onSelected(this.#resume)],
+			[["/"], () => this.#beginSearch()],
+			[["escape"], () => this.#endSearch("")],
+			[["q", "ctrl+c"], quit],
+		];
+		screen.show(this, this);
+	}
+
+	update(): void {
+		this.#loaded = true;
+		const id = this.#dialog?.questionId;
+		if (id && !this.board.instances.some(({ questions }) => questions?.some((question) => question.id === id))) {
+			this.#dialog = undefined;
+			this.#notice = "That question is no longer open.";
+		}
+		this.#screen.refresh();
+	}
+
+	handleInput(key: string): void {
+		this.#notice = undefined;
+		const field = matchesKey(key, "ctrl+c") ? undefined : (this.#dialog?.view ?? this.#search);
+		if (field) field.handleInput(key);
+		else this.#keys.find(([names]) => names.some((name) => matchesKey(key, name)))?.[1]();
+		if (this.#search) this.board.filter = this.#search.getValue();
+	}
+
+	handleMouse({ wheelDelta }: TuiMouseEvent) {
+		if (wheelDelta) this.board.move(wheelDelta);
+		return wheelDelta ? { handled: true } : undefined;
+	}
+
+	render(width: number): string[] {
+		const { board } = this;
+		const { outage, tui } = this.#screen;
+		const { instances, rows, selected } = board;
+		const place = joined(board.filter && `/${oneLine(board.filter)}`, selected && `${board.index + 1}/${rows.length}`);
+		const head = [spread(`${paint("bold", "pi-fleet")}  ${summaryOf(instances)}`, place, width)];
+		if (outage) head.push(alarm(outage));
+		const foot = this.#dialog?.view.render(width) ?? this.#footer(selected?.instance, width);
+		this.#pageSize = Math.max(1, tui.terminal.rows - head.length - foot.length - 1);
+		const showMachine = instances.some(({ id, address }) => id !== address);
+		const body = tableLines(board.window(this.#pageSize), selected, showMachine, width);
+		if (!selected && this.#loaded)
+			body.push(dim(board.filter ? "   Nothing matches." : "   No instances yet. Start one with `pi-fleet spawn`."));
+		while (body.length <= this.#pageSize) body.push("");
+		return [...head, ...body, ...foot].map((line) => clip(line, width));
+	}
+
+	invalidate(): void {}
+
+	/** The selected row again, with what its columns had no room for. */
+	#footer(instance: Instance | undefined, width: number): readonly string[] {
+		const name = instance && paint("bold", oneLine(nameOf(instance)));
+		return [
+			dim("─".repeat(width)),
+			this.#notice ?? joined(name, instance && newsOf(instance)),
+			instance ? dim(oneLine([instance.model, instance.cwd].filter(Boolean).join(" · "))) : "",
+			...(this.#search?.render(width) ?? [keyHints(HINTS)]),
+		];
+	}
+
+	#beginSearch(): void {
+		this.#search = Object.assign(new Input({ prompt: "/" }), {
+			focused: true,
+			onSubmit: (text: string) => this.#endSearch(text),
+			onEscape: () => this.#endSearch(""),
+		});
+	}
+
+	#endSearch(filter: string): void {
+		this.#search = undefined;
+		this.board.filter = filter;
+	}
+
+	async #report(work: Promise<string | undefined>): Promise<void> {
+		this.#notice = await work.then(
+			(said) => said && oneLine(said),
+			(error) => alarm(oneLine(explainError(error))),
+		);
+		this.#screen.tui.requestRender();
+	}
+
+	#begin(what: string, instance: Instance): void {
+		this.#notice = `${what} ${oneLine(nameOf(instance))}…`;
+		this.#screen.tui.requestRender();
+	}
+
+	#ask(spec: DialogSpec, questionId?: string): Promise<Answer | undefined> {
+		return new Promise((resolve) => {
+			const view = new Dialog(this.#screen.tui, spec, (answer) => {
+				this.#dialog = undefined;
+				resolve(answer);
+			});
+			view.focused = true;
+			this.#dialog = { view, questionId };
+			this.#screen.tui.requestRender();
+		});
+	}
+
+	async #attach(instance: Instance) {
+		this.#begin("Attaching to", instance);
+		// Pi's components take a moment to load, and what is typed meanwhile is not meant for this view.
+		this.#screen.tui.setFocus(null);
+		try {
+			const { attach } = await import("../attach/attach.ts");
+			return await attach(this.#screen, instance);
+		} finally {
+			this.#screen.show(this, this);
+		}
+	}
+
+	async #prompt(instance: Instance, prefill?: string, failure?: string): Promise<string | undefined> {
+		const title = `Prompt ${nameOf(instance)}`;
+		const typed = await this.#ask({ method: "editor", title, message: failure, prefill, escape: "discard" });
+		if (!typed || !("value" in typed) || !typed.value) return undefined;
+		this.#begin("Sending to", instance);
+		try {
+			const { ahead } = await this.#screen.fleet.submit(instance.address, typed.value);
+			return `${ahead > 0 ? "Queued for" : "Sent to"} ${nameOf(instance)}.`;
+		} catch (error) {
+			if (this.#dialog) throw error;
+			return this.#prompt(instance, typed.value, explainError(error));
+		}
+	}
+
+	/** The selected instance's question, or else the first on the board. */
+	async #answer(selected: Instance) {
+		const candidates = [selected, ...this.board.rows.map((row) => row.instance)];
+		const asker = candidates.find(({ questions, unreachableSince }) => questions?.length && !unreachableSince);
+		const question = asker?.questions?.[0];
+		if (!question) return "There is no question to answer.";
+		const title = `${nameOf(asker)} asks: ${question.title}`;
+		const answer = await this.#ask({ ...question, title, escape: "leave it open" }, question.id);
+		if (!answer) return undefined;
+		await this.#screen.fleet.answer(question.id, answer);
+		return `Answered ${nameOf(asker)}.`;
+	}
+
+	async #clone(instance: Instance) {
+		this.#begin("Cloning", instance);
+		const { label, notes } = await this.#screen.fleet.clone(instance.address);
+		return [`Cloned ${nameOf(instance)} as ${label}.`, ...notes].join(" ");
+	}
+
+	async #stop(instance: Instance) {
+		const message = "Its run and its processes end. The conversation is kept.";
+		const answer = await this.#ask({ method: "confirm", title: `Stop ${nameOf(instance)}?`, message, escape: "back" });
+		if (!answer || !("confirmed" in answer) || !answer.confirmed) return undefined;
+		this.#begin("Stopping", instance);
+		await this.#screen.fleet.stop(instance.address);
+		return `Stopped ${nameOf(instance)}.`;
+	}
+
+	async #resume(instance: Instance) {
+		this.#begin("Resuming", instance);
+		const { notes } = await this.#screen.fleet.resume(instance.address);
+		return [`Resumed ${nameOf(instance)}.`, ...notes].join(" ");
+	}
+}
