@@ -1,0 +1,86 @@
+// What `doctor` can find out about this machine without a supervisor.
+import { accessSync, constants, existsSync, statSync } from "node:fs";
+import { dirname } from "node:path";
+import { definedVariables } from "../../pi/environment.ts";
+import { locatePi } from "../../pi/locate.ts";
+import { usableModels } from "../../pi/usable-models.ts";
+import { FleetError } from "../../protocol/errors.ts";
+import { plural } from "../../protocol/text.ts";
+import { readConfig } from "../../state/config.ts";
+import type { StatePaths } from "../../state/paths.ts";
+import { checkGit as gitVersion } from "../../workspace/git.ts";
+import { quoteWithin } from "./shell-words.ts";
+
+export type Check = { name: string; status: "ok" | "warning" | "failed" | "skipped"; detail: string; fix?: string };
+export type Verdict = Omit<Check, "name">;
+
+const PATIENCE_MS = 30_000;
+
+export const ok = (detail: string): Verdict => ({ status: "ok", detail });
+export const skipped = (detail: string): Verdict => ({ status: "skipped", detail });
+export const warning = (detail: string, fix: string): Verdict => ({ status: "warning", detail, fix });
+export const failed = (detail: string, fix: string): Verdict => ({ status: "failed", detail, fix });
+
+/** A check that throws has failed, and the error's remedy is its fix. */
+export async function check(name: string, look: () => Verdict | Promise<Verdict>): Promise<Check> {
+	try {
+		return { name, ...(await look()) };
+	} catch (error) {
+		const { message, remedy } = FleetError.from(error);
+		return { name, ...failed(message, remedy) };
+	}
+}
+
+/** bin/pi-fleet.cjs has already refused a Node that is too old. */
+export const checkNode = (): Verdict => ok(`${process.versions.node} at ${process.execPath}`);
+
+export async function checkPi(): Promise<Verdict> {
+	const { version, path } = await locatePi(definedVariables(process.env));
+	return ok(`${version} at ${path}`);
+}
+
+export const checkGit = async (): Promise<Verdict> => ok(await gitVersion(AbortSignal.timeout(PATIENCE_MS)));
+
+export function checkConfig({ config }: StatePaths): Verdict {
+	if (!existsSync(config)) return ok("the defaults");
+	readConfig(config);
+	return ok(config);
+}
+
+/** The models that Pi has a key for, in this shell. */
+export async function modelsHere(): Promise<string[]> {
+	const env = definedVariables(process.env);
+	return usableModels(await locatePi(env), env);
+}
+
+export function judgeModels(models: string[]): Verdict {
+	if (models.length === 0) {
+		return failed(
+			"Pi has no API key for any model.",
+			"Use /login in Pi, set a provider's API key, or supply one with envCommand in config.json.",
+		);
+	}
+	return ok(`${plural(models.length, "model")}: ${models.slice(0, 3).join(", ")}${models.length > 3 ? ", …" : ""}`);
+}
+
+export function checkPermissions({ dir, config }: StatePaths): Verdict {
+	let existing = dir;
+	while (!existsSync(existing)) existing = dirname(existing);
+	const word = quoteWithin("", existing);
+	const stats = statSync(existing);
+	const elsewhere = "or set PI_FLEET_DIR to another directory.";
+	if (!stats.isDirectory()) return failed(`${existing} is not a directory.`, `Move it away, ${elsewhere}`);
+	if (existing === dir && stats.uid !== process.getuid?.())
+		return failed(`${dir} belongs to another user.`, `Run \`sudo chown -R "$USER" ${word}\`, ${elsewhere}`);
+	try {
+		accessSync(existing, constants.R_OK | constants.W_OK | constants.X_OK);
+	} catch {
+		return failed(`${existing} cannot be written.`, `Run \`chmod u+rwx ${word}\`, ${elsewhere}`);
+	}
+	if (existing !== dir) return ok(`${dir} can be created`);
+	if (stats.mode & 0o077) return failed(`${dir} is open to other users.`, `Run \`chmod 700 ${word}\`.`);
+	// It names commands to run, and may be a link to somewhere less private.
+	if ((statSync(config, { throwIfNoEntry: false })?.mode ?? 0) & 0o002)
+		return failed(`Other users can change ${config}.`, `Run \`chmod 600 ${quoteWithin("", config)}\`.`);
+	return ok(`${dir} is private`);
+}
