@@ -1,0 +1,49 @@
+import { once } from "node:events";
+import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+
+/** One machine's network: a loopback proxy that leads to radius, for as long as `radiusPort` says where that is. */
+export async function startLink(radiusPort: () => number | undefined) {
+	const sockets = new Set<Socket>();
+	let stalls = 0;
+
+	function carry(from: Socket, to: Socket): void {
+		sockets.add(from);
+		from.on("error", () => {}).on("data", (chunk) => to.write(chunk));
+		from.on("close", () => {
+			sockets.delete(from);
+			to.destroySoon();
+		});
+		if (stalls > 0) from.pause();
+	}
+
+	const server = createServer({ noDelay: true }, (near) => {
+		const port = radiusPort();
+		if (!port) return void near.destroy();
+		const far = connect({ host: "127.0.0.1", port, noDelay: true });
+		carry(near, far);
+		carry(far, near);
+	});
+	await once(server.listen(0, "127.0.0.1"), "listening");
+
+	function cut(): void {
+		for (const socket of sockets) socket.destroy();
+	}
+
+	return {
+		url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+		cut,
+		/** Holds every byte, with the sockets open, until the returned function is called. */
+		stall(): () => void {
+			stalls++;
+			for (const socket of sockets) socket.pause();
+			return () => {
+				if (--stalls === 0) for (const socket of sockets) socket.resume();
+			};
+		},
+		close(): void {
+			server.close();
+			cut();
+		},
+	};
+}
+export type Link = Awaited<ReturnType<typeof startLink>>;

@@ -1,0 +1,67 @@
+// Breaks each promise on purpose, from outside the product, to show that the checker notices.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Instance } from "../../client/index.ts";
+import { PI_SCRIPT } from "../../demo/scratch-home.ts";
+import { signalProcess, waitForExit } from "../../pi/process-tree.ts";
+import type { PromiseName } from "./checker.ts";
+import { editJson, type Machine, type Testbed } from "./testbed.ts";
+import type { User } from "./user.ts";
+
+/** `instance` is idle, and runs on `machine`, where `user` sits. */
+type Scene = { testbed: Testbed; machine: Machine; user: User; instance: Instance };
+
+/** In the order in which they can all be done to one instance. */
+export const SABOTAGE: Record<PromiseName, (scene: Scene) => Promise<unknown>> = {
+	async "at-most-once"({ user, instance, machine }) {
+		const { token } = await user.prompt(instance, "say");
+		await machine.client.prompt(instance.id, token);
+	},
+
+	"true-outcomes": ({ user, instance, machine }) =>
+		user.prompt(instance, "say", async (token) => {
+			await machine.client.wait(instance.id);
+			editJson(join(machine.stateDir, "instances", instance.id, "outcomes", `${token}.json`), { kind: "failed" });
+		}),
+
+	"questions-wait": ({ user, instance, machine: { client } }) =>
+		user.prompt(instance, "ask", async () => {
+			for await (const { questions: [question] = [] } of client.track(instance.id))
+				if (question) return client.answer(question.id, { confirmed: true });
+		}),
+
+	async "no-lost-message"({ user, instance }) {
+		const { token } = await user.prompt(instance, "say");
+		const { sessionFile = "" } = instance;
+		writeFileSync(sessionFile, readFileSync(sessionFile, "utf8").replaceAll(`"${token}"`, '""'));
+	},
+
+	async "one-writer"({ instance: { sessionFile = "" }, machine: { env } }) {
+		const args = [PI_SCRIPT, "--mode", "rpc", "--session", sessionFile];
+		await once(spawn(process.execPath, args, { env, stdio: "ignore" }), "exit");
+	},
+
+	async "no-lost-file"({ user, instance }) {
+		const { token } = await user.prompt(instance, "write");
+		rmSync(join(instance.cwd, `${token}.txt`));
+	},
+
+	"no-leaked-process": ({ user, instance }) => user.prompt(instance, "escape"),
+
+	recovers: ({ user, instance }) => user.resume(instance, { budget: -1 }),
+
+	async "one-owner"({ user, instance }) {
+		await user.move(instance, "box", false);
+		await user.resume(instance, { force: true });
+	},
+
+	async "supervisor-lives"({ testbed, machine }) {
+		const supervisor = testbed.supervisorOf(machine);
+		if (!supervisor) throw new Error(`${machine.name} has no supervisor.`);
+		signalProcess(supervisor, "SIGKILL");
+		await waitForExit([supervisor], 5_000);
+		await machine.client.list();
+	},
+};

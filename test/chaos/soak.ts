@@ -1,0 +1,96 @@
+import { readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { rssMb } from "../../bench/memory.ts";
+import { FleetClient } from "../../client/index.ts";
+import type { Machine, Testbed } from "./testbed.ts";
+
+const ROUND_MS = 500;
+/** How far the last quarter's median may be above the second quarter's. The first quarter is the warm-up. */
+const ALLOWED_GROWTH = {
+	"memory MB": (before: number) => 0.1 * before,
+	descriptors: () => 2,
+	"disk KB": () => 256,
+};
+
+type Measure = keyof typeof ALLOWED_GROWTH;
+type Sample = Record<Measure, number>;
+type Subject = { name: string; pid: number; dir: string; samples: Sample[] };
+
+/** Sessions are the user's data, and are meant to grow. */
+function kilobytesIn(dir: string): number {
+	const paths = readdirSync(dir, { recursive: true, encoding: "utf8" }).filter((path) => !path.startsWith("sessions"));
+	const sizes = paths.map((path) => statSync(join(dir, path), { throwIfNoEntry: false })?.size ?? 0);
+	return sizes.reduce((sum, size) => sum + size, 0) / 1000;
+}
+
+const sample = ({ pid, dir }: Subject): Sample => ({
+	"memory MB": rssMb(pid),
+	descriptors: readdirSync(`/proc/${pid}/fd`).length,
+	"disk KB": kilobytesIn(dir),
+});
+
+function medianByQuarter(values: number[]): number[] {
+	return [0, 1, 2, 3].map((quarter) => {
+		const part = values.slice((quarter * values.length) / 4, ((quarter + 1) * values.length) / 4);
+		return Number(part.toSorted((a, b) => a - b)[part.length >> 1]?.toFixed(1));
+	});
+}
+
+/** What a command does: connect, watch, prompt across the relay, list, and leave. Now and then something rarer. */
+async function round(number: number, laptop: Machine, box: Machine): Promise<void> {
+	const client = new FleetClient({ env: laptop.env });
+	try {
+		await client.events("box:steady");
+		const { text, error } = await client.prompt("box:steady", `round ${number}`);
+		if (text !== `echo: round ${number}`) throw new Error(`Round ${number} was not answered: ${error}`);
+		await client.list({ allMachines: true });
+		// A long conversation would make this a test of Pi.
+		if (number % 50 === 0) await client.rpc("box:steady", { type: "new_session" });
+		if (number % 120 === 0) await client.remove((await client.clone("box:steady")).address);
+		if (number % 60 === 0) {
+			(number % 120 === 0 ? laptop : box).link.cut();
+			while ((await client.list({ allMachines: true })).warnings.length > 0) await sleep(ROUND_MS);
+		}
+	} finally {
+		client.close();
+	}
+}
+
+/** Prints each measure by quarter of the run, and returns those that grew. */
+export async function soak(testbed: Testbed, minutes: number): Promise<string[]> {
+	await testbed.startRadius();
+	const laptop = await testbed.addMachine("laptop", "operator");
+	const box = await testbed.addMachine("box", "worker");
+	const { id, agentPid } = await box.client.spawn({ label: "steady", cwd: box.project });
+	// The agent's replay window grows until it is full.
+	for (let filled = 0; filled < 8; filled++) {
+		await box.client.prompt("steady", "x".repeat(200_000));
+		await box.client.rpc("steady", { type: "new_session" });
+	}
+
+	const subject = (name: string, pid = 0, dir: string): Subject => ({ name, pid, dir, samples: [] });
+	const subjects = [
+		subject("operator's supervisor", testbed.supervisorOf(laptop)?.pid, laptop.stateDir),
+		subject("worker's supervisor", testbed.supervisorOf(box)?.pid, box.stateDir),
+		subject("agent", agentPid, join(box.stateDir, "instances", id)),
+		subject("radius", testbed.radius?.pid, testbed.radiusDir),
+	];
+	let rounds = 0;
+	for (const end = performance.now() + minutes * 60_000; performance.now() < end; ) {
+		await Promise.all([round(++rounds, laptop, box), sleep(ROUND_MS)]);
+		testbed.model.turns.length = 0;
+		if (rounds % 10 === 5) for (const each of subjects) each.samples.push(sample(each));
+	}
+
+	const rows = subjects.flatMap(({ name, samples }) =>
+		Object.entries(ALLOWED_GROWTH).map(([measure, allowed]) => {
+			const quarters = medianByQuarter(samples.map((taken) => taken[measure as Measure]));
+			const [, before = Number.NaN, , after = Number.NaN] = quarters;
+			return { name, measure, quarters: quarters.join("  "), flat: after - before <= allowed(before) };
+		}),
+	);
+	console.log(`${rounds} rounds in ${minutes} minutes. Medians by quarter:`);
+	console.table(rows);
+	return rows.filter(({ flat }) => !flat).map(({ name, measure }) => `${name}: ${measure} is not flat`);
+}
