@@ -151,7 +151,8 @@ export class InstanceAgent {
 		} catch (error) {
 			const piExited = FleetError.from(error).code === "outcome_unknown";
 			const failure = piExited ? startFailure(await this.pi.exited) : FleetError.from(error);
-			if (this.phase === "starting") this.#ending.failure = failure.toFailure();
+			// A signal, such as the system's when it is short of memory, is a crash and says nothing about the next start.
+			if (this.phase === "starting" && !this.pi.wasKilled) this.#ending.failure = failure.toFailure();
 			this.end();
 		} finally {
 			clearTimeout(timer);

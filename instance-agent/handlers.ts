@@ -22,7 +22,7 @@ const respond = ({ id, type }: PiCommand, error?: FleetError): PiResponse => ({
 
 export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 	const { pi, prompts, dialogs, events, runs, spend, changed } = agent;
-	const { session, launch, tag } = agent.setting;
+	const { session, launch, journal, tag } = agent.setting;
 	const memory = new CommandMemory();
 	let attached = 0;
 
@@ -97,7 +97,7 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 		keptAwakeBy,
 
 		submit({ commandId, text, steer }) {
-			if (prompts.isOpen(commandId) || prompts.outcome(commandId)) return { ahead: 0 };
+			if (prompts.isOpen(commandId) || journal.has(commandId)) return { ahead: 0 };
 			requireReady();
 			if (spend.refusal) throw spend.refusal;
 			return { ahead: prompts.submit({ commandId, text }, steer) };

@@ -48,6 +48,10 @@ export class PiProcess {
 		return this.#child.pid;
 	}
 
+	get wasKilled(): boolean {
+		return this.#child.signalCode !== null;
+	}
+
 	get commandsInFlight(): PiCommand[] {
 		return [...this.#pending.values()].map(({ command }) => command);
 	}

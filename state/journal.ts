@@ -1,4 +1,4 @@
-import { rmSync, statSync } from "node:fs";
+import { existsSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
 import { Conversation, Exit } from "../protocol/api/agent.ts";
@@ -35,6 +35,12 @@ export class Journal {
 		writeJson(join(this.#dir, "progress.json"), { formatVersion: FORMAT_VERSION, ...progress }, options);
 	}
 
+	/** Whether the prompt was accepted. A damaged file still shows that much. */
+	has(commandId: string): boolean {
+		// A prompt gets its outcome before it leaves the queue, so in this order it cannot slip past.
+		return existsSync(this.#file("queue", commandId)) || existsSync(this.#file("outcomes", commandId));
+	}
+
 	outcome(commandId: string): Outcome | undefined {
 		return readJson(this.#file("outcomes", commandId), Outcome);
 	}
@@ -48,7 +54,7 @@ export class Journal {
 	queue(): QueuedPrompt[] {
 		return namesIn(join(this.#dir, "queue"))
 			.flatMap((name) => (name.endsWith(".json") && readJson(join(this.#dir, "queue", name), QueuedPrompt)) || [])
-			.filter(({ commandId }) => !this.outcome(commandId))
+			.filter(({ commandId }) => !existsSync(this.#file("outcomes", commandId)))
 			.sort((a, b) => a.position - b.position);
 	}
 

@@ -79,16 +79,15 @@ export class RecordStore {
 	saveOrThrow(record: InstanceRecord): void {
 		writeJson(copyPath(this.#paths, record.id), record);
 		this.#records.set(record.id, record);
-		this.#indexIsCurrent = false;
+		this.#indexSoon();
 	}
 
 	/** The record is durable on return, if the disk allows. instances.json follows, once for all changes of this tick. */
 	save(record: InstanceRecord): void {
 		this.#records.set(record.id, record);
 		this.#unsaved.add(record.id);
-		this.#indexIsCurrent = false;
 		this.#attempt(() => this.#writeCopies());
-		this.#soon ??= setImmediate(() => this.flush());
+		this.#indexSoon();
 	}
 
 	/** For a change that is not worth rewriting instances.json, or waiting for the disk. */
@@ -115,6 +114,11 @@ export class RecordStore {
 			this.#indexIsCurrent = true;
 			this.#writeFailure = undefined;
 		});
+	}
+
+	#indexSoon(): void {
+		this.#indexIsCurrent = false;
+		this.#soon ??= setImmediate(() => this.flush());
 	}
 
 	#writeCopies(): void {

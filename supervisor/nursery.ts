@@ -65,7 +65,10 @@ export class Nursery {
 		draw: Draw,
 	): Promise<Started> {
 		const fleet = this.#fleet;
-		if (this.#ruledOut.has(id)) throw new FleetError("bad_transfer", "The move was called off.");
+		if (this.#ruledOut.has(id)) {
+			const remedy = "`pi-fleet list --all-machines` shows where the instance is now.";
+			throw new FleetError("aborted", "The move was called off by another move of the same instance.", { remedy });
+		}
 		const existing = fleet.registry.get(id);
 		if (existing) {
 			if (existing.record.provisional) await existing.start(env);

@@ -25,11 +25,13 @@ export function talkHandlers({
 	return {
 		submit({ instance: address, ...prompt }, signal) {
 			const instance = registry.find(address);
-			if (instance.atRest && instance.journal.outcome(prompt.commandId)) return { ahead: 0 };
-			return thenRefresh(
-				instance,
-				awake(instance, signal, (agent) => agent.call("submit", prompt, signal)),
-			);
+			if (instance.atRest && instance.journal.has(prompt.commandId)) return { ahead: 0 };
+			const submitted = awake(instance, signal, (agent) => agent.call("submit", prompt, signal));
+			return thenRefresh(instance, submitted).catch((error) => {
+				// An earlier attempt got through and its reply was lost. A refusal would invite a second run.
+				if (instance.journal.has(prompt.commandId)) return { ahead: 0 };
+				throw error;
+			});
 		},
 
 		async outcome({ instance: address, commandId }, signal) {

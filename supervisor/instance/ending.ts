@@ -42,6 +42,8 @@ export function judgeEnding({ record, exit, hostRestarted }: Evidence, nowMs: nu
 	const crashesMs = [...(record.crashesMs ?? []).filter((atMs) => nowMs - atMs < windowMs), nowMs];
 	const detail = exit?.detail ?? "Its instance-agent was killed.";
 	const crash = { reason: "crashed" satisfies Reason, detail, exitCode: exit?.code, crashesMs };
+	// It is about to be removed, and nobody should wait for its return.
+	if (record.provisional) return { trigger: "fail", changes: crash };
 	if (crashesMs.length > maxRestarts) {
 		const verdict = `It was restarted ${maxRestarts} times in ${windowMs / 60_000} minutes, which is the limit.`;
 		return { trigger: "fail", changes: { ...crash, detail: `${verdict} ${detail}` } };

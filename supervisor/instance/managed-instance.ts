@@ -104,16 +104,18 @@ export class ManagedInstance {
 		await this.changed.until(() => this.record.status !== "stopping" && this.run?.state?.phase !== "ending");
 		if (!hasProcess(this.record.status)) {
 			this.requireNotMoved();
+			const { reason } = this.record;
 			const launch = await this.#host.plan({ ...this.record, ...changes }, this.env ?? env);
 			await this.#host.admit(() => {
-				this.requireNotMoved();
-				if (this.removed || !this.#move("start", { ...CLEAN_SLATE, run: undefined })) return;
+				const stoppedMeanwhile = this.removed || this.record.moving || this.record.reason !== reason;
+				if (stoppedMeanwhile || !this.#move("start", { ...CLEAN_SLATE, run: undefined })) return;
 				this.env ??= env;
 				void this.#launch(launch);
 			});
 		}
 		await this.changed.until(() => this.record.status !== "starting");
 		if (this.record.status === "online") return;
+		this.requireNotMoved();
 		throw (
 			this.#startFailure ??
 			new FleetError("start_failed", this.record.detail ?? `${this.name} was stopped as it started.`)

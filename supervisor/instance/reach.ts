@@ -59,7 +59,12 @@ export async function reachAwake<T>(
 	signal: AbortSignal,
 	use: Reach<T>["use"],
 ): Promise<T> {
-	if (instance.starting || wakesOnUse(instance)) await unlessAborted(instance.start(env), signal);
+	if (instance.starting || wakesOnUse(instance)) {
+		await unlessAborted(instance.start(env), signal).catch((error) => {
+			// After a crash another start follows, and is waited for below.
+			if (instance.atRest) throw error;
+		});
+	}
 	return reach(instance, signal, {
 		use,
 		atRest() {

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { FORMAT_VERSION, writeJson } from "../../state/files.ts";
 import { statePaths } from "../../state/paths.ts";
@@ -36,6 +37,14 @@ test("a change that instances.json has not caught up with is not lost", () => {
 	store.saveOrThrow(record("b", { status: "starting" }));
 	open(paths);
 	expect(indexOf(paths)[1].status).toBe("starting");
+});
+
+test("a change that had to be recorded reaches instances.json too, so it survives damage to the other copy", async () => {
+	const { paths, store } = filled();
+	store.saveOrThrow(record("b", { status: "starting" }));
+	await setImmediate();
+	writeFileSync(join(paths.instance("b"), "record.json"), "");
+	expect(loadRecords(paths).records[1].status).toBe("starting");
 });
 
 test.each([
