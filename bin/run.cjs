@@ -1,11 +1,17 @@
 // Starts one of the bundles in dist/ with Node's compile cache: run.cjs NAME ARGS...
 const { enableCompileCache, flushCompileCache } = require("node:module");
 
+const THRIFT = [
+	// By default V8 lets garbage grow to four times the heap.
+	"--heap-growing-percent=30",
+	// undici parses HTTP in WebAssembly, which V8 would optimise after a few heartbeats at a lasting cost of 15 MB.
+	"--no-wasm-dynamic-tiering",
+	"--no-wasm-tier-up",
+];
+
 enableCompileCache();
 require(`../dist/${process.argv.splice(2, 1)[0]}.js`);
-setTimeout(() => {
-	// Node writes the cache at exit, which may be weeks away.
-	flushCompileCache();
-	// By default V8 lets garbage grow to four times the heap. Set before start-up, this would void Node's own code cache.
-	require("node:v8").setFlagsFromString("--heap-growing-percent=30");
-}, 1000).unref();
+// Node writes the cache at exit, which may be weeks away.
+flushCompileCache();
+// Set any earlier, these would void the caches that start-up relies on.
+for (const flag of THRIFT) require("node:v8").setFlagsFromString(flag);

@@ -4,21 +4,23 @@ import { FleetError } from "../protocol/errors.ts";
 
 export type Flag = { name: string; value?: string };
 
-const LONG_NAMES: Record<string, string> = {
-	"-a": "--approve",
-	"-c": "--continue",
-	"-e": "--extension",
-	"-h": "--help",
-	"-n": "--name",
-	"-na": "--no-approve",
-	"-nbt": "--no-builtin-tools",
-	"-nt": "--no-tools",
-	"-p": "--print",
-	"-r": "--resume",
-	"-t": "--tools",
-	"-v": "--version",
-	"-xt": "--exclude-tools",
-};
+const LONG_NAMES = new Map(
+	Object.entries({
+		"-a": "--approve",
+		"-c": "--continue",
+		"-e": "--extension",
+		"-h": "--help",
+		"-n": "--name",
+		"-na": "--no-approve",
+		"-nbt": "--no-builtin-tools",
+		"-nt": "--no-tools",
+		"-p": "--print",
+		"-r": "--resume",
+		"-t": "--tools",
+		"-v": "--version",
+		"-xt": "--exclude-tools",
+	}),
+);
 
 const NAMES_A_PATH = ["--extension", "--skill", "--prompt-template", "--theme", "--agent-dir"];
 /** Pi reads the value as a file if there is one, and as text otherwise. */
@@ -42,7 +44,7 @@ export function parseFlags(args: readonly string[]): Flag[] {
 	const rest = [...args];
 	const flags: Flag[] = [];
 	for (let word = rest.shift(); word !== undefined; word = rest.shift()) {
-		const name = LONG_NAMES[word] ?? word;
+		const name = LONG_NAMES.get(word) ?? word;
 		const mayTakeOne = name.startsWith("--") && !name.includes("=") && !rest[0]?.startsWith("-");
 		flags.push({ name, value: TAKES_A_VALUE.includes(name) || mayTakeOne ? rest.shift() : undefined });
 	}

@@ -8,8 +8,8 @@ import { FleetError, messageOf } from "../protocol/errors.ts";
 import type { Environment } from "./environment.ts";
 
 export const PI_PACKAGE = "@earendil-works/pi-coding-agent";
-/** The first with `appendUsage`, which subagents and handoffs count their cost with. */
-export const OLDEST_PI = "1.8.0";
+/** The oldest that the tests run. Before 1.8.0 there is no `appendUsage`, which subagents count their cost with. */
+export const OLDEST_PI = "1.9.1";
 
 export type PiProgram = {
 	/** The real path of Pi's script, binary or wrapper. */

@@ -35,13 +35,9 @@ test("npm install -g of the tarball works with no script run, on the Pi it bring
 	const bin = join(prefix, "bin/pi-fleet");
 	await expectMainJob(command(bin));
 
-	// A registry need not carry every release.
-	const supported = [JSON.parse(await install(["npm", "view", "--json", `${PI_PACKAGE}@>=${OLDEST_PI}`, "version"]))];
-	const [version] = supported.flat().sort(new Intl.Collator("en", { numeric: true }).compare);
-	if (version !== OLDEST_PI) console.warn(`The registry has no Pi ${OLDEST_PI}, so ${version} is tested in its place.`);
-	await install(["npm", "install", "--global", "--prefix", prefix, `${PI_PACKAGE}@${version}`]);
+	await install(["npm", "install", "--global", "--prefix", prefix, `${PI_PACKAGE}@${OLDEST_PI}`]);
 	const oldest = join(prefix, "bin/pi");
-	expect(await run([oldest, "--version"])).toBe(version);
+	expect(await run([oldest, "--version"])).toBe(OLDEST_PI);
 	await expectMainJob(command(bin, { PI_FLEET_PI: oldest, PI_FLEET_DIR: join(home, "oldest") }));
 });
 

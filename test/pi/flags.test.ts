@@ -50,3 +50,7 @@ test("parsing loses no word and moves none", () =>
 	forAll([fc.array(fc.constantFrom("--model", "--tools", "--plan", "--a=b", "-z", "word", ""))], (args) =>
 		expect(toArgs(parseFlags(args))).toEqual(args),
 	));
+
+test("a stray word is refused as one, even if every object has a property of that name", () => {
+	expect(() => acceptArgs(["constructor"], "/")).toThrow("Pi's argument constructor cannot be used");
+});

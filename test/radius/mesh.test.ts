@@ -5,17 +5,9 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { meshConfigured, presenceConfigured } from "../../radius/configured.ts";
 import { WINDOW_BYTES } from "../../radius/wire/limits.ts";
-import {
-	API_KEY,
-	callRadius,
-	closed,
-	echo,
-	scratchDir,
-	startFleet,
-	startMachine,
-	startTestRadius,
-} from "../support/radius.ts";
+import { API_KEY, callRadius, closed, echo, startFleet, startMachine, startTestRadius } from "../support/radius.ts";
 import { startHttpProxy, startTcpProxy } from "../support/radius-proxies.ts";
+import { scratchDir } from "../support/scratch-dir.ts";
 
 const failsWith = (work, code) => expect(work).rejects.toMatchObject({ code });
 const stored = ({ stateDir }) => readFileSync(join(stateDir, "fleet.json"), "utf8");

@@ -9,8 +9,9 @@ import { Bell } from "../../protocol/bell.ts";
 import { proxyFor } from "../../radius/net/address.ts";
 import { PRESENCE_BACKOFF } from "../../radius/presence/lease.ts";
 import { Presence } from "../../radius/presence/presence.ts";
-import { API_KEY, callRadius, log, scratchDir, startFleet, startTestRadius } from "../support/radius.ts";
+import { API_KEY, callRadius, log, startFleet, startTestRadius } from "../support/radius.ts";
 import { listenOnLoopback, startHttpProxy } from "../support/radius-proxies.ts";
+import { scratchDir } from "../support/scratch-dir.ts";
 
 const api = { id: "one", label: "api", cwd: "/srv/api", sessionId: "s1" };
 const keyed = (url, key = API_KEY) => ({ PI_RADIUS_URL: url, PI_RADIUS_API_KEY: key });

@@ -20,13 +20,13 @@ import {
 	callRadius,
 	closed,
 	echo,
-	scratchDir,
 	startFleet,
 	startMachine,
 	startRadiusProcess,
 	startTestRadius,
 } from "../support/radius.ts";
 import { startHttpProxy } from "../support/radius-proxies.ts";
+import { scratchDir } from "../support/scratch-dir.ts";
 
 /** A WebSocket to the relay that keeps none of the client's manners. */
 async function rawLink(url) {

@@ -95,7 +95,7 @@ test("bad input gets one clear error and leaves no instance, session or process"
 		[["--model", "scripted/huge"], {}, "model_unavailable", /does not know the model scripted\/huge/],
 		[["--model", "anthropic/claude-haiku-4-5"], {}, "model_unavailable", /no API key for the model anthropic/],
 		[[], { PI_CODING_AGENT_DIR: join(fleet.home, "no-keys") }, "model_unavailable", /no API key for any model/],
-		[[], { PI_FLEET_PI: oldPi }, "pi_too_old", /is Pi 0.74.2, and pi-fleet needs 1.8.0/],
+		[[], { PI_FLEET_PI: oldPi }, "pi_too_old", /is Pi 0.74.2, and pi-fleet needs 1.9.1/],
 		[[], { PI_FLEET_PI: "/no/such/pi" }, "pi_not_found", /\/no\/such\/pi/],
 		[["--", "--api-key", "secret"], {}, "bad_request", /--api-key/],
 		[["--", "--no-such-flag"], {}, "start_failed", /no-such-flag/],

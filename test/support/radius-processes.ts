@@ -2,6 +2,7 @@
 import { spawn } from "node:child_process";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
+import { daemonArgs } from "../../pi/package-root.ts";
 import type { ServeOptions } from "../../radius/server/serve.ts";
 
 export const API_KEY = "a-radius-key-for-loopback-only";
@@ -38,7 +39,7 @@ export function launchRadius(
 	options: Omit<ServeOptions, "env">,
 	env: NodeJS.ProcessEnv = { PI_RADIUS_API_KEY: API_KEY },
 ) {
-	const args = [join(import.meta.dirname, "radius-main.ts"), JSON.stringify({ listen: "127.0.0.1:0", ...options })];
+	const args = daemonArgs("radius", JSON.stringify({ listen: "127.0.0.1:0", ...options }));
 	return launch(process.execPath, args, env, /radius listening on (\S+)\n/);
 }
 

@@ -1,8 +1,6 @@
 // Radius, NATS and bare Mesh machines for one test. Each ends with the test.
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { readFileSync, writeFileSync } from "node:fs";
 import { pino } from "pino";
 import { onTestFinished, test } from "vitest";
 import { Bell } from "../../protocol/bell.ts";
@@ -10,18 +8,13 @@ import { membershipFile } from "../../radius/configured.ts";
 import { Mesh } from "../../radius/mesh/mesh.ts";
 import { startRadius } from "../../radius/server/server.ts";
 import { API_KEY, launchNats, launchRadius, NATS_SERVER } from "./radius-processes.ts";
+import { scratchDir } from "./scratch-dir.ts";
 
 export { API_KEY };
 export const log = pino({ enabled: false });
 
 /** Skipped without nats-server, except in CI, where it then fails. */
 export const natsTest = test.skipIf(!NATS_SERVER && process.env.CI !== "true");
-
-export function scratchDir() {
-	const dir = mkdtempSync(join(tmpdir(), "radius-"));
-	onTestFinished(() => rmSync(dir, { recursive: true, force: true, maxRetries: 3 }));
-	return dir;
-}
 
 /** A radius inside the test's process. `restart(changes)` brings it back on the same port. */
 export async function startTestRadius(chosen = {}) {
