@@ -12,6 +12,8 @@ import { machineHandlers } from "./machines/handlers.ts";
 import type { Machines } from "./machines/machines.ts";
 import type { RemoteMachine } from "./machines/remote-machine.ts";
 import { routedHandlers } from "./machines/routing.ts";
+import { delegateHandlers } from "./tasks/delegate.ts";
+import { hostHandlers } from "./tasks/host.ts";
 import { moveHandlers } from "./transfer/move.ts";
 import type { Site, Sites } from "./transfer/site.ts";
 import { sourceHandlers } from "./transfer/source.ts";
@@ -43,6 +45,7 @@ export function peerHandlers(context: Context): Handlers<PeerApi> {
 		...sourceHandlers(context),
 		...targetHandlers(context),
 		...moveHandlers(context),
+		...hostHandlers(context),
 		abilities: (_, signal) => context.inventory.abilities(context.client.env, signal),
 	};
 	const here = thisSite(context, direct(PEER_API, handlers));
@@ -80,6 +83,7 @@ export function clientHandlers(context: Context, machines: Machines): Omit<Handl
 		...routedHandlers(machines, here),
 		...machineHandlers(context, machines, here),
 		...context.coordinator.handlers(sites),
+		...delegateHandlers(context, sites),
 		...lendHandlers(context, machines),
 		spawn: (request, signal) => here.call("spawn", request, signal),
 		introduce({ env }) {

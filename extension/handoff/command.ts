@@ -1,36 +1,47 @@
 import { retryAssistantCall } from "@earendil-works/pi-ai";
 import {
-	BorderedLoader,
 	convertToLlm,
-	type ExtensionAPI,
 	type ExtensionContext,
 	SettingsManager,
 	serializeConversation,
 } from "@earendil-works/pi-coding-agent";
+import { unlessAborted } from "../../protocol/bell.ts";
 import { printable } from "../../protocol/text.ts";
 import { refusal } from "../failure.ts";
-import type { Command } from "../fleet/commands.ts";
+import type { Command, Invocation } from "../fleet/commands.ts";
+import { withLoader } from "../fleet/loader.ts";
 import { distil } from "./distil.ts";
 import { noteModel } from "./model-choice.ts";
 
 type Model = NonNullable<ExtensionContext["model"]>;
 
-export const handoff: Command = async (goal, pi, ctx, signal) => {
-	if (!goal) throw refusal("A handoff needs a goal.", "Say what the new session should do: /handoff <goal>");
-	await ctx.waitForIdle();
+/** Only a leading `--to` counts, since the goal is free text. */
+function parse(args: string): { machine?: string; goal: string } {
+	const [, option, machine, goal = ""] = args.match(/^(--to(?:=|\s+|$)(\S*))?\s*(.*)$/s) ?? [];
+	if (goal && (machine || !option)) return { machine, goal };
+	const usage = `/handoff ${option ? "--to <machine> " : ""}<goal>`;
+	throw refusal("A handoff needs a goal.", `Say what the new session should do: ${usage}`);
+}
+
+export const handoff: Command = async (args, invocation) => {
+	const { pi, ctx, signal } = invocation;
+	const { machine, goal } = parse(args);
+	await unlessAborted(ctx.waitForIdle(), signal);
 	const { model } = ctx;
 	if (!model) throw refusal("No model is selected.", "Choose one with /model.");
+	const conversation = serializeConversation(convertToLlm(ctx.sessionManager.buildSessionProjection().messages));
+	if (!conversation.trim()) throw refusal("There is no conversation to hand off.", "Send the goal as a prompt.");
 
-	const isAttended = ctx.mode === "tui";
-	const write = (cancel: AbortSignal) => writeBrief(goal, model, pi, ctx, AbortSignal.any([signal, cancel]));
-	const brief = await (isAttended ? withProgress(ctx, write) : write(signal));
-	if (brief === undefined) return ctx.ui.notify("Handoff cancelled.", "info");
+	const write = () =>
+		withLoader(invocation, "Writing the handoff brief...", () => writeBrief(conversation, goal, model, invocation));
+	if (machine) return (await import("./elsewhere.ts")).handOffTo(machine, write, invocation);
+	const brief = await write();
 
 	const { cancelled } = await ctx.newSession({
 		parentSession: ctx.sessionManager.getSessionFile(),
 		setup: noteModel(pi, model),
 		async withSession(next) {
-			if (!isAttended) return next.sendUserMessage(brief);
+			if (next.mode !== "tui") return next.sendUserMessage(brief);
 			next.ui.setEditorText(printable(brief));
 			next.ui.notify("This is a new session. Edit the brief below, then send it.", "info");
 		},
@@ -39,15 +50,7 @@ export const handoff: Command = async (goal, pi, ctx, signal) => {
 };
 
 /** The first message of the new session. Each request's cost is added to the current one as it ends. */
-export async function writeBrief(
-	goal: string,
-	model: Model,
-	pi: ExtensionAPI,
-	ctx: ExtensionContext,
-	signal: AbortSignal,
-): Promise<string> {
-	const conversation = serializeConversation(convertToLlm(ctx.sessionManager.buildSessionProjection().messages));
-	if (!conversation.trim()) throw refusal("There is no conversation to hand off.", "Send the goal as a prompt.");
+async function writeBrief(conversation: string, goal: string, model: Model, { pi, ctx, signal }: Invocation) {
 	const retry = SettingsManager.inMemory(pi.getSettings()).getRetrySettings();
 
 	async function request(systemPrompt: string, content: string) {
@@ -71,17 +74,4 @@ export async function writeBrief(
 	} finally {
 		ctx.ui.setStatus("handoff", undefined);
 	}
-}
-
-/** Resolves undefined when the person cancels. */
-async function withProgress<T>(ctx: ExtensionContext, work: (signal: AbortSignal) => Promise<T>) {
-	const { outcome } = await ctx.ui.custom<{ outcome?: Promise<T> }>((tui, theme, _keys, done) => {
-		const loader = new BorderedLoader(tui, theme, "Writing the handoff brief...");
-		loader.onAbort = () => done({});
-		const outcome = work(loader.signal);
-		const finish = () => loader.signal.aborted || done({ outcome });
-		outcome.then(finish, finish);
-		return loader;
-	});
-	return outcome;
 }

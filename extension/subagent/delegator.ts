@@ -9,12 +9,13 @@ import {
 	getPackageDir,
 	VERSION,
 } from "@earendil-works/pi-coding-agent";
+import { Crew } from "../../client/tasks/crew.ts";
 import { definedVariables } from "../../pi/environment.ts";
 import { locatePi, type PiProgram } from "../../pi/locate.ts";
 import { type Catalog, findRoles, type Scope, type Warning } from "../../pi/roles/catalog.ts";
 import { registrationsOf } from "../agent-registry.ts";
 import { describeFailure } from "../failure.ts";
-import { Crew } from "./crew.ts";
+import type { CopyRunner } from "./copy-runner.ts";
 import { execute } from "./execute.ts";
 import { childrenFor, firstTaskOf } from "./forecast.ts";
 import { listAgents, withKnownTools } from "./list.ts";
@@ -72,7 +73,7 @@ export class Delegator {
 		const { plan, specFor } = this.#prepare(first, ctx);
 		// Only where no trust decision is open: the user's own agent, in the project that this Pi has already loaded.
 		const task = plan.tasks.find(({ role, cwd }) => !role.origin.projectRoot && cwd === realpathSync(ctx.cwd));
-		if (task) this.#localRunner(ctx).expect(specFor(task));
+		if (task && !task.isolate) this.#localRunner(ctx).expect(specFor(task));
 	}
 
 	/** Lets go of spare processes and the guard, unless a call is running. */
@@ -123,11 +124,12 @@ export class Delegator {
 
 		this.#slots.resize(settings.maxConcurrency);
 		const runner = this.#localRunner(ctx);
+		const copies = plan.tasks.some(({ isolate }) => isolate) ? await this.#copyRunner() : undefined;
 		const limit = timeLimit(settings.timeoutSeconds);
 		let nextUpdate: NodeJS.Timeout | undefined;
 		const results = await execute(plan, {
 			slots: this.#slots,
-			runTask: (...task) => runner.run(...task),
+			runTask: (spec, ...rest) => ((spec.isolate && copies) || runner).run(spec, ...rest),
 			specFor,
 			appendUsage: (record) => this.#pi.appendUsage(record),
 			onChange(sofar) {
@@ -151,16 +153,12 @@ export class Delegator {
 		const catalog = this.#catalog(call.agentScope, ctx);
 		const models = new Models(ctx, settings.allowedModels);
 		const plan = planCall(call, { catalog, models, cwd: ctx.cwd, parentThinking: this.#pi.getThinkingLevel() });
-		const extensions = settings.childExtensions().flatMap((file) => ["-e", file]);
-		const specFor = ({ role, cwd, model, thinking }: PlannedTask): ChildSpec => ({
-			cwd,
-			model,
-			thinking,
-			role,
-			prompt: systemPromptFor(role),
-			contract: role.contract,
-			localArguments: [...this.#trust.childArguments(cwd, ctx), ...extensions],
-		});
+		const extensions = settings.childExtensions();
+		const specFor = ({ role, cwd, model, thinking, isolate, machine }: PlannedTask): ChildSpec => {
+			const contract = role.contract && JSON.stringify(role.contract);
+			const child = { model, thinking, role, prompt: systemPromptFor(role), contract, extensions };
+			return { cwd, child, trustFlags: this.#trust.childArguments(cwd, ctx), isolate, machine };
+		};
 		return { settings, plan, specFor, warnings: [...settings.warnings, ...warningsAbout(plan, catalog)] };
 	}
 
@@ -168,6 +166,11 @@ export class Delegator {
 		const apiOf = (id: string) => modelRegistry.getAvailable().find((model) => fullId(model) === id)?.api;
 		this.#runner ??= new LocalRunner(new Crew(this.#program), apiOf);
 		return this.#runner;
+	}
+
+	/** Most calls need none of the code for copies. */
+	async #copyRunner(): Promise<CopyRunner> {
+		return new (await import("./copy-runner.ts")).CopyRunner(this.#program);
 	}
 
 	#settings(ctx: ExtensionContext): Settings {

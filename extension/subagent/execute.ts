@@ -2,7 +2,7 @@ import { describeFailure } from "../failure.ts";
 import { type Plan, type PlannedTask, PREVIOUS } from "./plan.ts";
 import { type AppendUsage, Progress } from "./progress.ts";
 import { packetFor } from "./prompts.ts";
-import type { TaskReport } from "./report.ts";
+import { describeChanges, type TaskReport } from "./report.ts";
 import type { ChildSpec, RunTask } from "./runner.ts";
 import type { Slots } from "./slots.ts";
 
@@ -42,9 +42,9 @@ export async function execute({ mode, tasks }: Plan, execution: Execution): Prom
 				});
 				// A runner that fails early never waits for it.
 				packet.catch(() => {});
-				for await (const record of runTask(specFor(task), packet, signal)) {
+				for await (const event of runTask(specFor(task), packet, signal)) {
 					underWay();
-					progress.observe(record);
+					progress.observe(event);
 					onChange(results);
 				}
 			});
@@ -55,7 +55,9 @@ export async function execute({ mode, tasks }: Plan, execution: Execution): Prom
 		}
 		onStart();
 		onChange(results);
-		return progress.report.status === "done" ? progress.answer : undefined;
+		const { status, changes } = progress.report;
+		if (status !== "done") return undefined;
+		return changes?.patch ? `${progress.answer}\n\n${describeChanges(changes)}` : progress.answer;
 	}
 
 	onChange(results);

@@ -1,21 +1,15 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { getAgentDir, loadProjectContextFiles } from "@earendil-works/pi-coding-agent";
-import { type PiRecord, readOutput } from "../../pi/output.ts";
-import { PACKAGE_ROOT } from "../../pi/package-root.ts";
-import { roleArguments } from "../../pi/roles/role.ts";
-import { DELEGATION_TOOLS } from "../../pi/roles/tools.ts";
-import { CONTRACT_FLAG } from "./contract.ts";
-import type { Child, Crew } from "./crew.ts";
+import { argumentsFor, converse } from "../../client/tasks/child.ts";
+import type { Child, Crew } from "../../client/tasks/crew.ts";
 import type { ChildSpec, RunTask } from "./runner.ts";
-
-const CHILD_EXTENSION = join(PACKAGE_ROOT, "extension/subagent/child.ts");
 
 /** A started Pi that waits on its stdin for a packet. */
 type Waiting = { child: Child; instructions: string; discard(): void };
 
-/** Runs tasks in processes on this machine. */
+/** Runs tasks in processes on this machine, on the parent's own files. */
 export class LocalRunner {
 	readonly crew: Crew;
 	readonly #apiOf: (model: string) => string | undefined;
@@ -67,7 +61,8 @@ export class LocalRunner {
 	#start(spec: ChildSpec): Waiting {
 		const directory = mkdtempSync(join(this.crew.directory, "task-"));
 		const instructions = projectInstructions(spec.cwd);
-		const child = this.crew.start(argumentsFor(spec, directory), spec.cwd, this.#apiOf(spec.model));
+		const args = [...argumentsFor(spec.child, directory), ...spec.trustFlags];
+		const child = this.crew.start(args, spec.cwd, this.#apiOf(spec.child.model));
 		function discard(): void {
 			child.end();
 			child.process.stdout.resume();
@@ -77,31 +72,5 @@ export class LocalRunner {
 	}
 }
 
-async function* converse(child: Child, packet: string): AsyncGenerator<PiRecord> {
-	child.process.stdin.end(packet);
-	for await (const output of readOutput(child.process.stdout.iterator({ destroyOnReturn: false }))) {
-		if (output.kind === "too_long" && output.start.startsWith('{"type":"message_end"')) {
-			throw new Error("The child sent a message larger than the limit of 64 MiB.");
-		}
-		if (output.kind !== "record") continue;
-		yield output.record;
-		if (output.record.type === "agent_settled") return child.end({ hasAnswered: true });
-	}
-	throw new Error(`The child ${await child.ended}`);
-}
-
 const projectInstructions = (cwd: string): string =>
 	JSON.stringify(loadProjectContextFiles({ cwd, agentDir: getAgentDir() }));
-
-function argumentsFor({ model, thinking, role, prompt, contract, localArguments }: ChildSpec, directory: string) {
-	function saved(name: string, content: string): string {
-		writeFileSync(join(directory, name), content, { mode: 0o600 });
-		return join(directory, name);
-	}
-	return [
-		...["--mode", "json", "-p", "--no-session", "--model", model, "--thinking", thinking],
-		...roleArguments({ ...role, deniedTools: [...role.deniedTools, ...DELEGATION_TOOLS] }, saved("prompt.md", prompt)),
-		...["-e", CHILD_EXTENSION, ...localArguments],
-		...(contract ? [`--${CONTRACT_FLAG}`, saved("contract.json", JSON.stringify(contract))] : []),
-	];
-}

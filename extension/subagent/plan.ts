@@ -11,7 +11,13 @@ const MAX_STEPS = 32;
 export const PREVIOUS = "{previous}";
 
 export type Mode = "single" | "parallel" | "chain";
-export type PlannedTask = ModelChoice & { role: FoundRole; task: string; cwd: string };
+export type PlannedTask = ModelChoice & {
+	role: FoundRole;
+	task: string;
+	cwd: string;
+	isolate: boolean;
+	machine?: string;
+};
 export type Plan = { mode: Mode; tasks: PlannedTask[] };
 export type Resources = { catalog: Catalog; models: Models; cwd: string; parentThinking: string };
 
@@ -22,7 +28,16 @@ export function planCall(call: Call, { catalog, models, cwd, parentThinking }: R
 		if (!item.task.trim()) throw refusal(`Task ${index + 1} is empty.`, "Say what the agent should do.");
 		const role = findRole(catalog, item.agent || call.agent || "general");
 		const directory = existingDirectory(cwd, item.cwd || call.cwd || ".");
-		return { role, task: item.task, cwd: directory, ...models.choose(role, item, call, parentThinking) };
+		const machine = (item.machine || call.machine)?.trim() || undefined;
+		const isolate = Boolean(machine || item.isolate || call.isolate);
+		return {
+			role,
+			task: item.task,
+			cwd: directory,
+			isolate,
+			machine,
+			...models.choose(role, item, call, parentThinking),
+		};
 	});
 	return { mode, tasks };
 }

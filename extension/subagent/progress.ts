@@ -1,14 +1,15 @@
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { AssistantMessage, Usage } from "@earendil-works/pi-ai";
-import { calculateContextTokens, type ExtensionAPI, type JsonAgentSessionEvent } from "@earendil-works/pi-coding-agent";
-import type { PiRecord } from "../../pi/output.ts";
+import type { Usage } from "@earendil-works/pi-ai";
+import { calculateContextTokens, type ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { ChildMessage } from "../../protocol/api/tasks.ts";
 import { KIB } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { breachOf, REPAIR_MESSAGE } from "./contract.ts";
 import type { PlannedTask } from "./plan.ts";
 import type { Status, TaskReport } from "./report.ts";
+import type { TaskEvent } from "./runner.ts";
 
 const MAX_INLINE_BYTES = 24 * KIB;
 const PREVIEW_BYTES = 8 * KIB;
@@ -24,7 +25,7 @@ export class Progress {
 	answer = "";
 	readonly #planned: PlannedTask;
 	readonly #appendUsage: AppendUsage;
-	#last: AssistantMessage | undefined;
+	#last: ChildMessage | undefined;
 	/** Set once the child has been asked to repair it. */
 	#firstAnswer: string | undefined;
 
@@ -46,8 +47,7 @@ export class Progress {
 		};
 	}
 
-	observe(record: PiRecord): void {
-		const event = record as JsonAgentSessionEvent;
+	observe(event: TaskEvent): void {
 		const { report } = this;
 		if (event.type === "tool_execution_start") {
 			report.toolCalls = [...report.toolCalls, describeCall(event.toolName, event.args)].slice(-TOOL_CALLS_KEPT);
@@ -55,7 +55,7 @@ export class Progress {
 		} else if (event.type === "message_update") {
 			const update = event.assistantMessageEvent;
 			if (update.type === "text_start") report.output = "";
-			if (update.type === "text_delta") report.output = (report.output + update.delta).slice(0, PREVIEW_BYTES);
+			if (update.type === "text_delta") report.output = (report.output + (update.delta ?? "")).slice(0, PREVIEW_BYTES);
 		} else if (event.type === "message_end") {
 			const { message } = event;
 			if (message.role === "assistant") this.#endTurn(message);
@@ -67,6 +67,8 @@ export class Progress {
 			if (entry.type === "custom_message" && entry.customType === REPAIR_MESSAGE) this.#firstAnswer ??= this.answer;
 		} else if (event.type === "compaction_end") {
 			this.#spend(event.result?.usage);
+		} else if (event.type === "copy_removed") {
+			report.changes = event.changes;
 		}
 	}
 
@@ -83,7 +85,8 @@ export class Progress {
 			this.answer = `${this.#firstAnswer}\n\n[After being asked to repair that:]\n\n${this.answer}`;
 		}
 
-		const error = [breach && `Output contract failed: ${breach}.`, fault].filter(Boolean).join(" ");
+		const lost = this.report.changes?.problem && "Its changes cannot be used.";
+		const error = [breach && `Output contract failed: ${breach}.`, fault, lost].filter(Boolean).join(" ");
 		this.finish(error ? "failed" : "done", error || undefined);
 	}
 
@@ -102,16 +105,17 @@ export class Progress {
 		}
 	}
 
-	#endTurn(message: AssistantMessage): void {
+	#endTurn(message: ChildMessage): void {
 		this.#last = message;
 		this.answer = textOf(message).trim() ? textOf(message) : this.answer;
 		this.report.usage.turns++;
-		this.report.usage.contextTokens = calculateContextTokens(message.usage) || this.report.usage.contextTokens;
+		this.report.usage.contextTokens =
+			(message.usage && calculateContextTokens(message.usage)) || this.report.usage.contextTokens;
 		this.#spend(message.usage, message);
 	}
 
 	/** Tells the parent at once, so that a budget sees the spend while the child runs. */
-	#spend(usage: Usage | undefined, by: { provider: string; model: string } | undefined = this.#last): void {
+	#spend(usage: Usage | undefined, by = this.#last): void {
 		if (!usage || !(calculateContextTokens(usage) || usage.cost.total)) return;
 		const total = this.report.usage;
 		for (const kind of ["input", "output", "cacheRead", "cacheWrite"] as const) total[kind] += usage[kind];
@@ -121,10 +125,10 @@ export class Progress {
 	}
 }
 
-const textOf = ({ content }: AssistantMessage): string =>
-	content.map((part) => (part.type === "text" ? part.text : "")).join("");
+const textOf = ({ content }: ChildMessage): string =>
+	content.map((part) => (part.type === "text" ? (part.text ?? "") : "")).join("");
 
-function faultIn(last: AssistantMessage | undefined): string | undefined {
+function faultIn(last: ChildMessage | undefined): string | undefined {
 	if (last?.stopReason === "length") return "The answer was cut off at the model's output limit.";
 	if (last?.stopReason === "error" || last?.stopReason === "aborted") {
 		return `The child's model failed: ${oneLine(last.errorMessage ?? last.stopReason, 2000)}`;
@@ -132,7 +136,7 @@ function faultIn(last: AssistantMessage | undefined): string | undefined {
 	return last && textOf(last).trim() ? undefined : "The child ended without an answer.";
 }
 
-function describeCall(tool: string, args: Record<string, unknown> | undefined): string {
-	const main = [args?.command, args?.pattern, args?.path].filter((value) => typeof value === "string");
-	return oneLine(`${tool} ${main.join(" ") || JSON.stringify(args ?? {})}`.slice(0, 1000), 200);
+function describeCall(tool: string, args: Record<string, unknown>): string {
+	const main = [args.command, args.pattern, args.path].filter((value) => typeof value === "string");
+	return oneLine(`${tool} ${main.join(" ") || JSON.stringify(args)}`.slice(0, 1000), 200);
 }

@@ -36,22 +36,25 @@ export function systemPromptFor(role: Role): string {
 
 export type Position = { mode: Mode; index: number; count: number };
 
-function describePosition({ mode, index, count }: Position): string {
+function describePosition({ mode, index, count }: Position, isolate: boolean): string {
 	if (mode === "single") return "You are the only agent on this task.";
 	if (mode === "parallel")
-		return `Task ${index + 1} of ${count} in parallel. Other agents may be using the same files.`;
+		return `Task ${index + 1} of ${count} in parallel.${isolate ? "" : " Other agents may be using the same files."}`;
 	return `Step ${index + 1} of ${count} in a chain.${index + 1 < count ? " The next step works from your answer." : ""}`;
 }
 
+const describeCopy = (cwd: string): string =>
+	`You start in a private copy of ${cwd}, without its ignored files. Where the task names a path there, use the same file in your copy, and report paths relative to it. Your changes go back as a patch, and the copy is then deleted.`;
+
 /** The child's first message. Pi would act on a leading `/` and trim the end, so the task is at neither. */
-export function packetFor({ role, cwd }: PlannedTask, position: Position, task: string): string {
-	const owner = role.origin.package;
+export function packetFor({ role, cwd, isolate, machine }: PlannedTask, position: Position, task: string): string {
+	const owner = machine ? undefined : role.origin.package;
 	return `## Specialist
 ${role.name}: ${role.description}${owner ? `\nPackage root: ${owner.root}` : ""}
 
 ## Execution Context
-Working directory: ${cwd}
-${describePosition(position)}
+${isolate ? describeCopy(cwd) : `Working directory: ${cwd}`}
+${describePosition(position, isolate)}
 
 ## Response Expectations
 ${role.contract ? describeContract(role.contract) : "End with one self-contained report."}

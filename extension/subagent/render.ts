@@ -1,7 +1,15 @@
 import { getMarkdownTheme, type Theme, type ThemeColor, type ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Component, Container, Markdown, Spacer, Text, TruncatedText } from "@earendil-works/pi-tui";
 import { oneLine, plural, printable } from "../../protocol/text.ts";
-import { type CallReport, type Status, type TaskReport, type TaskUsage, tally } from "./report.ts";
+import {
+	type CallReport,
+	describeChanges,
+	describePatch,
+	type Status,
+	type TaskReport,
+	type TaskUsage,
+	tally,
+} from "./report.ts";
 import type { Call } from "./tools.ts";
 
 const MARKS: Record<Status, [mark: string, color: ThemeColor]> = {
@@ -60,7 +68,7 @@ function taskView(result: TaskReport, expanded: boolean, theme: Theme): Componen
 			? new Text(theme.fg(color, printable(text)), INDENT, 0)
 			: new TruncatedText(theme.fg(color, oneLine(text, 500)), INDENT, 0);
 
-	const { status, toolCalls, toolCallCount, error, outputFile, usage } = result;
+	const { status, toolCalls, toolCallCount, error, outputFile, changes, usage } = result;
 	const calls = expanded ? toolCalls : toolCalls.slice(-COLLAPSED_TOOL_CALLS);
 	const earlier = toolCallCount - calls.length;
 	const parts = [
@@ -70,19 +78,22 @@ function taskView(result: TaskReport, expanded: boolean, theme: Theme): Componen
 		...calls.map((call) => line("dim", `→ ${call}`)),
 		outputView(result, expanded),
 		outputFile && line("muted", `Whole answer: ${outputFile}`),
+		changes && line("muted", changes.patch && !expanded ? describePatch(changes.patch) : describeChanges(changes)),
 		error && new Text(theme.fg(status === "skipped" ? "dim" : "error", printable(error)), INDENT, 0),
 		usage.contextTokens > 0 && line("dim", describeUsage(usage)),
 	];
 	return parts.filter((part) => typeof part === "object");
 }
 
-function heading({ status, agent, origin, model, thinking, contract }: TaskReport, theme: Theme): string {
+function heading(result: TaskReport, theme: Theme): string {
+	const { status, agent, origin, model, thinking, contract, isolate, machine } = result;
+	const place = machine ? ` · on ${machine}` : isolate ? " · isolated" : "";
 	const [mark, color] = MARKS[status];
 	const source = origin.package ? `${origin.source} ${origin.package.name}` : origin.source;
 	return [
 		theme.fg(color, mark),
 		theme.bold(oneLine(agent)),
-		theme.fg("muted", oneLine(`(${source}) ${model} · thinking ${thinking}`)),
+		theme.fg("muted", oneLine(`(${source}) ${model} · thinking ${thinking}${place}`)),
 		contract === "failed" ? theme.fg("error", "[contract failed]") : "",
 		contract === "repaired" ? theme.fg("warning", "[contract repaired]") : "",
 	].join(" ");

@@ -1,4 +1,5 @@
 import type { Origin, Warning } from "../../pi/roles/catalog.ts";
+import { plural, printable } from "../../protocol/text.ts";
 import type { ModelChoice } from "./models.ts";
 import type { Mode } from "./plan.ts";
 import type { TrustDecision } from "./trust.ts";
@@ -16,6 +17,12 @@ export type TaskUsage = {
 	contextTokens: number;
 };
 
+/** `files` is a line each for the first few. */
+export type Patch = { file: string; files: string[]; fileCount: number; insertions: number; deletions: number };
+
+/** What came of a task's copy of `root`. With neither `patch` nor `problem`, nothing changed. */
+export type Changes = { root: string; patch?: Patch; problem?: string; notes: string[] };
+
 export type TaskReport = ModelChoice & {
 	agent: string;
 	file: string;
@@ -23,6 +30,9 @@ export type TaskReport = ModelChoice & {
 	/** As the caller wrote it, cut if it is long. */
 	task: string;
 	cwd: string;
+	isolate?: boolean;
+	machine?: string;
+	changes?: Changes;
 	status: Status;
 	/** The latest few, one line each. */
 	toolCalls: string[];
@@ -58,12 +68,12 @@ export const isFailure = ({ mode, results }: CallReport): boolean =>
 
 const isUnfinished = ({ status }: TaskReport): boolean => status !== "done";
 
-/** What the parent's model reads. Of a chain that succeeded, that is the last answer alone. */
+/** What the parent's model reads. Of a chain that succeeded, that is the last answer, and every patch. */
 export function summarize(report: CallReport): string {
 	const { mode, results } = report;
 	const onlyLast = mode === "single" || (mode === "chain" && !isFailure(report));
 	const parts = onlyLast
-		? results.slice(-1).map(outcomeOf)
+		? [...results.slice(0, -1).flatMap(patchOfStep), ...results.slice(-1).map(outcomeOf)]
 		: [
 				tally(results),
 				...results.map((result, index) => `## ${index + 1}. ${result.agent}: ${result.status}\n${outcomeOf(result)}`),
@@ -71,9 +81,29 @@ export function summarize(report: CallReport): string {
 	return [...parts, summarizeWarnings(report.warnings)].filter(Boolean).join("\n\n");
 }
 
-function outcomeOf({ error, output, outputFile }: TaskReport): string {
+const patchOfStep = ({ agent, changes }: TaskReport, index: number): string[] =>
+	changes?.patch ? [`Step ${index + 1} (${agent}): ${describeChanges(changes)}`] : [];
+
+function outcomeOf({ error, output, outputFile, changes }: TaskReport): string {
 	const rest = outputFile && `[This is only the start. The whole answer is in ${outputFile}]`;
-	return [error, output, rest].filter(Boolean).join("\n\n");
+	return [error, output, rest, changes && describeChanges(changes)].filter(Boolean).join("\n\n");
+}
+
+const quoted = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
+
+export const describePatch = ({ fileCount, insertions, deletions }: Patch): string =>
+	`${plural(fileCount, "file")} changed, +${insertions} -${deletions}`;
+
+export function describeChanges({ root, patch, problem, notes }: Changes): string {
+	const lines = patch
+		? [
+				`In its copy, ${describePatch(patch)}:`,
+				...patch.files,
+				...(patch.fileCount > patch.files.length ? [`and ${patch.fileCount - patch.files.length} more`] : []),
+				`Not applied yet. Review the patch, then: git -C ${quoted(root)} apply ${quoted(patch.file)}`,
+			]
+		: [problem ?? "It changed no file in its copy."];
+	return printable([...lines, ...notes].join("\n"));
 }
 
 const WARNINGS_SHOWN = 3;

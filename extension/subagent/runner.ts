@@ -1,25 +1,26 @@
-import type { PiRecord } from "../../pi/output.ts";
-import type { OutputContract, Role } from "../../pi/roles/role.ts";
+import type { ChildEvent, ChildSettings } from "../../protocol/api/tasks.ts";
+import type { Changes } from "./report.ts";
 
 /** All that decides which Pi a task runs in. */
 export type ChildSpec = {
 	cwd: string;
-	model: string;
-	thinking: string;
-	role: Pick<Role, "tools" | "deniedTools" | "systemPrompt">;
-	/** The text of the system prompt's three layers. */
-	prompt: string;
-	contract: OutputContract | undefined;
-	/** Trust and extension flags, which hold only on this machine. */
-	localArguments: string[];
+	child: ChildSettings;
+	/** The parent's decision about the project, where it has one that Pi's saved ones may lack. */
+	trustFlags: string[];
+	/** Whether it works in a copy of `cwd`, which it always does on a `machine`. */
+	isolate: boolean;
+	machine: string | undefined;
 };
+
+/** A child's event, or the last word on the copy that it worked in. */
+export type TaskEvent = ChildEvent | { type: "copy_removed"; changes: Changes };
 
 /**
  * Runs one task in a fresh Pi and streams its events.
  *
  * Contract:
  * - It may get ready at once, but asks the model nothing until `packet` resolves, and gives up if that rejects.
- * - It ends after `agent_settled`. If the child ends without that, it throws the cause.
+ * - If the child ends without `agent_settled`, it throws the cause.
  * - However it ends, the child and all that it started are ended too. Aborting `signal` makes it end.
  */
-export type RunTask = (spec: ChildSpec, packet: Promise<string>, signal: AbortSignal) => AsyncIterable<PiRecord>;
+export type RunTask = (spec: ChildSpec, packet: Promise<string>, signal: AbortSignal) => AsyncIterable<TaskEvent>;

@@ -10,10 +10,18 @@ import { NO_NESTING } from "./nesting.ts";
 const DESCRIPTION =
 	"Delegate to fresh agents that cannot see this conversation; only their final answers return. " +
 	"Use one of: task; tasks (parallel, max 8); chain (in order; {previous} in a task is the prior step's answer). " +
+	"isolate: work in a private copy of the files and return a patch to apply. machine: the same, on that fleet machine. " +
 	"Agents: general (default), scout (code recon), planner, worker (edits), reviewer.";
 
 const text = Type.Optional(Type.String());
-const choices = { agent: text, cwd: text, model: text, thinking: text };
+const choices = {
+	agent: text,
+	cwd: text,
+	model: text,
+	thinking: text,
+	isolate: Type.Optional(Type.Boolean()),
+	machine: text,
+};
 // Models tend to keep this order, and with the task last its child can start while the text is still streaming.
 const Item = Type.Object({ ...choices, task: Type.String() });
 const agentScope = Type.Optional(Type.Unsafe<Scope>({ type: "string", enum: ["user", "project", "both"] }));

@@ -4,6 +4,7 @@ import type { Api } from "../peer/methods.ts";
 import { Environment } from "./agent.ts";
 import { Changes, INSTANCE_API, Target } from "./instances.ts";
 import { Abilities, MACHINE_API } from "./machines.ts";
+import { TASK_API, TASK_STEPS } from "./tasks.ts";
 import { TRANSFER_API, TRANSFER_STEPS } from "./transfer.ts";
 
 const nothing = z.object({});
@@ -29,6 +30,7 @@ const SHARED = {
 export const SUPERVISOR_API = {
 	...SHARED,
 	...MACHINE_API,
+	...TASK_API,
 	/** The environment for the instances that this connection starts. */
 	introduce: { params: z.object({ env: Environment }), result: nothing },
 	/** Stops the instance at the end of its turn, for a Pi in a terminal to take over. */
@@ -51,6 +53,7 @@ export type SupervisorApi = typeof SUPERVISOR_API;
 export const PEER_API = {
 	...SHARED,
 	...TRANSFER_STEPS,
+	...TASK_STEPS,
 	abilities: { params: nothing, result: Abilities },
 } satisfies Api;
 export type PeerApi = typeof PEER_API;

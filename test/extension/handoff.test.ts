@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { echoScript } from "../../demo/scripted-model.ts";
+import { readSession, startFleet } from "../support/fleet.ts";
 import { startParent } from "../support/pi-parent.ts";
 import { startSandbox } from "../support/sandbox.ts";
 
@@ -79,4 +80,27 @@ test("a conversation longer than the window is read in parts, and none is lost",
 	await parent.prompt("/handoff finish");
 	expect(facts(sandbox.model.turns.at(-1).prompt)).toEqual(facts(conversation));
 	expect(sandbox.distillations().length).toBeGreaterThan(5);
+});
+
+test("in an instance, abort stops a handoff, and `prompt` prints the new session's answer", async () => {
+	let asked = Promise.withResolvers();
+	const fleet = await startFleet({ script: (turn) => (isDistilling(turn) ? asked.resolve(turn) : echoScript(turn)) });
+	await fleet.spawn("api");
+	await fleet.client.prompt("api", "hello");
+	const before = await fleet.client.status("api");
+
+	const outcome = fleet.client.prompt("api", "/handoff never mind");
+	const unanswered = await asked.promise;
+	await fleet.client.abort("api");
+	await unanswered.closed;
+	expect(await outcome).toMatchObject({ kind: "aborted" });
+	expect((await fleet.client.status("api")).sessionId).toBe(before.sessionId);
+
+	asked = Promise.withResolvers();
+	const printed = fleet.cli("prompt", "api", "/handoff ship it");
+	(await asked.promise).reply("use a lock");
+	expect(await printed).toMatchObject({ code: 0, stdout: expect.stringMatching(/^echo: .*use a lock.*ship it\n$/s) });
+	const after = await fleet.client.status("api");
+	expect(readSession(after.sessionFile)[0]).toMatchObject({ id: after.sessionId, parentSession: before.sessionFile });
+	expect([before.cost, after.cost]).toEqual([0.002, 0.006]);
 });

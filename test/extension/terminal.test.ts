@@ -46,7 +46,7 @@ test.skipIf(!hasTmux)("in Pi's terminal, subagents show live and a handoff can b
 	await shows("Writing the handoff brief");
 	tmux("send-keys", "Escape");
 	await cancelled.closed;
-	await shows("Handoff cancelled");
+	await shows("Cancelled.");
 
 	await enter("/handoff ship it");
 	(await model.nextTurn("ship it")).reply("THE BRIEF");

@@ -4,8 +4,11 @@ import { commandFor, type PiProgram } from "../../pi/locate.ts";
 import { PACKAGE_ROOT } from "../../pi/package-root.ts";
 
 const REAPER = join(PACKAGE_ROOT, "extension/subagent/reaper.ts");
-/** A line on stdin dismisses it. End of input without one means that its owner died. */
-const WATCH = `trap '' HUP INT TERM; read -r _ && exit; rm -rf -- "$1"; shift; exec "$@"`;
+/**
+ * A line on stdin dismisses it. End of input without one means that its owner died.
+ * It removes the directory at once, in case it is killed itself, and again when nothing can be writing there.
+ */
+const WATCH = `trap '' HUP INT TERM; read -r _ && exit; dir=$1; shift; rm -rf -- "$dir"; "$@"; rm -rf -- "$dir"`;
 
 /**
  * If this process dies, even by SIGKILL, removes `directory` and ends every process with `tag`.

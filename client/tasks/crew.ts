@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -26,14 +27,18 @@ export type Child = {
 /** The child processes of one burst of delegation, with their temporary files and their guard. */
 export class Crew {
 	/** Private to the user, and removed with the crew. */
-	readonly directory = mkdtempSync(join(tmpdir(), "pi-fleet-subagents-"));
+	readonly directory: string;
+	/** Whatever runs with this is under the guard. */
+	readonly environment: Environment;
 	readonly #pi: PiProgram;
 	readonly #tag = randomUUID();
 	readonly #dismissGuard: () => void;
 	readonly #spares: { tag: string; parked: ParkedPi | undefined }[] = [];
 	readonly #endings = new Set<Promise<void>>();
 
-	constructor(pi: PiProgram) {
+	constructor(pi: PiProgram, env = process.env, directory = mkdtempSync(join(tmpdir(), "pi-fleet-subagents-"))) {
+		this.directory = directory;
+		this.environment = tagged(env, this.#tag);
 		this.#pi = pi;
 		this.#dismissGuard = postGuard(pi, this.#tag, this.directory);
 	}
@@ -81,12 +86,12 @@ export class Crew {
 		await Promise.all(this.#endings);
 	}
 
-	/** Call it when no task is running. */
-	async disband(): Promise<void> {
+	/** Call it when no task is running. `hasStrays` says that something besides children ran with `environment`. */
+	async disband({ hasStrays } = { hasStrays: false }): Promise<void> {
 		for (const { parked } of this.#spares.splice(0)) parked?.release();
 		await this.settled();
-		rmSync(this.directory, { recursive: true, force: true });
-		this.#dismissGuard();
+		if (hasStrays) await endProcesses(this.#tag);
+		await rm(this.directory, { recursive: true, force: true, maxRetries: 3 }).finally(this.#dismissGuard);
 	}
 
 	#park(api: string | undefined) {
@@ -95,6 +100,6 @@ export class Crew {
 	}
 
 	#environment(tag: string): Environment {
-		return { ...tagged(tagged(process.env, this.#tag), tag), [DEPTH_VARIABLE]: "1" };
+		return { ...tagged(this.environment, tag), [DEPTH_VARIABLE]: "1" };
 	}
 }

@@ -1,0 +1,70 @@
+import { appendFile, mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import type { TaskNews } from "../../protocol/api/tasks.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import { oneLine } from "../../protocol/text.ts";
+import { Git } from "../../workspace/git.ts";
+import { tooLarge } from "../../workspace/limit.ts";
+import { fromRaw } from "../../workspace/paths.ts";
+import type { Changes, Patch } from "./report.ts";
+
+const FILES_LISTED = 30;
+const NOTES_KEPT = 8;
+
+/** Gathers what comes back from a copy. It may come from a worker, so it is only stored and measured, never applied. */
+export class Harvest {
+	readonly #limitBytes: number;
+	#notes: string[] = [];
+	#root: string | undefined;
+	#file: string | undefined;
+	#bytes = 0;
+	#isComplete = false;
+
+	constructor(limitBytes: number) {
+		this.#limitBytes = limitBytes;
+	}
+
+	async take(news: TaskNews): Promise<void> {
+		if ("copyOf" in news) this.#root = news.copyOf;
+		if ("notes" in news) this.#notes = [...new Set([...this.#notes, ...news.notes])].slice(0, NOTES_KEPT);
+		if ("complete" in news) this.#isComplete = true;
+		if (!("patch" in news)) return;
+		this.#isComplete = false;
+		this.#bytes += news.patch.length;
+		if (this.#bytes > this.#limitBytes) throw tooLarge("The patch", this.#limitBytes);
+		this.#file ??= join(await mkdtemp(join(tmpdir(), "pi-fleet-patch-")), "changes.patch");
+		await appendFile(this.#file, news.patch, { mode: 0o600 });
+	}
+
+	/** Undefined if no copy was made. Half a patch is not kept, since git might apply it without complaint. */
+	async finish(): Promise<Changes | undefined> {
+		const [root, file] = [this.#root, this.#file];
+		if (root === undefined) return undefined;
+		const notes = this.#notes.map((note) => oneLine(note, 400));
+		if (!this.#isComplete) {
+			if (file) await rm(dirname(file), { recursive: true, force: true });
+			return { root, notes, problem: "Nothing that it may have changed came back." };
+		}
+		try {
+			return { root, notes, patch: file ? await measure(file) : undefined };
+		} catch (error) {
+			return { root, notes, problem: `git cannot read its patch, ${file}: ${oneLine(messageOf(error), 400)}` };
+		}
+	}
+}
+
+/** Counts what applying the patch would do, whatever its sender says. */
+async function measure(file: string): Promise<Patch> {
+	const patch: Patch = { file, files: [], fileCount: 0, insertions: 0, deletions: 0 };
+	// Inside a repository, git would leave out whatever is not below the working directory.
+	const git = new Git("/", new AbortController().signal);
+	await git.eachRecord(["apply", "--numstat", "-z", "--whitespace=nowarn", file], {}, (record) => {
+		const [added, removed, ...path] = record.split("\t");
+		const counts = added === "-" ? "binary" : `+${added} -${removed}`;
+		if (patch.fileCount++ < FILES_LISTED) patch.files.push(`${oneLine(fromRaw(path.join("\t")), 200)} | ${counts}`);
+		patch.insertions += Number(added) || 0;
+		patch.deletions += Number(removed) || 0;
+	});
+	return patch;
+}

@@ -1,0 +1,101 @@
+// Running a subagent's task in a copy of its parent's files. The task lives only as long as the stream that asked for it.
+import * as z from "zod";
+import { SafeId } from "../instance.ts";
+import type { Api } from "../peer/methods.ts";
+import { Manifest } from "../workspace.ts";
+
+const bytes = z.custom<Uint8Array>((value) => value instanceof Uint8Array);
+const nothing = z.object({});
+const text = z.string().optional().catch(undefined);
+
+/** All that decides how a child behaves, wherever it runs. */
+export const ChildSettings = z.object({
+	model: z.string(),
+	thinking: z.string(),
+	role: z.object({
+		tools: z.array(z.string()).optional(),
+		deniedTools: z.array(z.string()),
+		systemPrompt: z.enum(["append", "replace"]),
+	}),
+	/** The text of the system prompt's three layers. */
+	prompt: z.string(),
+	/** The output contract, as JSON text. */
+	contract: z.string().optional(),
+	/** Absolute paths, on the parent's machine, of files in the project. */
+	extensions: z.array(z.string()),
+});
+export type ChildSettings = z.infer<typeof ChildSettings>;
+
+/** Never negative, so that no child can give its parent's budget anything back. */
+const amount = z.number().nonnegative().catch(0);
+const kinds = { input: amount, output: amount, cacheRead: amount, cacheWrite: amount };
+const Usage = z
+	.object({ ...kinds, totalTokens: amount, cost: z.object({ ...kinds, total: amount }) })
+	.catchall(amount.optional());
+
+/** A message or a session entry. */
+const Report = z.object({
+	type: text,
+	role: text,
+	customType: text,
+	content: z.array(z.object({ type: z.string(), text })).catch([]),
+	stopReason: text,
+	errorMessage: text,
+	provider: text,
+	model: text,
+	usage: Usage.optional().catch(undefined),
+});
+export type ChildMessage = z.infer<typeof Report>;
+
+/** The events of Pi's that a parent follows, cut down to what it reads. */
+export const ChildEvent = z.discriminatedUnion("type", [
+	z.object({ type: z.literal("agent_start") }),
+	z.object({ type: z.literal("agent_settled") }),
+	z.object({
+		type: z.literal("tool_execution_start"),
+		toolName: z.string(),
+		args: z.record(z.string(), z.unknown()).catch({}),
+	}),
+	z.object({ type: z.literal("message_update"), assistantMessageEvent: z.object({ type: z.string(), delta: text }) }),
+	z.object({ type: z.literal("message_end"), message: Report }),
+	z.object({ type: z.literal("entry_appended"), entry: Report }),
+	z.object({ type: z.literal("compaction_end"), result: Report.pick({ usage: true }).optional().catch(undefined) }),
+]);
+export type ChildEvent = z.infer<typeof ChildEvent>;
+
+/** `trusted` is whether the parent trusts the project. `packet` is the child's first message. */
+export const Task = z.object({ child: ChildSettings, packet: z.string(), trusted: z.boolean() });
+export type Task = z.infer<typeof Task>;
+
+/**
+ * `copyOf` comes first, once the copy exists, and names the root that it was made from.
+ * The patch comes last, also from a child that failed or was stopped. `complete` says that none of it is missing.
+ */
+export const TaskNews = z.union([
+	z.object({ event: ChildEvent }),
+	z.object({ copyOf: z.string() }),
+	z.object({ notes: z.array(z.string()) }),
+	z.object({ patch: bytes }),
+	z.object({ complete: z.literal(true) }),
+]);
+export type TaskNews = z.infer<typeof TaskNews>;
+
+const id = { id: SafeId };
+
+/** What a parent asks. Unlike any other request, `delegate` is not safe to send again. */
+export const TASK_API = {
+	delegate: { params: Task.extend({ ...id, machine: z.string(), directory: z.string() }), item: TaskNews },
+	/** Ends the child, and lets the stream finish with its patch. */
+	recall: { params: z.object({ ...id, machine: z.string() }), result: nothing },
+} satisfies Api;
+
+/** The steps that it takes, all on one connection. */
+export const TASK_STEPS = {
+	/** It waits for `supplyTask` after its first item. */
+	runTask: {
+		params: Task.extend({ ...id, manifest: Manifest }),
+		item: z.union([TaskNews, z.object({ ready: z.literal(true) })]),
+	},
+	supplyTask: { params: z.object(id), input: bytes, result: nothing },
+	stopTask: { params: z.object(id), result: nothing },
+} satisfies Api;

@@ -1,0 +1,38 @@
+// The parent's side of a task on another machine. It sends the files, and passes on what comes back.
+import type { TASK_API } from "../../protocol/api/tasks.ts";
+import type { Handlers } from "../../protocol/peer/methods.ts";
+import { pack, snapshot } from "../../workspace/index.ts";
+import type { Context } from "../handlers/context.ts";
+import type { Sites } from "../transfer/site.ts";
+
+export function delegateHandlers({ fleet }: Context, sites: Sites): Handlers<typeof TASK_API> {
+	const store = fleet.paths.workspaces;
+	return {
+		async *delegate({ machine, directory, ...task }, owner) {
+			const over = new AbortController();
+			const signal = AbortSignal.any([owner, over.signal]);
+			const limit = fleet.transferLimit(signal);
+			try {
+				const { endpoint } = await sites.named(machine, signal);
+				await endpoint.call("preflight", { model: task.child.model }, signal);
+				const manifest = await snapshot(store, directory, limit);
+				const holdings = await endpoint.call("holdings", { manifest }, signal);
+				const { chunks } = await pack(store, manifest.parcel, holdings, limit);
+				let isSupplied = false;
+				for await (const news of endpoint.stream("runTask", { ...task, manifest }, signal)) {
+					if (!isSupplied)
+						endpoint.upload("supplyTask", { id: task.id }, chunks, signal).catch((why) => over.abort(why));
+					isSupplied = true;
+					// The other machine has no say in where its patch is to be applied.
+					if ("copyOf" in news) yield { copyOf: manifest.root };
+					else if (!("ready" in news)) yield news;
+				}
+			} finally {
+				over.abort();
+			}
+		},
+
+		recall: async ({ id, machine }, signal) =>
+			(await sites.named(machine, signal)).endpoint.call("stopTask", { id }, signal),
+	};
+}

@@ -1,0 +1,47 @@
+// The steps of a delegated task that run where its child does.
+import { runInCopy } from "../../client/tasks/copy.ts";
+import { locatePi } from "../../pi/locate.ts";
+import { unlessAborted } from "../../protocol/bell.ts";
+import { FleetError } from "../../protocol/errors.ts";
+import type { Chunks } from "../../workspace/git.ts";
+import type { Context, Some } from "../handlers/context.ts";
+import { environmentFor } from "../instance/plan-launch.ts";
+
+type Hosted = { supply(pack: Chunks): void; stop(): void; over: Promise<void> };
+
+export function hostHandlers({ fleet, client }: Context): Some<"runTask" | "supplyTask" | "stopTask"> {
+	const hosted = new Map<string, Hosted>();
+	return {
+		async *runTask({ id, manifest, ...task }, signal) {
+			const pack = Promise.withResolvers<Chunks>();
+			const over = Promise.withResolvers<void>();
+			const stop = new AbortController();
+			const reason = new FleetError("disconnected", "The task was stopped.");
+			hosted.set(id, { supply: pack.resolve, stop: () => stop.abort(reason), over: over.promise });
+			try {
+				const env = await environmentFor(client.env, () => fleet.config);
+				const pi = await locatePi(env);
+				yield { ready: true };
+				const files = { manifest, pack: await unlessAborted(pack.promise, signal) };
+				const store = fleet.paths.workspaces;
+				yield* runInCopy(task, files, { ...fleet.transferLimit(signal), store, pi, env, stop: stop.signal });
+			} finally {
+				hosted.delete(id);
+				over.resolve();
+			}
+		},
+
+		/** The pack can be read only while this request is open. Whatever is wrong with it, the task's stream reports. */
+		async supplyTask({ id }, _signal, pack) {
+			const task = hosted.get(id);
+			task?.supply(pack);
+			await task?.over;
+			return {};
+		},
+
+		stopTask({ id }) {
+			hosted.get(id)?.stop();
+			return {};
+		},
+	};
+}

@@ -1,0 +1,177 @@
+import { execSync } from "node:child_process";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { Harvest } from "../../extension/subagent/harvest.ts";
+import { ChildEvent } from "../../protocol/api/tasks.ts";
+import { isRunning, kill, startFleet } from "../support/fleet.ts";
+import { git, makeRepository, readTree, writeFiles } from "../support/git.ts";
+import { startMachines } from "../support/machines.ts";
+import { agentFile, delegatingScript, startParent, taskOf } from "../support/pi-parent.ts";
+import { startSandbox } from "../support/sandbox.ts";
+
+const PATIENCE = { timeout: 30_000 };
+const GUARD = `export default (pi) => pi.on("before_agent_start", (e) => ({ systemPrompt: e.systemPrompt + "GUARDED" }));`;
+
+function makeDirty(root, files = {}) {
+	makeRepository(root, { "app.txt": "one\n", "src/lib.txt": "lib\n", ".gitignore": ".env\nbuilt\n", ...files });
+	writeFiles(root, { "app.txt": "dirty\n", ".env": "SECRET=1\n" });
+}
+
+const copiesOn = ({ stateDir }) => readdirSync(join(stateDir, "workspaces/tmp"));
+const applyAsTold = (text) => execSync(text.match(/git -C .*/)[0]);
+
+/** A task that edits a file and then hangs in a bash call. `running` resolves with the pid of that call. */
+function endlessTask(sandbox) {
+	const file = join(sandbox.home, crypto.randomUUID());
+	return {
+		task: `run: echo half > half.txt; echo $$ > ${file}.new; mv ${file}.new ${file}; exec sleep 600`,
+		async running() {
+			await expect.poll(() => existsSync(file), PATIENCE).toBe(true);
+			return Number(readFileSync(file, "utf8"));
+		},
+	};
+}
+
+async function expectGone(pid, machine) {
+	await expect.poll(() => [isRunning(pid), copiesOn(machine)], PATIENCE).toEqual([false, []]);
+}
+
+test("isolated writers each get the dirty tree and return a patch, with no supervisor", async () => {
+	const sandbox = await startSandbox({ script: delegatingScript });
+	const { project, model } = sandbox;
+	makeDirty(project, { ".pi/extensions/guard.js": GUARD });
+	git(project, "config", "pi-fleet.setup", "echo ready > built; sleep 600 &");
+	const before = readTree(project);
+	const parent = startParent(sandbox, { args: ["--approve"] });
+
+	const { text, details } = await parent.delegate({
+		isolate: true,
+		tasks: [
+			{ task: "run: cat app.txt built; ls .env; echo first >> app.txt; printf '\\0\\1' > \"it's.bin\"" },
+			{ task: "run: echo second >> ../app.txt; git -c user.name=a -c user.email=a@b commit -qam x", cwd: "src" },
+			{ task: "only looking" },
+		],
+	});
+	expect(text).toMatch(/3\/3 done.*dirty\nready\n.*No such file.*2 files changed, \+1 -0:\napp.txt \| \+1 -0/s);
+	expect(text).toMatch(/it's.bin \| binary.*gnored.*\.env.*changed no file/s);
+	expect(readFileSync(details.results[1].changes.patch.file, "utf8")).toMatch(/ dirty\n\+second\n$/);
+	expect(model.turns.find((turn) => taskOf(turn) === "only looking").system).toContain("GUARDED");
+	expect([readTree(project), copiesOn(sandbox), readdirSync(sandbox.stateDir)]).toEqual([before, [], ["workspaces"]]);
+	applyAsTold(text);
+	expect(["app.txt", "it's.bin"].map((name) => readFileSync(join(project, name), "utf8"))).toEqual([
+		"dirty\nfirst\n",
+		"\0\x01",
+	]);
+
+	const chain = await parent.delegate({ chain: [{ task: "run: rm app.txt", isolate: true }, { task: "{previous}" }] });
+	expect(chain.text).toMatch(/^Step 1 \(general\): In its copy, 1 file changed.*git -C.*git -C/s);
+});
+
+test("an isolated task hands in its patch on abort, and leaves nothing after kill -9 on its parent", async () => {
+	const sandbox = await startSandbox({ script: delegatingScript });
+	writeFiles(sandbox.project, { "app.txt": "in no repository\n" });
+	const parent = startParent(sandbox);
+	const aborted = endlessTask(sandbox);
+	const result = parent.delegate({ task: aborted.task, isolate: true });
+	const bash = await aborted.running();
+	await parent.send({ type: "abort" });
+	expect((await result).details.results).toMatchObject([
+		{ status: "aborted", changes: { patch: { files: ["half.txt | +1 -0"] } } },
+	]);
+	expect([isRunning(bash), copiesOn(sandbox)]).toEqual([false, []]);
+
+	const orphaned = endlessTask(sandbox);
+	parent.delegate({ task: orphaned.task, isolate: true }).catch(() => {});
+	const pid = await orphaned.running();
+	parent.child.kill("SIGKILL");
+	await expectGone(pid, sandbox);
+});
+
+test("a task on another machine has the same prompt, contract, progress, usage and limits", async () => {
+	const { laptop, box, model } = await startMachines(undefined, { script: delegatingScript });
+	makeDirty(laptop.project, { ".pi/extensions/guard.js": GUARD });
+	laptop.write(".pi/agent/agents/strict.md", agentFile("strict", "tools: bash\noutput_format: json"));
+	const parent = startParent(laptop);
+
+	const { text, details } = await parent.delegate({
+		machine: "box",
+		tasks: [{ task: "run: pwd; cat app.txt; echo there > app.txt" }, { task: "no JSON", agent: "strict" }],
+	});
+	expect(text).toContain(`ran: ${box.stateDir}/`);
+	expect(text).toMatch(/dirty.*app.txt \| \+1 -1.*not trusted.*\.pi\/extensions.*Output contract failed/s);
+	expect(details.results).toMatchObject([
+		{ status: "done", machine: "box", toolCallCount: 1, usage: { turns: 2, cost: 0.004 } },
+		{ status: "failed", contract: "failed", usage: { turns: 2 } },
+	]);
+	const strict = model.turns.find((turn) => taskOf(turn) === "no JSON");
+	expect([strict.toolNames, strict.system.match(/You are strict|GUARDED/g)]).toEqual([["bash"], ["You are strict"]]);
+	expect((await parent.send({ type: "get_session_stats" })).data.cost).toBeCloseTo(0.012);
+	expect(copiesOn(box)).toEqual([]);
+	applyAsTold(text);
+	expect(readFileSync(join(laptop.project, "app.txt"), "utf8")).toBe("there\n");
+	expect((await parent.delegate({ machine: "nowhere", task: "x" })).text).toMatch(/no machine called.*pi-fleet/);
+
+	const aborted = endlessTask(laptop);
+	const live = parent.next(({ partialResult }) => partialResult?.details.results[0].toolCalls[0]?.includes("half"));
+	const result = parent.delegate({ task: aborted.task, machine: "box" });
+	const [bash] = await Promise.all([aborted.running(), live]);
+	await parent.send({ type: "abort" });
+	expect((await result).details.results).toMatchObject([{ status: "aborted", changes: { patch: { fileCount: 1 } } }]);
+	expect([isRunning(bash), copiesOn(box)]).toEqual([false, []]);
+
+	await laptop.spawn("thrifty", { budget: 0.003 });
+	const call = `call subagent ${JSON.stringify({ task: "run: sleep 600", machine: "box" })}`;
+	expect(await laptop.client.prompt("thrifty", call)).toMatchObject({
+		kind: "aborted",
+		error: expect.stringContaining("budget"),
+	});
+	expect([(await laptop.client.status("thrifty")).cost, copiesOn(box)]).toEqual([0.004, []]);
+
+	const settings = JSON.parse(readFileSync(join(laptop.home, ".pi/agent/settings.json"), "utf8"));
+	laptop.write(".pi/agent/settings.json", JSON.stringify({ ...settings, piSubagents: { timeoutSeconds: 2 } }));
+	expect((await parent.delegate({ task: "run: sleep 600", machine: "box" })).text).toContain("time limit of 2 s");
+	await expect.poll(() => copiesOn(box), PATIENCE).toEqual([]);
+});
+
+test("kill -9 on either supervisor or on the parent ends a remote child, which is not run again", async () => {
+	const { laptop, box, model } = await startMachines(undefined, { script: delegatingScript });
+	makeDirty(laptop.project);
+	const parent = startParent(laptop);
+	for (const victim of [box, laptop, parent]) {
+		const { task, running } = endlessTask(laptop);
+		const result = parent.delegate({ task, machine: "box" }).catch(() => undefined);
+		const bash = await running();
+		await kill(victim.child?.pid ?? victim.supervisorPid());
+		await expectGone(bash, box);
+		if (victim === parent) break;
+		expect(await result).toMatchObject({ isError: true, text: expect.stringContaining("link to box was lost") });
+		await victim.client.list();
+		await expect
+			.poll(() => laptop.client.status("box:none").catch(({ code }) => code), PATIENCE)
+			.toBe("unknown_instance");
+		expect(model.turns.filter((turn) => taskOf(turn) === task)).toHaveLength(1);
+	}
+});
+
+test("a local subagent's spend trips its instance's budget", async () => {
+	const fleet = await startFleet({ script: delegatingScript });
+	await fleet.cli("spawn", "--label", "thrifty", "--budget", "0.003");
+	const { code, stderr } = await fleet.cli("prompt", "thrifty", 'call subagent {"task": "run: sleep 600"}');
+	expect([code, stderr]).toEqual([1, expect.stringContaining("$0.004 of its $0.003 budget")]);
+	expect(fleet.model.turns).toHaveLength(2);
+});
+
+test("what a worker sends back is only data", async () => {
+	const usage = { input: "many", totalTokens: 5, cost: { total: -100 } };
+	const { message } = ChildEvent.parse({ type: "message_end", message: { role: "assistant", content: 7, usage } });
+	expect(message).toMatchObject({ content: [], usage: { input: 0, cost: { total: 0 } } });
+	expect(ChildEvent.safeParse({ type: "copy_removed", changes: {} }).success).toBe(false);
+
+	const harvest = new Harvest(10);
+	await harvest.take({ copyOf: "/project" });
+	await harvest.take({ notes: ["\x1b[2J"] });
+	await harvest.take({ patch: Buffer.from("diff --git") });
+	await expect(harvest.take({ patch: Buffer.from("!") })).rejects.toThrow("transfer limit");
+	expect(await harvest.finish()).toEqual({ root: "/project", notes: ["\\x1b[2J"], problem: expect.any(String) });
+});
