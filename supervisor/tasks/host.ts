@@ -1,5 +1,4 @@
 // The steps of a delegated task that run where its child does.
-import { runInCopy } from "../../client/tasks/copy.ts";
 import { locatePi } from "../../pi/locate.ts";
 import { unlessAborted } from "../../protocol/bell.ts";
 import { FleetError } from "../../protocol/errors.ts";
@@ -19,6 +18,8 @@ export function hostHandlers({ fleet, client }: Context): Some<"runTask" | "supp
 			const reason = new FleetError("disconnected", "The task was stopped.");
 			hosted.set(id, { supply: pack.resolve, stop: () => stop.abort(reason), over: over.promise });
 			try {
+				// It brings the code for roles, which a supervisor that hosts no task need not hold.
+				const { runInCopy } = await import("../../client/tasks/copy.ts");
 				const env = await environmentFor(client.env, () => fleet.config);
 				const pi = await locatePi(env);
 				yield { ready: true };
