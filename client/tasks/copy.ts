@@ -1,6 +1,8 @@
 // Runs a task in a copy of its parent's files: in the parent's own process for `isolate`, in a supervisor for `machine`.
 import { symlink, utimes } from "node:fs/promises";
 import { join } from "node:path";
+import { argumentsFor, converse } from "../../pi/children/child.ts";
+import { Crew } from "../../pi/children/crew.ts";
 import type { Environment } from "../../pi/environment.ts";
 import type { PiProgram } from "../../pi/locate.ts";
 import { skippedWithoutTrust } from "../../pi/trust.ts";
@@ -11,8 +13,6 @@ import { below } from "../../workspace/checkout.ts";
 import type { Chunks } from "../../workspace/git.ts";
 import { diff, receive, runSetup } from "../../workspace/index.ts";
 import { inStore, makePrivateDirectory, makeTemporary } from "../../workspace/store.ts";
-import { argumentsFor, converse } from "./child.ts";
-import { Crew } from "./crew.ts";
 
 /** `sweep` takes a temporary directory that has not changed for a day to be abandoned. */
 const RENEW_EVERY_MS = 3_600_000;

@@ -1,7 +1,7 @@
 // The extension that runs inside each child.
 import { readFileSync } from "node:fs";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { CONTRACT_FLAG } from "../../client/tasks/contract-flag.ts";
+import { CONTRACT_FLAG } from "../../pi/children/contract-flag.ts";
 import type { OutputContract } from "../../pi/roles/role.ts";
 import { breachOf, describeContract, REPAIR_MESSAGE } from "./contract.ts";
 import { NO_NESTING } from "./nesting.ts";

@@ -9,7 +9,7 @@ import {
 	getPackageDir,
 	VERSION,
 } from "@earendil-works/pi-coding-agent";
-import { Crew } from "../../client/tasks/crew.ts";
+import { Crew } from "../../pi/children/crew.ts";
 import { definedVariables } from "../../pi/environment.ts";
 import { locatePi, type PiProgram } from "../../pi/locate.ts";
 import { type Catalog, findRoles, type Scope, type Warning } from "../../pi/roles/catalog.ts";

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { join } from "node:path";
-import { commandFor, type PiProgram } from "../../pi/locate.ts";
-import { PACKAGE_ROOT } from "../../pi/package-root.ts";
+import { commandFor, type PiProgram } from "../locate.ts";
+import { PACKAGE_ROOT } from "../package-root.ts";
 
 const REAPER = join(PACKAGE_ROOT, "extension/subagent/reaper.ts");
 /**

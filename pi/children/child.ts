@@ -1,11 +1,11 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { readOutput } from "../../pi/output.ts";
-import { PACKAGE_ROOT } from "../../pi/package-root.ts";
-import { roleArguments } from "../../pi/roles/role.ts";
-import { DELEGATION_TOOLS } from "../../pi/roles/tools.ts";
 import { ChildEvent, type ChildSettings } from "../../protocol/api/tasks.ts";
 import { FleetError } from "../../protocol/errors.ts";
+import { readOutput } from "../output.ts";
+import { PACKAGE_ROOT } from "../package-root.ts";
+import { roleArguments } from "../roles/role.ts";
+import { DELEGATION_TOOLS } from "../roles/tools.ts";
 import { CONTRACT_FLAG } from "./contract-flag.ts";
 import type { Child } from "./crew.ts";
 
