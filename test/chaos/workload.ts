@@ -12,7 +12,7 @@ const ACTIVE_JOBS = 4;
 const MAX_REQUESTS = 24;
 const REQUEST_GAP_MS = 120;
 const LOOK_GAP_MS = 250;
-const ACTIONS = { prompt: 60, move: 6, pull: 6, sleep: 2, stop: 1, clone: 1, spawn: 1 };
+const ACTIONS = { prompt: 50, move: 6, pull: 10, sleep: 2, stop: 1, clone: 6, spawn: 1 };
 const PROMPTS = { say: 4, slow: 4, write: 8, ask: 3, fail: 1, linger: 1 };
 
 export function configure({ stateDir, name }: Machine, sleepAfterSeconds: number): void {
