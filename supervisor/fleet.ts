@@ -25,6 +25,8 @@ import { Starter } from "./starter.ts";
 /** How long start-up waits for agents to answer, so that the first `list` is already true. Slower ones join later. */
 const ADOPTION_MS = 1_500;
 
+type Removal = { force: boolean; signal: AbortSignal };
+
 /** The instances of this machine, and the parts that they share. */
 export class LocalFleet {
 	readonly paths: StatePaths;
@@ -32,7 +34,7 @@ export class LocalFleet {
 	readonly store: RecordStore;
 	readonly registry = new Registry();
 	readonly #sleep = new SleepPolicy(this.registry);
-	readonly #discards = new WeakMap<ManagedInstance, Promise<void>>();
+	readonly #discards = new Map<string, Promise<void>>();
 	readonly #starter: Starter;
 	readonly #host: Host;
 	/** The name that its instances report. */
@@ -116,21 +118,34 @@ export class LocalFleet {
 	}
 
 	/** Forgets an instance that has no process, and removes its workspace. Its session file stays. */
-	async remove(instance: ManagedInstance, options: { force: boolean; signal: AbortSignal }): Promise<void> {
-		const { workspace, id } = instance.record;
-		if (workspace && !this.sharesWorkspace(instance)) await removeWorkspace(this.paths.workspaces, workspace, options);
+	async remove(instance: ManagedInstance, options: Removal): Promise<void> {
+		await this.#removeWorkspace(instance, options);
 		if (instance.removed) return;
 		this.registry.remove(instance);
-		this.store.remove(id);
+		this.store.remove(instance.record.id);
 	}
 
-	/** For an instance that never came online. Its session file is one that we made for it, and nobody has used. */
+	/**
+	 * For an instance that never came online. Its session file is one that we made for it, and nobody has used.
+	 * Clients lose sight of it at once. Its record goes last, so that the next supervisor can finish the job.
+	 */
 	async discard(instance: ManagedInstance): Promise<void> {
-		if (instance.record.sessionFile) rmSync(instance.record.sessionFile, { force: true });
-		const removing =
-			this.#discards.get(instance) ?? this.remove(instance, { force: true, signal: new AbortController().signal });
-		this.#discards.set(instance, removing);
-		await removing.catch((err) => this.log.warn({ err }, "could not clear away an instance that failed to start"));
+		const { id, sessionFile } = instance.record;
+		if (sessionFile) rmSync(sessionFile, { force: true });
+		if (!instance.removed) {
+			this.registry.remove(instance);
+			const clearing = this.#removeWorkspace(instance, { force: true, signal: new AbortController().signal })
+				.then(() => this.store.remove(id))
+				.catch((err) => this.log.warn({ err }, "could not clear away an instance that failed to start"))
+				.finally(() => this.#discards.delete(id));
+			this.#discards.set(id, clearing);
+		}
+		await this.discarding(id);
+	}
+
+	/** Until this resolves, the id cannot be used again. */
+	discarding(id: string): Promise<void> | undefined {
+		return this.#discards.get(id);
 	}
 
 	/** Frees a label for an instance that is moving back, if only its own old address has it. */
@@ -140,6 +155,11 @@ export class LocalFleet {
 		await this.remove(old, { force: false, signal: new AbortController().signal }).catch(() =>
 			this.registry.relabel(old, `${label}-moved`),
 		);
+	}
+
+	async #removeWorkspace(instance: ManagedInstance, options: Removal): Promise<void> {
+		const { workspace } = instance.record;
+		if (workspace && !this.sharesWorkspace(instance)) await removeWorkspace(this.paths.workspaces, workspace, options);
 	}
 
 	/** The retired orchestrator's instances died with it. */

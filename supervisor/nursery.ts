@@ -65,6 +65,7 @@ export class Nursery {
 		draw: Draw,
 	): Promise<Started> {
 		const fleet = this.#fleet;
+		await fleet.discarding(id);
 		if (this.#ruledOut.has(id)) {
 			const remedy = "`pi-fleet list --all-machines` shows where the instance is now.";
 			throw new FleetError("aborted", "The move was called off by another move of the same instance.", { remedy });
@@ -100,6 +101,7 @@ export class Nursery {
 			}
 			await instance.start(env);
 		} catch (error) {
+			if (!instance.atRest) await instance.stop("by request");
 			await fleet.discard(instance);
 			throw error;
 		}

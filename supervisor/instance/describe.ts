@@ -15,7 +15,7 @@ export function describe(record: InstanceRecord, state: AgentState | undefined, 
 		machine,
 		address: id,
 		// A new instance is getting its session and its files before it has a process.
-		status: record.provisional && status === "stopped" ? "starting" : status,
+		status: record.provisional && status === "stopped" && !reason ? "starting" : status,
 		reason,
 		detail,
 		exitCode,

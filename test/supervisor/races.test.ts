@@ -1,16 +1,21 @@
 // Orderings that the fault run found, each pinned at the step that matters.
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { mkdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { kill, startFleet } from "../support/fleet.ts";
 import { listenOnLoopback } from "../support/radius-proxies.ts";
 
-/** A server that answers at once, but for the one request after each `hold()`, which resolves with its response. */
-async function startGate() {
+/**
+ * The gate answers at once, but for the one request after each `hold()`, which resolves with the response and the request.
+ * A Pi with `args` asks it for /PID as it starts.
+ */
+async function startGatedFleet() {
 	const server = createServer((request, response) => server.emit("held", response, request) || response.end());
-	return { ...(await listenOnLoopback(server)), hold: () => once(server, "held") };
+	const [fleet, { url }] = await Promise.all([startFleet(), listenOnLoopback(server)]);
+	const hook = `export default (pi) => pi.on("session_start", () => fetch("${url}/" + process.pid));`;
+	return { fleet, gate: { url, hold: () => once(server, "held") }, args: ["-e", fleet.write("gate.js", hook)] };
 }
 
 test("a prompt that is sent again is neither run again nor refused, with its outcome damaged or its instance stopping", async () => {
@@ -36,21 +41,7 @@ test("a prompt that is sent again is neither run again nor refused, with its out
 });
 
 test("a Pi that is killed as it restarts is restarted again, and a stop calls off a restart that is being prepared", async () => {
-	const [fleet, gate] = await Promise.all([startFleet(), startGate()]);
-	const hook = `export default (pi) => pi.on("session_start", () => fetch("${gate.url}/" + process.pid));`;
-	const args = ["-e", fleet.write("gate.js", hook)];
-
-	// One that was never online is removed instead, and whoever waits for it is told.
-	const [firstStart, stillborn] = [gate.hold(), fleet.spawn("scout", { args })];
-	const [, first] = await firstStart;
-	const told = Promise.allSettled([stillborn, fleet.client.wait("scout")]);
-	await fleet.client.list();
-	await kill(Number(first.url.slice(1)));
-	expect(await told).toMatchObject([
-		{ reason: { code: "start_failed" } },
-		{ value: { instance: { status: "error" } } },
-	]);
-
+	const { fleet, gate, args } = await startGatedFleet();
 	const { pid } = await fleet.spawn("scout", { args });
 	await fleet.client.submit("scout", "hold");
 	const queued = await fleet.client.submit("scout", "queued");
@@ -74,4 +65,31 @@ test("a Pi that is killed as it restarts is restarted again, and a stop calls of
 	response.end();
 	await expect(late).rejects.toThrow(/stopped/);
 	expect(await fleet.client.status("scout")).toMatchObject({ status: "stopped", reason: "by request" });
+});
+
+test("an instance that is stopped or killed before it was ever online is gone at once, and nobody is left waiting", async () => {
+	const { fleet, gate, args } = await startGatedFleet();
+	const failed = { status: "rejected", reason: { code: "start_failed" } };
+
+	let starting = gate.hold();
+	const stopped = Promise.allSettled([fleet.spawn("scout", { args })]);
+	await starting;
+	expect(await fleet.client.stop("scout")).toMatchObject({ status: "stopped" });
+	expect(await stopped).toMatchObject([failed]);
+
+	starting = gate.hold();
+	const killed = Promise.allSettled([fleet.spawn("scout", { args, worktree: true })]);
+	const [, { url }] = await starting;
+	// As a killed supervisor leaves it. Removing the workspace has to wait for this lock.
+	const lock = join(fleet.stateDir, "workspaces/locks", `${fleet.records()[0].workspace.id}.lock`);
+	mkdirSync(lock, { recursive: true });
+	const waited = fleet.client.wait("scout");
+	await fleet.client.list();
+	await kill(Number(url.slice(1)));
+	expect((await waited).instance.status).toBe("error");
+	await expect(fleet.client.resume("scout")).rejects.toMatchObject({ code: "unknown_instance" });
+
+	rmdirSync(lock);
+	expect(await killed).toMatchObject([failed]);
+	expect(fleet.records()).toEqual([]);
 });
