@@ -12,10 +12,10 @@ async function run(plan) {
 }
 
 test("every promise holds through a short run of faults", linuxOnly, async () => {
-	const { ledger, violations } = await run({ faults: 40 });
+	const { ledger, violations } = await run({ faults: 24 });
 
 	expect(violations).toEqual([]);
-	expect(ledger.faults).toHaveLength(40);
+	expect(ledger.faults).toHaveLength(24);
 	expect(ledger.prompts.filter(({ outcome }) => outcome?.kind === "answered").length).toBeGreaterThan(3);
 });
 

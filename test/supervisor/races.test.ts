@@ -3,9 +3,15 @@ import { once } from "node:events";
 import { mkdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
+import { pino } from "pino";
 import { expect, test } from "vitest";
+import { statePaths } from "../../state/paths.ts";
+import { loadRecords } from "../../state/store.ts";
+import { LocalFleet } from "../../supervisor/fleet.ts";
+import { Nursery } from "../../supervisor/nursery.ts";
 import { kill, startFleet } from "../support/fleet.ts";
 import { listenOnLoopback } from "../support/radius-proxies.ts";
+import { startSandbox } from "../support/sandbox.ts";
 
 /**
  * The gate answers at once, but for the one request after each `hold()`, which resolves with the response and the request.
@@ -92,4 +98,31 @@ test("an instance that is stopped or killed before it was ever online is gone at
 	rmdirSync(lock);
 	expect(await killed).toMatchObject([failed]);
 	expect(fleet.records()).toEqual([]);
+});
+
+test("a start or an arrival that another move overtakes fails with that cause", async () => {
+	const { stateDir, project, env } = await startSandbox();
+	const paths = statePaths(stateDir);
+	for (const dir of [paths.sessions, paths.run]) mkdirSync(dir, { recursive: true });
+	const fleet = new LocalFleet(paths, loadRecords(paths), pino({ enabled: false }));
+	const instance = fleet.add({
+		id: "a",
+		label: "a",
+		status: "stopped",
+		cwd: project,
+		createdAt: "",
+		args: [],
+		cost: 0,
+	});
+
+	const started = instance.start(env).catch((error) => error);
+	await instance.changed.until(() => instance.record.status === "starting");
+	instance.update({ moving: { id: "b", to: "box", by: "desk" } });
+	await instance.stop("moving", "to box");
+	expect(await started).toMatchObject({ code: "moving" });
+
+	const nursery = new Nursery(fleet);
+	expect(await nursery.settle("late")).toBeUndefined();
+	await expect(nursery.create({ id: "late" })).rejects.toMatchObject({ code: "aborted" });
+	fleet.store.flush();
 });
