@@ -8,6 +8,12 @@ import { nameOf } from "./views/instance.ts";
 
 export type Targets = { addresses: string[]; several: boolean };
 
+/** A label may itself hold a comma. */
+async function splitAddresses(fleet: FleetClient, list: string): Promise<string[]> {
+	const isOne = !list.includes(",") || (await fleet.status(list).then(Boolean, () => false));
+	return isOne ? [list] : list.split(",").flatMap((address) => address.trim() || []);
+}
+
 /** The instances that were named, or with --all those that `concerns` picks. */
 export async function chooseTargets(
 	fleet: FleetClient,
@@ -16,10 +22,17 @@ export async function chooseTargets(
 	concerns: (instance: Instance) => boolean,
 ): Promise<Targets> {
 	if (Boolean(all) === named.length > 0) throw usageError("Name one or more instances, or pass --all.");
-	const addresses = all
-		? (await fleet.list({ allMachines: true })).instances.filter(concerns).map(nameOf)
-		: [...new Set(named)];
-	return { addresses, several: all || named.length > 1 };
+	if (all)
+		return {
+			addresses: (await fleet.list({ allMachines: true })).instances.filter(concerns).map(nameOf),
+			several: true,
+		};
+	return namedTargets(fleet, named);
+}
+
+export async function namedTargets(fleet: FleetClient, named: string[]): Promise<Targets> {
+	const addresses = (await Promise.all(named.map((list) => splitAddresses(fleet, list)))).flat();
+	return { addresses: [...new Set(addresses)], several: addresses.length > 1 };
 }
 
 /** Runs `act` on all targets at once. One that fails does not stop the others, and fails the command. */

@@ -9,7 +9,8 @@ import { ScriptedModel } from "./scripted-model.ts";
 import { tour } from "./tour.ts";
 
 const FOR_REAL = `
-That was all in throw-away directories, which are now gone. To use it for real, with Node 22.19 or newer:
+That was all in throw-away directories, which are now gone. To use it for real, you need Node 22.19 or newer
+on the PATH (this ran on ${process.execPath}):
 
   npm install -g @earendil-works/pi-coding-agent   # Pi itself; set an API key, or /login in it
   npm install -g "$(npm pack --silent)"            # the pi-fleet command, from this checkout

@@ -9,7 +9,7 @@ export type Holder = ProcessId & { who: string };
 const nameOf = ({ pid, started }: ProcessId): string => `${pid}_${started}_${processTable.bootId()}`;
 
 /** The living process that holds the claim at `path`. Clears out dead holders on the way. */
-function livingHolder(path: string): Holder | undefined {
+export function livingHolder(path: string): Holder | undefined {
 	for (const name of namesIn(path)) {
 		const [pid, started = ""] = name.split("_");
 		const id = { pid: Number(pid), started };

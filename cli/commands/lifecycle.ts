@@ -3,7 +3,7 @@ import type { ResumeOptions, Scope } from "../../client/fleet-client.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { action, positiveNumber } from "../action.ts";
 import { tell } from "../output.ts";
-import { chooseTargets, forEachTarget } from "../targets.ts";
+import { chooseTargets, forEachTarget, namedTargets } from "../targets.ts";
 import { listView, nameOf, statusView } from "../views/instance.ts";
 import { reportStarted } from "./new-instance.ts";
 
@@ -73,8 +73,8 @@ export function addLifecycleCommands(program: Command): void {
 		.argument("<instance...>")
 		.option("--force", "even with a run in progress, or changes that are not pulled")
 		.action(
-			action<{ force?: boolean }>(({ fleet, args, options }) =>
-				forEachTarget("rm_result", { addresses: [...new Set(args)], several: args.length > 1 }, async (address) => {
+			action<{ force?: boolean }>(async ({ fleet, args, options }) =>
+				forEachTarget("rm_result", await namedTargets(fleet, args), async (address) => {
 					const instance = await fleet.remove(address, options);
 					return {
 						fields: { instance },

@@ -70,12 +70,6 @@ function reportOutcome(instance: Instance, outcome: Outcome | undefined) {
 	return { ...report, error: new FleetError(overBudget ? "budget_reached" : outcome.kind, message) };
 }
 
-/** A label may itself hold a comma. */
-async function splitAddresses(fleet: FleetClient, list: string): Promise<string[]> {
-	const isOne = !list.includes(",") || (await fleet.status(list).then(Boolean, () => false));
-	return isOne ? [list] : list.split(",").flatMap((address) => address.trim() || []);
-}
-
 type PromptFlags = { wait: boolean; steer?: boolean; timeout?: number; all?: boolean };
 const isOnline = ({ status }: Instance) => status === "online";
 
@@ -86,15 +80,20 @@ export function addTalkCommands(program: Command): void {
 		.usage("[options] (<instance>[,<instance>...] | --all) <text>")
 		.argument("[instance]")
 		.argument("[text]", "the prompt; - reads stdin")
+		.allowExcessArguments()
 		.option("--all", "every instance that is online or asleep")
 		.option("--no-wait", "return once the prompt is accepted")
 		.option("--steer", "join the run in progress instead of queueing behind it")
 		.option("--timeout <seconds>", "stop waiting after this long; the run carries on", positiveNumber)
 		.action(
 			action<PromptFlags>(async ({ fleet, args, options: { all, wait, steer, timeout } }) => {
-				if (args.length !== (all ? 1 : 2)) throw usageError("prompt takes an instance or --all, and then the text.");
+				if (args.length !== (all ? 1 : 2))
+					throw usageError(
+						"prompt takes an instance or --all, and then the text.",
+						"Put text of several words in quotes.",
+					);
 				const text = await promptText(args.at(-1) ?? "");
-				const named = all ? [] : await splitAddresses(fleet, args[0] ?? "");
+				const named = args.slice(0, -1);
 				const targets = await chooseTargets(
 					fleet,
 					named,

@@ -5,6 +5,8 @@ import { textOf, toolCallsOf } from "../messages.ts";
 import { Entry, type Header, readHeader, sessionLines } from "./read.ts";
 
 const PREVIEW_LENGTH = 200;
+/** Anything shorter is more likely meant as a position in the list. */
+const MIN_PREFIX_LENGTH = 4;
 
 /** What we keep in memory about an entry. Its text stays on disk, unless it came from a live Pi. */
 export type Node = {
@@ -57,11 +59,13 @@ export class SessionTree {
 		if (entry) this.#add(entry, { json });
 	}
 
-	/** By its id, or a prefix that only it has. */
+	/** Any entry by its id, or a user's message by a prefix that no other has. */
 	find(id: string): Node {
 		const [node, another] = this.#nodes.has(id)
 			? [this.#nodes.get(id)]
-			: this.#nodes.values().filter((found) => found.id.startsWith(id));
+			: this.#nodes
+					.values()
+					.filter((found) => found.role === "user" && id.length >= MIN_PREFIX_LENGTH && found.id.startsWith(id));
 		if (node && !another) return node;
 		throw new FleetError(
 			"unknown_entry",

@@ -26,7 +26,7 @@ export const INSTANCE_REMEDIES = {
 	session_in_use: "Stop the instance that has it, or continue a copy with `pi-fleet spawn --session`.",
 	unknown_entry: "Run `pi-fleet fork` without --at to list the places.",
 
-	unknown_instance: "`pi-fleet list` shows the instances.",
+	unknown_instance: "`pi-fleet list --all-machines` shows them. One on another machine is machine:label.",
 	ambiguous_instance: "Give more of the id, or the label.",
 	label_taken: "Choose another label, or remove its owner with `pi-fleet rm`.",
 	not_running: "Start it with `pi-fleet resume`.",
@@ -39,6 +39,7 @@ export const INSTANCE_REMEDIES = {
 	moved: "Use its new address. `pi-fleet resume --force` starts the old conversation here as well.",
 	moving:
 		"It finishes or is undone once both machines are reachable. If one is gone for good, use `pi-fleet resume --force`.",
+	open_in_terminal: "Quit Pi there, and the instance comes back by itself.",
 	no_workspace: "Use git there. An instance gets a copy with --worktree, --on or --to.",
 	too_many_running: "Stop an instance, or raise maxRunning in config.json.",
 	unknown_question: "It may have been answered already. `pi-fleet inbox` shows the open ones.",

@@ -12,7 +12,8 @@ export const WORKSPACE_REMEDIES = {
 	setup_failed:
 		"Fix the command with `git config pi-fleet.setup`, or remove it with `git config --unset pi-fleet.setup`.",
 	unknown_origin: "Pull on the machine where the work began, or save the output of `pi-fleet diff` and apply it.",
-	pull_conflict: "Nothing was changed. Pull with --branch NAME to get the work as a branch, and merge that.",
+	pull_conflict:
+		"Nothing was changed. Pull with --branch NAME to get the work as a branch, commit your own edits, and merge it.",
 	bad_branch: "Choose another name with --branch.",
 	unpulled_work: "Bring it home with `pi-fleet pull`, or pass --force to drop it.",
 } as const;

@@ -46,7 +46,7 @@ test("several instances are prompted, awaited, aborted and stopped with one resu
 
 	await fleet.client.submit("a", "hold a");
 	await fleet.client.submit("b", "hold b");
-	const first = fleet.json("wait", "a", "b", "--any");
+	const first = fleet.json("wait", "a,b", "--any");
 	(await fleet.model.nextTurn("hold b")).reply("b was quicker");
 	expect(await first).toMatchObject({ instance: { label: "b" }, outcome: { text: "b was quicker" } });
 	expect(await fleet.json("abort", "--all")).toMatchObject({ results: [{ target: "a", ok: true }] });
@@ -70,6 +70,7 @@ test("wrong usage exits 2 with one message, and starts no supervisor", async () 
 		["stop"],
 		["spawn", "--budget", "lots"],
 		["prompt", "a", " "],
+		["prompt", "a", "several", "words"],
 		["clone", "a", "--no-workspace"],
 	]) {
 		expect([args, await fleet.cli(...args)]).toMatchObject([

@@ -43,11 +43,16 @@ test("a damaged line in the middle is named, where Pi would forget what came bef
 	expect(() => tree.requireWhole(tree.pathTo(tree.lastId))).toThrow(/^Line 4 of .* is damaged/);
 });
 
-test("an entry is found by a prefix that only it has", async () => {
-	const tree = await SessionTree.read(save(LINES.join("\n")));
-	expect(tree.find("c").id).toBe("c1");
-	expect(() => tree.find("b")).toThrow("more than one");
-	expect(() => tree.find("z")).toThrow("no entry");
+test("an entry is found by its id, and a user's message by a prefix that cannot be meant as a position", async () => {
+	const more = [
+		entry("1234aaaa", "c1", "user", ""),
+		entry("1234bbbb", "c1", "user", ""),
+		entry("5678cccc", "c1", "assistant", ""),
+	];
+	const tree = await SessionTree.read(save([...LINES, ...more].join("\n")));
+	expect(["c1", "1234b"].map((id) => tree.find(id).id)).toEqual(["c1", "1234bbbb"]);
+	expect(() => tree.find("1234")).toThrow("more than one");
+	for (const id of ["z", "a", "5678"]) expect(() => tree.find(id)).toThrow("no entry");
 });
 
 test("what is not a session is refused by name", async () => {
