@@ -24,8 +24,9 @@ export function readyAgent({ record, run }: ManagedInstance): Agent | undefined 
 
 /** Waits out a start, a stop or a restart. Resolves undefined if the instance has come to rest. */
 export async function agentOrRest(instance: ManagedInstance, signal: AbortSignal): Promise<Agent | undefined> {
-	await instance.changed.until(() => readyAgent(instance) || instance.atRest, signal);
-	return readyAgent(instance);
+	// One look decides. By a second one the instance may be stopping, which is neither.
+	const found = await instance.changed.until(() => readyAgent(instance) ?? instance.atRest, signal);
+	return found === true ? undefined : found;
 }
 
 export type Reach<T> = {

@@ -4,10 +4,11 @@ import { mkdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { pino } from "pino";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { statePaths } from "../../state/paths.ts";
 import { loadRecords } from "../../state/store.ts";
 import { LocalFleet } from "../../supervisor/fleet.ts";
+import { agentOrRest } from "../../supervisor/instance/reach.ts";
 import { Nursery } from "../../supervisor/nursery.ts";
 import { kill, startFleet } from "../support/fleet.ts";
 import { listenOnLoopback } from "../support/radius-proxies.ts";
@@ -100,7 +101,8 @@ test("an instance that is stopped or killed before it was ever online is gone at
 	expect(fleet.records()).toEqual([]);
 });
 
-test("a start or an arrival that another move overtakes fails with that cause", async () => {
+/** The supervisor's parts in this process, for orderings within one tick. */
+async function startLocalFleet() {
 	const { stateDir, project, env } = await startSandbox();
 	const paths = statePaths(stateDir);
 	for (const dir of [paths.sessions, paths.run]) mkdirSync(dir, { recursive: true });
@@ -114,7 +116,20 @@ test("a start or an arrival that another move overtakes fails with that cause", 
 		args: [],
 		cost: 0,
 	});
+	onTestFinished(() => instance.stop("by request").then(() => fleet.store.flush()));
+	return { fleet, instance, env };
+}
 
+test("an instance that is told to stop just after a request has reached it is not taken to be at rest", async () => {
+	const { instance, env } = await startLocalFleet();
+	await instance.start(env);
+	const reached = agentOrRest(instance, new AbortController().signal);
+	void instance.stop("by request");
+	expect(await reached).toBeDefined();
+});
+
+test("a start or an arrival that another move overtakes fails with that cause", async () => {
+	const { fleet, instance, env } = await startLocalFleet();
 	const started = instance.start(env).catch((error) => error);
 	await instance.changed.until(() => instance.record.status === "starting");
 	instance.update({ moving: { id: "b", to: "box", by: "desk" } });
@@ -124,5 +139,4 @@ test("a start or an arrival that another move overtakes fails with that cause", 
 	const nursery = new Nursery(fleet);
 	expect(await nursery.settle("late")).toBeUndefined();
 	await expect(nursery.create({ id: "late" })).rejects.toMatchObject({ code: "aborted" });
-	fleet.store.flush();
 });
