@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { definedVariables } from "../pi/environment.ts";
-import { SUPERVISOR_API, type SupervisorApi } from "../protocol/api/supervisor.ts";
+import { LISTING_API } from "../protocol/api/listing.ts";
+import type { SupervisorApi } from "../protocol/api/supervisor.ts";
 import { backoffDelayMs } from "../protocol/backoff.ts";
 import { unlessAborted } from "../protocol/bell.ts";
 import { FleetError, hasCode, messageOf } from "../protocol/errors.ts";
@@ -18,6 +19,20 @@ const START_INTERVAL_MS = 1_000;
 const OUTLASTS_ABSENCE: string[] = ["submit", "outcome", "wait"];
 const MAX_ABSENT_TRIES = 15;
 const RETRY = { baseDelayMs: 10, maxDelayMs: 2_000 };
+
+/** The methods whose schemas have been loaded. */
+const known = { ...LISTING_API } as SupervisorApi;
+let loading: Promise<unknown> | undefined;
+
+function loadWholeApi(): Promise<unknown> {
+	loading ??= import("../protocol/api/supervisor.ts").then(({ SUPERVISOR_API }) =>
+		Object.assign(known, SUPERVISOR_API),
+	);
+	return loading;
+}
+
+/** Monotonic, without the modules that `performance` loads. */
+const nowMs = () => process.uptime() * 1000;
 
 export type ConnectOptions = {
 	/** Defaults to PI_FLEET_DIR, else PI_ORCHESTRATOR_DIR, else ~/.pi/orchestrator. */
@@ -58,11 +73,11 @@ export class Connection {
 		params: Params<Name>,
 		signal?: AbortSignal,
 	): Promise<ResultOf<SupervisorApi[Name]>> {
-		const firstSentAt = performance.now();
+		const firstSentAt = nowMs();
 		for (let failures = 0; ; ) {
-			const supervisor = this.#current ?? (await this.open(signal));
+			const supervisor = await (method === "list" ? this.#connected(signal) : this.open(signal));
 			try {
-				const ageMs = failures > 0 ? performance.now() - firstSentAt : 0;
+				const ageMs = failures > 0 ? nowMs() - firstSentAt : 0;
 				return await supervisor.call(method, typeof params === "function" ? params(ageMs) : params, signal);
 			} catch (error) {
 				if (!OUTLASTS_ABSENCE.includes(method) && failures > MAX_ABSENT_TRIES && hasCode(error, "unreachable")) {
@@ -95,6 +110,11 @@ export class Connection {
 	}
 
 	async open(signal?: AbortSignal): Promise<Supervisor> {
+		await loadWholeApi();
+		return this.#connected(signal);
+	}
+
+	async #connected(signal?: AbortSignal): Promise<Supervisor> {
 		if (this.#current) return this.#current;
 		this.#connecting ??= this.#connect().finally(() => {
 			this.#connecting = undefined;
@@ -119,16 +139,16 @@ export class Connection {
 	}
 
 	async #connect(): Promise<Supervisor> {
-		const began = performance.now();
+		const began = nowMs();
 		let nextStartAt = this.#supervisor ? began + START_INTERVAL_MS : began;
 		while (true) {
 			this.#lifetime.signal.throwIfAborted();
 			try {
-				return this.#adopt(await Caller.open(await connectTo(this.paths.socket), SUPERVISOR_API));
+				return this.#adopt(await Caller.open(await connectTo(this.paths.socket), known));
 			} catch (error) {
 				if (hasCode(error, "incompatible")) throw error;
 				const absent = hasCode(error, "ENOENT", "ENOTDIR", "ECONNREFUSED");
-				const waitedEnough = performance.now() - began > (absent ? START_TIMEOUT_MS : START_TIMEOUT_MS / 3);
+				const waitedEnough = nowMs() - began > (absent ? START_TIMEOUT_MS : START_TIMEOUT_MS / 3);
 				if (hasCode(error, "EACCES") || waitedEnough || (absent && !this.#mayStart && !this.#supervisor)) {
 					const cause = absent ? "is not running" : `does not answer: ${messageOf(error)}`;
 					throw new FleetError(
@@ -137,10 +157,10 @@ export class Connection {
 						{ cause: error },
 					);
 				}
-				if (absent && this.#mayStart && performance.now() >= nextStartAt) {
+				if (absent && this.#mayStart && nowMs() >= nextStartAt) {
 					const { startSupervisor } = await import("./start-supervisor.ts");
 					await startSupervisor(this.paths.dir, this.#env);
-					nextStartAt = performance.now() + START_INTERVAL_MS;
+					nextStartAt = nowMs() + START_INTERVAL_MS;
 				} else await sleep(POLL_MS);
 			}
 		}

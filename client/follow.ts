@@ -20,12 +20,13 @@ export async function* readConversation(
 	connection: Connection,
 	instance: string,
 	signal?: AbortSignal,
+	markRead = true,
 ): AsyncGenerator<ConversationUpdate, Cursor | undefined> {
 	let cursor: Cursor | undefined;
 	let restarted = false;
 	const params = () => {
 		restarted = true;
-		return { instance };
+		return { instance, markRead };
 	};
 	for await (const batch of connection.stream("history", params, signal)) {
 		if (restarted) yield { kind: "restart" };
@@ -53,8 +54,11 @@ export async function* followConversation(
 		return false;
 	}
 
+	// Someone asked for the first reading. Later ones may happen with nobody looking.
+	let first = true;
 	do {
-		let cursor = yield* readConversation(connection, instance, signal);
+		let cursor = yield* readConversation(connection, instance, signal, first);
+		first = false;
 		if (!cursor) continue;
 		try {
 			for await (const batch of connection.stream("events", () => ({ instance, cursor, attached }), signal)) {

@@ -3,7 +3,7 @@ import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { FleetError } from "../protocol/errors.ts";
 import { oneLine } from "../protocol/text.ts";
-import { claim } from "./claim.ts";
+import { claim, livingHolder } from "./claim.ts";
 import type { StatePaths } from "./paths.ts";
 
 /** Follows symlinks as far as the path exists. */
@@ -21,3 +21,6 @@ export function claimSession(paths: StatePaths, sessionFile: string, who: string
 		throw new FleetError("session_in_use", `${sessionFile} is being written by ${oneLine(holder.who)}.`);
 	return path;
 }
+
+export const isClaimed = (paths: StatePaths, sessionFile: string): boolean =>
+	livingHolder(sessionClaimPath(paths, sessionFile)) !== undefined;

@@ -148,13 +148,13 @@ export class LocalFleet {
 		return this.#discards.get(id);
 	}
 
-	/** Frees a label for an instance that is moving back, if only its own old address has it. */
-	async vacate(label: string | undefined): Promise<void> {
+	/**
+	 * Frees a label for an instance that is moving back, if only its own old address has it.
+	 * That record stays, since an unfinished earlier move may still ask whether it arrived.
+	 */
+	vacate(label: string | undefined): void {
 		const old = label && this.registry.has(label) ? this.registry.find(label) : undefined;
-		if (!old?.record.movedTo) return;
-		await this.remove(old, { force: false, signal: new AbortController().signal }).catch(() =>
-			this.registry.relabel(old, `${label}-moved`),
-		);
+		if (old?.record.movedTo) this.registry.relabel(old, `${label}-moved`);
 	}
 
 	async #removeWorkspace(instance: ManagedInstance, options: Removal): Promise<void> {

@@ -2,6 +2,8 @@ import type { Environment } from "../pi/environment.ts";
 import { type NewSession, writeSession } from "../pi/session/write.ts";
 import type { Started } from "../protocol/api/instances.ts";
 import { FleetError } from "../protocol/errors.ts";
+import { isOverBudget } from "../protocol/instance.ts";
+import { dollars } from "../protocol/text.ts";
 import type { InstanceRecord } from "../state/record.ts";
 import { runSetup } from "../workspace/setup.ts";
 import type { LocalFleet } from "./fleet.ts";
@@ -53,9 +55,14 @@ export class Nursery {
 	started(instance: ManagedInstance, notes: string[] = []): Started {
 		this.#fleet.store.flush();
 		const described = this.#fleet.describe(instance);
-		const unpriced = described.budget !== undefined && instance.run?.state?.priced === false;
-		const warning = `Pi knows no price for ${described.model}, so its requests count nothing against the budget.`;
-		return { instance: described, notes: unpriced ? [...notes, warning] : notes };
+		const { budget, cost, model } = described;
+		const warnings = [
+			budget !== undefined &&
+				instance.run?.state?.priced === false &&
+				`Pi knows no price for ${model}, so its requests count nothing against the budget.`,
+			isOverBudget(described) && `It has spent ${dollars(cost)}, so it takes no prompt until --budget is above that.`,
+		];
+		return { instance: described, notes: [...notes, ...warnings.filter((warning) => warning !== false)] };
 	}
 
 	async #create(

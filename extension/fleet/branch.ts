@@ -1,5 +1,6 @@
 import { FleetClient } from "../../client/fleet-client.ts";
 import type { Progress } from "../../protocol/api/transfer.ts";
+import { WAITING_FOR_TURN } from "../../protocol/api/transfer.ts";
 import { unlessAborted } from "../../protocol/bell.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { describeFailure, refusal } from "../failure.ts";
@@ -8,9 +9,6 @@ import type { Command, Invocation } from "./commands.ts";
 import { withLoader } from "./loader.ts";
 import { markMoved } from "./moved.ts";
 import { announce, nameOf, showProgress, spawnFromThisPi, thisInstance, withFleet } from "./this-pi.ts";
-
-/** The step at which a move has passed its checks, and needs the instance to be idle. */
-const WAITING_FOR_US = "Waiting for the turn to end";
 
 function machineIn(args: string, usage: string): string | undefined {
 	const machine = args.replace(/^--to[\s=]+/, "");
@@ -43,7 +41,7 @@ export const move: Command = async (args, invocation) => {
 async function moveInstance(id: string, to: string, { ctx, signal }: Invocation): Promise<void> {
 	const fleet = new FleetClient();
 	const accepted = Promise.withResolvers<void>();
-	const onProgress = ({ step }: Progress) => step === WAITING_FOR_US && accepted.resolve();
+	const onProgress = ({ step }: Progress) => step === WAITING_FOR_TURN && accepted.resolve();
 	const moving = fleet.move(id, to, { onProgress }).finally(() => fleet.close());
 	await unlessAborted(Promise.race([moving, accepted.promise]), signal).catch((error) => {
 		fleet.close();

@@ -61,7 +61,10 @@ export const INSTANCE_API = {
 	/** The instance now and after each change, until it is removed. */
 	track: { params: Target, item: Instance },
 	/** The active branch of the session as JSON text. The last item of a running instance has the cursor to follow from. */
-	history: { params: Target, item: z.object({ entries: z.array(z.string()), cursor: Cursor.optional() }) },
+	history: {
+		params: Target.extend({ markRead: z.boolean().default(true) }),
+		item: z.object({ entries: z.array(z.string()), cursor: Cursor.optional() }),
+	},
 
 	submit: { ...TALK.submit, params: TALK.submit.params.extend(address) },
 	outcome: { ...TALK.outcome, params: TALK.outcome.params.extend(address) },

@@ -1,14 +1,14 @@
 import * as z from "zod";
 import { Instance } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
-import { Environment } from "./agent.ts";
+
 import { Changes, INSTANCE_API, Target } from "./instances.ts";
+import { LISTING_API, Scope } from "./listing.ts";
 import { Abilities, MACHINE_API } from "./machines.ts";
 import { TASK_API, TASK_STEPS } from "./tasks.ts";
 import { TRANSFER_API, TRANSFER_STEPS } from "./transfer.ts";
 
 const nothing = z.object({});
-const Scope = z.object({ allMachines: z.boolean().optional() });
 
 export const LeftOff = z.object({
 	cwd: z.string(),
@@ -21,7 +21,7 @@ export const LeftOff = z.object({
 const SHARED = {
 	...INSTANCE_API,
 	...TRANSFER_API,
-	list: { params: Scope, result: z.object({ instances: z.array(Instance), warnings: z.array(z.string()) }) },
+	list: LISTING_API.list,
 	/** Every instance, then those that changed. A slow reader gets fewer, larger batches. */
 	watch: { params: Scope, item: Changes },
 } satisfies Api;
@@ -31,15 +31,12 @@ export const SUPERVISOR_API = {
 	...SHARED,
 	...MACHINE_API,
 	...TASK_API,
-	/** The environment for the instances that this connection starts. */
-	introduce: { params: z.object({ env: Environment }), result: nothing },
+	introduce: LISTING_API.introduce,
 	/** Stops the instance at the end of its turn, for a Pi in a terminal to take over. */
 	lend: { params: Target, result: z.object({ instance: Instance, args: z.array(z.string()) }) },
 	/** Starts it again where that Pi left off. */
 	takeBack: {
-		params: Target.extend({
-			left: LeftOff.optional(),
-		}),
+		params: Target.extend({ left: LeftOff.optional() }),
 		result: Instance,
 	},
 	shutdown: {

@@ -29,6 +29,9 @@ export const TransferRequest = NewInstance.extend({
 });
 export type TransferRequest = z.infer<typeof TransferRequest>;
 
+/** The step at which a move has passed its checks, and needs the instance to be idle. */
+export const WAITING_FOR_TURN = "Waiting for the turn to end";
+
 export const Progress = z.object({ step: z.string(), bytes: z.number().optional(), totalBytes: z.number().optional() });
 export type Progress = z.infer<typeof Progress>;
 

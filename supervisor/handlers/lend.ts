@@ -23,7 +23,7 @@ export function lendHandlers(
 	return {
 		async lend({ instance: address }, signal) {
 			const instance = local(address);
-			instance.requireNotMoved();
+			instance.requireHere();
 			requireDirectory(instance.conversation.cwd);
 			await stopAtTurnEnd(instance, "opened in a terminal", { signal });
 			return { instance: fleet.describe(instance), args: instance.record.args };

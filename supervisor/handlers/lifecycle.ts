@@ -93,6 +93,7 @@ export function lifecycleHandlers({
 
 		async stop({ instance: address }) {
 			const instance = registry.find(address);
+			if (instance.isLent) instance.requireHere();
 			if (!instance.record.moving && !instance.record.movedTo) await instance.stop("by request");
 			fleet.store.flush();
 			return fleet.describe(instance);
@@ -100,7 +101,7 @@ export function lifecycleHandlers({
 
 		async remove({ instance: address, force }, signal) {
 			const instance = registry.find(address);
-			if (!force && instance.record.moving) instance.requireNotMoved();
+			if (!force && (instance.record.moving || instance.isLent)) instance.requireHere();
 			if (!force) await fleet.refuseUnpulledWork(instance, signal);
 			if (!force && readyAgent(instance)) {
 				const obstacles = await instance.retire("by request", undefined, signal);

@@ -46,10 +46,10 @@ export function observeHandlers({
 			}
 		},
 
-		async *history({ instance: address }) {
+		async *history({ instance: address, markRead }) {
 			const instance = registry.find(address);
 			const { tree, path, cursor } = await activeBranch(instance);
-			instance.markRead();
+			if (markRead) instance.markRead();
 			for await (const { batch, last } of inBatches(tree.entriesOn(path)))
 				yield { entries: batch, cursor: last ? cursor : undefined };
 		},

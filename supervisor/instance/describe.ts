@@ -1,14 +1,20 @@
-import type { AgentState } from "../../protocol/api/agent.ts";
+import type { AgentState, Conversation } from "../../protocol/api/agent.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import type { InstanceRecord } from "../../state/record.ts";
 import { hasProcess } from "../../state/transitions.ts";
+
+/** The record catches up with a run only when it has ended. */
+export const conversationOf = (record: InstanceRecord, state: AgentState | undefined): Conversation =>
+	(record.status !== "starting" && state?.conversation) || record;
 
 /** What clients see: the record, brought up to date by the agent if there is one. */
 export function describe(record: InstanceRecord, state: AgentState | undefined, machine: string): Instance {
 	const { id, label, status, reason, detail, exitCode, restartAt, budget, parent, createdAt, radiusPiId } = record;
 	const live = status === "online" ? state : undefined;
-	const { outcome, cwd, sessionId, sessionFile, sessionName, model, thinking, contextPercent, cost } =
-		live?.conversation ?? record;
+	const { outcome, cwd, sessionId, sessionFile, sessionName, model, thinking, contextPercent, cost } = conversationOf(
+		record,
+		state,
+	);
 	return {
 		id,
 		label,

@@ -10,10 +10,12 @@ import { oneLine } from "../../protocol/text.ts";
 import { Journal } from "../../state/journal.ts";
 import type { StatePaths } from "../../state/paths.ts";
 import type { InstanceRecord } from "../../state/record.ts";
+import { isClaimed } from "../../state/session-claim.ts";
 import type { RecordStore } from "../../state/store.ts";
 import { hasProcess, nextStatus, type Trigger } from "../../state/transitions.ts";
 import type { Starter } from "../starter.ts";
 import { AgentRun } from "./agent-run.ts";
+import { conversationOf } from "./describe.ts";
 import { judgeEnding } from "./ending.ts";
 import type { IdleAgent } from "./fork-agent.ts";
 
@@ -59,7 +61,7 @@ export class ManagedInstance {
 	}
 
 	get conversation(): Conversation {
-		return (this.record.status === "online" && this.run?.state?.conversation) || this.record;
+		return conversationOf(this.record, this.run?.state);
 	}
 
 	/** It has no process, and none is coming. */
@@ -67,9 +69,16 @@ export class ManagedInstance {
 		return !hasProcess(this.record.status) && !this.record.restartAt;
 	}
 
-	/** Once a move has begun, another machine may be running this conversation. */
-	requireNotMoved(): void {
+	/** For as long as the Pi in the terminal holds the claim on the session that it was lent. */
+	get isLent(): boolean {
+		const { reason, sessionFile = "" } = this.record;
+		return reason === ("opened in a terminal" satisfies Reason) && isClaimed(this.#host.paths, sessionFile);
+	}
+
+	/** Throws if another machine, or a Pi in a terminal, may be running this conversation. */
+	requireHere(): void {
 		const { moving, movedTo } = this.record;
+		if (this.isLent) throw new FleetError("open_in_terminal", `${this.name} is open in a terminal.`);
 		if (moving) throw new FleetError("moving", `${this.name} is being moved to ${moving.to}.`);
 		if (movedTo) throw new FleetError("moved", `${this.name} was moved to ${oneLine(movedTo)}.`);
 	}
@@ -103,7 +112,7 @@ export class ManagedInstance {
 	async #start(env: Environment | undefined, changes: Partial<Conversation>): Promise<void> {
 		await this.changed.until(() => this.record.status !== "stopping" && this.run?.state?.phase !== "ending");
 		if (!hasProcess(this.record.status)) {
-			this.requireNotMoved();
+			this.requireHere();
 			const { reason } = this.record;
 			const launch = await this.#host.plan({ ...this.record, ...changes }, this.env ?? env);
 			await this.#host.admit(() => {
@@ -115,7 +124,7 @@ export class ManagedInstance {
 		}
 		await this.changed.until(() => this.record.status !== "starting");
 		if (this.record.status === "online") return;
-		this.requireNotMoved();
+		this.requireHere();
 		throw (
 			this.#startFailure ??
 			new FleetError("start_failed", this.record.detail ?? `${this.name} was stopped as it started.`)

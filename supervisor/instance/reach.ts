@@ -69,7 +69,7 @@ export async function reachAwake<T>(
 	return reach(instance, signal, {
 		use,
 		atRest() {
-			instance.requireNotMoved();
+			instance.requireHere();
 			if (!wakesOnUse(instance)) throw notRunning(instance);
 			return reachAwake(instance, env, signal, use);
 		},

@@ -1,6 +1,7 @@
 // A move stops the source, copies it, and then asks the target whether the copy exists. Only that answer lets the
 // source run again or gives it up. So whoever dies at whichever step, there is one owner at most and one copy at least.
 import type { Started } from "../../protocol/api/instances.ts";
+import { WAITING_FOR_TURN } from "../../protocol/api/transfer.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
@@ -16,10 +17,10 @@ export function moveHandlers({ fleet, client }: Context): Some<"beginMove" | "en
 	return {
 		async beginMove({ instance: address, now, ...move }, signal) {
 			const instance = fleet.registry.find(address);
-			instance.requireNotMoved();
+			instance.requireHere();
 			const wasRunning = !instance.atRest;
 			await stopAtTurnEnd(instance, "by request", { now, signal });
-			instance.requireNotMoved();
+			instance.requireHere();
 			const { reason, detail } = instance.record;
 			const moving = { ...move, before: wasRunning ? undefined : { reason, detail } };
 			// If this did not reach the disk, a later supervisor would let the instance run beside its copy.
@@ -81,7 +82,7 @@ export async function move(journey: Journey, address: string, sites: Sites, sign
 	}
 	await preflight(journey, signal);
 
-	report({ step: "Waiting for the turn to end" });
+	report({ step: WAITING_FOR_TURN });
 	const attempt = { id: crypto.randomUUID(), to: to.name, by: (await sites.named(undefined, signal)).name };
 	const frozen = await from.endpoint.call(
 		"beginMove",

@@ -98,7 +98,7 @@ export function targetHandlers({
 					parentSession: `${from.machine}:${from.file}`,
 					entries: withNote(entries(), orientation(arrival, fleet.machine, cwd)),
 				};
-				if (from?.moved) await fleet.vacate(suggestedLabel);
+				if (from?.moved) fleet.vacate(suggestedLabel);
 				return { model, thinking, budget, parent, cost, suggestedLabel, ...place, session: { cwd, ...conversation } };
 			}),
 

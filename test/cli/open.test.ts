@@ -18,8 +18,15 @@ test.skipIf(!hasProgram("tmux"))(
 
 		await terminal.shows(/the turn was not cut.*main/s);
 		expect(await client.status("api")).toMatchObject({ status: "stopped", reason: "opened in a terminal" });
-		await expect(client.prompt("api", "meanwhile")).rejects.toMatchObject({ code: "not_running" });
-		await expect(client.resume("api")).rejects.toMatchObject({ code: "session_in_use" });
+		const meddling = [
+			client.prompt("api", "meanwhile"),
+			client.resume("api"),
+			client.stop("api"),
+			client.remove("api"),
+		];
+		expect((await Promise.allSettled(meddling)).map(({ reason }) => reason?.code)).toEqual(
+			Array(4).fill("open_in_terminal"),
+		);
 		await terminal.enter("typed by hand");
 		await terminal.shows("echo: typed by hand");
 		await terminal.enter("/new");

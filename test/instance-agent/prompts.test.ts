@@ -178,7 +178,7 @@ test("a budget stops the run before the next request, holds with no supervisor, 
 	expect(await fleet.json("wait", "spender")).toMatchObject({ code: "budget_reached" });
 	await fleet.client.rpc("spender", { type: "new_session" });
 	await fleet.client.stop("spender");
-	await fleet.client.resume("spender");
+	expect((await fleet.client.resume("spender")).notes).toEqual([expect.stringContaining("has spent $0.006")]);
 	await expect(fleet.client.prompt("spender", "more")).rejects.toMatchObject({ code: "budget_reached" });
 	expect(await fleet.client.rpc("spender", { type: "prompt", message: "more" })).toMatchObject({ success: false });
 	expect(await fleet.client.clone("spender")).toMatchObject({ budget: 0.005, cost: 0 });

@@ -32,6 +32,7 @@ test("an instance moves at the end of its turn, on between two workers, and back
 	expect((await cut).kind).toBe("aborted");
 	expect(await laptop.client.move("gpu:api", "laptop")).toMatchObject({ label: "api", status: "online" });
 	expect([box, gpu].map((machine) => machine.records()[0].movedTo)).toEqual(["gpu:api", "laptop:api"]);
+	expect(laptop.records().map(({ label }) => label)).toEqual(["api-moved", "api"]);
 	await laptop.client.pull("api");
 	expect(readFileSync(join(laptop.project, "relative.txt"), "utf8")).toBe("box\n");
 });

@@ -22,6 +22,9 @@ test("notifyCommand hears once of each answer, failure, question and budget, on 
 
 	await laptop.client.prompt(label, "hello");
 	await hears(1);
+	// Neither of these is news, nor makes the answer news again.
+	await laptop.client.stop(label);
+	await laptop.client.resume(label);
 	await laptop.client.submit(label, "/confirm");
 	await hears(2);
 	await laptop.client.abort(label);
