@@ -154,7 +154,8 @@ test("the peer protocol runs over a channel, unreadable on the wire, and its pin
 	const caller = await Caller.open(await laptop.mesh.dial("box"), api, { silenceMs: 1_000 });
 
 	expect(await caller.call("shout", "the secret prompt")).toBe("THE SECRET PROMPT");
-	expect(wire.recorded().toString("latin1")).toContain("login");
+	// WebSocket masks only what the machine sends, so the prompt on its way in would show.
+	expect(wire.recorded().toString("latin1")).toContain("challenge");
 	expect(wire.recorded().toString("latin1")).not.toMatch(/secret prompt/i);
 
 	relay.tamper = (frame) => (frame.type === "data" ? [] : [frame]);
