@@ -1,3 +1,6 @@
+import { FleetError } from "./errors.ts";
+import { MAX_MESSAGE_VALUES } from "./limits.ts";
+
 /** By MessagePack's first byte: how many bytes follow it. For an array or a map, those before its members. */
 // biome-ignore format: a table
 const FIXED_BYTES: Record<number, number> = {
@@ -27,4 +30,23 @@ function bytesAfter(body: Buffer, at: number): number | undefined {
 	if (first === 0xd4 && body[at + 1] === 0) return 2;
 	const width = LENGTH_BYTES[first];
 	return width ? width + body.readUIntBE(at + 1, width) : FIXED_BYTES[first];
+}
+
+/** The same for JSON text, which need not be valid. An empty array or object counts as two. */
+export function hasAtMostJsonValues(json: string, max: number): boolean {
+	if (json.length <= max) return true;
+	let inString = false;
+	for (let at = 0, count = 1; at < json.length; at++) {
+		const character = json.charAt(at);
+		if (character === "\\") at++;
+		else if (character === '"') inString = !inString;
+		else if (!inString && "[{,:".includes(character) && ++count > max) return false;
+	}
+	return true;
+}
+
+/** For JSON from outside, before it is parsed. `what` begins the error's sentence. */
+export function refuseCrowdedJson(json: string, what: string): void {
+	if (hasAtMostJsonValues(json, MAX_MESSAGE_VALUES)) return;
+	throw new FleetError("too_large", `${what} is over the limit of ${MAX_MESSAGE_VALUES} values.`);
 }

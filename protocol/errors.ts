@@ -44,6 +44,16 @@ export const messageOf = (error: unknown): string => (error instanceof Error ? e
 export const hasCode = (error: unknown, ...codes: (ErrorCode | `E${string}`)[]): boolean =>
 	error instanceof Error && "code" in error && codes.some((code) => code === error.code);
 
+/** Otherwise zod describes every element of a wrong array, and a small message could fill the heap. */
+const AT_FIRST_ISSUE: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
+
+/** For a value from another process. */
+export function checked<Schema extends z.ZodType>(schema: Schema, value: unknown, what: string): z.output<Schema> {
+	const parsed = schema.safeParse(value, AT_FIRST_ISSUE);
+	if (parsed.success) return parsed.data;
+	throw new FleetError("bad_request", `Invalid ${what}: ${explain(parsed.error)}`);
+}
+
 /** One line that names each offending field. */
 export const explain = (error: z.ZodError): string =>
 	error.issues.map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message)).join("; ");

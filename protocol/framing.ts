@@ -3,11 +3,9 @@ import { Packr } from "msgpackr/pack";
 import { Unpackr } from "msgpackr/unpack";
 import { hasAtMostValues } from "./count-values.ts";
 import { FleetError } from "./errors.ts";
-import { MAX_MESSAGE_BYTES, MIB } from "./limits.ts";
+import { MAX_MESSAGE_BYTES, MAX_MESSAGE_VALUES, MIB } from "./limits.ts";
 
 const PREFIX_BYTES = 4;
-/** An empty map is one byte in a frame and 64 in memory, so a limit on bytes alone would not protect the heap. */
-const MAX_VALUES = 4_000_000;
 const packr = new Packr({ useRecords: false, variableMapSize: true });
 const unpackr = new Unpackr({ useRecords: false, mapsAsObjects: true, structuredClone: false });
 
@@ -18,8 +16,8 @@ function refuseOversized(bytes: number, maxBytes: number): void {
 }
 
 function refuseCrowded(body: Buffer): void {
-	if (hasAtMostValues(body, MAX_VALUES)) return;
-	throw new FleetError("too_large", `A message is over the limit of ${MAX_VALUES} plain values.`);
+	if (hasAtMostValues(body, MAX_MESSAGE_VALUES)) return;
+	throw new FleetError("too_large", `A message is over the limit of ${MAX_MESSAGE_VALUES} plain values.`);
 }
 
 /** A frame is a 32-bit big-endian length, then that many bytes of MessagePack. */

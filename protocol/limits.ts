@@ -4,6 +4,8 @@ export const GIB = 1024 * MIB;
 
 /** One frame on a socket, or one line of JSONL. */
 export const MAX_MESSAGE_BYTES = 64 * MIB;
+/** An empty object is a few bytes in a message and 64 in memory, so a limit on bytes alone would not protect the heap. */
+export const MAX_MESSAGE_VALUES = 4_000_000;
 export const MAX_SESSION_BYTES = GIB;
 export const MAX_LABEL_LENGTH = 128;
 export const MAX_QUEUED_PROMPTS = 100;

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import type { Socket } from "node:net";
 import * as z from "zod";
 import type { FleetClient } from "../client/fleet-client.ts";
+import { refuseCrowdedJson } from "../protocol/count-values.ts";
 import { explain, FleetError, hasCode } from "../protocol/errors.ts";
 import { type Instance, PiCommand } from "../protocol/instance.ts";
 import { MAX_MESSAGE_BYTES, MIB } from "../protocol/limits.ts";
@@ -28,6 +29,7 @@ function summary({ id, status, cwd, label, sessionId, sessionFile, radiusPiId }:
 function parse<Schema extends z.ZodType>(schema: Schema, line: string | undefined): z.output<Schema> {
 	if (line === undefined)
 		throw new FleetError("too_large", `The line is over the limit of ${MAX_MESSAGE_BYTES / MIB} MiB.`);
+	refuseCrowdedJson(line, "The line");
 	const value = parseJson(line);
 	const parsed = schema.safeParse(value);
 	if (parsed.success) return parsed.data;

@@ -2,6 +2,7 @@
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import * as z from "zod";
+import { refuseCrowdedJson } from "../../protocol/count-values.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { GIB, MAX_MESSAGE_BYTES, MAX_SESSION_BYTES, MIB } from "../../protocol/limits.ts";
 import { parseJson, splitLines } from "../../protocol/lines.ts";
@@ -45,6 +46,7 @@ export async function* sessionLines(file: string): AsyncGenerator<SessionLine> {
 			);
 		}
 		const json = decoder.decode(bytes).trim();
+		refuseCrowdedJson(json, `Line ${number} of ${file}`);
 		if (json) yield { number, json };
 	}
 }

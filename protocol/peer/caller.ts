@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
 import type * as z from "zod";
-import { FleetError } from "../errors.ts";
-import { checked, Flow } from "./flow.ts";
+import { checked, FleetError } from "../errors.ts";
+import { Flow } from "./flow.ts";
 import { type Exchange, Link, type LinkOptions } from "./link.ts";
 import type { Api, CallName, InputOf, ItemOf, ParamsOf, ResultOf, StreamName, UploadName } from "./methods.ts";
 

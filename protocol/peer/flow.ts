@@ -1,17 +1,11 @@
 import type * as z from "zod";
 import { Bell } from "../bell.ts";
-import { explain, FleetError } from "../errors.ts";
+import { checked } from "../errors.ts";
 import { KIB } from "../limits.ts";
 import type { Link } from "./link.ts";
 
 /** A sender waits once this much is unread, so a slow reader holds up its own stream and no other. */
 const WINDOW_BYTES = 512 * KIB;
-
-export function checked<Schema extends z.ZodType>(schema: Schema, value: unknown, what: string): z.output<Schema> {
-	const parsed = schema.safeParse(value);
-	if (parsed.success) return parsed.data;
-	throw new FleetError("bad_request", `Invalid ${what}: ${explain(parsed.error)}`);
-}
 
 /** The items of one request in both directions, with flow control. */
 export class Flow {

@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import * as z from "zod";
-import { Failure, FleetError, messageOf } from "../errors.ts";
+import { checked, Failure, FleetError, messageOf } from "../errors.ts";
 import { encodeFrame, FrameDecoder } from "../framing.ts";
 import { MAX_MESSAGE_BYTES } from "../limits.ts";
 
@@ -12,7 +12,7 @@ const MAX_UNSENT_BYTES = 2 * MAX_MESSAGE_BYTES;
 const id = z.number();
 const value = z.unknown().optional();
 const Message = z.discriminatedUnion("type", [
-	z.object({ type: z.literal("hello"), protocols: z.array(z.number()) }),
+	z.object({ type: z.literal("hello"), protocols: z.array(z.number()).max(256) }),
 	z.object({ type: z.literal("ping") }),
 	z.object({ type: z.literal("pong") }),
 	z.object({ type: z.literal("request"), id, method: z.string(), value }),
@@ -51,7 +51,7 @@ export class Link {
 		const decoder = new FrameDecoder(options.maxFrameBytes);
 		socket.on("data", (chunk: Buffer) => {
 			try {
-				for (const { value, bytes } of decoder.push(chunk)) this.#dispatch(Message.parse(value), bytes);
+				for (const { value, bytes } of decoder.push(chunk)) this.#dispatch(checked(Message, value, "message"), bytes);
 			} catch (error) {
 				this.close(new FleetError("disconnected", `The other end broke the protocol: ${messageOf(error)}`));
 			}

@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
-import { FleetError } from "../errors.ts";
-import { checked, Flow } from "./flow.ts";
+import { checked, FleetError } from "../errors.ts";
+import { Flow } from "./flow.ts";
 import { type Exchange, Link, type LinkOptions } from "./link.ts";
 import type { Api, Handlers } from "./methods.ts";
 

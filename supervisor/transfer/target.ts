@@ -1,9 +1,9 @@
 // The steps of a transfer that run where the copy is made, and those of a pull that run where the work began.
-
 import { Entry } from "../../pi/session/read.ts";
 import { appenderAt, noteToModel } from "../../pi/session/write.ts";
 import { skippedWithoutTrust } from "../../pi/trust.ts";
 import type { Arrival, Cargo } from "../../protocol/api/transfer.ts";
+import { refuseCrowdedJson } from "../../protocol/count-values.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { GIB, MAX_SESSION_BYTES } from "../../protocol/limits.ts";
 import { parseJson } from "../../protocol/lines.ts";
@@ -32,6 +32,7 @@ async function* withNote(entries: AsyncIterable<string>, note: string): AsyncGen
 	let leafId: string | undefined;
 	let size = 0;
 	for await (const json of entries) {
+		refuseCrowdedJson(json, "An entry of the conversation");
 		const entry = json.includes("\n") ? undefined : Entry.safeParse(parseJson(json)).data;
 		if (!entry || entry.type === "session")
 			throw new FleetError("bad_transfer", "The conversation arrived with a line that is no session entry.");

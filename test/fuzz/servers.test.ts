@@ -42,6 +42,10 @@ test("whatever its sockets are sent, a supervisor with little memory answers or 
 	const deep = `{"type":"rpc","instanceId":"x","command":{"type":"x","a":${"[".repeat(1e5)}${"]".repeat(1e5)}}}`;
 	expect(JSON.parse(await text(dial().end(deep)))).toMatchObject({ ok: false });
 
+	const crowded = `{"type":"list","padding":[${"{},".repeat(2e7)}{}]}`;
+	expect(JSON.parse(await text(dial().end(crowded))).error).toContain("limit of 4000000 values");
+	await expect(fleet.spawn("wrong", { args: Array(2e6).fill(0) })).rejects.toThrow(/args\.0: [^;]*$/);
+
 	// The line never ends, so the refusal cannot have waited for that.
 	const endless = dial().on("error", () => {});
 	endless.write(Buffer.alloc(MAX_MESSAGE_BYTES + 1, "x"));

@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { hasAtMostValues } from "../../protocol/count-values.ts";
+import { hasAtMostJsonValues, hasAtMostValues } from "../../protocol/count-values.ts";
 import { encodeFrame, FrameDecoder } from "../../protocol/framing.ts";
 import { awkwardText, bytes, chunked, chunkSizes, forAll } from "../support/properties.ts";
 
@@ -39,4 +39,9 @@ test("values are counted exactly, without being built", () => {
 		const body = encodeFrame(value).subarray(4);
 		expect([0, -1].map((more) => hasAtMostValues(body, countOf(value) + more))).toEqual([true, false]);
 	});
+});
+
+test("values in JSON are counted outside its strings only", () => {
+	const json = JSON.stringify([1, { key: 'a, "b", [c]\\' }, null]);
+	expect([6, 5].map((max) => hasAtMostJsonValues(json, max))).toEqual([true, false]);
 });
