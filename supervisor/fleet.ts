@@ -4,6 +4,7 @@ import { join } from "node:path";
 import type { Logger } from "pino";
 import { unowned } from "../pi/environment.ts";
 import { locatePi } from "../pi/locate.ts";
+import { endProcesses } from "../pi/process-tree.ts";
 import { PARTIAL } from "../pi/session/write.ts";
 import { FleetError } from "../protocol/errors.ts";
 import type { Instance, Reason } from "../protocol/instance.ts";
@@ -159,7 +160,10 @@ export class LocalFleet {
 
 	async #removeWorkspace(instance: ManagedInstance, options: Removal): Promise<void> {
 		const { workspace } = instance.record;
-		if (workspace && !this.sharesWorkspace(instance)) await removeWorkspace(this.paths.workspaces, workspace, options);
+		if (!workspace || this.sharesWorkspace(instance)) return;
+		// The set-up command may have left a server running, or have outlived the supervisor that ran it.
+		if (workspace.setup) await endProcesses(workspace.id);
+		await removeWorkspace(this.paths.workspaces, workspace, options);
 	}
 
 	/** The retired orchestrator's instances died with it. */

@@ -1,4 +1,4 @@
-import type { Environment } from "../pi/environment.ts";
+import { type Environment, tagged } from "../pi/environment.ts";
 import { type NewSession, writeSession } from "../pi/session/write.ts";
 import type { Started } from "../protocol/api/instances.ts";
 import { FleetError } from "../protocol/errors.ts";
@@ -104,7 +104,7 @@ export class Nursery {
 			Object.assign(instance.record, await writeSession(fleet.paths.sessions, session));
 			if (fresh?.setup) {
 				instance.update({});
-				await runSetup(fresh, { env: await environmentFor(env, () => fleet.config), signal });
+				await runSetup(fresh, { env: tagged(await environmentFor(env, () => fleet.config), fresh.id), signal });
 			}
 			await instance.start(env);
 		} catch (error) {

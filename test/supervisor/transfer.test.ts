@@ -136,3 +136,19 @@ test("--worktree gives an instance its own dirty tree, which a plain clone share
 	await fleet.client.remove("solo-2");
 	expect(existsSync(instance.cwd)).toBe(false);
 });
+
+test("what a set-up command leaves running ends with its workspace, even if the supervisor died under it", async () => {
+	const fleet = await startFleet();
+	const root = fleet.project;
+	makeDirty(root);
+	const [first, second] = ["first", "second"].map((name) => join(fleet.home, name));
+	const pidIn = (file) => Number(readFileSync(file, "utf8"));
+	// The first run kills the supervisor and hangs. The client asks the next one, and the second leaves a server.
+	const setup = `[ -e ${first} ] || { echo $$ > ${first}; kill -9 $PPID; exec sleep 600; }; sleep 600 & echo $! > ${second}`;
+	git(root, "config", "pi-fleet.setup", setup);
+
+	await fleet.spawn("copy", { worktree: true });
+	expect([first, second].map(pidIn).map(isRunning)).toEqual([false, true]);
+	await fleet.client.remove("copy");
+	expect(isRunning(pidIn(second))).toBe(false);
+});
