@@ -50,7 +50,7 @@ export function addStreamCommands(program: Command): void {
 					else if (update.kind === "entry") entries.push(update.entry);
 					else if (update.kind === "restart") entries.length = 0;
 				}
-				return follow ? undefined : { fields: { entries } };
+				return follow ? undefined : { fields: { entries }, text: transcript.endingOf(await fleet.status(instance)) };
 			}),
 		);
 

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { ConversationUpdate, PiObject } from "../../client/follow.ts";
 import { Message, textOf, toolCallsOf } from "../../pi/messages.ts";
+import type { Instance } from "../../protocol/instance.ts";
 import { oneLine, plural, printable } from "../../protocol/text.ts";
 import { paint } from "../output.ts";
 
@@ -63,6 +64,11 @@ export class Transcript {
 		if (update.kind === "entry") return this.#entry(update.entry);
 		if (update.kind === "event") return this.#event(update.event);
 		return "";
+	}
+
+	/** A Pi that dies writes nothing more, so its session cannot say that its last run was cut short. */
+	endingOf({ lastOutcome, lastError, activity = "idle" }: Instance): string {
+		return lastOutcome === "interrupted" && activity === "idle" ? aside(`interrupted: ${lastError}`) : "";
 	}
 
 	#entry(entry: PiObject): string {

@@ -216,6 +216,13 @@ describe.skipIf(!hasProgram("tmux"))("attach", () => {
 		await terminal.enter("/handoff ship it");
 		await terminal.shows(/THE BRIEF.*ship it.*carrying on/s);
 		await terminal.hides("note 1999");
+
+		await terminal.enter("/name shipping");
+		await fleet.until("long", ({ sessionName }) => sessionName === "shipping");
+		await terminal.enter("/new ");
+		await terminal.hides("carrying on");
+		await terminal.enter("/quit ");
+		await terminal.shows("Detached from long");
 	});
 
 	test("the terminal comes back after a fault or a signal, and a pipe is refused", async () => {

@@ -70,6 +70,9 @@ test("a silent provider shows in status, and timeout, abort and stop all work", 
 		outcome: { error: "The instance was stopped." },
 	});
 	expect(await fleet.client.outcome(queued)).toMatchObject({ kind: "aborted" });
+	expect((await fleet.cli("logs", "stalled")).stdout).toMatch(
+		/hold 2\n.*\[interrupted: The instance was stopped\.\]\n$/s,
+	);
 });
 
 test("prompts to a busy instance each get their own outcome, and a steer shares the run's", async () => {
@@ -112,6 +115,10 @@ test("abort drops every queue, says what it dropped, and none of it runs later",
 	// An abort right behind its prompt reaches Pi before the run has begun.
 	const [early] = await Promise.all([client.prompt("busy", "hold again"), client.abort("busy")]);
 	expect(early.kind).toBe("aborted");
+
+	await Promise.all(Array.from({ length: 101 }, () => client.submit("busy", "hold on")));
+	await expect(client.submit("busy", "one too many")).rejects.toThrow("limit of 100 prompts");
+	expect((await client.abort("busy")).dropped).toHaveLength(100);
 });
 
 test("a slash command returns with what it said, what it threw, or the run it started", async () => {
