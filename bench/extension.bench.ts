@@ -1,13 +1,14 @@
 // What loading the package costs a Pi that never delegates.
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
 import { type Benchmark, interleave } from "./measure.ts";
-import { EXAMPLE_SUBAGENT, withPiBench } from "./plain-pi.ts";
+import { coldPiMs, EXAMPLE_SUBAGENT, withPiBench } from "./plain-pi.ts";
 
 /** Pi's own estimate, since each provider has its own tokenizer. */
 const CHARACTERS_PER_TOKEN = 4;
 
 export const run: Benchmark = () =>
-	withPiBench(async ({ model, withPi }) => {
+	withPiBench(async (bench) => {
+		const { model, withPi } = bench;
 		const requestTokens = (args: string[]) =>
 			withPi(args, async (pi) => {
 				await pi.prompt("hello");
@@ -18,8 +19,10 @@ export const run: Benchmark = () =>
 		const ours = (await requestTokens(["-e", PACKAGE_ROOT])) - plain;
 		const example = (await requestTokens(["-e", EXAMPLE_SUBAGENT])) - plain;
 
-		const startUp = (args: string[]) => () => withPi(args, async ({ startUpMs }) => startUpMs);
-		const ms = await interleave(21, { plain: startUp([]), ours: startUp(["-e", PACKAGE_ROOT]) });
+		const ms = await interleave(41, {
+			plain: () => coldPiMs(bench),
+			ours: () => coldPiMs(bench, ["-e", PACKAGE_ROOT]),
+		});
 		return [
 			{
 				name: "Tokens that the package adds to each request",

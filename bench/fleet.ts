@@ -1,11 +1,9 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
-import { makeScratchHome, PI_SCRIPT } from "../demo/scratch-home.ts";
+import { makeScratchHome } from "../demo/scratch-home.ts";
 import { ScratchMachine } from "../demo/scratch-machine.ts";
 import { ScriptedModel } from "../demo/scripted-model.ts";
-import { readOutput } from "../pi/output.ts";
-import { PACKAGE_ROOT } from "../pi/package-root.ts";
 import type { Config } from "../state/config.ts";
 import { API_KEY, launchRadius } from "../test/support/radius-processes.ts";
 import { timeMs } from "./measure.ts";
@@ -38,39 +36,6 @@ export async function withFleets<T>(measure: (bench: Bench) => Promise<T>): Prom
 	} finally {
 		for (const cleanUp of cleanUps) await cleanUp();
 	}
-}
-
-/** The baseline: `pi --mode rpc` on plain pipes, loading this package as every instance does. */
-export async function startBarePi({ scratch }: ScratchMachine) {
-	const child = spawn(process.execPath, [PI_SCRIPT, "--mode", "rpc", "-e", PACKAGE_ROOT], {
-		cwd: scratch.project,
-		env: scratch.env,
-	});
-	const output = readOutput(child.stdout);
-	return {
-		pid: child.pid ?? 0,
-		async getState(): Promise<void> {
-			child.stdin.write('{"type":"get_state"}\n');
-			for (let next = await output.next(); !next.done; next = await output.next()) {
-				if (next.value.kind === "record" && next.value.record.type === "response") return;
-			}
-			throw new Error("Pi ended without a reply.");
-		},
-		async end(): Promise<void> {
-			child.stdin.end();
-			await once(child, "exit");
-		},
-	};
-}
-
-/** A cold Pi, to its first reply. */
-export async function coldPiMs(machine: ScratchMachine): Promise<number> {
-	const start = performance.now();
-	const pi = await startBarePi(machine);
-	await pi.getState();
-	const elapsedMs = performance.now() - start;
-	await pi.end();
-	return elapsedMs;
 }
 
 export const bareNodeMs = ({ scratch: { env } }: ScratchMachine): Promise<number> =>

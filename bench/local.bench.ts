@@ -1,8 +1,13 @@
 // What the supervisor and the agent add to a Pi, with no spares.
 import { setTimeout as sleep } from "node:timers/promises";
-import { bareNodeMs, coldPiMs, roundTripMs, startBarePi, withFleets } from "./fleet.ts";
+import { PACKAGE_ROOT } from "../pi/package-root.ts";
+import { bareNodeMs, roundTripMs, withFleets } from "./fleet.ts";
 import { type Benchmark, interleave, ratio, timeMs } from "./measure.ts";
 import { pssMb, rssMb } from "./memory.ts";
+import { coldPiMs, withPi } from "./plain-pi.ts";
+
+/** Every instance loads this package. */
+const SAME_FLAGS = ["-e", PACKAGE_ROOT];
 
 export const run: Benchmark = () =>
 	withFleets(async (bench) => {
@@ -10,7 +15,7 @@ export const run: Benchmark = () =>
 		const { client } = machine;
 		const cwd = machine.scratch.project;
 		const start = await interleave(11, {
-			pi: () => coldPiMs(machine),
+			pi: () => coldPiMs(machine.scratch, SAME_FLAGS),
 			async ours() {
 				const elapsedMs = await timeMs(() => client.spawn({ label: "timed", cwd }));
 				await client.remove("timed");
@@ -19,19 +24,19 @@ export const run: Benchmark = () =>
 		});
 
 		const { pid = 0, agentPid = 0 } = await client.spawn({ label: "idle", cwd });
-		const bare = await startBarePi(machine);
-		await bare.getState();
-		await sleep(3_000);
-		const memory = {
-			ours: pssMb(pid) + pssMb(agentPid),
-			pi: pssMb(bare.pid),
-			supervisor: rssMb(machine.supervisorPid),
-		};
-		const trip = await interleave(21, {
-			pi: () => roundTripMs(bare.getState),
-			ours: () => roundTripMs(() => client.rpc("idle", { type: "get_state" })),
+		const { memory, trip } = await withPi(machine.scratch, SAME_FLAGS, async (bare) => {
+			await sleep(3_000);
+			const memory = {
+				ours: pssMb(pid) + pssMb(agentPid),
+				pi: pssMb(bare.pid),
+				supervisor: rssMb(machine.supervisorPid),
+			};
+			const trip = await interleave(21, {
+				pi: () => roundTripMs(bare.getState),
+				ours: () => roundTripMs(() => client.rpc("idle", { type: "get_state" })),
+			});
+			return { memory, trip };
 		});
-		await bare.end();
 		const list = await interleave(41, {
 			node: () => bareNodeMs(machine),
 			ours: () => timeMs(() => machine.run(["list"])),

@@ -7,9 +7,10 @@ import { promisify } from "node:util";
 import type { ScratchMachine } from "../demo/scratch-machine.ts";
 import { appenderAt, writeSession } from "../pi/session/write.ts";
 import { makeDirtyRepository, sourceText, writeFiles } from "../test/support/git.ts";
-import { type Bench, coldPiMs, roundTripMs, withFleets } from "./fleet.ts";
+import { type Bench, roundTripMs, withFleets } from "./fleet.ts";
 import { type Benchmark, type Figure, interleave, ratio, timeMs } from "./measure.ts";
 import { peakRssMb } from "./memory.ts";
+import { coldPiMs } from "./plain-pi.ts";
 
 /** Long enough for the target's next spare to finish loading, so that it is not timed with whatever comes next. */
 const REST_MS = 2_000;
@@ -59,7 +60,7 @@ async function transfers({ pair }: Bench): Promise<Figure[]> {
 	const plainClone = join(scratch.home, "plain-clone");
 	const ms = await interleave(5, {
 		ours: firstClone(small.id),
-		pi: () => coldPiMs(laptop),
+		pi: () => coldPiMs(scratch),
 		git() {
 			rmSync(plainClone, { recursive: true, force: true });
 			return timeMs(() =>

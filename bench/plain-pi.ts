@@ -9,8 +9,10 @@ import { readOutput } from "../pi/output.ts";
 export const EXAMPLE_SUBAGENT = join(PI_SCRIPT, "../../../examples/extensions/subagent/index.ts");
 
 export type PlainPi = {
+	pid: number;
 	/** From the spawn to the first reply. */
 	startUpMs: number;
+	getState(): Promise<void>;
 	/** Resolves when the run has settled. */
 	prompt(message: string): Promise<void>;
 };
@@ -32,7 +34,11 @@ export async function withPiBench<T>(measure: (bench: PiBench) => Promise<T>): P
 	}
 }
 
-async function withPi<T>({ project, env }: ScratchHome, args: string[], work: (pi: PlainPi) => Promise<T>) {
+/** A cold `pi --mode rpc`, to its first reply. */
+export const coldPiMs = (scratch: ScratchHome, args: string[] = []): Promise<number> =>
+	withPi(scratch, args, async ({ startUpMs }) => startUpMs);
+
+export async function withPi<T>({ project, env }: ScratchHome, args: string[], work: (pi: PlainPi) => Promise<T>) {
 	const start = performance.now();
 	const child = launchPi({ pi: { path: PI_SCRIPT, version: "" }, args: ["--mode", "rpc", ...args], cwd: project, env });
 	const closed = once(child, "close");
@@ -47,10 +53,16 @@ async function withPi<T>({ project, env }: ScratchHome, args: string[], work: (p
 			if (value.kind === "record" && value.record.type === until) return;
 		}
 	}
+	const getState = () => send({ type: "get_state" }, "response");
 	try {
-		await send({ type: "get_state" }, "response");
+		await getState();
 		const startUpMs = performance.now() - start;
-		return await work({ startUpMs, prompt: (message) => send({ type: "prompt", message }, "agent_settled") });
+		return await work({
+			pid: child.pid ?? 0,
+			startUpMs,
+			getState,
+			prompt: (message) => send({ type: "prompt", message }, "agent_settled"),
+		});
 	} finally {
 		child.stdin.end();
 		await Array.fromAsync(outputs);

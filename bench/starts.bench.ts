@@ -1,7 +1,8 @@
 // Starts with a spare ready, through the SDK.
 import { setTimeout as sleep } from "node:timers/promises";
-import { coldPiMs, withFleets } from "./fleet.ts";
+import { withFleets } from "./fleet.ts";
 import { type Benchmark, interleave, ratio, timeMs } from "./measure.ts";
+import { coldPiMs } from "./plain-pi.ts";
 
 /** Long enough for the next spare to be made and to finish loading. */
 const REST_MS = 2_500;
@@ -21,7 +22,7 @@ export const run: Benchmark = () =>
 			return elapsedMs;
 		};
 		const ms = await interleave(5, {
-			pi: () => sleep(REST_MS).then(() => coldPiMs(machine)),
+			pi: () => sleep(REST_MS).then(() => coldPiMs(machine.scratch)),
 			spawn: timeNew(() => client.spawn({ label: "timed", cwd })),
 			clone: timeNew(() => client.clone("kept", { label: "timed" })),
 			async wake() {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
 import { type Benchmark, type Figure, interleave, ratio } from "./measure.ts";
-import { EXAMPLE_SUBAGENT, type PiBench, withPiBench } from "./plain-pi.ts";
+import { coldPiMs, EXAMPLE_SUBAGENT, type PiBench, withPiBench } from "./plain-pi.ts";
 
 const ROUNDS = 5;
 const STREAM_MS = 1000;
@@ -76,7 +76,7 @@ export const run: Benchmark = () =>
 		const figures: Figure[] = [];
 		for (const scenario of SCENARIOS) {
 			const { cold, ours, example } = await interleave(ROUNDS, {
-				cold: () => bench.withPi([], async ({ startUpMs }) => startUpMs),
+				cold: () => coldPiMs(bench),
 				ours: () => sample(bench, PACKAGE_ROOT, scenario),
 				example: () => sample(bench, EXAMPLE_SUBAGENT, scenario),
 			});
