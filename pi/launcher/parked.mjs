@@ -10,14 +10,23 @@ const [script, api] = process.argv.slice(2);
 const load = (...path) => import(pathToFileURL(join(...path)).href);
 
 async function preload() {
-	await load(dirname(script), "index.js");
+	const pi = await load(dirname(script), "index.js");
 	// Pi loads these on first use: its extension loader, and the client for the model's API.
-	createRequire(script)("jiti");
+	const jiti = createRequire(script)("jiti");
 	const chunks = join(dirname(script), "chunks");
 	const wanted = ["jiti-static-loader", "virtual-modules", api];
 	for (const file of readdirSync(chunks)) {
 		if (wanted.includes(file.replace(/-\w+\.js$/, ""))) await load(chunks, file);
 	}
+	await rehearse(pi, jiti);
+}
+
+/** V8 compiles a function when it is first called, so this calls the slowest parts of Pi's start, on nothing real. */
+async function rehearse({ ModelRuntime, parseFrontmatter }, { createJiti }) {
+	parseFrontmatter("---\nname: rehearsal\n---\n");
+	await createJiti(script, { moduleCache: false }).import(join(import.meta.dirname, "../environment.ts"));
+	// With no stored login, no models file and no network. The Pi that follows makes its own.
+	await ModelRuntime.create({ credentials: { read: async () => undefined, list: async () => [] }, modelsPath: null });
 }
 
 const channel = new Socket({ fd: 3 });

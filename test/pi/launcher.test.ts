@@ -56,6 +56,16 @@ test("a warm Pi's model requests are byte-identical to a cold one's", async () =
 	expect(parked.fits(pi, env)).toBe(false);
 });
 
+test("a warm Pi has the models of the keys it is launched with, not of those it was parked with", async () => {
+	const { env, project } = await startSandbox();
+	const parked = ParkedPi.park(pi, { ...env, ANTHROPIC_API_KEY: "unused" });
+	await parked.ready;
+	const child = launchPi({ pi, args: ["--list-models"], cwd: project, env: { ...env, XAI_API_KEY: "unused" } }, parked);
+	expect(child.pid).toBe(parked.pid);
+	const rows = (await outputOf(child)).split("\n").slice(1);
+	expect(new Set(rows.map((row) => row.split(" ")[0]))).toEqual(new Set(["scripted", "xai"]));
+});
+
 test("a launch that the parked process cannot serve starts cold, and the process goes", async () => {
 	const { env, project, write } = await startSandbox();
 	// Real Pi cannot be changed on disk or made to fail its preload.
