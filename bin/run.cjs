@@ -4,6 +4,8 @@ const { enableCompileCache, flushCompileCache } = require("node:module");
 const THRIFT = [
 	// By default V8 lets garbage grow to four times the heap.
 	"--heap-growing-percent=30",
+	// Collects sooner and gives freed pages back, which saves 15 MB in a supervisor with 1,000 records.
+	"--optimize-for-size",
 	// undici parses HTTP in WebAssembly, which V8 would optimise after a few heartbeats at a lasting cost of 15 MB.
 	"--no-wasm-dynamic-tiering",
 	"--no-wasm-tier-up",
