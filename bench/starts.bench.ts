@@ -21,7 +21,7 @@ export const run: Benchmark = () =>
 			await client.remove("timed");
 			return elapsedMs;
 		};
-		const ms = await interleave(5, {
+		const ms = await interleave(9, {
 			pi: () => sleep(REST_MS).then(() => coldPiMs(machine.scratch)),
 			spawn: timeNew(() => client.spawn({ label: "timed", cwd })),
 			clone: timeNew(() => client.clone("kept", { label: "timed" })),

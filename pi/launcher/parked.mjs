@@ -1,7 +1,7 @@
 // A Pi in waiting: node parked.mjs PI_SCRIPT [API]. It loads Pi's code, reads one launch from descriptor 3,
 // and becomes that Pi. Plain JavaScript, because Node does not strip types under node_modules.
 import { readdirSync } from "node:fs";
-import { createRequire, enableCompileCache } from "node:module";
+import { enableCompileCache } from "node:module";
 import { Socket } from "node:net";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -11,22 +11,20 @@ const load = (...path) => import(pathToFileURL(join(...path)).href);
 
 async function preload() {
 	const pi = await load(dirname(script), "index.js");
-	// Pi loads these on first use: its extension loader, and the client for the model's API.
-	const jiti = createRequire(script)("jiti");
+	// Pi loads the client for the model's API on first use.
 	const chunks = join(dirname(script), "chunks");
-	const wanted = ["jiti-static-loader", "virtual-modules", api];
-	for (const file of readdirSync(chunks)) {
-		if (wanted.includes(file.replace(/-\w+\.js$/, ""))) await load(chunks, file);
-	}
-	await rehearse(pi, jiti);
+	for (const file of readdirSync(chunks)) if (file.replace(/-\w+\.js$/, "") === api) await load(chunks, file);
+	await rehearse(pi);
 }
 
-/** V8 compiles a function when it is first called, so this calls the slowest parts of Pi's start, on nothing real. */
-async function rehearse({ ModelRuntime, parseFrontmatter }, { createJiti }) {
-	parseFrontmatter("---\nname: rehearsal\n---\n");
-	await createJiti(script, { moduleCache: false }).import(join(import.meta.dirname, "../environment.ts"));
-	// With no stored login, no models file and no network. The Pi that follows makes its own.
+/** V8 compiles a function when it is first called, so this runs the slowest parts of Pi's start and drops the results. */
+async function rehearse({ discoverAndLoadExtensions, ModelRuntime, parseFrontmatter }) {
+	// As the project and as the agent directory, this folder has nothing to find, so only our extension loads.
+	const here = import.meta.dirname;
+	await discoverAndLoadExtensions([join(here, "../..")], here, here);
+	// With no stored login, no models file and no network.
 	await ModelRuntime.create({ credentials: { read: async () => undefined, list: async () => [] }, modelsPath: null });
+	parseFrontmatter("---\nname: rehearsal\n---\n");
 }
 
 const channel = new Socket({ fd: 3 });
