@@ -221,6 +221,9 @@ describe.skipIf(!hasProgram("tmux"))("attach", () => {
 		await fleet.until("long", ({ sessionName }) => sessionName === "shipping");
 		await terminal.enter("/new ");
 		await terminal.hides("carrying on");
+		await terminal.enter("/compact ");
+		await terminal.shows(/^ *Nothing to compact/m);
+		await terminal.hides("Compaction failed");
 		await terminal.enter("/quit ");
 		await terminal.shows("Detached from long");
 	});

@@ -109,7 +109,8 @@ export class Chat extends Container {
 				break;
 			}
 			case "compaction_end":
-				if (event.errorMessage) this.notify(event.errorMessage, "error");
+				// Whoever asked for one is told in the response.
+				if (event.errorMessage && event.reason !== "manual") this.notify(event.errorMessage, "error");
 				if (event.result) this.#addMessage({ ...event.result, role: "compactionSummary", timestamp: Date.now() });
 				break;
 		}
