@@ -4,6 +4,7 @@ import { readdirSync } from "node:fs";
 import { enableCompileCache } from "node:module";
 import { Socket } from "node:net";
 import { dirname, join } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 
 const [script, api] = process.argv.slice(2);
@@ -14,17 +15,24 @@ async function preload() {
 	// Pi loads the client for the model's API on first use.
 	const chunks = join(dirname(script), "chunks");
 	for (const file of readdirSync(chunks)) if (file.replace(/-\w+\.js$/, "") === api) await load(chunks, file);
-	await rehearse(pi);
+	for (const step of rehearsal(pi)) {
+		await setImmediate();
+		// A launch that is already waiting would only be held up.
+		if (pieces.length > 0) return;
+		await step();
+	}
 }
 
-/** V8 compiles a function when it is first called, so this runs the slowest parts of Pi's start and drops the results. */
-async function rehearse({ discoverAndLoadExtensions, ModelRuntime, parseFrontmatter }) {
+/** V8 compiles a function when it is first called, so these run the slowest parts of Pi's start, for no result. */
+function rehearsal({ discoverAndLoadExtensions, ModelRuntime, parseFrontmatter }) {
 	// As the project and as the agent directory, this folder has nothing to find, so only our extension loads.
 	const here = import.meta.dirname;
-	await discoverAndLoadExtensions([join(here, "../..")], here, here);
-	// With no stored login, no models file and no network.
-	await ModelRuntime.create({ credentials: { read: async () => undefined, list: async () => [] }, modelsPath: null });
-	parseFrontmatter("---\nname: rehearsal\n---\n");
+	const noLogins = { read: async () => undefined, list: async () => [] };
+	return [
+		() => discoverAndLoadExtensions([join(here, "../..")], here, here),
+		() => ModelRuntime.create({ credentials: noLogins, modelsPath: null }),
+		() => parseFrontmatter("---\nname: rehearsal\n---\n"),
+	];
 }
 
 const channel = new Socket({ fd: 3 });
