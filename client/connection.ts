@@ -31,6 +31,10 @@ function loadWholeApi(): Promise<unknown> {
 	return loading;
 }
 
+/** For giving up on a request that may have taken effect. */
+const inDoubt = (error: unknown) =>
+	new FleetError("outcome_unknown", `${messageOf(error)} The link was lost during the request.`);
+
 /** Monotonic, without the modules that `performance` loads. */
 const nowMs = () => process.uptime() * 1000;
 
@@ -81,7 +85,7 @@ export class Connection {
 				return await supervisor.call(method, typeof params === "function" ? params(ageMs) : params, signal);
 			} catch (error) {
 				if (!OUTLASTS_ABSENCE.includes(method) && failures > MAX_ABSENT_TRIES && hasCode(error, "unreachable")) {
-					throw new FleetError("outcome_unknown", `${messageOf(error)} The link was lost during the request.`);
+					throw inDoubt(error);
 				}
 				await this.#recoverFrom(error, ++failures, failures > 1 || method === "outcome", signal);
 			}
@@ -103,7 +107,9 @@ export class Connection {
 				}
 				return;
 			} catch (error) {
-				if (method === "transfer" && failures > MAX_ABSENT_TRIES) throw error;
+				if (method === "transfer" && failures > MAX_ABSENT_TRIES && hasCode(error, "disconnected", "unreachable")) {
+					throw inDoubt(error);
+				}
 				await this.#recoverFrom(error, ++failures, begun, signal);
 			}
 		}

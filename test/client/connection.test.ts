@@ -1,0 +1,26 @@
+import { mkdirSync } from "node:fs";
+import { createServer } from "node:net";
+import { expect, onTestFinished, test } from "vitest";
+import { FleetClient } from "../../client/index.ts";
+import { SUPERVISOR_API } from "../../protocol/api/supervisor.ts";
+import { FleetError } from "../../protocol/errors.ts";
+import { serve } from "../../protocol/peer/serve.ts";
+import { listenAt } from "../../protocol/peer/unix.ts";
+import { statePaths } from "../../state/paths.ts";
+import { startSandbox } from "../support/sandbox.ts";
+
+test("a move whose link is lost at every try is reported as in doubt, not as refused", async () => {
+	const { env, stateDir } = await startSandbox();
+	function transfer() {
+		throw new FleetError("disconnected", "The connection closed.");
+	}
+	const server = createServer((socket) => serve(socket, SUPERVISOR_API, { transfer }));
+	mkdirSync(stateDir, { recursive: true });
+	await listenAt(server, statePaths(stateDir).socket);
+	const client = new FleetClient({ env, start: false });
+	onTestFinished(() => {
+		client.close();
+		server.close();
+	});
+	await expect(client.move("api", "box")).rejects.toMatchObject({ code: "outcome_unknown" });
+});
