@@ -1,16 +1,16 @@
 // What loading the package costs a Pi that never delegates.
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
 import { type Benchmark, interleave } from "./measure.ts";
-import { coldPiMs, EXAMPLE_SUBAGENT, withPiBench } from "./plain-pi.ts";
+import { coldPiMs, EXAMPLE_SUBAGENT, withPi, withPiBench } from "./plain-pi.ts";
 
 /** Pi's own estimate, since each provider has its own tokenizer. */
 const CHARACTERS_PER_TOKEN = 4;
 
 export const run: Benchmark = () =>
 	withPiBench(async (bench) => {
-		const { model, withPi } = bench;
+		const { model } = bench;
 		const requestTokens = (args: string[]) =>
-			withPi(args, async (pi) => {
+			withPi(bench, args, async (pi) => {
 				await pi.prompt("hello");
 				const turn = await model.nextTurn("hello");
 				return (turn.system.length + JSON.stringify(JSON.parse(turn.body).tools).length) / CHARACTERS_PER_TOKEN;

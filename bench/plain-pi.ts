@@ -16,18 +16,14 @@ export type PlainPi = {
 	/** Resolves when the run has settled. */
 	prompt(message: string): Promise<void>;
 };
-export type PiBench = ScratchHome & {
-	model: ScriptedModel;
-	/** Runs `work` against a cold `pi --mode rpc` with `args`. */
-	withPi<T>(args: string[], work: (pi: PlainPi) => Promise<T>): Promise<T>;
-};
+export type PiBench = ScratchHome & { model: ScriptedModel };
 
 /** A scratch home and a scripted model, for measuring Pi without a supervisor. */
 export async function withPiBench<T>(measure: (bench: PiBench) => Promise<T>): Promise<T> {
 	const model = await ScriptedModel.start();
 	const scratch = makeScratchHome(model);
 	try {
-		return await measure({ ...scratch, model, withPi: (args, work) => withPi(scratch, args, work) });
+		return await measure({ ...scratch, model });
 	} finally {
 		model.close();
 		rmSync(scratch.home, { recursive: true, force: true });

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
 import { type Benchmark, type Figure, interleave, ratio } from "./measure.ts";
-import { coldPiMs, EXAMPLE_SUBAGENT, type PiBench, withPiBench } from "./plain-pi.ts";
+import { coldPiMs, EXAMPLE_SUBAGENT, type PiBench, withPi, withPiBench } from "./plain-pi.ts";
 
 const ROUNDS = 5;
 const STREAM_MS = 1000;
@@ -41,9 +41,9 @@ const SCENARIOS: Scenario[] = [
 
 const sum = (values: number[]): number => values.reduce((total, value) => total + value, 0);
 
-async function sample({ model, withPi }: PiBench, extension: string, { call, taskMs, waitMs }: Scenario) {
+async function sample(bench: PiBench, extension: string, { call, taskMs, waitMs }: Scenario) {
 	const timeline: Timeline = { callEnd: 0, requests: [], answers: [], result: 0 };
-	model.script = async (turn) => {
+	bench.model.script = async (turn) => {
 		if (turn.prompt !== "delegate") {
 			timeline.requests.push(performance.now());
 			await sleep(taskMs);
@@ -63,7 +63,7 @@ async function sample({ model, withPi }: PiBench, extension: string, { call, tas
 			turn.reply("finished");
 		}
 	};
-	await withPi(["-e", extension], (pi) => pi.prompt("delegate"));
+	await withPi(bench, ["-e", extension], (pi) => pi.prompt("delegate"));
 	const expected = Object.values(call).find(Array.isArray)?.length ?? 1;
 	if (timeline.answers.length !== expected) throw new Error(`${timeline.answers.length} of ${expected} tasks ran.`);
 	return waitMs(timeline);

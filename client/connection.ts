@@ -54,7 +54,7 @@ type Supervisor = Caller<SupervisorApi>;
 type Params<Name extends keyof SupervisorApi> =
 	ParamsOf<SupervisorApi[Name]> | ((ageMs: number) => ParamsOf<SupervisorApi[Name]>);
 
-/** A connection to the supervisor that outlasts the supervisor. Every request in the API is safe to send again. */
+/** A connection to the supervisor that outlasts the supervisor. Whatever it retries is safe to send again. */
 export class Connection {
 	readonly paths: StatePaths;
 	readonly #env: NodeJS.ProcessEnv;
