@@ -4,7 +4,7 @@ import type { Socket } from "node:net";
 import * as z from "zod";
 import type { FleetClient } from "../client/fleet-client.ts";
 import { refuseCrowdedJson } from "../protocol/count-values.ts";
-import { explain, FleetError, hasCode } from "../protocol/errors.ts";
+import { checked, FleetError, hasCode } from "../protocol/errors.ts";
 import { type Instance, PiCommand } from "../protocol/instance.ts";
 import { MAX_MESSAGE_BYTES, MIB } from "../protocol/limits.ts";
 import { parseJson, splitLines } from "../protocol/lines.ts";
@@ -31,12 +31,8 @@ function parse<Schema extends z.ZodType>(schema: Schema, line: string | undefine
 		throw new FleetError("too_large", `The line is over the limit of ${MAX_MESSAGE_BYTES / MIB} MiB.`);
 	refuseCrowdedJson(line, "The line");
 	const value = parseJson(line);
-	const parsed = schema.safeParse(value);
-	if (parsed.success) return parsed.data;
-	throw new FleetError(
-		"bad_request",
-		value === undefined ? "The line is not JSON." : `Invalid request: ${explain(parsed.error)}`,
-	);
+	if (value === undefined) throw new FleetError("bad_request", "The line is not JSON.");
+	return checked(schema, value, "request");
 }
 
 /** Skips blank lines, and yields undefined for one that is too long. */
