@@ -50,7 +50,8 @@ export function addStreamCommands(program: Command): void {
 					else if (update.kind === "entry") entries.push(update.entry);
 					else if (update.kind === "restart") entries.length = 0;
 				}
-				return follow ? undefined : { fields: { entries }, text: transcript.endingOf(await fleet.status(instance)) };
+				if (follow) return undefined;
+				return { fields: { entries }, text: json ? "" : transcript.endingOf(await fleet.status(instance)) };
 			}),
 		);
 
