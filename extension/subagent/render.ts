@@ -1,6 +1,6 @@
 import { getMarkdownTheme, type Theme, type ThemeColor, type ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Component, Container, Markdown, Spacer, Text, TruncatedText } from "@earendil-works/pi-tui";
-import { oneLine, plural, printable } from "../../protocol/text.ts";
+import { dollars, oneLine, plural, printable } from "../../protocol/text.ts";
 import {
 	type CallReport,
 	describeChanges,
@@ -111,7 +111,6 @@ function outputView({ output }: TaskReport, expanded: boolean): Component | unde
 
 const hasText = (line: string): boolean => line.trim() !== "";
 const compact = (count: number): string => (count < 1000 ? String(count) : `${(count / 1000).toFixed(1)}k`);
-const dollars = (cost: number): string => `$${cost.toFixed(4)}`;
 
 function describeUsage({ turns, input, output, cacheRead, cacheWrite, cost, contextTokens }: TaskUsage): string {
 	const cache = cacheRead + cacheWrite > 0 ? [`cache ${compact(cacheRead)} read, ${compact(cacheWrite)} written`] : [];

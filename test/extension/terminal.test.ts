@@ -29,7 +29,7 @@ test.skipIf(!hasTmux)("in Pi's terminal, subagents show live and a handoff can b
 	(await childTurn("list")).callTool("bash", { command: "ls -a" });
 	(await childTurn("list")).reply("**one** \x1b]0;title\x07\n\ntwo\n\nthree\n\nfourth");
 	await shows(/● scout \(user-package pi-fleet\) scripted\/main · thinking medium.*map 日本語.*1\/2 done, 1 running/s);
-	await shows(/→ bash ls -a\s+one \\x1b\]0;title\\x07.*2 turns · ↑2\.0k ↓200 · \$0\.0040 · context 1\.1k/s);
+	await shows(/→ bash ls -a\s+one \\x1b\]0;title\\x07.*2 turns · ↑2\.0k ↓200 · \$0\.004 · context 1\.1k/s);
 	expect(screen()).not.toContain("fourth");
 
 	(await childTurn("map 日本語")).reply("no sections");
