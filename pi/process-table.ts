@@ -6,7 +6,7 @@ import { hasCode } from "../protocol/errors.ts";
 export type ProcessId = { pid: number; started: string };
 export type ProcessInfo = ProcessId & { parentPid: number; groupId: number };
 
-/** Reads the living processes; zombies are left out. Throws when it cannot look, as when out of descriptors. */
+/** Reads the living processes; zombies and kernel threads are left out. Throws when it cannot look, as when out of descriptors. */
 export type ProcessTable = {
 	one(pid: number): ProcessInfo | undefined;
 	/** Each with the value that `variable` had when the process started, where we may see it. */
@@ -25,25 +25,28 @@ function unlessGone(read: () => string): string {
 	}
 }
 
-const readProc = (path: string) => unlessGone(() => readFileSync(`/proc/${path}`, "latin1"));
+const readProc = (path: string) => unlessGone(() => readFileSync(`/proc/${path}`, "utf8"));
+/** PF_KTHREAD in the flags of /proc/PID/stat. */
+const KERNEL_THREAD = 0x20_0000;
 
 export const procTable: ProcessTable = {
 	one(pid) {
 		const stat = readProc(`${pid}/stat`);
 		// The command name, in parentheses, may itself hold spaces and parentheses.
 		const [state, parentPid, groupId, ...rest] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-		const started = rest[16];
-		if (!started || state === "Z" || state === "X") return undefined;
+		const [flags, started] = [Number(rest[3]), rest[16]];
+		if (!started || state === "Z" || state === "X" || flags & KERNEL_THREAD) return undefined;
 		return { pid, started, parentPid: Number(parentPid), groupId: Number(groupId) };
 	},
 	all(variable) {
 		const pids = readdirSync("/proc").map(Number).filter(Number.isInteger);
 		return pids.flatMap((pid) => {
 			const info = this.one(pid);
+			if (!info) return [];
 			const entry = readProc(`${pid}/environ`)
 				.split("\0")
 				.find((found) => found.startsWith(`${variable}=`));
-			return info ? [{ ...info, value: entry?.slice(variable.length + 1) }] : [];
+			return { ...info, value: entry?.slice(variable.length + 1) };
 		});
 	},
 	bootId() {
