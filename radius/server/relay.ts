@@ -84,11 +84,12 @@ export class Relay {
 		const { credentials, fleets, limits, log } = this.#services;
 		const { fleet, machine, link } = at;
 		const seated = { connection, machine, operator: fleets.get(fleet)?.member(machine)?.role === "operator" };
+		const rank = this.#sightings.rankForNewLink(at);
 		let tickets = offered;
 		let reportedAtMs = 0;
 		const report = (online: boolean) => {
 			reportedAtMs = performance.now();
-			this.#sightings.report({ at, online, tickets });
+			this.#sightings.report({ at, rank, online, tickets });
 		};
 
 		connection.onEnd = () => {

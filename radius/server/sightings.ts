@@ -7,7 +7,13 @@ import type { Cluster } from "./cluster.ts";
 export const Address = z.object({ fleet: z.string(), machine: z.string(), node: z.string(), link: z.string() });
 export type Address = z.infer<typeof Address>;
 
-const Report = z.object({ at: Address, online: z.boolean(), tickets: z.array(z.string()) });
+const Report = z.object({
+	at: Address,
+	/** Orders the links of one machine, since reports from two processes can arrive in either order. */
+	rank: z.number().default(0),
+	online: z.boolean(),
+	tickets: z.array(z.string()),
+});
 type Report = z.infer<typeof Report>;
 export type Sighting = Report & { atMs: number };
 
@@ -27,6 +33,11 @@ export class Sightings {
 				if (sighting.at.node === cluster.node) cluster.publish("sighting", sighting, node);
 			}
 		});
+	}
+
+	/** The time, unless another process's clock has given an earlier link of this machine a later one. */
+	rankForNewLink({ fleet, machine }: Address): number {
+		return Math.max(Date.now(), (this.#fleets.get(fleet)?.get(machine)?.rank ?? 0) + 1);
 	}
 
 	report(report: Report): void {
@@ -78,8 +89,8 @@ export class Sightings {
 		const machines = this.#fleets.get(at.fleet) ?? new Map<string, Sighting>();
 		const before = machines.get(at.machine);
 		const sameLink = before?.at.link === at.link;
-		// The end of an old link says nothing about a newer one.
-		if (!online && !sameLink) return;
+		// Neither the end of an old link nor a late word of it says anything about a newer one.
+		if (!sameLink && (!online || (before?.online && before.rank > report.rank))) return;
 		const sighting = { ...report, atMs: online || !before ? Date.now() : before.atMs };
 		this.#fleets.set(at.fleet, machines.set(at.machine, sighting));
 		if (!sameLink || before.online !== online) this.#onMove(sighting);
