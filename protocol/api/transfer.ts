@@ -111,8 +111,11 @@ export const TRANSFER_STEPS = {
 	beginMove: { params: Target.extend({ ...Moving.shape, now: z.boolean() }), result: Instance },
 	/** The instance that arrived with this id. If there is none, there never will be. */
 	settleArrival: { params: z.object({ id: SafeId }), result: Instance.optional() },
-	/** With `movedTo` the instance is gone for good. Without, it carries on here. */
-	endMove: { params: Target.extend({ id: SafeId, movedTo: z.string().optional() }), result: nothing },
+	/** With `movedTo` the instance is gone for good. Without, it carries on here, and shows any `failure`. */
+	endMove: {
+		params: Target.extend({ id: SafeId, movedTo: z.string().optional(), failure: z.string().optional() }),
+		result: nothing,
+	},
 
 	changes: {
 		params: Target.extend({ forBranch: z.boolean() }),

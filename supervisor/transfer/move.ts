@@ -2,7 +2,7 @@
 // source run again or gives it up. So whoever dies at whichever step, there is one owner at most and one copy at least.
 import type { Started } from "../../protocol/api/instances.ts";
 import { WAITING_FOR_TURN } from "../../protocol/api/transfer.ts";
-import { FleetError, hasCode } from "../../protocol/errors.ts";
+import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Context, Some } from "../handlers/context.ts";
@@ -30,7 +30,7 @@ export function moveHandlers({ fleet, client }: Context): Some<"beginMove" | "en
 			return fleet.describe(instance);
 		},
 
-		async endMove({ instance: address, id, movedTo }) {
+		async endMove({ instance: address, id, movedTo, failure }) {
 			const instance = fleet.registry.find(address);
 			const { moving } = instance.record;
 			if (moving?.id !== id) return {};
@@ -41,14 +41,22 @@ export function moveHandlers({ fleet, client }: Context): Some<"beginMove" | "en
 					? { reason: "moved", detail: `to ${movedTo}` }
 					: (moving.before ?? { reason: "by request", detail: undefined })),
 			});
-			if (!movedTo && !moving.before) await instance.start(client.env).catch(() => {});
+			if (movedTo || moving.before) return {};
+			await instance.start(client.env).catch(() => {});
+			if (failure && !instance.record.detail)
+				instance.update({ detail: oneLine(`the move to ${moving.to} failed: ${failure}`, 500) });
 			return {};
 		},
 	};
 }
 
 /** Finishes a move, one way or the other. Returns the instance on the target, if it got there. */
-export async function settleMove(from: Site, { id, moving }: Instance, sites: Sites): Promise<Instance | undefined> {
+export async function settleMove(
+	from: Site,
+	{ id, moving }: Instance,
+	sites: Sites,
+	failure?: string,
+): Promise<Instance | undefined> {
 	if (!moving) return undefined;
 	const signal = AbortSignal.timeout(SETTLE_MS);
 	const to = await sites.named(moving.to, signal);
@@ -57,7 +65,7 @@ export async function settleMove(from: Site, { id, moving }: Instance, sites: Si
 	const source = await sites.named(from.name, signal);
 	await source.endpoint.call(
 		"endMove",
-		{ instance: id, id: moving.id, movedTo: arrived && `${to.name}:${arrived.label}` },
+		{ instance: id, id: moving.id, movedTo: arrived && `${to.name}:${arrived.label}`, failure },
 		signal,
 	);
 	return arrived && to.stamp(arrived);
@@ -95,7 +103,8 @@ export async function move(journey: Journey, address: string, sites: Sites, sign
 		new AbortController().signal,
 	);
 	const [result] = await Promise.allSettled([copied]);
-	const arrived = await settleMove(from, frozen, sites).catch((error) => {
+	const untold = result.status === "rejected" && signal.aborted ? messageOf(result.reason) : undefined;
+	const arrived = await settleMove(from, frozen, sites, untold).catch((error) => {
 		if (result.status === "fulfilled") return result.value.instance;
 		if (hasCode(result.reason, "disconnected")) throw result.reason;
 		throw error;

@@ -2,11 +2,11 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { echoScript } from "../../demo/scripted-model.ts";
-import { makeRepository, writeFiles } from "../support/git.ts";
+import { git, makeRepository, writeFiles } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
 import { runPi, startParent } from "../support/pi-parent.ts";
 
-const GUARD = `export default (pi) => pi.on("before_agent_start", (e) => ({ systemPrompt: e.systemPrompt + "GUARDED" }));`;
+const GUARD = `module.exports = (pi) => pi.on("before_agent_start", (e) => ({ systemPrompt: e.systemPrompt + "GUARDED" }));`;
 
 async function start() {
 	function script(turn) {
@@ -83,8 +83,10 @@ test("an instance lists, clones and moves itself", async () => {
 	await command("kept idea");
 	expect(await command("/fleet")).toMatch(/^api \(this one\): working/);
 
-	const twin = addressIn(await command("/fleet clone"));
-	expect(await laptop.client.status(twin)).toMatchObject({ parent: id, cwd: laptop.project });
+	const twin = addressIn(await command("/fleet clone box"));
+	expect(await laptop.client.status(twin)).toMatchObject({ parent: id, machine: "box" });
+	await expectCopyOnBox(twin);
+	await laptop.client.remove(twin);
 	const handedOff = await command("/handoff --to box ship it");
 	expect(handedOff).not.toContain("--extension");
 	expect(await laptop.client.status(addressIn(handedOff))).toMatchObject({ machine: "box", budget: 5 });
@@ -94,6 +96,12 @@ test("an instance lists, clones and moves itself", async () => {
 		kind: "failed",
 		error: expect.stringContaining("already on laptop"),
 	});
+	git(laptop.project, "config", "pi-fleet.setup", "echo no luck; exit 3");
+	await command("/fleet move box");
+	expect(await laptop.until("api", ({ status, detail }) => status === "online" && detail)).toMatchObject({
+		detail: expect.stringMatching(/^the move to box failed: .*no luck/),
+	});
+	git(laptop.project, "config", "--unset", "pi-fleet.setup");
 	expect(await command("/fleet move box")).toContain("Moving to box");
 	const source = await laptop.until("api", ({ movedTo }) => movedTo);
 	expect(source).toMatchObject({ status: "stopped", movedTo: "box:api" });
