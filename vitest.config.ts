@@ -1,25 +1,27 @@
 import { availableParallelism } from "node:os";
-import { defineConfig } from "vitest/config";
+import { defineConfig, type TestUserConfig } from "vitest/config";
 
-const shared = {
-	// Scenarios spend much of their time waiting for other processes.
-	maxWorkers: availableParallelism() + 1,
-	testTimeout: process.env.FUZZ_SECONDS ? 0 : 90_000,
-	hookTimeout: 60_000,
-};
+const project = (name: string, settings: TestUserConfig) => ({
+	extends: false,
+	test: {
+		name,
+		// Scenarios spend much of their time waiting for other processes.
+		maxWorkers: availableParallelism() + 2,
+		isolate: false,
+		testTimeout: process.env.FUZZ_SECONDS ? 0 : 90_000,
+		hookTimeout: 60_000,
+		...settings,
+	},
+});
 
 export default defineConfig({
 	test: {
-		globalSetup: "test/support/build.ts",
+		globalSetup: "test/support/set-up.ts",
 		projects: [
-			{
-				extends: false,
-				test: { name: "main", include: ["test/**/*.test.ts"], exclude: ["test/fuzz/**"], ...shared },
-			},
-			{
-				extends: false,
-				test: { name: "fuzz", include: ["test/fuzz/*.test.ts"], execArgv: ["--max-old-space-size=256"], ...shared },
-			},
+			project("main", { include: ["test/**/*.test.ts"], exclude: ["test/fuzz/**", "test/workspace/**"] }),
+			// These start git thousands of times, which is slow from a worker that other tests have made large.
+			project("workspace", { include: ["test/workspace/*.test.ts"] }),
+			project("fuzz", { include: ["test/fuzz/*.test.ts"], execArgv: ["--max-old-space-size=256"] }),
 		],
 	},
 });

@@ -25,6 +25,8 @@ export function makeScratchHome(model: ScriptedModel): ScratchHome {
 		TMPDIR: tmpdir(),
 		LANG: "C.UTF-8",
 		PI_OFFLINE: "1",
+		// The test suite sets this to start its processes sooner.
+		...(process.env.SCRATCH_NODE_OPTIONS && { NODE_OPTIONS: process.env.SCRATCH_NODE_OPTIONS }),
 	};
 	return { home, agentDir, stateDir: join(home, ".pi/orchestrator"), project, env };
 }

@@ -197,7 +197,7 @@ describe.skipIf(!hasProgram("tmux"))("attach", () => {
 		const session = fleet.write("long.jsonl", [header, ...entries].map((line) => `${JSON.stringify(line)}\n`).join(""));
 		const editing = fleet.write(
 			"edit.js",
-			`export default (pi) => pi.registerCommand("edit", {
+			`module.exports = (pi) => pi.registerCommand("edit", {
 				handler: async (_, { ui }) => ui.notify("saved " + await ui.editor("Edit the plan", "a plan")),
 			});`,
 		);

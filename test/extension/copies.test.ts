@@ -6,12 +6,12 @@ import { Harvest } from "../../extension/subagent/harvest.ts";
 import { ChildEvent } from "../../protocol/api/tasks.ts";
 import { isRunning, kill, startFleet } from "../support/fleet.ts";
 import { git, makeRepository, readTree, writeFiles } from "../support/git.ts";
-import { startMachines } from "../support/machines.ts";
+import { startMachines, untilLinked } from "../support/machines.ts";
 import { agentFile, delegatingScript, startParent, taskOf } from "../support/pi-parent.ts";
 import { startSandbox } from "../support/sandbox.ts";
 
 const PATIENCE = { timeout: 30_000 };
-const GUARD = `export default (pi) => pi.on("before_agent_start", (e) => ({ systemPrompt: e.systemPrompt + "GUARDED" }));`;
+const GUARD = `module.exports = (pi) => pi.on("before_agent_start", (e) => ({ systemPrompt: e.systemPrompt + "GUARDED" }));`;
 
 function makeDirty(root, files = {}) {
 	makeRepository(root, { "app.txt": "one\n", "src/lib.txt": "lib\n", ".gitignore": ".env\nbuilt\n", ...files });
@@ -147,9 +147,7 @@ test("kill -9 on either supervisor or on the parent ends a remote child, which i
 		if (victim === parent) break;
 		expect(await result).toMatchObject({ isError: true, text: expect.stringContaining("link to box was lost") });
 		await victim.client.list();
-		await expect
-			.poll(() => laptop.client.status("box:none").catch(({ code }) => code), PATIENCE)
-			.toBe("unknown_instance");
+		await untilLinked(laptop, "box");
 		expect(model.turns.filter((turn) => taskOf(turn) === task)).toHaveLength(1);
 	}
 });

@@ -10,8 +10,8 @@ import { startSandbox } from "../support/sandbox.ts";
 const PATIENCE = { timeout: 30_000 };
 
 /** A user extension that notes, in each child, the prompt file that it was given. */
-const WITNESS = `import { writeFileSync } from "node:fs";
-export default (pi) => {
+const WITNESS = `const { writeFileSync } = require("node:fs");
+module.exports = (pi) => {
 	const at = process.argv.indexOf("--append-system-prompt");
 	if (at === -1) return;
 	writeFileSync(process.env.HOME + "/prompt-path", process.argv[at + 1]);
@@ -21,7 +21,7 @@ const LONG_CALL = "run: (setsid sleep 300 &) >/dev/null 2>&1; touch started; sle
 
 async function start(env = {}) {
 	const sandbox = await startSandbox({ script: delegatingScript });
-	sandbox.write(".pi/agent/extensions/witness.ts", WITNESS);
+	sandbox.write(".pi/agent/extensions/witness.js", WITNESS);
 	const parent = startParent(sandbox, { env });
 	return {
 		...sandbox,

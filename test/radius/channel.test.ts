@@ -11,7 +11,7 @@ import { acceptAnyKey, connectPinned } from "../../radius/channel/pinned-tls.ts"
 import { Membership } from "../../radius/mesh/membership.ts";
 import { decodeToken, ticketOf } from "../../radius/mesh/token.ts";
 import { LINK_TIMING, RelayLink } from "../../radius/relay/link.ts";
-import { callRadius, closed, echo, startFleet, startMachine, startTestRadius } from "../support/radius.ts";
+import { callRadius, closed, echo, pairMeshes, startMachine, startTestRadius } from "../support/radius.ts";
 import { startMeddlingRelay, startTcpProxy } from "../support/radius-proxies.ts";
 
 const failsWith = (work, code) => expect(work).rejects.toMatchObject({ code });
@@ -29,14 +29,14 @@ async function bareLink(machine, url, onStream = undefined) {
 async function fleetBehindMeddler(roles = undefined) {
 	const radius = await startTestRadius();
 	const relay = await startMeddlingRelay(radius.url);
-	const fleet = await startFleet(radius.url, roles);
+	const fleet = await pairMeshes(radius.url, roles);
 	await fleet.box.restart([relay.url]);
 	return { radius, relay, ...fleet };
 }
 
 test("a worker, an unknown key and a caller with no key never reach accept", async () => {
 	const radius = await startTestRadius();
-	const { laptop, box } = await startFleet(radius.url);
+	const { laptop, box } = await pairMeshes(radius.url);
 	const to = laptop.mesh.self.id;
 	await failsWith(box.mesh.dial("laptop"), "not_operator");
 	const { link, identity, roster } = await bareLink(box, radius.url);
@@ -63,7 +63,7 @@ test("a worker, an unknown key and a caller with no key never reach accept", asy
 
 test("a dial that reaches the wrong key sends it nothing", async () => {
 	const radius = await startTestRadius();
-	const { laptop, box } = await startFleet(radius.url);
+	const { laptop, box } = await pairMeshes(radius.url);
 	const impostor = await mintIdentity();
 	const heard = Promise.withResolvers();
 	await bareLink(box, radius.url, async (raw) => {
@@ -78,7 +78,7 @@ test("a dial that reaches the wrong key sends it nothing", async () => {
 
 test("the ticket that radius sees does not get anyone in", async () => {
 	const radius = await startTestRadius();
-	const { laptop, box } = await startFleet(radius.url);
+	const { laptop, box } = await pairMeshes(radius.url);
 	const { inviter, secret } = decodeToken((await laptop.mesh.invite("operator")).token);
 	const { link } = await bareLink(box, radius.url);
 	const socket = await connectPinned(link.dial(inviter), await mintIdentity(), inviter);
@@ -88,7 +88,7 @@ test("the ticket that radius sees does not get anyone in", async () => {
 test("callers that say nothing time out, cannot crowd others out, and the next attempt works", async () => {
 	const radius = await startTestRadius();
 	const roles = { box: "worker", idle: "operator" };
-	const { laptop, box, idle } = await startFleet(radius.url, roles, { timing: { handshakeMs: 1_500 } });
+	const { laptop, box, idle } = await pairMeshes(radius.url, roles, { timing: { handshakeMs: 1_500 } });
 	const to = box.mesh.self.id;
 	const { link, identity } = await bareLink(idle, radius.url, () => {});
 	const afterHandshake = await connectPinned(link.dial(to), identity, to);
@@ -185,8 +185,8 @@ test("a relay can neither forge a roster, roll one back, nor keep one from a mac
 
 test("two fleets on one radius cannot see or reach each other", async () => {
 	const radius = await startTestRadius();
-	const ours = await startFleet(radius.url);
-	const theirs = await startFleet(radius.url);
+	const ours = await pairMeshes(radius.url);
+	const theirs = await pairMeshes(radius.url);
 	const { id } = await callRadius(radius.url, "machines/register", { ...ours.box.mesh.presenceAccess, body: {} });
 
 	const list = async (access) => (await callRadius(radius.url, "machines", access)).machines;

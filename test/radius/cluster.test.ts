@@ -9,7 +9,7 @@ import {
 	closed,
 	echo,
 	natsTest,
-	startFleet,
+	pairMeshes,
 	startMachine,
 	startNats,
 	startRadiusProcess,
@@ -22,7 +22,7 @@ const echoOnce = async ({ mesh }, name) => echo(await mesh.dial(name), "hello");
 natsTest("two radius processes serve one fleet, and it carries on when one is killed mid-stream", async () => {
 	const nats = await startNats();
 	const [first, second] = await Promise.all([1, 2].map(() => startRadiusProcess({ nats: nats.url })));
-	const { laptop, box, stranded } = await startFleet([first.url, second.url], { box: "worker", stranded: "worker" });
+	const { laptop, box, stranded } = await pairMeshes([first.url, second.url], { box: "worker", stranded: "worker" });
 	await stranded.restart([first.url]);
 	await laptop.restart([second.url]);
 	await startMachine().mesh.join({ name: "late", token: (await laptop.mesh.invite("worker")).token });
@@ -53,7 +53,7 @@ natsTest("two radius processes serve one fleet, and it carries on when one is ki
 natsTest("presence and revocations reach every process, even one that starts later with no data", async () => {
 	const { url: natsUrl } = await startNats();
 	const [first, second] = [await startTestRadius({ natsUrl }), await startTestRadius({ natsUrl })];
-	const { laptop, box, desk } = await startFleet(first.url, { box: "worker", desk: "operator" });
+	const { laptop, box, desk } = await pairMeshes(first.url, { box: "worker", desk: "operator" });
 	await desk.restart([second.url]);
 	const file = join(desk.stateDir, "fleet.json");
 	const [before, revokedAccess] = [readFileSync(file), desk.mesh.presenceAccess];
@@ -79,9 +79,9 @@ natsTest("presence and revocations reach every process, even one that starts lat
 natsTest("losing NATS resets the streams that crossed it, shows in /healthz, and heals unaided", async () => {
 	const nats = await startNats();
 	const [first, second] = [await startTestRadius({ natsUrl: nats.url }), await startTestRadius({ natsUrl: nats.url })];
-	const { laptop, far } = await startFleet(first.url, { near: "worker", far: "worker" });
+	const { laptop, far } = await pairMeshes(first.url, { near: "worker", far: "worker" });
 	await far.restart([second.url]);
-	await laptop.sees("far");
+	await expect.poll(() => echoOnce(laptop, "far"), PATIENT).toBe("hello");
 	const [local, crossing] = [await laptop.mesh.dial("near"), await laptop.mesh.dial("far")];
 
 	await nats.stop();

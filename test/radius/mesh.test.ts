@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { meshConfigured, presenceConfigured } from "../../radius/configured.ts";
 import { WINDOW_BYTES } from "../../radius/wire/limits.ts";
-import { API_KEY, callRadius, closed, echo, startFleet, startMachine, startTestRadius } from "../support/radius.ts";
+import { API_KEY, callRadius, closed, echo, pairMeshes, startMachine, startTestRadius } from "../support/radius.ts";
 import { startHttpProxy, startTcpProxy } from "../support/radius-proxies.ts";
 import { scratchDir } from "../support/scratch-dir.ts";
 
@@ -64,7 +64,7 @@ test("init refuses bad input and writes nothing", async () => {
 
 test("an invite works once, survives a taken name and a restart, and comes only from the admin", async () => {
 	const radius = await startTestRadius();
-	const { laptop, box } = await startFleet(radius.url, { box: "operator" });
+	const { laptop, box } = await pairMeshes(radius.url, { box: "operator" });
 	const [one, other, late] = [startMachine(), startMachine(), startMachine()];
 	await failsWith(box.mesh.invite("worker"), "not_admin");
 	const { token } = await laptop.mesh.invite("worker");
@@ -88,7 +88,7 @@ test("an invite works once, survives a taken name and a restart, and comes only 
 
 test("the inviter refuses an expired invite that radius still honours", async () => {
 	const radius = await startTestRadius();
-	const { laptop } = await startFleet(radius.url, {}, { timing: { inviteMs: 200 } });
+	const { laptop } = await pairMeshes(radius.url, {}, { timing: { inviteMs: 200 } });
 	const { token, expiresAt } = await laptop.mesh.invite("operator");
 	await expect.poll(() => Date.now() > Date.parse(expiresAt)).toBe(true);
 	await failsWith(startMachine().mesh.join({ name: "late", token }), "invite_expired");
@@ -96,7 +96,7 @@ test("the inviter refuses an expired invite that radius still honours", async ()
 
 test("revoking closes streams and presence, lists who has heard, and outlasts a radius restart", async () => {
 	const radius = await startTestRadius();
-	const { laptop, desk, box, away } = await startFleet(radius.url, { desk: "operator", box: "worker", away: "worker" });
+	const { laptop, desk, box, away } = await pairMeshes(radius.url, { desk: "operator", box: "worker", away: "worker" });
 	const { token } = desk.mesh.presenceAccess;
 	const before = stored(desk);
 	await callRadius(radius.url, "machines/register", { token, body: { hostname: "desk" } });
@@ -133,7 +133,7 @@ test("revoking closes streams and presence, lists who has heard, and outlasts a 
 
 test("a machine without the admin key revokes for itself, and then trusts no roster from a revoked admin", async () => {
 	const radius = await startTestRadius();
-	const { laptop, box } = await startFleet(radius.url);
+	const { laptop, box } = await pairMeshes(radius.url);
 	const stream = await laptop.mesh.dial("box");
 	expect(await box.mesh.revoke("laptop")).toEqual({ scope: "local", acknowledged: ["box"], pending: [] });
 	await closed(stream);
@@ -147,7 +147,7 @@ test("a machine without the admin key revokes for itself, and then trusts no ros
 
 test("a fleet outlives the loss of radius's data, or a change of its key, but not both at once", async () => {
 	const radius = await startTestRadius();
-	const { laptop } = await startFleet(radius.url, {});
+	const { laptop } = await pairMeshes(radius.url, {});
 	const dataDir = scratchDir();
 	for (const [changes, expected] of [
 		[{ dataDir }, { status: "up" }],
@@ -172,7 +172,7 @@ test("a damaged fleet.json is reported and left alone", async () => {
 
 test("a slow reader holds up its own writer and nobody else, and loses nothing", async () => {
 	const radius = await startTestRadius();
-	const { laptop, box } = await startFleet(radius.url);
+	const { laptop, box } = await pairMeshes(radius.url);
 	const brisk = await laptop.mesh.dial("box");
 	box.serve = () => {};
 	const slow = await laptop.mesh.dial("box");
@@ -199,7 +199,7 @@ test("a slow reader holds up its own writer and nobody else, and loses nothing",
 test("a link that goes silent with its sockets open is given up, and recovers unaided", async () => {
 	const radius = await startTestRadius({ limits: { silenceMs: 1_500, sweepMs: 50 } });
 	const proxy = await startTcpProxy(radius.url);
-	const { laptop, box } = await startFleet(radius.url, undefined, { timing: { pingMs: 250, connectMs: 2_000 } });
+	const { laptop, box } = await pairMeshes(radius.url, undefined, { timing: { pingMs: 250, connectMs: 2_000 } });
 	await box.restart([proxy.url]);
 	const stream = await laptop.mesh.dial("box");
 
@@ -218,11 +218,11 @@ test("init, join and the link all go through the proxy, unless no_proxy names th
 	const radius = await startTestRadius();
 	const proxy = await startHttpProxy(radius.url);
 	const HTTP_PROXY = proxy.url.replace("//", "//user:p%40ss@");
-	const { laptop } = await startFleet(radius.url, undefined, { env: { HTTP_PROXY } });
+	const { laptop } = await pairMeshes(radius.url, undefined, { env: { HTTP_PROXY } });
 	expect(await echo(await laptop.mesh.dial("box"), "proxied")).toBe("proxied");
 	const request = { to: new URL(radius.url).host, authorization: `Basic ${btoa("user:p@ss")}` };
 	expect(proxy.requests).toEqual([request, request, request, request]);
 
-	await startFleet(radius.url, undefined, { env: { HTTP_PROXY, no_proxy: "example.test, 127.0.0.1" } });
+	await pairMeshes(radius.url, undefined, { env: { HTTP_PROXY, no_proxy: "example.test, 127.0.0.1" } });
 	expect(proxy.requests).toHaveLength(4);
 });

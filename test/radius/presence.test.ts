@@ -9,7 +9,7 @@ import { Bell } from "../../protocol/bell.ts";
 import { proxyFor } from "../../radius/net/address.ts";
 import { PRESENCE_BACKOFF } from "../../radius/presence/lease.ts";
 import { Presence } from "../../radius/presence/presence.ts";
-import { API_KEY, callRadius, log, startFleet, startTestRadius } from "../support/radius.ts";
+import { API_KEY, callRadius, log, pairMeshes, startTestRadius } from "../support/radius.ts";
 import { listenOnLoopback, startHttpProxy } from "../support/radius-proxies.ts";
 import { scratchDir } from "../support/scratch-dir.ts";
 
@@ -171,7 +171,7 @@ test("through a proxy, radius follows the instances, and a restart keeps the id 
 
 test("a member has presence without the key, again after a radius restart, and not once revoked", async () => {
 	const radius = await startTestRadius();
-	const { laptop, box } = await startFleet(radius.url);
+	const { laptop, box } = await pairMeshes(radius.url);
 	const { presence, ids, until } = startPresence({}, { mesh: box.mesh, stateDir: box.stateDir });
 	const access = laptop.mesh.presenceAccess;
 	presence.update([api]);

@@ -20,7 +20,7 @@ import {
 	callRadius,
 	closed,
 	echo,
-	startFleet,
+	pairMeshes,
 	startMachine,
 	startRadiusProcess,
 	startTestRadius,
@@ -145,7 +145,7 @@ test("the routes refuse strangers, bad bodies and too many instances, and forget
 
 test("strangers get little time, little room and no way past the login", async () => {
 	const { url } = await startTestRadius({ limits: { loginMs: 700, strangers: 2, sweepMs: 20 } });
-	const { laptop, box } = await startFleet(url);
+	const { laptop, box } = await pairMeshes(url);
 	const { login } = await rawMember(url, box);
 	const refusalOf = async (bytes) => {
 		const link = await rawLink(url);
@@ -188,7 +188,7 @@ test("connections past the limit are closed", async () => {
 
 test("a link has a limit of streams, and one that stops reading loses its stream and stalls nobody", async () => {
 	const { url } = await startTestRadius({ limits: { streamsPerLink: 1, queuedBytes: 1024 * 1024 } });
-	const { laptop, loud, deaf } = await startFleet(url, { box: "worker", loud: "operator", deaf: "worker" });
+	const { laptop, loud, deaf } = await pairMeshes(url, { box: "worker", loud: "operator", deaf: "worker" });
 	const bystander = await laptop.mesh.dial("box");
 	await expect(laptop.mesh.dial("deaf")).rejects.toThrow("limit of open streams");
 	await expect(loud.mesh.dial("box")).rejects.toThrow("limit of open streams");
@@ -205,7 +205,7 @@ test("a link has a limit of streams, and one that stops reading loses its stream
 
 test("a roster file that is damaged does not stop radius, and the next login restores it", async () => {
 	const radius = await startTestRadius();
-	const { laptop } = await startFleet(radius.url, {});
+	const { laptop } = await pairMeshes(radius.url, {});
 	const { fleet } = Membership.load(join(laptop.stateDir, "fleet.json")).roster;
 	const file = join(radius.dataDir, "fleets", `${fleet}.json`);
 	writeFileSync(file, "{");

@@ -84,7 +84,7 @@ test("bad input gets one clear error and leaves no instance, session or process"
 	const oldPi = fleet.write("old/pi", "#!/bin/sh\necho 0.74.2\n", { mode: 0o755 });
 	const asksAtStart = fleet.write(
 		"ask.js",
-		`export default (pi) => pi.on("session_start", (_, ctx) => ctx.ui.confirm("Ready?", ""));`,
+		`module.exports = (pi) => pi.on("session_start", (_, ctx) => ctx.ui.confirm("Ready?", ""));`,
 	);
 	mkdirSync(join(fleet.home, "no-keys"));
 	const cases = [
@@ -196,7 +196,7 @@ test("an extension whose start hook takes 20 s comes online", async () => {
 	const fleet = await startFleet();
 	const slow = fleet.write(
 		"slow.js",
-		`export default (pi) => pi.on("session_start", () => new Promise((done) => setTimeout(done, 20_000)));`,
+		`module.exports = (pi) => pi.on("session_start", () => new Promise((done) => setTimeout(done, 20_000)));`,
 	);
 	const spawning = fleet.spawn("slow", { args: ["-e", slow] });
 	await fleet.spawn("quick");

@@ -10,8 +10,11 @@ import { listenOnLoopback, startTcpProxy } from "../support/radius-proxies.ts";
 test("an operator drives a worker through a relay that sees no prompt, and the worker cannot drive back", async () => {
 	const radius = await startTestRadius();
 	const wire = await startTcpProxy(radius.url, { record: true });
-	const { laptop, box } = await startMachines({ box: "worker" }, { radiusUrls: [wire.url] });
-	expect(box.joined.stdout).toContain("laptop, and any operator added later, can now run anything here");
+	const laptop = await startFleet();
+	const box = await startFleet({ model: laptop.model });
+	await laptop.start(["init", "--radius", wire.url, "--name", "laptop"], { env: { PI_RADIUS_API_KEY: API_KEY } }).done;
+	const joined = await box.start(["join", "--name", "box"], { input: (await laptop.cli("invite")).stdout }).done;
+	expect(joined.stdout).toContain("laptop, and any operator added later, can now run anything here");
 	expect((await laptop.json("machines")).machines).toMatchObject([
 		{ name: "laptop", role: "operator", self: true },
 		{ name: "box", role: "worker", reachable: true, piVersion: "1.10.0", models: ["scripted/main", "scripted/small"] },

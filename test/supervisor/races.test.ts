@@ -21,7 +21,7 @@ import { startSandbox } from "../support/sandbox.ts";
 async function startGatedFleet() {
 	const server = createServer((request, response) => server.emit("held", response, request) || response.end());
 	const [fleet, { url }] = await Promise.all([startFleet(), listenOnLoopback(server)]);
-	const hook = `export default (pi) => pi.on("session_start", () => fetch("${url}/" + process.pid));`;
+	const hook = `module.exports = (pi) => pi.on("session_start", () => fetch("${url}/" + process.pid));`;
 	return { fleet, gate: { url, hold: () => once(server, "held") }, args: ["-e", fleet.write("gate.js", hook)] };
 }
 

@@ -33,7 +33,7 @@ test("an idle instance sleeps, is listed, read and cloned asleep, and wakes the 
 
 test("a job left by a bash call finishes before the instance sleeps, and a helper of Pi's own does not keep it awake", async () => {
 	const fleet = await startFleet();
-	const server = `import { spawn } from "node:child_process"; export default () => void spawn("sleep", ["600"], { stdio: "ignore" });`;
+	const server = `const { spawn } = require("node:child_process"); module.exports = () => void spawn("sleep", ["600"], { stdio: "ignore" });`;
 	await fleet.spawn("tidy", { args: ["-e", fleet.write("server.js", server)] });
 	await fleet.client.prompt("tidy", "run: (sleep 3; echo done > finished) >/dev/null 2>&1 &");
 	fleet.configure({ sleepAfterSeconds: 0.2 });

@@ -5,7 +5,7 @@ import { isRunning, startFleet, TEST_EXTENSION } from "../support/fleet.ts";
 import { git, makeRepository, readTree, writeFiles } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
 
-const GUARD = `export default (pi) => pi.registerCommand("guard", { handler: (_, { ui }) => ui.notify("guarded") });`;
+const GUARD = `module.exports = (pi) => pi.registerCommand("guard", { handler: (_, { ui }) => ui.notify("guarded") });`;
 
 function makeDirty(root, files = {}) {
 	makeRepository(root, {
@@ -147,8 +147,10 @@ test("what a set-up command leaves running ends with its workspace, even if the 
 	const setup = `[ -e ${first} ] || { echo $$ > ${first}; kill -9 $PPID; exec sleep 600; }; sleep 600 & echo $! > ${second}`;
 	git(root, "config", "pi-fleet.setup", setup);
 
-	await fleet.spawn("copy", { worktree: true });
+	const { cwd } = await fleet.spawn("copy", { worktree: true });
+	writeFiles(cwd, { "unpulled.txt": "work\n" });
+	await expect(fleet.client.remove("copy")).rejects.toMatchObject({ code: "unpulled_work" });
 	expect([first, second].map(pidIn).map(isRunning)).toEqual([false, true]);
-	await fleet.client.remove("copy");
+	await fleet.client.remove("copy", { force: true });
 	expect(isRunning(pidIn(second))).toBe(false);
 });

@@ -1,5 +1,6 @@
+import { expect } from "vitest";
 import { startFleet } from "./fleet.ts";
-import { API_KEY, startTestRadius } from "./radius.ts";
+import { pairMeshes, startTestRadius } from "./radius.ts";
 
 /**
  * Real supervisors with separate homes, paired through a real radius: the operator `laptop`, and one more for each
@@ -8,20 +9,19 @@ import { API_KEY, startTestRadius } from "./radius.ts";
 export async function startMachines(roles = { box: "worker" }, { radiusUrls = undefined, ...options } = {}) {
 	const radius = radiusUrls ? undefined : await startTestRadius();
 	const laptop = await startFleet(options);
-	const urls = (radiusUrls ?? [radius.url]).join(",");
-	succeeded(
-		await laptop.start(["init", "--radius", urls, "--name", "laptop"], { env: { PI_RADIUS_API_KEY: API_KEY } }).done,
-	);
-	const machines = { laptop, radius, model: laptop.model };
-	for (const [name, role] of Object.entries(roles)) {
-		machines[name] = await startFleet({ model: laptop.model });
-		const { stdout: token } = succeeded(await laptop.cli("invite", ...(role === "operator" ? ["--operator"] : [])));
-		machines[name].joined = succeeded(await machines[name].start(["join", "--name", name], { input: token }).done);
-	}
-	return machines;
+	const machines = { laptop };
+	for (const name of Object.keys(roles)) machines[name] = await startFleet({ model: laptop.model });
+
+	// Pairing in this process is much quicker than three commands, and leaves the same files.
+	const meshes = await pairMeshes(radiusUrls ?? radius.url, roles, { dirOf: (name) => machines[name].stateDir });
+	for (const { mesh } of Object.values(meshes)) mesh.close();
+	await Promise.all(Object.values(machines).map(({ client }) => client.list()));
+	for (const name of Object.keys(roles)) await untilLinked(laptop, name);
+	return { ...machines, radius, model: laptop.model };
 }
 
-function succeeded(result) {
-	if (result.code !== 0) throw new Error(result.stderr);
-	return result;
-}
+/** Only the other machine can say that it has no such instance. */
+export const untilLinked = ({ client }, name) =>
+	expect
+		.poll(() => client.status(`${name}:none`).catch(({ code }) => code), { timeout: 30_000 })
+		.toBe("unknown_instance");

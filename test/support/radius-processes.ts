@@ -40,7 +40,12 @@ export function launchRadius(
 	env: NodeJS.ProcessEnv = { PI_RADIUS_API_KEY: API_KEY },
 ) {
 	const args = daemonArgs("radius", JSON.stringify({ listen: "127.0.0.1:0", ...options }));
-	return launch(process.execPath, args, env, /radius listening on (\S+)\n/);
+	return launch(
+		process.execPath,
+		args,
+		{ NODE_OPTIONS: process.env.SCRATCH_NODE_OPTIONS, ...env },
+		/radius listening on (\S+)\n/,
+	);
 }
 
 export async function launchNats(port = -1): Promise<Launched> {

@@ -94,11 +94,16 @@ export function startMachine({ stateDir = scratchDir(), env = {}, timing = {} } 
 }
 
 /** A fleet whose admin is `laptop`, with one more machine for each entry of `roles`. */
-export async function startFleet(radiusUrls, roles = { box: "worker" }, options = {}) {
-	const fleet = { laptop: startMachine(options) };
+export async function pairMeshes(
+	radiusUrls,
+	roles = { box: "worker" },
+	{ dirOf = () => scratchDir(), ...options } = {},
+) {
+	const start = (name) => startMachine({ stateDir: dirOf(name), ...options });
+	const fleet = { laptop: start("laptop") };
 	await fleet.laptop.mesh.init({ name: "laptop", radiusUrls: [radiusUrls].flat(), apiKey: API_KEY });
 	for (const [name, role] of Object.entries(roles)) {
-		fleet[name] = startMachine(options);
+		fleet[name] = start(name);
 		await fleet[name].mesh.join({ name, token: (await fleet.laptop.mesh.invite(role)).token });
 	}
 	const size = Object.keys(fleet).length;

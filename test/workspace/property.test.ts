@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, rmdirSync, symlinkSync, unlinkSync, writeFileSyn
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { describeCheckout, git, gitWithInput, readTree } from "../support/git.ts";
+import { forAll } from "../support/properties.ts";
 import { pull, send, startMachines } from "./machines.ts";
 
 // One character for each byte. macOS refuses names that are not UTF-8.
@@ -42,7 +43,7 @@ test("a random dirty repository arrives identical, and random edits to the copy 
 	const { a, b, repository } = startMachines();
 	let count = 0;
 	const history = fc.array(fc.oneof(edit, gitStep), { maxLength: 30, size: "max" });
-	const property = fc.asyncProperty(history, fc.array(edit, { maxLength: 6 }), async (steps, edits) => {
+	async function travelsWhole(steps, edits) {
 		const source = repository(undefined, `project-${count++}`);
 		for (const step of steps) (step.git ? applyGitStep : applyEdit)(source, step);
 		const before = describeCheckout(source);
@@ -55,6 +56,6 @@ test("a random dirty repository arrives identical, and random edits to the copy 
 		await pull(b, a, workspace);
 		expect(describeCheckout(source)).toMatchObject({ index: before.index });
 		expect(readTree(source)).toEqual(readTree(root));
-	});
-	await fc.assert(property, { seed: Number(process.env.FLEET_SEED ?? 5), numRuns: 25 });
+	}
+	await forAll([history, fc.array(edit, { maxLength: 6 })], travelsWhole, 25);
 });

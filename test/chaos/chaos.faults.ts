@@ -3,7 +3,7 @@ import { faultRun } from "./fault-run.ts";
 import { SABOTAGE } from "./sabotage.ts";
 import { Testbed } from "./testbed.ts";
 
-const linuxOnly = { skip: process.platform !== "linux", timeout: 240_000 };
+const linuxOnly = { skip: process.platform !== "linux" };
 
 async function run(plan) {
 	const testbed = await Testbed.create();
