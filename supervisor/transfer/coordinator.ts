@@ -9,7 +9,8 @@ import type { Some } from "../handlers/context.ts";
 import type { Machines } from "../machines/machines.ts";
 import { copy, preflight } from "./copy.ts";
 import { move, settleMove } from "./move.ts";
-import type { Sites } from "./site.ts";
+import { pull } from "./pull.ts";
+import { type Sites, unlessRemoved } from "./site.ts";
 
 const HEAL_INTERVAL_MS = 1_000;
 
@@ -46,23 +47,7 @@ export class Coordinator {
 		return {
 			transfer: (request, signal) => withProgress((report) => this.#transfer(request, sites, report, signal)),
 
-			async pull({ instance: address, branch }, signal) {
-				const { site, instance } = await sites.of(address, signal);
-				const { changes, originMachine } = await site.endpoint.call(
-					"changes",
-					{ instance, forBranch: branch !== undefined },
-					signal,
-				);
-				const origin = originMachine ? await sites.named(originMachine, signal) : site;
-				const holdings = await origin.endpoint.call("originHoldings", { changes }, signal);
-				async function* chunks() {
-					for await (const { pack } of site.endpoint.stream("pack", { parcel: changes.parcel, holdings }, signal))
-						yield pack;
-				}
-				const result = await origin.endpoint.upload("applyChanges", { changes, branch }, chunks(), signal);
-				await site.endpoint.call("markPulled", { instance, pulled: result.pulled }, signal);
-				return { ...result, machine: origin.name };
-			},
+			pull: (request, signal) => pull(request, sites, signal),
 		};
 	}
 
@@ -124,7 +109,8 @@ export class Coordinator {
 		}
 		const existing = await to.endpoint.call("status", { instance: request.id }, signal).catch(() => undefined);
 		if (!existing) await preflight(journey, signal);
-		return copy(journey, signal);
+		const copying = copy(journey, signal);
+		return "instance" in source ? unlessRemoved(copying, from, source.instance, signal) : copying;
 	}
 
 	#inTurn<T>(id: string, work: () => Promise<T>): Promise<T> {

@@ -1,6 +1,8 @@
 import type { PeerApi } from "../../protocol/api/supervisor.ts";
+import { FleetError, hasCode } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import type { Endpoint } from "../../protocol/peer/direct.ts";
+import { oneLine } from "../../protocol/text.ts";
 
 /** One end of a transfer: this machine or another, which take the same requests. */
 export type Site = {
@@ -18,3 +20,20 @@ export type Sites = {
 	/** The machine that an address names, and the rest of the address. */
 	of(address: string, signal: AbortSignal): Promise<{ site: Site; instance: string }>;
 };
+
+/** An instance that is removed takes its files from under `reading`, whose own error would then blame git. */
+export async function unlessRemoved<T>(
+	reading: Promise<T>,
+	site: Site,
+	instance: string,
+	signal: AbortSignal,
+): Promise<T> {
+	try {
+		return await reading;
+	} catch (error) {
+		if (!hasCode(error, "bad_transfer", "git_failed", "workspace_missing", "ENOENT")) throw error;
+		const status = await site.endpoint.call("status", { instance }, signal).catch(FleetError.from);
+		if (!hasCode(status, "unknown_instance")) throw error;
+		throw new FleetError("unknown_instance", `"${oneLine(instance)}" was removed while its files were being read.`);
+	}
+}

@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { mkdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { statePaths } from "../../state/paths.ts";
@@ -11,6 +11,7 @@ import { LocalFleet } from "../../supervisor/fleet.ts";
 import { agentOrRest } from "../../supervisor/instance/reach.ts";
 import { Nursery } from "../../supervisor/nursery.ts";
 import { kill, startFleet } from "../support/fleet.ts";
+import { makeRepository, writeFiles } from "../support/git.ts";
 import { listenOnLoopback } from "../support/radius-proxies.ts";
 import { startSandbox } from "../support/sandbox.ts";
 
@@ -139,4 +140,26 @@ test("a start or an arrival that another move overtakes fails with that cause", 
 	const nursery = new Nursery(fleet);
 	expect(await nursery.settle("late")).toBeUndefined();
 	await expect(nursery.create({ id: "late" })).rejects.toMatchObject({ code: "aborted" });
+});
+
+test("a pull or a copy whose instance is removed half-way says so", async () => {
+	const fleet = await startFleet();
+	const gate = createServer((_, response) => gate.emit("held", response));
+	const { url } = await listenOnLoopback(gate);
+	const armed = join(fleet.home, "armed");
+	const shim = `#!/bin/sh
+		case "$*" in *pack-objects*) rm ${armed} 2>/dev/null && node -e 'fetch("${url}")' </dev/null;; esac
+		PATH=${fleet.env.PATH} exec git "$@"`;
+	fleet.env.PATH = `${dirname(fleet.write("bin/git", shim, { mode: 0o755 }))}:${fleet.env.PATH}`;
+	makeRepository(fleet.project, { "a.txt": "a\n" });
+
+	for (const read of [() => fleet.client.pull("copy"), () => fleet.client.clone("copy", { worktree: true })]) {
+		writeFiles((await fleet.spawn("copy", { worktree: true })).cwd, { "new.txt": "work\n" });
+		fleet.write(armed, "");
+		const reading = read().catch((error) => error);
+		const [response] = await once(gate, "held");
+		await fleet.client.remove("copy", { force: true });
+		response.end();
+		expect(await reading).toMatchObject({ code: "unknown_instance", message: expect.stringContaining("was removed") });
+	}
 });
