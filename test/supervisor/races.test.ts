@@ -143,12 +143,10 @@ test("a start or an arrival that another move overtakes fails with that cause", 
 });
 
 test("a pull or a copy whose instance is removed half-way says so", async () => {
-	const fleet = await startFleet();
-	const gate = createServer((_, response) => gate.emit("held", response));
-	const { url } = await listenOnLoopback(gate);
+	const { fleet, gate } = await startGatedFleet();
 	const armed = join(fleet.home, "armed");
 	const shim = `#!/bin/sh
-		case "$*" in *pack-objects*) rm ${armed} 2>/dev/null && node -e 'fetch("${url}")' </dev/null;; esac
+		case "$*" in *pack-objects*) rm ${armed} 2>/dev/null && node -e 'fetch("${gate.url}")' </dev/null;; esac
 		PATH=${fleet.env.PATH} exec git "$@"`;
 	fleet.env.PATH = `${dirname(fleet.write("bin/git", shim, { mode: 0o755 }))}:${fleet.env.PATH}`;
 	makeRepository(fleet.project, { "a.txt": "a\n" });
@@ -157,7 +155,7 @@ test("a pull or a copy whose instance is removed half-way says so", async () => 
 		writeFiles((await fleet.spawn("copy", { worktree: true })).cwd, { "new.txt": "work\n" });
 		fleet.write(armed, "");
 		const reading = read().catch((error) => error);
-		const [response] = await once(gate, "held");
+		const [response] = await gate.hold();
 		await fleet.client.remove("copy", { force: true });
 		response.end();
 		expect(await reading).toMatchObject({ code: "unknown_instance", message: expect.stringContaining("was removed") });
