@@ -83,10 +83,12 @@ test("an instance lists, clones and moves itself", async () => {
 	await command("kept idea");
 	expect(await command("/fleet")).toMatch(/^api \(this one\): working/);
 
-	const twin = addressIn(await command("/fleet clone box"));
-	expect(await laptop.client.status(twin)).toMatchObject({ parent: id, machine: "box" });
-	await expectCopyOnBox(twin);
-	await laptop.client.remove(twin);
+	const twin = addressIn(await command("/fleet clone"));
+	expect(await laptop.client.status(twin)).toMatchObject({ parent: id, cwd: laptop.project });
+	const farTwin = addressIn(await command("/fleet clone box"));
+	expect(await laptop.client.status(farTwin)).toMatchObject({ parent: id, machine: "box" });
+	await expectCopyOnBox(farTwin);
+	await laptop.client.remove(farTwin);
 	const handedOff = await command("/handoff --to box ship it");
 	expect(handedOff).not.toContain("--extension");
 	expect(await laptop.client.status(addressIn(handedOff))).toMatchObject({ machine: "box", budget: 5 });

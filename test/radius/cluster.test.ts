@@ -81,6 +81,7 @@ natsTest("losing NATS resets the streams that crossed it, shows in /healthz, and
 	const [first, second] = [await startTestRadius({ natsUrl: nats.url }), await startTestRadius({ natsUrl: nats.url })];
 	const { laptop, far } = await pairMeshes(first.url, { near: "worker", far: "worker" });
 	await far.restart([second.url]);
+	await laptop.sees("far");
 	await expect.poll(() => echoOnce(laptop, "far"), PATIENT).toBe("hello");
 	const [local, crossing] = [await laptop.mesh.dial("near"), await laptop.mesh.dial("far")];
 

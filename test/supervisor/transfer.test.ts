@@ -151,6 +151,7 @@ test("what a set-up command leaves running ends with its workspace, even if the 
 	writeFiles(cwd, { "unpulled.txt": "work\n" });
 	await expect(fleet.client.remove("copy")).rejects.toMatchObject({ code: "unpulled_work" });
 	expect([first, second].map(pidIn).map(isRunning)).toEqual([false, true]);
-	await fleet.client.remove("copy", { force: true });
+	writeFiles(cwd, { "unpulled.txt": null });
+	await fleet.client.remove("copy");
 	expect(isRunning(pidIn(second))).toBe(false);
 });
