@@ -4,7 +4,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ScratchMachine } from "../demo/scratch-machine.ts";
-import { processTable } from "../pi/process-table.ts";
+import { processTable } from "../system/process-table.ts";
 import { type Bench, bareNodeMs, roundTripMs, withFleets } from "./fleet.ts";
 import { type Benchmark, type Figure, interleave, ratio, timeMs } from "./measure.ts";
 import { peakRssMb, rssMb } from "./memory.ts";

@@ -9,9 +9,9 @@ import { commandFor, locatePi } from "../pi/locate.ts";
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
 import { LeftOff } from "../protocol/api/supervisor.ts";
 import { oneLine } from "../protocol/text.ts";
-import { addHolder, release } from "../state/claim.ts";
-import { readJson } from "../state/files.ts";
 import { claimSession } from "../state/session-claim.ts";
+import { addHolder, release } from "../system/claim.ts";
+import { readJson } from "../system/files.ts";
 import { type Report, tell } from "./output.ts";
 
 export async function openInTerminal(connection: Connection, address: string): Promise<Report> {

@@ -267,7 +267,7 @@ export class FleetClient {
 	async shutdown({ stopInstances = false } = {}): Promise<number> {
 		const { leftRunning, ...supervisor } = await this.#connection.call("shutdown", { stopInstances });
 		this.close();
-		const { waitForExit } = await import("../pi/process-tree.ts");
+		const { waitForExit } = await import("../system/process-tree.ts");
 		await waitForExit([supervisor], SHUTDOWN_TIMEOUT_MS);
 		return leftRunning;
 	}

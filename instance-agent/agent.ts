@@ -1,6 +1,5 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import type { PiRecord } from "../pi/output.ts";
-import { endProcesses } from "../pi/process-tree.ts";
 import type { AgentState, Conversation, Exit, Launch } from "../protocol/api/agent.ts";
 import { Bell, unlessAborted } from "../protocol/bell.ts";
 import { FleetError, messageOf } from "../protocol/errors.ts";
@@ -8,6 +7,7 @@ import { type Activity, endedAs, isQuery, type Outcome } from "../protocol/insta
 import { parseJson } from "../protocol/lines.ts";
 import { oneLine } from "../protocol/text.ts";
 import type { Journal } from "../state/journal.ts";
+import { endProcesses } from "../system/process-tree.ts";
 import { DialogRequest, Dialogs } from "./dialogs.ts";
 import { EventLog } from "./event-log.ts";
 import { GUARD } from "./guard-extension.ts";

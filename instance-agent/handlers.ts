@@ -1,10 +1,10 @@
 import * as z from "zod";
-import { ownedProcesses } from "../pi/process-tree.ts";
 import type { AgentApi } from "../protocol/api/agent.ts";
 import { FleetError } from "../protocol/errors.ts";
 import { isQuery, type PiCommand, type PiResponse, type Reason } from "../protocol/instance.ts";
 import type { Handlers } from "../protocol/peer/methods.ts";
 import { plural } from "../protocol/text.ts";
+import { ownedProcesses } from "../system/process-tree.ts";
 import type { InstanceAgent } from "./agent.ts";
 import { CommandMemory } from "./once.ts";
 import { startsRun } from "./prompt-queue.ts";

@@ -4,9 +4,9 @@ import { dirname, resolve } from "node:path";
 import * as z from "zod";
 import type { Launch } from "../protocol/api/agent.ts";
 import { FleetError } from "../protocol/errors.ts";
-import { addHolder, release } from "../state/claim.ts";
 import type { StatePaths } from "../state/paths.ts";
 import { claimSession, sessionClaimPath } from "../state/session-claim.ts";
+import { addHolder, release } from "../system/claim.ts";
 import type { PiProcess } from "./pi-process.ts";
 
 const Model = z.object({

@@ -1,9 +1,7 @@
+import { TAGS_VARIABLE, UNOWNED } from "../system/process-tags.ts";
+
 export type Environment = Record<string, string>;
 
-/** A comma-separated list of the instances and subagents that a process belongs to, outermost first. */
-export const TAGS_VARIABLE = "PI_FLEET_TAGS";
-/** In place of tags: this process belongs to nobody, whoever started it. */
-export const UNOWNED = "none";
 /** Set inside a subagent, where delegating again is refused. */
 export const DEPTH_VARIABLE = "PI_FLEET_SUBAGENT_DEPTH";
 /** Inside an instance, its id. */

@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
 import * as z from "zod";
 import { FleetError } from "../protocol/errors.ts";
+import { endProcesses } from "../system/process-tree.ts";
 import { type Environment, tagged } from "./environment.ts";
 import { launchPi } from "./launcher/launcher.ts";
 import type { PiProgram } from "./locate.ts";
 import { readOutput } from "./output.ts";
-import { endProcesses } from "./process-tree.ts";
 
 const TIMEOUT_MS = 45_000;
 

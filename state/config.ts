@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { explain, FleetError, messageOf } from "../protocol/errors.ts";
 import { DEFAULT_TRANSFER_LIMIT_BYTES } from "../protocol/workspace.ts";
-import { readText } from "./files.ts";
+import { readText } from "../system/files.ts";
 
 const Config = z.strictObject({
 	sleepAfterSeconds: z.number().nonnegative().default(1800),

@@ -3,7 +3,8 @@ import { join } from "node:path";
 import * as z from "zod";
 import { Conversation, Exit } from "../protocol/api/agent.ts";
 import { endedAs, Outcome } from "../protocol/instance.ts";
-import { FORMAT_VERSION, namesIn, readJson, writeJson } from "./files.ts";
+import { namesIn, readJson, writeJson } from "../system/files.ts";
+import { FORMAT_VERSION } from "./format.ts";
 
 const OUTCOMES_KEPT = 256;
 

@@ -3,7 +3,7 @@ import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { FleetError } from "../protocol/errors.ts";
 import { oneLine } from "../protocol/text.ts";
-import { claim, livingHolder } from "./claim.ts";
+import { claim, livingHolder } from "../system/claim.ts";
 import type { StatePaths } from "./paths.ts";
 
 /** Follows symlinks as far as the path exists. */

@@ -4,7 +4,8 @@ import * as z from "zod";
 import { FleetError, messageOf } from "../protocol/errors.ts";
 import { parseJson } from "../protocol/lines.ts";
 import { plural } from "../protocol/text.ts";
-import { FORMAT_VERSION, namesIn, readText, writeJson } from "./files.ts";
+import { namesIn, readText, writeJson } from "../system/files.ts";
+import { FORMAT_VERSION } from "./format.ts";
 import type { StatePaths } from "./paths.ts";
 import { InstanceRecord } from "./record.ts";
 

@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import { lock } from "proper-lockfile";
 import { FleetError } from "../protocol/errors.ts";
-import { claim, release } from "./claim.ts";
+import { claim, release } from "../system/claim.ts";
 import type { StatePaths } from "./paths.ts";
 
 type Done = (error?: unknown) => void;

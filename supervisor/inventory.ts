@@ -5,7 +5,7 @@ import { offersModel, usableModels } from "../pi/usable-models.ts";
 import type { Abilities } from "../protocol/api/machines.ts";
 import { type Failure, FleetError } from "../protocol/errors.ts";
 import { oneLine } from "../protocol/text.ts";
-import { checkGit } from "../workspace/git.ts";
+import { checkGit } from "../workspace/git/git.ts";
 import type { LocalFleet } from "./fleet.ts";
 import { environmentFor } from "./instance/plan-launch.ts";
 

@@ -4,10 +4,11 @@ import { once } from "node:events";
 import pLimit from "p-limit";
 import * as z from "zod";
 import { tagged } from "../pi/environment.ts";
-import { endProcesses } from "../pi/process-tree.ts";
 import { type Instance, isOverBudget, type Question } from "../protocol/instance.ts";
 import { oneLine } from "../protocol/text.ts";
-import { FORMAT_VERSION, readJson, writeJson } from "../state/files.ts";
+import { FORMAT_VERSION } from "../state/format.ts";
+import { readJson, writeJson } from "../system/files.ts";
+import { endProcesses } from "../system/process-tree.ts";
 import type { LocalFleet } from "./fleet.ts";
 import type { Machines } from "./machines/machines.ts";
 

@@ -5,7 +5,7 @@ import { FleetError } from "../protocol/errors.ts";
 import { isOverBudget } from "../protocol/instance.ts";
 import { dollars } from "../protocol/text.ts";
 import type { InstanceRecord } from "../state/record.ts";
-import { runSetup } from "../workspace/setup.ts";
+import { runSetup } from "../workspace/receive/setup.ts";
 import type { LocalFleet } from "./fleet.ts";
 import type { ManagedInstance } from "./instance/managed-instance.ts";
 import { environmentFor } from "./instance/plan-launch.ts";

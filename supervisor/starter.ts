@@ -1,10 +1,10 @@
 import { availableParallelism } from "node:os";
 import pLimit from "p-limit";
 import { launchKey } from "../pi/launcher/launcher.ts";
-import { isAlive } from "../pi/process-table.ts";
 import type { Launch, Preload } from "../protocol/api/agent.ts";
 import type { Config } from "../state/config.ts";
 import type { StatePaths } from "../state/paths.ts";
+import { isAlive } from "../system/process-table.ts";
 import { forkAgent, type IdleAgent } from "./instance/fork-agent.ts";
 
 /** A start that takes longer than this is waiting for something, not using a core. */

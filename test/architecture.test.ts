@@ -10,6 +10,7 @@ const ROWS = [
 	["instance-agent", "radius", "client"],
 	["state"],
 	["pi", "workspace"],
+	["system"],
 	["protocol"],
 ];
 const folderOf = (path) => path.split("/")[0];

@@ -4,14 +4,14 @@
 // A pull: collectChanges (workspace), originHoldings (origin), pack (workspace), applyChanges (origin),
 // markPulled (workspace). On one machine: pullLocally.
 
-export { holdings } from "./cache.ts";
-export { collectChanges, markPulled } from "./changes.ts";
-export { type Diff, diff } from "./diff.ts";
-export { checkGit } from "./git.ts";
-export { type Pack, pack } from "./pack.ts";
-export { applyChanges, originHoldings, type PullOptions, pullLocally } from "./pull.ts";
-export { copyWorkspace, receive } from "./receive.ts";
-export { removeWorkspace, unpulledWork } from "./remove.ts";
-export { runSetup, type SetupOptions } from "./setup.ts";
-export { type SnapshotOptions, snapshot } from "./snapshot.ts";
-export { sweep } from "./sweep.ts";
+export { checkGit } from "./git/git.ts";
+export { type Pack, pack } from "./git/pack.ts";
+export { collectChanges, markPulled } from "./merge/changes.ts";
+export { type Diff, diff } from "./merge/diff.ts";
+export { applyChanges, originHoldings, type PullOptions, pullLocally } from "./merge/pull.ts";
+export { copyWorkspace, receive } from "./receive/receive.ts";
+export { runSetup, type SetupOptions } from "./receive/setup.ts";
+export { removeWorkspace, unpulledWork } from "./remove/remove.ts";
+export { type SnapshotOptions, snapshot } from "./snapshot/snapshot.ts";
+export { holdings } from "./store/cache.ts";
+export { sweep } from "./store/sweep.ts";

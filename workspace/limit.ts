@@ -1,6 +1,6 @@
 import { FleetError } from "../protocol/errors.ts";
 import { GIB, KIB, MIB } from "../protocol/limits.ts";
-import type { Chunks } from "./git.ts";
+import type { Chunks } from "./git/git.ts";
 
 export type Limited = {
 	/** The most that the files, and the pack that carries them, may each weigh. 2 GiB by default. */

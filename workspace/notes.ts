@@ -1,5 +1,5 @@
 import type { Note } from "../protocol/workspace.ts";
-import { nameSome } from "./paths.ts";
+import { nameSome } from "./git/paths.ts";
 
 const NOTES = {
 	ignored: "Ignored files stay behind (--include sends one)",

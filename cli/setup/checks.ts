@@ -8,7 +8,7 @@ import { FleetError } from "../../protocol/errors.ts";
 import { plural } from "../../protocol/text.ts";
 import { readConfig } from "../../state/config.ts";
 import type { StatePaths } from "../../state/paths.ts";
-import { checkGit as gitVersion } from "../../workspace/git.ts";
+import { checkGit as gitVersion } from "../../workspace/git/git.ts";
 import { quoteWithin } from "./shell-words.ts";
 
 export type Check = { name: string; status: "ok" | "warning" | "failed" | "skipped"; detail: string; fix?: string };

@@ -9,10 +9,10 @@ import { skippedWithoutTrust } from "../../pi/trust.ts";
 import type { Task, TaskNews } from "../../protocol/api/tasks.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import type { Manifest, Note, Workspace } from "../../protocol/workspace.ts";
-import { below } from "../../workspace/checkout.ts";
-import type { Chunks } from "../../workspace/git.ts";
+import { below } from "../../workspace/git/checkout.ts";
+import type { Chunks } from "../../workspace/git/git.ts";
 import { diff, receive, runSetup } from "../../workspace/index.ts";
-import { inStore, makePrivateDirectory, makeTemporary } from "../../workspace/store.ts";
+import { inStore, makePrivateDirectory, makeTemporary } from "../../workspace/store/store.ts";
 
 /** `sweep` takes a temporary directory that has not changed for a day to be abandoned. */
 const RENEW_EVERY_MS = 3_600_000;

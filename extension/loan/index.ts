@@ -3,9 +3,9 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { Usage } from "../../pi/messages.ts";
 import { messageOf } from "../../protocol/errors.ts";
-import { writeJson } from "../../state/files.ts";
 import { statePaths } from "../../state/paths.ts";
 import { claimSession } from "../../state/session-claim.ts";
+import { writeJson } from "../../system/files.ts";
 import { LOAN_VARIABLE, type Loan } from "./terms.ts";
 
 function costOf({ sessionManager }: ExtensionContext): number {

@@ -4,9 +4,9 @@ import { dirname, join } from "node:path";
 import type { TaskNews } from "../../protocol/api/tasks.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
-import { Git } from "../../workspace/git.ts";
+import { Git } from "../../workspace/git/git.ts";
+import { fromRaw } from "../../workspace/git/paths.ts";
 import { tooLarge } from "../../workspace/limit.ts";
-import { fromRaw } from "../../workspace/paths.ts";
 import type { Changes, Patch } from "./report.ts";
 
 const FILES_LISTED = 30;

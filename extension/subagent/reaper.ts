@@ -1,5 +1,5 @@
 // The extension that the guard runs once a parent has died.
-import { endProcesses } from "../../pi/process-tree.ts";
+import { endProcesses } from "../../system/process-tree.ts";
 
 export default async function reap(): Promise<never> {
 	const tag = process.env.PI_FLEET_REAP;

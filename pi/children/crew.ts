@@ -4,10 +4,10 @@ import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { endProcesses } from "../../system/process-tree.ts";
 import { DEPTH_VARIABLE, type Environment, tagged } from "../environment.ts";
 import { launchPi, ParkedPi, type PiProcess } from "../launcher/launcher.ts";
 import type { PiProgram } from "../locate.ts";
-import { endProcesses } from "../process-tree.ts";
 import { postGuard } from "./guard.ts";
 
 const STDERR_TAIL = 2000;

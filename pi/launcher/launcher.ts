@@ -2,7 +2,8 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { type Duplex, PassThrough } from "node:stream";
-import { type Environment, TAGS_VARIABLE } from "../environment.ts";
+import { TAGS_VARIABLE } from "../../system/process-tags.ts";
+import type { Environment } from "../environment.ts";
 import { commandFor, type PiProgram } from "../locate.ts";
 import { PACKAGE_ROOT } from "../package-root.ts";
 

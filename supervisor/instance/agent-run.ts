@@ -1,13 +1,13 @@
 import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { isAlive } from "../../pi/process-table.ts";
-import { endProcesses, STOP_GRACE_MS, signalProcess, waitForExit } from "../../pi/process-tree.ts";
 import { AGENT_API, type AgentApi, type AgentState } from "../../protocol/api/agent.ts";
 import { backoffDelayMs } from "../../protocol/backoff.ts";
 import { Caller } from "../../protocol/peer/caller.ts";
 import { connectTo } from "../../protocol/peer/unix.ts";
 import type { StatePaths } from "../../state/paths.ts";
 import type { RunId } from "../../state/record.ts";
+import { isAlive } from "../../system/process-table.ts";
+import { endProcesses, STOP_GRACE_MS, signalProcess, waitForExit } from "../../system/process-tree.ts";
 
 const RECONNECT = { baseDelayMs: 5, maxDelayMs: 1_000 };
 /** An agent needs the grace period for Pi, and a moment to write down how it ended. */

@@ -2,12 +2,12 @@ import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { unowned } from "../../pi/environment.ts";
 import { daemonArgs } from "../../pi/package-root.ts";
-import { identify, processTable } from "../../pi/process-table.ts";
 import type { Launch, Preload } from "../../protocol/api/agent.ts";
 import { Failure, FleetError } from "../../protocol/errors.ts";
 import { parseJson } from "../../protocol/lines.ts";
 import type { StatePaths } from "../../state/paths.ts";
 import type { RunId } from "../../state/record.ts";
+import { identify, processTable } from "../../system/process-table.ts";
 
 /** An agent that has not been told what to run. It exits by itself if the supervisor dies first. */
 export type IdleAgent = {

@@ -1,7 +1,6 @@
 import type { Logger } from "pino";
 import type { Environment } from "../../pi/environment.ts";
 import { argsForLaterStarts } from "../../pi/flags.ts";
-import { processTable } from "../../pi/process-table.ts";
 import type { AgentState, Conversation, Exit, Launch } from "../../protocol/api/agent.ts";
 import { Bell } from "../../protocol/bell.ts";
 import { type Failure, FleetError } from "../../protocol/errors.ts";
@@ -13,6 +12,7 @@ import type { InstanceRecord } from "../../state/record.ts";
 import { isClaimed } from "../../state/session-claim.ts";
 import type { RecordStore } from "../../state/store.ts";
 import { hasProcess, nextStatus, type Trigger } from "../../state/transitions.ts";
+import { processTable } from "../../system/process-table.ts";
 import type { Starter } from "../starter.ts";
 import { AgentRun } from "./agent-run.ts";
 import { conversationOf } from "./describe.ts";

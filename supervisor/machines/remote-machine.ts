@@ -6,7 +6,8 @@ import { Bell } from "../../protocol/bell.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { Instance } from "../../protocol/instance.ts";
 import { Caller } from "../../protocol/peer/caller.ts";
-import { FORMAT_VERSION, readJson, writeJson } from "../../state/files.ts";
+import { FORMAT_VERSION } from "../../state/format.ts";
+import { readJson, writeJson } from "../../system/files.ts";
 
 /** A link that has carried nothing for this long, pings included, is given up. */
 export const SILENCE_MS = 10_000;

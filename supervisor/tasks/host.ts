@@ -2,7 +2,7 @@
 import { locatePi } from "../../pi/locate.ts";
 import { unlessAborted } from "../../protocol/bell.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import type { Chunks } from "../../workspace/git.ts";
+import type { Chunks } from "../../workspace/git/git.ts";
 import type { Context, Some } from "../handlers/context.ts";
 import { environmentFor } from "../instance/plan-launch.ts";
 

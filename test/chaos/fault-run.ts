@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { waitForExit } from "../../pi/process-tree.ts";
+import { waitForExit } from "../../system/process-tree.ts";
 import { makeRepository, writeFiles } from "../support/git.ts";
 import { check, type PromiseName, type Violation } from "./checker.ts";
 import { Dice } from "./dice.ts";

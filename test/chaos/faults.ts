@@ -1,9 +1,9 @@
 import { globSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { isAlive, type ProcessId } from "../../pi/process-table.ts";
-import { signalProcess } from "../../pi/process-tree.ts";
 import { parseJson } from "../../protocol/lines.ts";
+import { isAlive, type ProcessId } from "../../system/process-table.ts";
+import { signalProcess } from "../../system/process-tree.ts";
 import type { Dice } from "./dice.ts";
 import { jobOf, type Ledger } from "./ledger.ts";
 import { type Machine, readIfThere, type Testbed } from "./testbed.ts";

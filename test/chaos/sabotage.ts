@@ -5,7 +5,7 @@ import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Instance } from "../../client/index.ts";
 import { PI_SCRIPT } from "../../demo/scratch-home.ts";
-import { signalProcess, waitForExit } from "../../pi/process-tree.ts";
+import { signalProcess, waitForExit } from "../../system/process-tree.ts";
 import type { PromiseName } from "./checker.ts";
 import { editJson, type Machine, type Testbed } from "./testbed.ts";
 import type { User } from "./user.ts";

@@ -9,9 +9,9 @@ import { FleetClient } from "../../client/index.ts";
 import { makeScratchHome, type ScratchHome } from "../../demo/scratch-home.ts";
 import { ScriptedModel } from "../../demo/scripted-model.ts";
 import { daemonArgs } from "../../pi/package-root.ts";
-import { identify, type ProcessId, type ProcessInfo, processTable } from "../../pi/process-table.ts";
-import { signalProcess, waitForExit } from "../../pi/process-tree.ts";
-import { namesIn } from "../../state/files.ts";
+import { namesIn } from "../../system/files.ts";
+import { identify, type ProcessId, type ProcessInfo, processTable } from "../../system/process-table.ts";
+import { signalProcess, waitForExit } from "../../system/process-tree.ts";
 import { API_KEY } from "../support/radius-processes.ts";
 import { type Link, startLink } from "./link.ts";
 

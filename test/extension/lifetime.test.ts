@@ -2,8 +2,8 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { DEPTH_VARIABLE } from "../../pi/environment.ts";
-import { processTable } from "../../pi/process-table.ts";
-import { ownedProcesses } from "../../pi/process-tree.ts";
+import { processTable } from "../../system/process-table.ts";
+import { ownedProcesses } from "../../system/process-tree.ts";
 import { agentFile, delegatingScript, runPi, startParent, taskOf } from "../support/pi-parent.ts";
 import { startSandbox } from "../support/sandbox.ts";
 

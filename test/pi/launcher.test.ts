@@ -6,8 +6,8 @@ import { expect, test } from "vitest";
 import { PI_SCRIPT } from "../../demo/scratch-home.ts";
 import { tagged } from "../../pi/environment.ts";
 import { launchKey, launchPi, ParkedPi } from "../../pi/launcher/launcher.ts";
-import { identify } from "../../pi/process-table.ts";
-import { ownedProcesses } from "../../pi/process-tree.ts";
+import { identify } from "../../system/process-table.ts";
+import { ownedProcesses } from "../../system/process-tree.ts";
 import { startSandbox } from "../support/sandbox.ts";
 
 const pi = { path: PI_SCRIPT, version: "any" };

@@ -2,10 +2,11 @@ import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { FORMAT_VERSION, writeJson } from "../../state/files.ts";
+import { FORMAT_VERSION } from "../../state/format.ts";
 import { statePaths } from "../../state/paths.ts";
 import { InstanceRecord } from "../../state/record.ts";
 import { loadRecords, RecordStore } from "../../state/store.ts";
+import { writeJson } from "../../system/files.ts";
 import { startFleet } from "../support/fleet.ts";
 import { scratchDir } from "../support/scratch-dir.ts";
 

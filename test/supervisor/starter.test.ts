@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { waitForExit } from "../../pi/process-tree.ts";
+import { waitForExit } from "../../system/process-tree.ts";
 import { startFleet } from "../support/fleet.ts";
 
 /** Polls, because a spare announces itself to nobody. */

@@ -6,9 +6,9 @@ import { onTestFinished } from "vitest";
 import { FleetClient } from "../../client/index.ts";
 import { FLEET_BIN } from "../../demo/scratch-home.ts";
 import { supervisorPidOf } from "../../demo/scratch-machine.ts";
-import { identify } from "../../pi/process-table.ts";
-import { signalProcess, waitForExit } from "../../pi/process-tree.ts";
 import { Bell } from "../../protocol/bell.ts";
+import { identify } from "../../system/process-table.ts";
+import { signalProcess, waitForExit } from "../../system/process-tree.ts";
 import { startSandbox } from "./sandbox.ts";
 
 export const TEST_EXTENSION = join(import.meta.dirname, "../fixtures/test-extension.js");

@@ -4,8 +4,8 @@ import { dirname, resolve } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { makeScratchHome } from "../../demo/scratch-home.ts";
 import { ScriptedModel } from "../../demo/scripted-model.ts";
-import { processTable } from "../../pi/process-table.ts";
-import { signalProcess, waitForExit } from "../../pi/process-tree.ts";
+import { processTable } from "../../system/process-table.ts";
+import { signalProcess, waitForExit } from "../../system/process-tree.ts";
 
 const MARK = "FLEET_TEST_SANDBOX";
 

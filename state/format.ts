@@ -1,0 +1,2 @@
+/** The format of everything that pi-fleet stores about instances. */
+export const FORMAT_VERSION = 1;

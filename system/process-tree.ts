@@ -1,0 +1,66 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { hasCode } from "../protocol/errors.ts";
+import { identify, isAlive, type ProcessId, type ProcessInfo, processTable } from "./process-table.ts";
+import { TAGS_VARIABLE, UNOWNED } from "./process-tags.ts";
+
+/** How long a process has between SIGTERM and SIGKILL. */
+export const STOP_GRACE_MS = 5_000;
+/** A process stuck in the kernel outlasts even SIGKILL, and runs no more code of its own. */
+const KILL_WAIT_MS = 2_000;
+const POLL_MS = 20;
+
+/**
+ * The processes that provably belong to `tag`: those that carry it, those in `known`, and their descendants.
+ * A supervisor started from inside an instance is marked unowned, and stays out with all that is below it.
+ */
+export function ownedProcesses(tag: string, known: readonly ProcessId[] = []): ProcessInfo[] {
+	const all = processTable.all(TAGS_VARIABLE).filter(({ pid }) => pid !== process.pid);
+	const children = Map.groupBy(all, ({ parentPid }) => parentPid);
+	const owned = new Set(
+		all.filter(
+			({ pid, started, value }) =>
+				value?.split(",").includes(tag) ||
+				(value !== UNOWNED && known.some((id) => id.pid === pid && id.started === started)),
+		),
+	);
+	for (const parent of owned) {
+		for (const child of children.get(parent.pid) ?? []) if (child.value !== UNOWNED) owned.add(child);
+	}
+	return [...owned];
+}
+
+/** Signals the process only if it is still the one that `id` names. */
+export function signalProcess(id: ProcessId, signal: NodeJS.Signals): void {
+	try {
+		if (identify(id.pid)?.started === id.started) process.kill(id.pid, signal);
+	} catch (error) {
+		if (!hasCode(error, "ESRCH", "EPERM")) throw error;
+	}
+}
+
+/** Polls, because only a parent is told of an exit. Resolves false if some are still alive after `timeoutMs`. */
+export async function waitForExit(ids: readonly ProcessId[], timeoutMs: number): Promise<boolean> {
+	const deadline = performance.now() + timeoutMs;
+	while (ids.some(isAlive)) {
+		if (performance.now() >= deadline) return false;
+		await sleep(POLL_MS);
+	}
+	return true;
+}
+
+/** Sends SIGTERM to everything that belongs to `tag`, and SIGKILL to what is left after the grace period. */
+export async function endProcesses(tag: string, graceMs = STOP_GRACE_MS): Promise<void> {
+	let owned = ownedProcesses(tag);
+	if (owned.length === 0) return;
+	for (const id of owned) signalProcess(id, "SIGTERM");
+	await waitForExit(owned, graceMs);
+
+	// Looking again finds whatever they started while they were ending.
+	const deadline = performance.now() + KILL_WAIT_MS;
+	while (performance.now() < deadline) {
+		owned = ownedProcesses(tag, owned);
+		if (owned.length === 0) return;
+		for (const id of owned) signalProcess(id, "SIGKILL");
+		await waitForExit(owned, KILL_WAIT_MS);
+	}
+}

@@ -1,0 +1,81 @@
+import { readFile } from "node:fs/promises";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { CarriedConfig, RefName, RemoteUrl, type RepositoryState } from "../../protocol/workspace.ts";
+import type { Checkout, Repository } from "./checkout.ts";
+import { fromRaw, unlessMissing } from "./paths.ts";
+
+/** Every value of every git setting, the one that wins last. */
+export type Settings = Map<string, string[]>;
+
+export async function readSettings({ git }: Checkout): Promise<Settings> {
+	const settings: Settings = new Map();
+	for (const record of await git.records(["config", "--list", "-z"])) {
+		const [key = "", ...lines] = fromRaw(record).split("\n");
+		settings.set(key, [...(settings.get(key) ?? []), lines.length > 0 ? lines.join("\n") : "true"]);
+	}
+	return settings;
+}
+
+export const setting = (settings: Settings, key: string): string | undefined => settings.get(key)?.at(-1);
+
+export const isPartialClone = (settings: Settings): boolean =>
+	settings.keys().some((key) => /^(?:remote\..+\.promisor|extensions\.partialclone)$/.test(key));
+
+export function carriedConfig(settings: Settings): CarriedConfig {
+	const carried = Object.entries(CarriedConfig.shape).flatMap(([key, schema]) => {
+		let value = setting(settings, key);
+		if (key.startsWith("core."))
+			value = value
+				?.toLowerCase()
+				.replace(/^(?:yes|on|1)$/, "true")
+				.replace(/^(?:no|off|0|)$/, "false");
+		return value !== undefined && schema.safeParse(value).success ? [[key, value]] : [];
+	});
+	return CarriedConfig.parse(Object.fromEntries(carried));
+}
+
+/** Returns undefined for a URL that cannot travel. */
+function withoutCredentials(url: string | undefined, root: string): string | undefined {
+	if (!url) return undefined;
+	const bare = (url.includes(":") ? url : resolve(root, url))
+		// Over HTTP a token may stand in the user's place, or in the query. SSH needs its user.
+		.replace(/^(https?:\/\/)(?:[^/]*@)?([^?#]*).*$/s, "$1$2")
+		.replace(/^(\w+:\/\/[^/:@]*):[^/]*@/, "$1@");
+	// What is left of a password that holds a bare slash does not parse.
+	if (/^https?:/.test(bare) && !URL.canParse(bare)) return undefined;
+	return RemoteUrl.safeParse(bare).data;
+}
+
+export function carriedRemotes(settings: Settings, root: string) {
+	const remotes: RepositoryState["remotes"] = [];
+	const dropped: string[] = [];
+	for (const [key, [first]] of settings) {
+		const name = /^remote\.(.+)\.url$/.exec(key)?.[1];
+		if (!name) continue;
+		const url = withoutCredentials(first, root);
+		const pushUrl = withoutCredentials(settings.get(`remote.${name}.pushurl`)?.[0], root);
+		if (url && RefName.safeParse(name).success) remotes.push({ name, url, ...(pushUrl && { pushUrl }) });
+		else dropped.push(name);
+	}
+	return { remotes, dropped };
+}
+
+export const readText = async (path: string): Promise<string> => (await unlessMissing(readFile(path, "utf8"))) ?? "";
+
+/** The ignore rules and attributes that live outside the tree. The repository's come last, and so win. */
+export async function localRules(settings: Settings, root: string, { commonDirectory }: Repository) {
+	const read = async (key: string, globalName: string, localName: string) => {
+		const usual = join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "git", globalName);
+		const global = setting(settings, key)?.replace(/^~(?=\/)/, homedir()) ?? usual;
+		const texts = [
+			global && (await readText(resolve(root, global))),
+			await readText(join(commonDirectory, "info", localName)),
+		];
+		return texts.filter(Boolean).join("\n");
+	};
+	return {
+		exclude: await read("core.excludesfile", "ignore", "exclude"),
+		attributes: await read("core.attributesfile", "attributes", "attributes"),
+	};
+}

@@ -1,0 +1,146 @@
+import { realpath } from "node:fs/promises";
+import { resolve } from "node:path";
+import { FleetError } from "../../protocol/errors.ts";
+import { oneLine } from "../../protocol/text.ts";
+import { DEFAULT_TRANSFER_LIMIT_BYTES, type Manifest, type Note, type Workspace } from "../../protocol/workspace.ts";
+import { below, type Checkout, checkoutAt, findCheckout, refuseOperationInProgress } from "../git/checkout.ts";
+import { together } from "../git/git.ts";
+import { paced, parentsOf, unlessMissing } from "../git/paths.ts";
+import { borrowing, commitTree, withScratch } from "../git/scratch.ts";
+import { readSettings, type Settings, setting } from "../git/settings.ts";
+import type { Limited } from "../limit.ts";
+import { note } from "../notes.ts";
+import { writeOrigin } from "../store/origins.ts";
+import { openOutbox, outboxKey } from "../store/outbox.ts";
+import { keyOf, randomKey } from "../store/store.ts";
+import { type Description, describeRepository } from "./describe.ts";
+import { hashFiles, type Listing, listFiles, listIgnored } from "./files.ts";
+import { findUnchanged } from "./unchanged.ts";
+import { cacheObjects, recordWork, sideRefs, withWork } from "./work.ts";
+
+export type SnapshotOptions = Limited & {
+	/** Ignored files that travel all the same: paths or globs, relative to `cwd`. */
+	include?: string[];
+	/**
+	 * The workspace that `cwd` is in, when the copy is to diff and pull against that workspace's origin.
+	 * Without it, the checkout around `cwd` becomes the origin, even if it is a workspace.
+	 */
+	continues?: Workspace;
+};
+
+type Request = { store: string; checkout: Checkout; settings: Settings; include: string[] } & Required<Limited>;
+
+type Captured = Pick<Manifest, "files" | "origin" | "base" | "pulled"> & {
+	outbox: string;
+	listing: Listing;
+	ignored: string[];
+	description: Description | undefined;
+	notes: Note[];
+};
+
+/**
+ * Records a checkout as it is now, in `store`. Nothing in the checkout or its repository changes, and no hook or
+ * filter runs. The snapshot needs no release: `sweep` expires it.
+ */
+export async function snapshot(store: string, cwd: string, options: SnapshotOptions): Promise<Manifest> {
+	const { signal, continues, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
+	const checkout = await (continues ? checkoutAt(store, continues.root, signal) : findCheckout(store, cwd, signal));
+	const { root } = checkout;
+	const [settings, realCwd = root] = await together([
+		readSettings(checkout),
+		unlessMissing(realpath(cwd)),
+		refuseOperationInProgress(checkout),
+	]);
+	const include = [
+		...(settings.get("pi-fleet.include") ?? []).filter(Boolean).map((glob) => inside(root, resolve(root, `./${glob}`))),
+		...(options.include ?? []).map((glob) => inside(root, resolve(realCwd, glob))),
+	];
+	const subdirectory = inside(root, realCwd);
+	const request = { store, checkout, settings, include: include.map((glob) => glob || "**"), limitBytes, signal };
+	const { outbox, listing, ignored, description, notes, ...line } = await (continues
+		? captureWorkspace(request, continues)
+		: captureOrigin(request));
+
+	const state = description?.state;
+	const commits = [line.files, state?.head, state?.upstream?.commit, state?.index.staged, state?.index.intended];
+	return {
+		version: 1,
+		parcel: {
+			outbox,
+			objectFormat: continues?.objectFormat ?? checkout.repository?.objectFormat ?? "sha1",
+			commits: [...new Set(commits.filter((commit) => commit !== undefined))],
+			shallow: description?.shallow ?? [],
+		},
+		project: keyOf(description?.firstCommit ?? line.origin.root),
+		root,
+		subdirectory,
+		...line,
+		fileCount: listing.sizes.size,
+		fileBytes: listing.bytes,
+		repository: state,
+		setup: (setting(settings, "pi-fleet.setup") ?? continues?.setup) || undefined,
+		notes: [...note("ignored", await leftBehind(ignored, listing, signal)), ...notes, ...(description?.notes ?? [])],
+	};
+}
+
+function inside(root: string, path: string): string {
+	const down = below(root, path);
+	if (down !== undefined) return down;
+	throw new FleetError("bad_request", `${oneLine(path)} is outside ${oneLine(root)}.`, {
+		remedy: "Only what is below the root can travel.",
+	});
+}
+
+/** An ignored directory is named even if some of its files travel, since the others may not. */
+async function leftBehind(ignored: string[], { sizes }: Listing, signal: AbortSignal): Promise<string[]> {
+	const left = new Set(ignored);
+	const partly = new Set<string>();
+	await paced(left.size > 0 ? sizes.keys() : [], signal, (path) => {
+		left.delete(path);
+		for (const parent of parentsOf(path)) if (left.has(`${parent}/`)) partly.add(`${parent}/`);
+	});
+	return [...left].map((path) => (partly.has(path) ? `${path} (but for what is included)` : path));
+}
+
+async function captureOrigin({ store, checkout, settings, signal, ...options }: Request): Promise<Captured> {
+	const { root, repository } = checkout;
+	const outbox = outboxKey(checkout);
+	const objectFormat = repository?.objectFormat ?? "sha1";
+	const borrow = [repository?.objects];
+	const objects = await openOutbox(store, outbox, borrow);
+	return withScratch(store, { objectFormat, objects, borrow }, signal, async (scratch) => {
+		const [listing, unchanged] = await together([
+			listFiles(checkout, scratch, options),
+			findUnchanged(checkout, scratch),
+		]);
+		const [hashed, description, ignored] = await together([
+			hashFiles(scratch, root, listing, unchanged),
+			describeRepository(checkout, scratch, settings, listing),
+			listIgnored(checkout, scratch),
+		]);
+		const base = await commitTree(scratch.git, hashed.tree);
+		const origin = { id: randomKey(), root };
+		const history = { head: description?.state.head, shallow: description?.shallow ?? [] };
+		const pulls = { merged: [base], created: [] };
+		await writeOrigin(store, origin.id, { version: 1, root, objectFormat, base, ...history, ...pulls });
+		const notes = [...listing.notes, ...hashed.notes];
+		return { outbox, listing, ignored, description, notes, files: base, origin, base, pulled: base };
+	});
+}
+
+function captureWorkspace(request: Request, workspace: Workspace): Promise<Captured> {
+	const { store, checkout, settings } = request;
+	return withWork(store, workspace, request, async (work) => {
+		const { scratch, listing, progress } = work;
+		const git = scratch.git.with(borrowing([cacheObjects(store, workspace.cache), checkout.repository?.objects]));
+		const [description, ignored, refs] = await together([
+			describeRepository(checkout, { ...scratch, git }, settings, listing),
+			listIgnored(checkout, scratch),
+			sideRefs(checkout, workspace.head),
+		]);
+		const { id: outbox, origin, base } = workspace;
+		const files = await recordWork(store, workspace, work);
+		const notes = [...work.notes, ...note("refs", refs)];
+		return { outbox, listing, ignored, description, notes, files, origin, base, pulled: progress.pulled };
+	});
+}

@@ -1,0 +1,52 @@
+import { copyFile, stat, utimes } from "node:fs/promises";
+import { join } from "node:path";
+import { hasCode } from "../../protocol/errors.ts";
+import type { Checkout, Repository } from "../git/checkout.ts";
+import { together } from "../git/git.ts";
+import { IndexEntry } from "../git/index-entry.ts";
+import { unlessMissing } from "../git/paths.ts";
+import type { Scratch } from "../git/scratch.ts";
+import { randomKey } from "../store/store.ts";
+
+/** Returns the path of a private copy of the user's index. */
+export async function copyIndex({ gitDirectory }: Repository, { directory }: Scratch): Promise<string> {
+	const copy = join(directory, `index-${randomKey()}`);
+	const original = await unlessMissing(stat(join(gitDirectory, "index")));
+	if (!original) return copy;
+	await copyFile(join(gitDirectory, "index"), copy);
+	// git rereads files that are as new as the index, and a fresh date would hide them.
+	await utimes(copy, original.atime, Math.floor(original.mtimeMs / 1000));
+	return copy;
+}
+
+/** Staged blobs, with their sizes. Each is the file on disk if the two are the same size. */
+export type Unchanged = { entries: IndexEntry[]; sizes: number[] };
+
+/**
+ * Finds the files that need not be read. That git calls a file unchanged says only that it converts to what is staged,
+ * so files with a converting attribute are left out. Converted line ends show in the size.
+ */
+export async function findUnchanged(
+	{ root, git, repository }: Checkout,
+	scratch: Scratch,
+): Promise<Unchanged | undefined> {
+	if (!repository) return undefined;
+	const index = { GIT_INDEX_FILE: await copyIndex(repository, scratch) };
+	// In the user's repository, this comparison could run their filters.
+	const comparer = scratch.git.inWorkTree(root).with(index);
+	const [unconverted, changed] = await together([
+		IndexEntry.list(git.with(index), ":(attr:!filter !ident !working-tree-encoding)"),
+		comparer.records(["diff-files", "-z", "--name-only", "--ignore-submodules"]).catch((error: unknown) => {
+			// A split index cannot be read from outside its repository.
+			if (!hasCode(error, "git_failed")) throw error;
+		}),
+	]);
+	if (!changed) return undefined;
+
+	const dirty = new Set(changed);
+	// Any other tag tells git not to look at the file.
+	const entries = unconverted.filter(({ tag, path }) => tag === "H" && !dirty.has(path));
+	const input = entries.map(({ id }) => id).join("\n");
+	const sizes = await scratch.git.lines(["cat-file", "--buffer", "--batch-check=%(objectsize)"], { input });
+	return { entries, sizes: sizes.map(Number) };
+}

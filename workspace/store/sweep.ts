@@ -1,0 +1,79 @@
+import { readdir, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { hasCode } from "../../protocol/errors.ts";
+import { unlessMissing } from "../git/paths.ts";
+import { withScratch } from "../git/scratch.ts";
+import { readProgressIn } from "./outbox.ts";
+import { discard, inStore, keyOf, removeTree, withLock } from "./store.ts";
+
+const DAY_MS = 24 * 60 * 60 * 1000;
+const KEEP_UNUSED_MS = 14 * DAY_MS;
+const MAX_PACKS = 16;
+
+const list = async (directory: string): Promise<string[]> => (await unlessMissing(readdir(directory))) ?? [];
+
+async function isOlder(path: string, ageMs: number): Promise<boolean> {
+	const stats = await unlessMissing(stat(path));
+	return stats !== undefined && Date.now() - stats.mtimeMs > ageMs;
+}
+
+function isRunning(pid: number): boolean {
+	try {
+		return process.kill(pid, 0);
+	} catch (error) {
+		return hasCode(error, "EPERM");
+	}
+}
+
+/**
+ * Removes what dead processes left half-made, and the cached objects that no workspace needs and that nothing has
+ * used for two weeks. It never removes a workspace, and may run beside transfers.
+ */
+export async function sweep(store: string, signal: AbortSignal): Promise<void> {
+	for (const name of await list(inStore(store, "tmp"))) {
+		signal.throwIfAborted();
+		const path = inStore(store, "tmp", name);
+		// After a reboot the id may be another program's, but no transfer lasts a day.
+		if (!isRunning(Number.parseInt(name, 10)) || (await isOlder(path, DAY_MS))) await removeTree(path);
+	}
+
+	const needed = new Set<string>();
+	for (const id of await list(inStore(store, "worktrees"))) {
+		const progress = await readProgressIn(inStore(store, "worktrees", id));
+		needed.add(id).add(progress?.cache ?? id);
+	}
+	for (const key of await list(inStore(store, "outboxes"))) {
+		const outbox = inStore(store, "outboxes", key);
+		if (needed.has(key)) continue;
+		if (await isOlder(outbox, KEEP_UNUSED_MS)) await discard(store, outbox);
+		else await expireObjects(join(outbox, "objects"), signal);
+	}
+	for (const key of await list(inStore(store, "caches"))) {
+		const cache = inStore(store, "caches", key);
+		if (!needed.has(key) && (await isOlder(cache, KEEP_UNUSED_MS))) await discard(store, cache);
+		else await combinePacks(store, join(cache, "objects"), signal);
+	}
+}
+
+/** git renews the date of an object whenever a snapshot uses it again. */
+async function expireObjects(objects: string, signal: AbortSignal): Promise<void> {
+	for (const folder of await list(objects)) {
+		signal.throwIfAborted();
+		for (const name of folder === "pack" ? [] : await list(join(objects, folder))) {
+			const path = join(objects, folder, name);
+			if (await isOlder(path, KEEP_UNUSED_MS)) await removeTree(path);
+		}
+	}
+}
+
+/** Each transfer adds a pack, and git slows down with many. A geometric repack drops no object. */
+async function combinePacks(store: string, objects: string, signal: AbortSignal): Promise<void> {
+	const packs = (await list(join(objects, "pack"))).filter((name) => name.endsWith(".pack"));
+	if (packs.length <= MAX_PACKS) return;
+	const objectFormat = packs.some((name) => /[0-9a-f]{64}/.test(name)) ? "sha256" : "sha1";
+	await withLock(store, keyOf("repack", objects), signal, () =>
+		withScratch(store, { objectFormat, objects }, signal, ({ git }) =>
+			git.text(["repack", "--geometric=2", "-d", "-n", "--no-write-bitmap-index", "--quiet"]),
+		),
+	);
+}
