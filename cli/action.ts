@@ -2,7 +2,9 @@ import { type Command, InvalidArgumentError } from "commander";
 import { Connection } from "../client/connection.ts";
 import { FleetClient } from "../client/fleet-client.ts";
 import { FleetError } from "../protocol/errors.ts";
-import { print, type Report } from "./output.ts";
+import { defaultStateDir, statePaths } from "../state/paths.ts";
+import { takeNotices } from "../workspace/store/notices.ts";
+import { print, type Report, tell } from "./output.ts";
 
 export type Invocation<Options> = { fleet: FleetClient; args: string[]; options: Options; json: boolean };
 
@@ -19,6 +21,7 @@ export function action<Options = object>(run: (invocation: Invocation<Options>) 
 		} catch (error) {
 			await print(type, { fields: {}, error: FleetError.from(error) }, json);
 		} finally {
+			if (fleet) for (const notice of takeNotices(statePaths(defaultStateDir(process.env)).workspaces)) tell(notice);
 			fleet?.close();
 		}
 	};

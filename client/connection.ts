@@ -19,6 +19,10 @@ const START_INTERVAL_MS = 1_000;
 const OUTLASTS_ABSENCE: string[] = ["submit", "outcome", "wait"];
 const MAX_ABSENT_TRIES = 15;
 const RETRY = { baseDelayMs: 10, maxDelayMs: 2_000 };
+const SUPERVISOR = {
+	name: "The running supervisor",
+	upgrade: "Run `pi-fleet shutdown`, then try again. The next supervisor is this release, and instances keep running.",
+};
 
 /** The methods whose schemas have been loaded. */
 const known = { ...LISTING_API } as SupervisorApi;
@@ -150,7 +154,7 @@ export class Connection {
 		while (true) {
 			this.#lifetime.signal.throwIfAborted();
 			try {
-				return this.#adopt(await Caller.open(await connectTo(this.paths.socket), known));
+				return this.#adopt(await Caller.open(await connectTo(this.paths.socket), known, { peer: SUPERVISOR }));
 			} catch (error) {
 				if (hasCode(error, "incompatible")) throw error;
 				const absent = hasCode(error, "ENOENT", "ENOTDIR", "ECONNREFUSED");

@@ -23,7 +23,7 @@ import {
 	readConversation,
 } from "./follow.ts";
 import { openRpcStream, type RpcStream } from "./rpc-stream.ts";
-import { type CopyOptions, type Diff, type Pulled, readDiff, transfer } from "./transfer.ts";
+import { type CopyOptions, type Diff, type Pulled, type PullOptions, readDiff, transfer } from "./transfer.ts";
 
 /** Aborting stops the waiting. It does not undo what was asked. */
 export type Abortable = { signal?: AbortSignal };
@@ -55,6 +55,8 @@ export type PromptOptions = Abortable & {
 export type Ticket = { instance: string; commandId: string; ahead: number };
 /** `notes` are for the person: what stayed behind, what was skipped. `sentBytes` is the size of the files that were sent. */
 export type StartedInstance = Instance & { notes: string[]; sentBytes?: number };
+/** `patch` is a file with its diff, and `kept` a folder with the rest of its work. Both are on its machine for 30 days. */
+export type RemovedInstance = Instance & { patch?: string; kept?: string; notes: string[] };
 
 const SHUTDOWN_TIMEOUT_MS = 10_000;
 const flatten = ({ instance, ...rest }: Started): StartedInstance => ({ ...instance, ...rest });
@@ -106,8 +108,14 @@ export class FleetClient {
 	}
 
 	/** Merges those changes into the checkout that the workspace was copied from, or makes a branch of them there. */
-	async pull(instance: string, { branch }: { branch?: string } = {}): Promise<Pulled> {
-		const { machine, root, stat, notes } = await this.#connection.call("pull", { instance, branch });
+	async pull(instance: string, { into, ...options }: PullOptions = {}): Promise<Pulled> {
+		const request = {
+			...options,
+			instance,
+			into: into === undefined ? into : resolve(into),
+			commandId: crypto.randomUUID(),
+		};
+		const { machine, root, branch, stat, notes } = await this.#connection.call("pull", request);
 		return { machine, root, branch, stat, notes: notes.map(({ message }) => message) };
 	}
 
@@ -127,8 +135,8 @@ export class FleetClient {
 		return this.#connection.call("stop", { instance });
 	}
 
-	/** Keeps the session file. Without `force`, it refuses an instance that has work in hand. */
-	remove(instance: string, options: { force?: boolean } = {}): Promise<Instance> {
+	/** Keeps the session file. Without `force`, it refuses an instance that is busy, or whose work is nowhere else. */
+	remove(instance: string, options: { force?: boolean } = {}): Promise<RemovedInstance> {
 		return this.#connection.call("remove", { ...options, instance });
 	}
 

@@ -18,4 +18,4 @@ export type { ConnectOptions } from "./connection.ts";
 export * from "./fleet-client.ts";
 export type { ConversationUpdate, PiObject } from "./follow.ts";
 export type { RpcStream } from "./rpc-stream.ts";
-export type { CopyOptions, Diff, Pulled } from "./transfer.ts";
+export type { CopyOptions, Diff, Pulled, PullOptions } from "./transfer.ts";

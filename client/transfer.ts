@@ -2,7 +2,7 @@ import type * as z from "zod";
 import type { Started } from "../protocol/api/instances.ts";
 import type { Progress, TransferRequest } from "../protocol/api/transfer.ts";
 import { FleetError } from "../protocol/errors.ts";
-import type { DiffStat } from "../protocol/workspace.ts";
+import type { DiffStat } from "../protocol/pull.ts";
 import type { Connection } from "./connection.ts";
 
 /** These matter when files are copied. */
@@ -14,6 +14,18 @@ export type CopyOptions = {
 	onProgress?: (progress: Progress) => void;
 };
 export type Diff = { stat: DiffStat; notes: string[]; patch: AsyncIterable<Uint8Array> };
+export type PullOptions = {
+	/** Makes a branch of the work, or updates the one that an earlier pull made, and leaves the files alone. */
+	branch?: string;
+	/** Keeps out of that branch the uncommitted edits that you had when the copy was made. */
+	withoutMine?: boolean;
+	/** Also brings back what was pulled earlier and is no longer there. */
+	again?: boolean;
+	/** Takes back the instance's latest pull instead. */
+	undo?: boolean;
+	/** A folder on this machine to pull into, instead of the checkout that was copied. */
+	into?: string;
+};
 export type Pulled = { machine: string; root: string; branch?: string; stat: DiffStat; notes: string[] };
 
 type Request = Omit<z.input<typeof TransferRequest>, "id"> & CopyOptions;

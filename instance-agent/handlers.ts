@@ -4,7 +4,7 @@ import { FleetError } from "../protocol/errors.ts";
 import { isQuery, type PiCommand, type PiResponse, type Reason } from "../protocol/instance.ts";
 import type { Handlers } from "../protocol/peer/methods.ts";
 import { plural } from "../protocol/text.ts";
-import { ownedProcesses } from "../system/process-tree.ts";
+import { backgroundJobs } from "../system/process-tree.ts";
 import type { InstanceAgent } from "./agent.ts";
 import { CommandMemory } from "./once.ts";
 import { startsRun } from "./prompt-queue.ts";
@@ -76,19 +76,10 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 		].filter((found) => found !== false);
 	}
 
-	/** A job that a bash call left behind has lost its parent. Pi's own children, such as MCP servers, have not. */
-	function backgroundJobs(): number[] {
-		const owned = ownedProcesses(tag);
-		const orphans = owned.filter(
-			({ pid, parentPid }) => pid !== pi.pid && !owned.some((other) => other.pid === parentPid),
-		);
-		return orphans.map(({ pid }) => pid);
-	}
-
 	const keptAwakeBy = (): string[] => [
 		...workInHand(),
 		...(attached > 0 ? [plural(attached, "attached client")] : []),
-		...backgroundJobs().map((pid) => `a background job (pid ${pid})`),
+		...backgroundJobs(tag, pi.pid).map(({ pid }) => `a background job (pid ${pid})`),
 	];
 
 	return {

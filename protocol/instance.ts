@@ -142,6 +142,7 @@ export const Instance = z.object({
 	origin: text,
 	moving: Moving.optional(),
 	movedTo: text,
+	movedToId: text,
 	createdAt: z.string(),
 	pid: number,
 	agentPid: number,

@@ -2,13 +2,17 @@ import * as z from "zod";
 import { GIB, KIB, MIB } from "./limits.ts";
 
 export const DEFAULT_TRANSFER_LIMIT_BYTES = 2 * GIB;
+export const MAX_CARRIED_REFS = 10_000;
+
+/** Pi takes its instructions from the first of these in each folder, from the working directory upwards. */
+export const INSTRUCTION_FILES = ["AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD"];
 
 export const ObjectId = z.string().regex(/^(?:[0-9a-f]{40}|[0-9a-f]{64})$/);
 export const ObjectFormat = z.enum(["sha1", "sha256"]);
 export type ObjectFormat = z.infer<typeof ObjectFormat>;
 
 /** Names a directory or a file in a store. */
-const Key = z.string().regex(/^[0-9a-f]{16}$/);
+export const Key = z.string().regex(/^[0-9a-f]{16}$/);
 const Line = z
 	.string()
 	.max(4 * KIB)
@@ -19,7 +23,7 @@ export const isSafePath = (path: string): boolean =>
 	!/\0|(?:^|\/)(?:\.{0,2}|\.git)(?:\/|$)/i.test(path.replace(/\p{Cf}/gu, ""));
 
 /** A path's bytes, one to a character, because file names need not be UTF-8. */
-const RawPath = z
+export const RawPath = z
 	.string()
 	.refine((path) => !/[\u0100-\uffff]/.test(path) && isSafePath(Buffer.from(path, "latin1").toString()), "unsafe path");
 
@@ -45,6 +49,20 @@ export const CarriedConfig = z
 	.partial();
 export type CarriedConfig = z.infer<typeof CarriedConfig>;
 
+const DATA_SETTINGS = [
+	/core\.(?:whitespace|safecrlf|quotepath|abbrev|commentchar|sparsecheckout(?:cone)?)/,
+	/(?:pull\.(?:rebase|ff)|fetch\.prune|push\.(?:default|followtags|autosetupremote)|remote\.pushdefault)/,
+	/(?:merge\.(?:ff|conflictstyle|renames|renormalize)|rebase\.(?:autosquash|autostash|updaterefs))/,
+	/(?:diff\.(?:algorithm|renames|context)|apply\.whitespace|rerere\.(?:enabled|autoupdate))/,
+	/(?:commit\.cleanup|init\.defaultbranch|i18n\.(?:commit|logoutput)encoding|branch\.autosetup(?:merge|rebase))/,
+	/remote\..+\.(?:push|promisor|partialclonefilter)|branch\..+\.(?:pushremote|rebase)/,
+];
+const DATA_SETTING = new RegExp(`^(?:${DATA_SETTINGS.map(({ source }) => source).join("|")})$`);
+
+/** More settings that are only data. One that names a remote must name it, and not give its URL. */
+export const isDataSetting = ([key, value]: readonly [string, string]): boolean =>
+	DATA_SETTING.test(key) && (!/\.push(?:default|remote)$/.test(key) || RefName.safeParse(value).success);
+
 /** Something that the user should hear about. `message` is a whole sentence, safe for a terminal. */
 export const Note = z.object({ kind: z.string(), message: Line });
 export type Note = z.infer<typeof Note>;
@@ -60,6 +78,10 @@ export const Parcel = z.object({
 	commits: z.array(ObjectId).min(1).max(16),
 	/** Commits whose parents are left out. */
 	shallow: z.array(ObjectId),
+	/** Tag objects that travel with the commits. */
+	tags: z.array(ObjectId).max(MAX_CARRIED_REFS).optional(),
+	/** Whether the sender is a partial clone, which lacks some of what its commits refer to. */
+	partial: z.boolean().optional(),
 });
 export type Parcel = z.infer<typeof Parcel>;
 
@@ -77,6 +99,8 @@ export const IndexState = z.object({
 });
 export type IndexState = z.infer<typeof IndexState>;
 
+const CarriedRef = RefName.regex(/^refs\/(?:heads|remotes|tags)\//);
+
 export const RepositoryState = z.object({
 	/** Absent before the first commit. */
 	head: ObjectId.optional(),
@@ -89,8 +113,32 @@ export const RepositoryState = z.object({
 	attributes: z.string().max(MIB),
 	index: IndexState,
 	submodules: z.array(RawPath),
+	/** A later release may send settings that this one does not know to be harmless. They are left out. */
+	settings: z
+		.array(z.tuple([Line, Line]))
+		.transform((settings) => settings.filter(isDataSetting))
+		.optional(),
+	/** The default branch and the tags. `target` makes a symbolic ref. */
+	refs: z
+		.array(z.object({ name: CarriedRef, id: ObjectId, target: CarriedRef.optional() }))
+		.max(MAX_CARRIED_REFS + 16)
+		.optional(),
+	sparsePatterns: z.string().max(MIB).optional(),
+	/** The filters that git requires. `unchanged` are the files of theirs that are known to match the index. */
+	filters: z.object({ names: z.array(RefName), paths: z.array(RawPath), unchanged: z.array(RawPath) }).optional(),
 });
 export type RepositoryState = z.infer<typeof RepositoryState>;
+
+/** The text of an instruction file that Pi read from above the root. */
+export const Instructions = z.array(z.object({ path: z.string(), text: z.string().max(MIB) })).max(256);
+export type Instructions = z.infer<typeof Instructions>;
+
+const history = {
+	/** Names one instance's work across its moves. A clone starts another line. */
+	line: Key.optional(),
+	/** The origin's HEAD when the work began. */
+	originHead: ObjectId.optional(),
+};
 
 export const Manifest = z.object({
 	version: z.literal(1),
@@ -111,7 +159,9 @@ export const Manifest = z.object({
 	base: ObjectId,
 	/** The latest snapshot that is known to be safe at the origin. */
 	pulled: ObjectId,
+	...history,
 	setup: z.string().optional(),
+	instructions: Instructions.optional(),
 	notes: z.array(Note),
 });
 export type Manifest = z.infer<typeof Manifest>;
@@ -128,40 +178,9 @@ export const Workspace = z.object({
 	base: ObjectId,
 	/** HEAD on arrival. */
 	head: ObjectId.optional(),
+	...history,
+	/** The checkout that it was copied from, if that is on this machine. */
+	copiedFrom: z.string().optional(),
 	setup: z.string().optional(),
 });
 export type Workspace = z.infer<typeof Workspace>;
-
-/** A workspace's work, on its way to the origin. */
-export const Changes = z.object({
-	version: z.literal(1),
-	parcel: Parcel,
-	origin: Origin,
-	files: ObjectId,
-	/** The workspace's commits, and one more for what it has not committed. Made only for a pull to a branch. */
-	branchTip: ObjectId.optional(),
-	notes: z.array(Note),
-});
-export type Changes = z.infer<typeof Changes>;
-
-const Count = z.int().nonnegative();
-
-export const DiffStat = z.object({
-	/** The first thousand. Paths are as they are on disk, and not yet safe for a terminal. */
-	files: z.array(z.object({ path: z.string(), insertions: Count, deletions: Count, binary: z.boolean() })),
-	fileCount: Count,
-	insertions: Count,
-	deletions: Count,
-});
-export type DiffStat = z.infer<typeof DiffStat>;
-
-export const PullResult = z.object({
-	root: z.string(),
-	/** The snapshot that is now safe at the origin. */
-	pulled: ObjectId,
-	branch: z.string().optional(),
-	/** What changed in the working files, or what the branch brings. */
-	stat: DiffStat,
-	notes: z.array(Note),
-});
-export type PullResult = z.infer<typeof PullResult>;

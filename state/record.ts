@@ -37,6 +37,8 @@ export const InstanceRecord = z.looseObject({
 		before: z.object({ reason: z.string().optional(), detail: z.string().optional() }).optional(),
 	}).optional(),
 	movedTo: z.string().optional(),
+	/** Its id there, which unlike its label cannot pass to another instance. */
+	movedToId: z.string().optional(),
 	/** Until it has been online once. If its start fails before then, it is removed. */
 	provisional: z.boolean().optional(),
 	/** The `at` of the last outcome that someone has read. */

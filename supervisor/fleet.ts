@@ -5,8 +5,8 @@ import type { Logger } from "pino";
 import { unowned } from "../pi/environment.ts";
 import { locatePi } from "../pi/locate.ts";
 import { PARTIAL } from "../pi/session/write.ts";
-import { FleetError } from "../protocol/errors.ts";
 import type { Instance, Reason } from "../protocol/instance.ts";
+import type { Workspace } from "../protocol/workspace.ts";
 import { type Config, readConfig } from "../state/config.ts";
 import { FORMAT_VERSION } from "../state/format.ts";
 import type { StatePaths } from "../state/paths.ts";
@@ -15,11 +15,12 @@ import { type Loaded, RecordStore } from "../state/store.ts";
 import { hasProcess } from "../state/transitions.ts";
 import { namesIn } from "../system/files.ts";
 import { endProcesses } from "../system/process-tree.ts";
-import { removeWorkspace, unpulledWork } from "../workspace/remove/remove.ts";
+import { discardWorkspace } from "../workspace/index.ts";
 import { describe } from "./instance/describe.ts";
 import { type Host, ManagedInstance } from "./instance/managed-instance.ts";
 import { environmentFor, planLaunch } from "./instance/plan-launch.ts";
 import { agentOrRest } from "./instance/reach.ts";
+import { Queues } from "./queues.ts";
 import { Registry } from "./registry.ts";
 import { SleepPolicy } from "./sleep.ts";
 import { Starter } from "./starter.ts";
@@ -27,14 +28,14 @@ import { Starter } from "./starter.ts";
 /** How long start-up waits for agents to answer, so that the first `list` is already true. Slower ones join later. */
 const ADOPTION_MS = 1_500;
 
-type Removal = { force: boolean; signal: AbortSignal };
-
 /** The instances of this machine, and the parts that they share. */
 export class LocalFleet {
 	readonly paths: StatePaths;
 	readonly log: Logger;
 	readonly store: RecordStore;
 	readonly registry = new Registry();
+	/** By workspace, so that of several instances in one, exactly the last to go takes it along. */
+	readonly removals = new Queues();
 	readonly #sleep = new SleepPolicy(this.registry);
 	readonly #discards = new Map<string, Promise<void>>();
 	readonly #starter: Starter;
@@ -112,16 +113,13 @@ export class LocalFleet {
 		return this.registry.all.some((other) => other !== instance && other.record.workspace?.id === id);
 	}
 
-	async refuseUnpulledWork(instance: ManagedInstance, signal: AbortSignal): Promise<void> {
-		const { workspace } = instance.record;
-		const work =
-			workspace && !this.sharesWorkspace(instance) && (await unpulledWork(this.paths.workspaces, workspace, signal));
-		if (work) throw new FleetError("unpulled_work", `${instance.name} has work that is not pulled: ${work}.`);
+	/** The set-up command may have left a server running, or have outlived the supervisor that ran it. */
+	async endSetupProcesses({ setup, id }: Workspace): Promise<void> {
+		if (setup) await endProcesses(id);
 	}
 
-	/** Forgets an instance that has no process, and removes its workspace. Its session file stays. */
-	async remove(instance: ManagedInstance, options: Removal): Promise<void> {
-		await this.#removeWorkspace(instance, options);
+	/** Forgets an instance that has no process. Its session file stays. */
+	forget(instance: ManagedInstance): void {
 		if (instance.removed) return;
 		this.registry.remove(instance);
 		this.store.remove(instance.record.id);
@@ -136,7 +134,7 @@ export class LocalFleet {
 		if (sessionFile) rmSync(sessionFile, { force: true });
 		if (!instance.removed) {
 			this.registry.remove(instance);
-			const clearing = this.#removeWorkspace(instance, { force: true, signal: new AbortController().signal })
+			const clearing = this.#discardWorkspace(instance)
 				.then(() => this.store.remove(id))
 				.catch((err) => this.log.warn({ err }, "could not clear away an instance that failed to start"))
 				.finally(() => this.#discards.delete(id));
@@ -159,12 +157,11 @@ export class LocalFleet {
 		if (old?.record.movedTo) this.registry.relabel(old, `${label}-moved`);
 	}
 
-	async #removeWorkspace(instance: ManagedInstance, options: Removal): Promise<void> {
+	async #discardWorkspace(instance: ManagedInstance): Promise<void> {
 		const { workspace } = instance.record;
 		if (!workspace || this.sharesWorkspace(instance)) return;
-		// The set-up command may have left a server running, or have outlived the supervisor that ran it.
-		if (workspace.setup) await endProcesses(workspace.id);
-		await removeWorkspace(this.paths.workspaces, workspace, options);
+		await this.endSetupProcesses(workspace);
+		await discardWorkspace(this.paths.workspaces, workspace, new AbortController().signal);
 	}
 
 	/** The retired orchestrator's instances died with it. */

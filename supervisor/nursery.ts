@@ -4,8 +4,9 @@ import type { Started } from "../protocol/api/instances.ts";
 import { FleetError } from "../protocol/errors.ts";
 import { isOverBudget } from "../protocol/instance.ts";
 import { dollars } from "../protocol/text.ts";
+import type { Note } from "../protocol/workspace.ts";
 import type { InstanceRecord } from "../state/record.ts";
-import { runSetup } from "../workspace/receive/setup.ts";
+import { prepareWorkspace } from "../workspace/index.ts";
 import type { LocalFleet } from "./fleet.ts";
 import type { ManagedInstance } from "./instance/managed-instance.ts";
 import { environmentFor } from "./instance/plan-launch.ts";
@@ -17,6 +18,8 @@ export type Blueprint = Partial<Pick<InstanceRecord, Inherited>> & {
 	/** Used, or something like it, when the client asked for no label. */
 	suggestedLabel?: string;
 	notes?: string[];
+	/** For a workspace that was made for this instance. */
+	copy?: { notes: Note[]; keepsPushTarget: boolean };
 };
 
 type Request = { id: string; label?: string };
@@ -84,7 +87,7 @@ export class Nursery {
 		}
 
 		fleet.registry.requireFree(label);
-		const { session, suggestedLabel, notes, cost = 0, ...settings } = await draw();
+		const { session, suggestedLabel, notes = [], copy, cost = 0, ...settings } = await draw();
 		const instance = fleet.add({
 			id,
 			status: "stopped",
@@ -98,13 +101,19 @@ export class Nursery {
 		try {
 			// Another request may have taken it in the meantime.
 			if (label !== instance.record.label) fleet.registry.requireFree(label);
-			const fresh = settings.workspace && !fleet.sharesWorkspace(instance) ? settings.workspace : undefined;
+			const fresh = copy && settings.workspace;
 			// Once it is on record, the next supervisor clears it away if this one dies.
 			if (fresh) instance.update({});
 			Object.assign(instance.record, await writeSession(fleet.paths.sessions, session));
-			if (fresh?.setup) {
+			if (fresh) {
 				instance.update({});
-				await runSetup(fresh, { env: tagged(await environmentFor(env, () => fleet.config), fresh.id), signal });
+				const told = await prepareWorkspace(fleet.paths.workspaces, fresh, {
+					pushLabel: copy.keepsPushTarget ? undefined : instance.record.label,
+					environment: async () => tagged(await environmentFor(env, () => fleet.config), fresh.id),
+					notes: copy.notes,
+					signal,
+				});
+				notes.push(...told.map(({ message }) => message));
 			}
 			await instance.start(env);
 		} catch (error) {

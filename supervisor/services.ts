@@ -7,6 +7,7 @@ import type { Context } from "./handlers/context.ts";
 import { lendHandlers } from "./handlers/lend.ts";
 import { lifecycleHandlers } from "./handlers/lifecycle.ts";
 import { observeHandlers } from "./handlers/observe.ts";
+import { removeHandlers } from "./handlers/remove.ts";
 import { talkHandlers } from "./handlers/talk.ts";
 import { machineHandlers } from "./machines/handlers.ts";
 import type { Machines } from "./machines/machines.ts";
@@ -15,6 +16,9 @@ import { routedHandlers } from "./machines/routing.ts";
 import { delegateHandlers } from "./tasks/delegate.ts";
 import { hostHandlers } from "./tasks/host.ts";
 import { moveHandlers } from "./transfer/move.ts";
+import { diff } from "./transfer/pull.ts";
+import { pullHandlers } from "./transfer/pull-steps.ts";
+import { remove } from "./transfer/remove.ts";
 import type { Site, Sites } from "./transfer/site.ts";
 import { sourceHandlers } from "./transfer/source.ts";
 import { targetHandlers } from "./transfer/target.ts";
@@ -40,10 +44,12 @@ export function peerHandlers(context: Context): Handlers<PeerApi> {
 	const handlers: Handlers<PeerApi> = {
 		...context.coordinator.handlers({ named, of: async (instance) => ({ site: here, instance }) }),
 		...lifecycleHandlers(context),
+		...removeHandlers(context),
 		...talkHandlers(context),
 		...observeHandlers(context),
 		...sourceHandlers(context),
 		...targetHandlers(context),
+		...pullHandlers(context),
 		...moveHandlers(context),
 		...hostHandlers(context),
 		abilities: (_, signal) => context.inventory.abilities(context.client.env, signal),
@@ -83,6 +89,9 @@ export function clientHandlers(context: Context, machines: Machines): Omit<Handl
 		...routedHandlers(machines, here),
 		...machineHandlers(context, machines, here),
 		...context.coordinator.handlers(sites),
+		diff: ({ instance }, signal) => diff(instance, sites, signal),
+		remove: (request, signal) =>
+			remove(request, () => machines.addresses().flatMap((address) => machines.known(address) ?? []), sites, signal),
 		...delegateHandlers(context, sites),
 		...lendHandlers(context, machines),
 		spawn: (request, signal) => here.call("spawn", request, signal),

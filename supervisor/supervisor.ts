@@ -14,7 +14,7 @@ import { loadRecords } from "../state/store.ts";
 import { lockStateDir } from "../state/supervisor-lock.ts";
 import { makeDir } from "../system/files.ts";
 import { identify } from "../system/process-table.ts";
-import { sweep } from "../workspace/store/sweep.ts";
+import { rollBackInterrupted, sweep } from "../workspace/index.ts";
 import { LocalFleet } from "./fleet.ts";
 import type { Context } from "./handlers/context.ts";
 import { Inventory } from "./inventory.ts";
@@ -115,6 +115,7 @@ export class OrchestratorSupervisor {
 		const { fleet, coordinator } = this.#parts;
 		const { paths } = fleet;
 		const { signal } = this.#lifetime;
+		await rollBackInterrupted(paths.workspaces, signal);
 		await fleet.recover();
 		await this.#machines.start();
 		const self = new FleetClient({ stateDir: paths.dir, start: false });

@@ -37,7 +37,7 @@ export function writeJson(path: string, value: unknown, { durable = true } = {})
 	}
 }
 
-function syncDirectory(path: string): void {
+export function syncDirectory(path: string): void {
 	const descriptor = openSync(path, "r");
 	try {
 		fsyncSync(descriptor);

@@ -11,6 +11,8 @@ export type ProcessTable = {
 	one(pid: number): ProcessInfo | undefined;
 	/** Each with the value that `variable` had when the process started, where we may see it. */
 	all(variable: string): (ProcessInfo & { value: string | undefined })[];
+	/** Its command line, for showing. Empty once it has gone. */
+	commandOf(pid: number): string;
 	/** Changes when the host, or the container, restarts. */
 	bootId(): string;
 };
@@ -49,6 +51,7 @@ export const procTable: ProcessTable = {
 			return { ...info, value: entry?.slice(variable.length + 1) };
 		});
 	},
+	commandOf: (pid) => readProc(`${pid}/cmdline`).replaceAll("\0", " ").trim(),
 	bootId() {
 		return `${readProc("sys/kernel/random/boot_id").trim()}.${this.one(1)?.started ?? ""}`;
 	},
@@ -77,6 +80,7 @@ export const psTable: ProcessTable = {
 			...info,
 			value: command.match(new RegExp(`^.* ${variable}=(\\S*)`))?.[1],
 		})),
+	commandOf: (pid) => ps(["-p", String(pid)])[0]?.command ?? "",
 	bootId() {
 		return this.one(1)?.started ?? "";
 	},

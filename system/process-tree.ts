@@ -29,6 +29,12 @@ export function ownedProcesses(tag: string, known: readonly ProcessId[] = []): P
 	return [...owned];
 }
 
+/** A job that a bash call left behind has lost its parent. Pi's own children, such as MCP servers, have not. */
+export function backgroundJobs(tag: string, piPid: number | undefined): ProcessInfo[] {
+	const owned = ownedProcesses(tag);
+	return owned.filter(({ pid, parentPid }) => pid !== piPid && !owned.some((other) => other.pid === parentPid));
+}
+
 /** Signals the process only if it is still the one that `id` names. */
 export function signalProcess(id: ProcessId, signal: NodeJS.Signals): void {
 	try {

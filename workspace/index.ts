@@ -1,17 +1,25 @@
 // `store` is a directory that belongs to this library, one for each machine. No step keeps anything in memory for the next.
 //
-// A transfer: snapshot (source), holdings (target), pack (source), receive (target). On one machine: copyWorkspace.
+// A transfer: snapshot (source), holdings (target), pack (source), receive and prepareWorkspace (target).
 // A pull: collectChanges (workspace), originHoldings (origin), pack (workspace), applyChanges (origin),
-// markPulled (workspace). On one machine: pullLocally.
+// markPulled (workspace).
+// A removal: briefRemoval (workspace), originHoldings, pack and findWork as for a pull, removeWorkspace (workspace).
 
 export { checkGit } from "./git/git.ts";
 export { type Pack, pack } from "./git/pack.ts";
-export { collectChanges, markPulled } from "./merge/changes.ts";
 export { type Diff, diff } from "./merge/diff.ts";
-export { applyChanges, originHoldings, type PullOptions, pullLocally } from "./merge/pull.ts";
-export { copyWorkspace, receive } from "./receive/receive.ts";
+export { collectChanges, markPulled } from "./pull/changes.ts";
+export { originHoldings } from "./pull/origin.ts";
+export { applyChanges } from "./pull/pull.ts";
+export { undoPull } from "./pull/undo.ts";
+export { prepareWorkspace } from "./receive/prepare.ts";
+export { receive } from "./receive/receive.ts";
 export { runSetup, type SetupOptions } from "./receive/setup.ts";
-export { removeWorkspace, unpulledWork } from "./remove/remove.ts";
+export { pointIntoCopy } from "./receive/variables.ts";
+export { briefRemoval, checkRemoval, discardWorkspace, removeWorkspace, saveWorkspace } from "./remove/remove.ts";
+export { findWork } from "./remove/whereabouts.ts";
 export { type SnapshotOptions, snapshot } from "./snapshot/snapshot.ts";
 export { holdings } from "./store/cache.ts";
+export { updateProgress } from "./store/progress.ts";
 export { sweep } from "./store/sweep.ts";
+export { rollBackInterrupted } from "./transaction/rollback.ts";

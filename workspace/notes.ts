@@ -7,11 +7,24 @@ const NOTES = {
 	submodule: "Submodules stay behind, with any edits in them (`git submodule update --init` fetches them)",
 	nested: "Nested repositories stay behind",
 	special: "Sockets, pipes and names that git refuses stay behind",
-	lfs: "Git LFS files travel as they are on disk, without their older versions, and show as modified where git-lfs is missing",
-	filter: "Filtered files travel as they are on disk, and show as modified where their filter is not set up",
+	lfs: "Git LFS files travel as they are on disk, without their older versions",
+	filter: "Filters stay behind, and their files travel as they are on disk",
+	"missing-filter":
+		"A required git filter is missing on this machine, so a change to one of its files cannot be committed here, and comes home with `pi-fleet pull`",
 	remote: "Remotes that need a helper program stay behind",
 	partial: "History stays behind, because this is a partial clone",
 	refs: "Other branches and the stash stay behind",
+	tags: "Tags on other branches stay behind",
+	hooks: "Git hooks stay behind, and do not run in the copy",
+	settings: "These git settings of the repository stay behind",
+	push: "A bare `git push` in the copy also pushes what these global git settings name",
+	variables: "These variables still point into the original checkout, so what uses them does not see the copy's files",
+	missing: "Work that was pulled earlier is no longer in these files (`pull --again` brings it back)",
+	edited: "Work that was pulled earlier has been edited or deleted here, and stays so",
+	"left-out": "The branch lacks the changes to these files, which git ignores (a pull without --branch brings them)",
+	mine: "The branch also holds the uncommitted edits that you had when the copy was made (--without-mine leaves them out)",
+	"mine-left-out": "Your own uncommitted edits were left out of the branch",
+	"lfs-lacking": "The instance's machine lacks the Git LFS content of some committed versions of these files",
 };
 
 /** A note about `paths` (raw), or none if there are none. */

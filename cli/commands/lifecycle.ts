@@ -71,15 +71,18 @@ export function addLifecycleCommands(program: Command): void {
 		.command("rm")
 		.description("stop and forget instances, keeping their session files")
 		.argument("<instance...>")
-		.option("--force", "even with a run in progress, or changes that are not pulled")
+		.option("--force", "even with a run in progress, or work that is nowhere else")
 		.action(
 			action<{ force?: boolean }>(async ({ fleet, args, options }) =>
 				forEachTarget("rm_result", await namedTargets(fleet, args), async (address) => {
-					const instance = await fleet.remove(address, options);
-					return {
-						fields: { instance },
-						text: oneLine(`Removed ${nameOf(instance)}. Its session stays in ${instance.sessionFile}`),
-					};
+					const { patch, kept, notes, ...instance } = await fleet.remove(address, options);
+					const where = instance.address === instance.id ? "" : `on ${instance.machine} `;
+					const lines = [
+						`Removed ${nameOf(instance)}. Its session stays in ${instance.sessionFile}`,
+						...(patch ? [`Its diff is kept for 30 days ${where}in ${patch}`] : []),
+						...notes,
+					];
+					return { fields: { instance, patch, kept, notes }, text: lines.map((line) => oneLine(line)).join("\n") };
 				}),
 			),
 		);

@@ -1,8 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import type { Command } from "commander";
 import type { MoveOptions } from "../../client/fleet-client.ts";
+import type { Pulled, PullOptions } from "../../client/transfer.ts";
+import type { DiffStat } from "../../protocol/pull.ts";
 import { oneLine, plural, printable } from "../../protocol/text.ts";
-import type { DiffStat } from "../../protocol/workspace.ts";
 import { action } from "../action.ts";
 import { paint, tell, write } from "../output.ts";
 import { columns } from "../views/table.ts";
@@ -19,6 +20,14 @@ function statView({ files, fileCount, insertions, deletions }: DiffStat): string
 	return [columns(rows), `${plural(fileCount, "file")} changed, ${counts(insertions, deletions)}`]
 		.filter(Boolean)
 		.join("\n");
+}
+
+function pullView({ machine, root, branch, stat }: Pulled, undo = false): string {
+	const where = oneLine(`${branch ? `the branch ${branch} of ` : ""}${root} on ${machine}`);
+	if (undo) return `${stat.fileCount > 0 ? `${statView(stat)}\n` : ""}Undid the pull into ${where}.`;
+	return stat.fileCount === 0 && !branch
+		? `There is nothing new for ${where}.`
+		: `${statView(stat)}\nPulled into ${where}.`;
 }
 
 /** A pipe gets the exact bytes, for `git apply`. A terminal gets text. */
@@ -70,18 +79,16 @@ export function addTransferCommands(program: Command): void {
 		.command("pull")
 		.description("merge those changes into the checkout that was copied")
 		.argument("<instance>")
-		.option("--branch <name>", "make a branch of them instead, and leave the files alone")
+		.option("--branch <name>", "make or update a branch of them instead, and leave the files alone")
+		.option("--without-mine", "keep your own uncommitted edits out of that branch")
+		.option("--again", "also bring back what was pulled earlier and is no longer there")
+		.option("--undo", "take back the latest pull, and keep your edits since")
+		.option("--into <dir>", "another folder on this machine to pull into")
 		.action(
-			action<{ branch?: string }>(async ({ fleet, args: [instance = ""], options }) => {
+			action<PullOptions>(async ({ fleet, args: [instance = ""], options }) => {
 				const pulled = await fleet.pull(instance, options);
-				const { machine, root, branch, stat, notes } = pulled;
-				for (const note of notes) tell(note);
-				const where = oneLine(`${branch ? `the new branch ${branch} of ` : ""}${root} on ${machine}`);
-				const nothing = stat.fileCount === 0 && !branch;
-				return {
-					fields: pulled,
-					text: nothing ? `There is nothing new for ${where}.` : `${statView(stat)}\nPulled into ${where}.`,
-				};
+				for (const note of pulled.notes) tell(note);
+				return { fields: pulled, text: pullView(pulled, options.undo) };
 			}),
 		);
 }

@@ -2,6 +2,7 @@
 import { symlink, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { argumentsFor, converse } from "../../pi/children/child.ts";
+import { COPY_ROOT_VARIABLE, PARENT_ROOT_VARIABLE } from "../../pi/children/copy-variables.ts";
 import { Crew } from "../../pi/children/crew.ts";
 import type { Environment } from "../../pi/environment.ts";
 import type { PiProgram } from "../../pi/locate.ts";
@@ -11,7 +12,7 @@ import { FleetError } from "../../protocol/errors.ts";
 import type { Manifest, Note, Workspace } from "../../protocol/workspace.ts";
 import { below } from "../../workspace/git/checkout.ts";
 import type { Chunks } from "../../workspace/git/git.ts";
-import { diff, receive, runSetup } from "../../workspace/index.ts";
+import { diff, pointIntoCopy, prepareWorkspace, receive, saveWorkspace } from "../../workspace/index.ts";
 import { inStore, makePrivateDirectory, makeTemporary } from "../../workspace/store/store.ts";
 
 /** `sweep` takes a temporary directory that has not changed for a day to be abandoned. */
@@ -39,7 +40,7 @@ const messagesOf = (notes: Note[]): string[] =>
  */
 export async function* runInCopy(
 	task: Task,
-	{ manifest, pack }: { manifest: Manifest; pack: Chunks },
+	{ manifest, pack, sameMachine }: { manifest: Manifest; pack: Chunks; sameMachine?: boolean },
 	{ store, limitBytes, pi, env, stop, signal }: Surroundings,
 ): AsyncGenerator<TaskNews> {
 	// A store of the task's own is one directory for the guard to remove. It shares the machine's object caches.
@@ -49,18 +50,30 @@ export async function* runInCopy(
 	const working = AbortSignal.any([stop, signal]);
 	try {
 		crew.warm(1, undefined);
-		await makePrivateDirectory(inStore(store, "caches"));
-		await symlink(inStore(store, "caches"), inStore(own, "caches"));
-		const workspace = await receive(own, manifest, pack, { limitBytes, signal: working });
+		// A repository on this machine gets a cache of its own, which must go with the copy.
+		const shared = sameMachine && manifest.repository ? "mirrors" : "caches";
+		await makePrivateDirectory(inStore(store, shared));
+		await symlink(inStore(store, shared), inStore(own, shared));
+		const inherits = sameMachine ? "source" : undefined;
+		const workspace = await receive(own, manifest, pack, { limitBytes, inherits, signal: working });
 		yield { copyOf: manifest.root };
 		yield { notes: [...messagesOf(manifest.notes), ...trustNotes(task, workspace)] };
-		await runSetup(workspace, { env: crew.environment, signal: working });
+		const told = await prepareWorkspace(own, workspace, {
+			pushLabel: `subagent-${workspace.id}`,
+			environment: async () => crew.environment,
+			notes: manifest.notes,
+			signal: working,
+		});
+		yield { notes: messagesOf(told) };
 
 		const failure = yield* work(task, manifest, workspace, crew, working);
-		const { notes, patch } = await diff(own, workspace, { limitBytes, signal });
-		yield { notes: messagesOf(notes) };
+		const { notes, filters, patch } = await diff(own, workspace, { limitBytes, signal });
+		yield { notes: messagesOf(notes), filters };
 		for await (const chunk of patch) yield { patch: chunk };
 		yield { complete: true };
+		const saving = { limitBytes, signal, into: store, label: "subagent", parts: "leftovers" } as const;
+		const { kept, notes: leftovers } = await saveWorkspace(own, workspace, saving);
+		yield { notes: leftovers, hasLeftovers: kept !== undefined };
 		if (failure) throw failure;
 	} finally {
 		clearInterval(renewal);
@@ -77,7 +90,11 @@ async function* work(task: Task, manifest: Manifest, workspace: Workspace, crew:
 		...argumentsFor({ ...task.child, extensions }, crew.directory),
 		`--${task.trusted ? "" : "no-"}approve`,
 	];
-	const child = crew.start(args, workspace.cwd, undefined);
+	const child = crew.start(args, workspace.cwd, undefined, {
+		...pointIntoCopy(crew.environment, workspace).env,
+		[PARENT_ROOT_VARIABLE]: manifest.root,
+		[COPY_ROOT_VARIABLE]: workspace.root,
+	});
 	const end = () => child.end();
 	signal.addEventListener("abort", end);
 	try {

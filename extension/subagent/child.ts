@@ -5,9 +5,11 @@ import { CONTRACT_FLAG } from "../../pi/children/contract-flag.ts";
 import type { OutputContract } from "../../pi/roles/role.ts";
 import { breachOf, describeContract, REPAIR_MESSAGE } from "./contract.ts";
 import { NO_NESTING } from "./nesting.ts";
+import { guardParentFiles } from "./parent-guard.ts";
 
 export default function subagentChild(pi: ExtensionAPI): void {
 	pi.registerFlag(CONTRACT_FLAG, { type: "string", description: "File with this subagent's output contract" });
+	guardParentFiles(pi);
 
 	// The tools are excluded, so Pi would only say that it cannot find them.
 	pi.on("message_end", ({ message }) => {

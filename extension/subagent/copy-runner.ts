@@ -59,13 +59,13 @@ export class CopyRunner {
 
 	async *#runHere(task: Task, cwd: string, isFirst: boolean, limits: Limits): AsyncGenerator<TaskNews> {
 		const store = join(this.#stateDir, "workspaces");
-		const reading = { limitBytes: limits.limitBytes, signal: limits.stop };
+		const reading = { limitBytes: limits.limitBytes, signal: limits.stop, sameMachine: true };
 		// There may never be a supervisor to do it.
 		if (isFirst) await sweep(store, limits.stop).catch(() => {});
 		const manifest = await snapshot(store, cwd, reading);
-		const { chunks } = await pack(store, manifest.parcel, await holdings(store, manifest), reading);
+		const { chunks } = await pack(store, manifest.parcel, await holdings(store, manifest, reading), reading);
 		const env = definedVariables(process.env);
-		yield* runInCopy(task, { manifest, pack: chunks }, { ...limits, store, pi: this.#pi, env });
+		yield* runInCopy(task, { manifest, pack: chunks, sameMachine: true }, { ...limits, store, pi: this.#pi, env });
 	}
 }
 

@@ -57,7 +57,9 @@ export async function execute({ mode, tasks }: Plan, execution: Execution): Prom
 		onChange(results);
 		const { status, changes } = progress.report;
 		if (status !== "done") return undefined;
-		return changes?.patch ? `${progress.answer}\n\n${describeChanges(changes)}` : progress.answer;
+		return changes?.patch || changes?.hasLeftovers
+			? `${progress.answer}\n\n${describeChanges(changes)}`
+			: progress.answer;
 	}
 
 	onChange(results);

@@ -7,10 +7,11 @@ import { oneLine } from "../../protocol/text.ts";
 import { Git } from "../../workspace/git/git.ts";
 import { fromRaw } from "../../workspace/git/paths.ts";
 import { tooLarge } from "../../workspace/limit.ts";
+import { bypassFlags } from "../../workspace/receive/missing-filter.ts";
 import type { Changes, Patch } from "./report.ts";
 
 const FILES_LISTED = 30;
-const NOTES_KEPT = 8;
+const NOTES_KEPT = 24;
 
 /** Gathers what comes back from a copy. It may come from a worker, so it is only stored and measured, never applied. */
 export class Harvest {
@@ -20,6 +21,8 @@ export class Harvest {
 	#file: string | undefined;
 	#bytes = 0;
 	#isComplete = false;
+	#hasLeftovers = false;
+	#applyFlags = "";
 
 	constructor(limitBytes: number) {
 		this.#limitBytes = limitBytes;
@@ -27,7 +30,11 @@ export class Harvest {
 
 	async take(news: TaskNews): Promise<void> {
 		if ("copyOf" in news) this.#root = news.copyOf;
-		if ("notes" in news) this.#notes = [...new Set([...this.#notes, ...news.notes])].slice(0, NOTES_KEPT);
+		if ("notes" in news) {
+			this.#notes = [...new Set([...this.#notes, ...news.notes])].slice(0, NOTES_KEPT);
+			this.#hasLeftovers ||= news.hasLeftovers ?? false;
+			this.#applyFlags ||= bypassFlags(news.filters?.slice(0, NOTES_KEPT) ?? []);
+		}
 		if ("complete" in news) this.#isComplete = true;
 		if (!("patch" in news)) return;
 		this.#isComplete = false;
@@ -41,13 +48,14 @@ export class Harvest {
 	async finish(): Promise<Changes | undefined> {
 		const [root, file] = [this.#root, this.#file];
 		if (root === undefined) return undefined;
-		const notes = this.#notes.map((note) => oneLine(note, 400));
+		const notes = this.#notes.map((note) => oneLine(note, 800));
 		if (!this.#isComplete) {
 			if (file) await rm(dirname(file), { recursive: true, force: true });
 			return { root, notes, problem: "Nothing that it may have changed came back." };
 		}
 		try {
-			return { root, notes, patch: file ? await measure(file) : undefined };
+			const patch = file ? { ...(await measure(file)), applyFlags: this.#applyFlags || undefined } : undefined;
+			return { root, notes, patch, hasLeftovers: this.#hasLeftovers || undefined };
 		} catch (error) {
 			return { root, notes, problem: `git cannot read its patch, ${file}: ${oneLine(messageOf(error), 400)}` };
 		}

@@ -17,11 +17,19 @@ export type TaskUsage = {
 	contextTokens: number;
 };
 
-/** `files` is a line each for the first few. */
-export type Patch = { file: string; files: string[]; fileCount: number; insertions: number; deletions: number };
+export type Patch = {
+	file: string;
+	/** A line each for the first few. */
+	files: string[];
+	fileCount: number;
+	insertions: number;
+	deletions: number;
+	/** For git, so that files with a filter are patched as they are on disk. */
+	applyFlags?: string;
+};
 
-/** What came of a task's copy of `root`. With neither `patch` nor `problem`, nothing changed. */
-export type Changes = { root: string; patch?: Patch; problem?: string; notes: string[] };
+/** What came of a task's copy of `root`. With `hasLeftovers`, the notes name what it made that no patch holds. */
+export type Changes = { root: string; patch?: Patch; problem?: string; hasLeftovers?: boolean; notes: string[] };
 
 export type TaskReport = ModelChoice & {
 	agent: string;
@@ -82,7 +90,7 @@ export function summarize(report: CallReport): string {
 }
 
 const patchOfStep = ({ agent, changes }: TaskReport, index: number): string[] =>
-	changes?.patch ? [`Step ${index + 1} (${agent}): ${describeChanges(changes)}`] : [];
+	changes?.patch || changes?.hasLeftovers ? [`Step ${index + 1} (${agent}): ${describeChanges(changes)}`] : [];
 
 function outcomeOf({ error, output, outputFile, changes }: TaskReport): string {
 	const rest = outputFile && `[This is only the start. The whole answer is in ${outputFile}]`;
@@ -94,15 +102,15 @@ const quoted = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
 export const describePatch = ({ fileCount, insertions, deletions }: Patch): string =>
 	`${plural(fileCount, "file")} changed, +${insertions} -${deletions}`;
 
-export function describeChanges({ root, patch, problem, notes }: Changes): string {
+export function describeChanges({ root, patch, problem, hasLeftovers, notes }: Changes): string {
 	const lines = patch
 		? [
 				`In its copy, ${describePatch(patch)}:`,
 				...patch.files,
 				...(patch.fileCount > patch.files.length ? [`and ${patch.fileCount - patch.files.length} more`] : []),
-				`Not applied yet. Review the patch, then: git -C ${quoted(root)} apply ${quoted(patch.file)}`,
+				`Not applied yet. Review the patch, then: git -C ${quoted(root)} ${patch.applyFlags ?? ""}apply ${quoted(patch.file)}`,
 			]
-		: [problem ?? "It changed no file in its copy."];
+		: [problem ?? (hasLeftovers ? "It changed nothing that a patch can hold." : "It changed no file in its copy.")];
 	return printable([...lines, ...notes].join("\n"));
 }
 

@@ -49,9 +49,9 @@ export class Crew {
 	}
 
 	/** `api` is the model's. Even without a spare, parking loads its client while the child waits for its task. */
-	start(args: string[], cwd: string, api: string | undefined): Child {
+	start(args: string[], cwd: string, api: string | undefined, variables: Environment = {}): Child {
 		const { tag, parked } = this.#spares.shift() ?? this.#park(api);
-		const child = launchPi({ pi: this.#pi, args, cwd, env: this.#environment(tag) }, parked);
+		const child = launchPi({ pi: this.#pi, args, cwd, env: this.#environment(tag, variables) }, parked);
 		let stderr = "";
 		const ended = new Promise<string>((resolve) => {
 			child.on("error", (error) => resolve(`could not start: ${error.message}`));
@@ -99,7 +99,7 @@ export class Crew {
 		return { tag, parked: ParkedPi.park(this.#pi, this.#environment(tag), api) };
 	}
 
-	#environment(tag: string): Environment {
-		return { ...tagged(this.environment, tag), [DEPTH_VARIABLE]: "1" };
+	#environment(tag: string, variables: Environment = {}): Environment {
+		return { ...tagged({ ...this.environment, ...variables }, tag), [DEPTH_VARIABLE]: "1" };
 	}
 }

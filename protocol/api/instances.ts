@@ -2,6 +2,7 @@
 import * as z from "zod";
 import { Cursor, Instance, Label, Outcome, SafeId, THINKING_LEVELS } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
+import { Remains } from "../pull.ts";
 import { TALK } from "./agent.ts";
 
 const address = { instance: z.string() };
@@ -39,6 +40,9 @@ export type Place = z.infer<typeof Place>;
 export const Changes = z.object({ instances: z.array(Instance), removed: z.array(z.string()) });
 export type Changes = z.infer<typeof Changes>;
 
+export const Removed = Instance.extend(Remains.shape);
+export type Removed = z.infer<typeof Removed>;
+
 export const INSTANCE_API = {
 	spawn: { params: SpawnRequest, result: Started },
 	branch: { params: BranchRequest, result: Started },
@@ -53,7 +57,7 @@ export const INSTANCE_API = {
 		result: Started,
 	},
 	stop: { params: Target, result: Instance },
-	remove: { params: Target.extend({ force: z.boolean().default(false) }), result: Instance },
+	remove: { params: Target.extend({ force: z.boolean().default(false) }), result: Removed },
 
 	status: { params: Target, result: Instance },
 	/** Waits until the instance has nothing left to run, or no process and no restart ahead. */

@@ -74,7 +74,13 @@ export type Task = z.infer<typeof Task>;
 export const TaskNews = z.union([
 	z.object({ event: ChildEvent }),
 	z.object({ copyOf: z.string() }),
-	z.object({ notes: z.array(z.string()) }),
+	z.object({
+		notes: z.array(z.string()),
+		/** Whether some of what the child made is in no patch. The notes say where it is kept. */
+		hasLeftovers: z.boolean().optional(),
+		/** The git filters of the files that the patch changes. */
+		filters: z.array(z.string()).optional(),
+	}),
 	z.object({ patch: bytes }),
 	z.object({ complete: z.literal(true) }),
 ]);

@@ -3,8 +3,19 @@
 import * as z from "zod";
 import { Instance, Moving, SafeId } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
-import { Changes, DiffStat, Holdings, Manifest, Note, ObjectId, Parcel, PullResult } from "../workspace.ts";
-import { NewInstance, Started, Target } from "./instances.ts";
+import {
+	Changes,
+	Destination,
+	DiffStat,
+	Proof,
+	PullChoices,
+	PullResult,
+	RemovalBrief,
+	Whereabouts,
+	WorkLine,
+} from "../pull.ts";
+import { Holdings, Manifest, Note, ObjectId, Parcel } from "../workspace.ts";
+import { NewInstance, Removed, Started, Target } from "./instances.ts";
 
 const bytes = z.custom<Uint8Array>((value) => value instanceof Uint8Array);
 const nothing = z.object({});
@@ -63,7 +74,13 @@ export const Arrival = NewInstance.extend({
 	args: z.array(z.string()),
 	place: z.union([
 		z.object({ cwd: z.string() }),
-		z.object({ manifest: Manifest, originMachine: z.string(), trusted: z.boolean() }),
+		z.object({
+			manifest: Manifest,
+			originMachine: z.string(),
+			trusted: z.boolean(),
+			/** The checkout on the target whose git settings and hooks the copy gets. */
+			inherits: z.enum(["source", "origin"]).optional(),
+		}),
 	]),
 	/** For telling the model. Absent when there is no conversation yet. */
 	from: z
@@ -76,11 +93,18 @@ export type Arrival = z.infer<typeof Arrival>;
 export const Cargo = z.union([z.object({ pack: bytes }), z.object({ entries: z.array(z.string()) })]);
 export type Cargo = z.infer<typeof Cargo>;
 
+export const PullRequest = Target.extend({ ...PullChoices.shape, undo: z.boolean().optional() });
+export type PullRequest = z.infer<typeof PullRequest>;
+
+const NEW_CHOICES = { again: "pull-options", into: "pull-options", withoutMine: "pull-options" } as const;
+const into = PullChoices.shape.into;
+
 /** What a client asks. */
 export const TRANSFER_API = {
 	transfer: { params: TransferRequest, item: z.union([z.object({ progress: Progress }), z.object({ done: Started })]) },
 	pull: {
-		params: Target.extend({ branch: z.string().optional() }),
+		params: PullRequest,
+		needs: { ...NEW_CHOICES, undo: "pull-options" },
 		result: PullResult.extend({ machine: z.string() }),
 	},
 	diff: {
@@ -97,10 +121,17 @@ export const TRANSFER_STEPS = {
 	},
 	/** The Departure, then the session's entries as they were just before the snapshot. */
 	depart: {
-		params: z.object({ source: Source, workspace: z.boolean(), include: z.array(z.string()), crossing: z.boolean() }),
+		params: z.object({
+			source: Source,
+			workspace: z.boolean(),
+			include: z.array(z.string()),
+			crossing: z.boolean(),
+			/** The files will be received with `inherits: "source"`. */
+			sameMachine: z.boolean().optional(),
+		}),
 		item: z.union([z.object({ departure: Departure }), z.object({ entries: z.array(z.string()) })]),
 	},
-	holdings: { params: z.object({ manifest: Manifest }), result: Holdings },
+	holdings: { params: z.object({ manifest: Manifest, sameMachine: z.boolean().optional() }), result: Holdings },
 	pack: {
 		params: z.object({ parcel: Parcel, holdings: Holdings }),
 		item: z.object({ pack: bytes, estimatedBytes: z.number() }),
@@ -108,7 +139,10 @@ export const TRANSFER_STEPS = {
 	arrive: { params: Arrival, input: Cargo, result: Started },
 
 	/** Stops the instance at the end of its turn. Nothing starts it again until `endMove`. */
-	beginMove: { params: Target.extend({ ...Moving.shape, now: z.boolean() }), result: Instance },
+	beginMove: {
+		params: Target.extend({ ...Moving.shape, now: z.boolean() }),
+		result: Instance.extend({ endedJobs: z.array(z.string()).optional() }),
+	},
 	/** The instance that arrived with this id. If there is none, there never will be. */
 	settleArrival: { params: z.object({ id: SafeId }), result: Instance.optional() },
 	/** With `movedTo` the instance is gone for good. Without, it carries on here, and shows any `failure`. */
@@ -121,11 +155,42 @@ export const TRANSFER_STEPS = {
 		params: Target.extend({ forBranch: z.boolean() }),
 		result: z.object({ changes: Changes, originMachine: z.string().optional() }),
 	},
-	originHoldings: { params: z.object({ changes: Changes }), result: Holdings },
+	originHoldings: { params: z.object({ changes: Changes, into }), result: Holdings, needs: NEW_CHOICES },
 	applyChanges: {
-		params: z.object({ changes: Changes, branch: z.string().optional() }),
+		params: PullChoices.extend({ changes: Changes }),
 		input: bytes,
 		result: PullResult,
+		needs: NEW_CHOICES,
 	},
-	markPulled: { params: Target.extend({ pulled: ObjectId }), result: nothing },
+	markPulled: {
+		params: Target.extend({ pulled: ObjectId, into: Destination.optional() }),
+		result: nothing,
+		needs: NEW_CHOICES,
+	},
+
+	/** Which work an instance's workspace holds. It reads no file. */
+	workLine: {
+		params: Target,
+		result: z.object({ work: WorkLine, root: z.string(), originMachine: z.string().optional() }),
+		needs: "pull-options",
+	},
+	undoPull: {
+		params: PullChoices.pick({ into: true, commandId: true }).extend({ work: WorkLine }),
+		result: PullResult,
+		needs: "pull-options",
+	},
+
+	briefRemoval: { params: Target, result: RemovalBrief, needs: "proven-removal" },
+	findWork: {
+		params: z.object({ changes: Changes, into }),
+		input: bytes,
+		result: Whereabouts,
+		needs: "proven-removal",
+	},
+	/** As `remove`, with what the caller has found out on other machines. */
+	removeProven: {
+		params: Target.extend({ proof: Proof.optional(), dependents: z.array(z.string()) }),
+		result: Removed,
+		needs: "proven-removal",
+	},
 } satisfies Api;

@@ -1,6 +1,7 @@
 import type { Duplex } from "node:stream";
 import * as z from "zod";
 import { checked, Failure, FleetError, messageOf } from "../errors.ts";
+import { FEATURES } from "../features.ts";
 import { encodeFrame, FrameDecoder } from "../framing.ts";
 import { MAX_MESSAGE_BYTES } from "../limits.ts";
 
@@ -12,7 +13,11 @@ const MAX_UNSENT_BYTES = 2 * MAX_MESSAGE_BYTES;
 const id = z.number();
 const value = z.unknown().optional();
 const Message = z.discriminatedUnion("type", [
-	z.object({ type: z.literal("hello"), protocols: z.array(z.number()).max(256) }),
+	z.object({
+		type: z.literal("hello"),
+		protocols: z.array(z.number()).max(256),
+		features: z.array(z.string()).max(1024).optional(),
+	}),
 	z.object({ type: z.literal("ping") }),
 	z.object({ type: z.literal("pong") }),
 	z.object({ type: z.literal("request"), id, method: z.string(), value }),
@@ -43,6 +48,8 @@ export class Link {
 	/** Aborts, with a FleetError as its reason, when the link closes for any cause. */
 	readonly closed = this.#lifetime.signal;
 	readonly ready = this.#greeting.promise;
+	/** The features of the other end, once `ready` has resolved. */
+	features: readonly string[] = [];
 
 	constructor(socket: Duplex, receive: (message: Exchange, bytes: number) => void, options: LinkOptions = {}) {
 		this.#socket = socket;
@@ -65,7 +72,7 @@ export class Link {
 		const overdue = setTimeout(() => this.#closeAsSilent(HELLO_TIMEOUT_MS), HELLO_TIMEOUT_MS).unref();
 		this.ready.finally(() => clearTimeout(overdue)).catch(() => {});
 		if (options.silenceMs) this.#watchForSilence(options.silenceMs);
-		this.send({ type: "hello", protocols: PROTOCOLS });
+		this.send({ type: "hello", protocols: PROTOCOLS, features: Object.keys(FEATURES) });
 	}
 
 	/** Returns the size of the frame. Throws only for a message over the limit. */
@@ -86,13 +93,14 @@ export class Link {
 
 	#dispatch(message: Message, bytes: number): void {
 		if (this.closed.aborted || message.type === "pong") return;
-		if (message.type === "hello") this.#agree(message.protocols);
+		if (message.type === "hello") this.#agree(message.protocols, message.features);
 		else if (this.#protocol === undefined) throw new Error("it did not say hello");
 		else if (message.type === "ping") this.send({ type: "pong" });
 		else this.#receive(message, bytes);
 	}
 
-	#agree(theirs: number[]): void {
+	#agree(theirs: number[], features: string[] = []): void {
+		this.features = features;
 		this.#protocol = PROTOCOLS.findLast((version) => theirs.includes(version));
 		if (this.#protocol !== undefined) this.#greeting.resolve();
 		else this.close(new FleetError("incompatible", `This side speaks protocol ${PROTOCOLS}, the other ${theirs}.`));

@@ -1,7 +1,13 @@
 import type * as z from "zod";
+import type { Feature } from "../features.ts";
 
-type Call = { params: z.ZodType; result: z.ZodType; input?: z.ZodType };
-type Stream = { params: z.ZodType; item: z.ZodType };
+type Method = {
+	params: z.ZodType;
+	/** The feature that the other end must have: for any request, or by the parameter that a request sets. */
+	needs?: Feature | Record<string, Feature>;
+};
+type Call = Method & { result: z.ZodType; input?: z.ZodType };
+type Stream = Method & { item: z.ZodType };
 /** A call whose caller also sends a stream of `input`. */
 type Upload = Call & { input: z.ZodType };
 

@@ -11,7 +11,10 @@ export const WORKSPACE_REMEDIES = {
 	name_collision: "Rename one of them, or use a machine whose file system tells upper case from lower.",
 	setup_failed:
 		"Fix the command with `git config pi-fleet.setup`, or remove it with `git config --unset pi-fleet.setup`.",
-	unknown_origin: "Pull on the machine where the work began, or save the output of `pi-fleet diff` and apply it.",
+	unknown_origin: "Pull into another folder with --into DIR, or save the output of `pi-fleet diff` and apply it.",
+	checkout_unwritable: "Nothing was changed. Remove the cause and try again.",
+	nothing_to_undo: "A pull can be undone for 30 days. For one that was made with --into, pass the same --into.",
+	workspace_in_use: "Pull their work and remove them first, or pass --force.",
 	pull_conflict:
 		"Nothing was changed. Pull with --branch NAME to get the work as a branch, commit your own edits, and merge it.",
 	bad_branch: "Choose another name with --branch.",

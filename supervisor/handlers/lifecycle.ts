@@ -23,11 +23,7 @@ async function sessionToSpawn({ cwd, callerCwd, session }: SpawnRequest): Promis
 	return session === undefined ? { cwd: chooseCwd() } : copySession(resolve(callerCwd, session), chooseCwd);
 }
 
-export function lifecycleHandlers({
-	fleet,
-	nursery,
-	client,
-}: Context): Some<"spawn" | "branch" | "resume" | "stop" | "remove"> {
+export function lifecycleHandlers({ fleet, nursery, client }: Context): Some<"spawn" | "branch" | "resume" | "stop"> {
 	const { registry } = fleet;
 
 	/** Pi runs in the directory that the session's header names, so another directory takes a copy of the session. */
@@ -80,7 +76,7 @@ export function lifecycleHandlers({
 					remedy,
 				});
 			}
-			if (force) instance.update({ moving: undefined, movedTo: undefined });
+			if (force) instance.update({ moving: undefined, movedTo: undefined, movedToId: undefined });
 			instance.update({ crashesMs: undefined, budget: budget ?? instance.record.budget });
 			const moved = cwd ? await relocate(instance, cwd) : {};
 			await instance.start(client.env, { ...moved, ...(model && { model }) }).catch((error) => {
@@ -96,21 +92,6 @@ export function lifecycleHandlers({
 			if (instance.isLent) instance.requireHere();
 			if (!instance.record.moving && !instance.record.movedTo) await instance.stop("by request");
 			fleet.store.flush();
-			return fleet.describe(instance);
-		},
-
-		async remove({ instance: address, force }, signal) {
-			const instance = registry.find(address);
-			if (!force && (instance.record.moving || instance.isLent)) instance.requireHere();
-			if (!force) await fleet.refuseUnpulledWork(instance, signal);
-			if (!force && readyAgent(instance)) {
-				const obstacles = await instance.retire("by request", undefined, signal);
-				if (obstacles.length > 0)
-					throw new FleetError("still_running", `${instance.name} has ${obstacles.join(" and ")}.`);
-			}
-			// A request that was waiting to wake it may get in first.
-			while (!instance.atRest) await instance.stop("by request");
-			await fleet.remove(instance, { force, signal });
 			return fleet.describe(instance);
 		},
 	};

@@ -11,6 +11,7 @@ import { FleetError } from "../../protocol/errors.ts";
 import type { Config } from "../../state/config.ts";
 import type { StatePaths } from "../../state/paths.ts";
 import type { InstanceRecord } from "../../state/record.ts";
+import { pointIntoCopy } from "../../workspace/index.ts";
 
 const ENV_COMMAND_TIMEOUT_MS = 30_000;
 
@@ -43,7 +44,7 @@ export async function environmentFor(client: Environment | undefined, config: ()
 
 /** Checks all that can be checked without starting a process, and says what to start. */
 export async function planLaunch(record: InstanceRecord, env: Environment, paths: StatePaths): Promise<Launch> {
-	const { id, label, cwd, model, thinking, budget, sessionFile } = record;
+	const { id, label, cwd, model, thinking, budget, sessionFile, workspace } = record;
 	requireDirectory(cwd);
 	// Pi would take a missing file for a new session, and say nothing.
 	if (sessionFile && record.sessionSaved && !existsSync(sessionFile)) {
@@ -59,7 +60,7 @@ export async function planLaunch(record: InstanceRecord, env: Environment, paths
 		label,
 		pi,
 		args: [...choices, ...record.args],
-		env: { ...env, PI_FLEET_DIR: paths.dir, [INSTANCE_VARIABLE]: id },
+		env: { ...(workspace ? pointIntoCopy(env, workspace).env : env), PI_FLEET_DIR: paths.dir, [INSTANCE_VARIABLE]: id },
 		conversation: { ...Conversation.parse(record), ...session },
 		budget,
 	};

@@ -80,7 +80,7 @@ export async function reachAwake<T>(
 export async function stopAtTurnEnd(
 	instance: ManagedInstance,
 	reason: Reason,
-	{ now = false, signal }: { now?: boolean; signal: AbortSignal },
+	{ now = false, signal, beforeStop }: { now?: boolean; signal: AbortSignal; beforeStop?: () => void },
 ): Promise<void> {
 	await reach(instance, signal, {
 		async use(agent) {
@@ -88,6 +88,7 @@ export async function stopAtTurnEnd(
 				if (now) await agent.call("abort", { commandId: crypto.randomUUID() }, signal);
 				await agent.call("settle", {}, signal);
 				const { state } = instance.run ?? {};
+				beforeStop?.();
 				if ((await instance.retire(reason, undefined, signal)).length === 0) return;
 				// What is in the way is no run, such as a question. Only a change can remove it.
 				if (!now) await instance.changed.until(() => instance.run?.state !== state, signal);

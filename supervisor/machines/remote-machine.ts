@@ -126,7 +126,11 @@ export class RemoteMachine {
 	}
 
 	async #mirror(): Promise<void> {
-		const link = await Caller.open(await this.#options.dial(), PEER_API, { silenceMs: SILENCE_MS });
+		const peer = {
+			name: `pi-fleet on ${this.name}`,
+			upgrade: `Upgrade pi-fleet on ${this.name}, and run \`pi-fleet shutdown\` there. Its instances keep running.`,
+		};
+		const link = await Caller.open(await this.#options.dial(), PEER_API, { silenceMs: SILENCE_MS, peer });
 		try {
 			for await (const { instances, removed } of link.stream("watch", {}, this.#lifetime.signal)) {
 				// The first batch is everything that it has.

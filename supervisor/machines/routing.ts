@@ -49,7 +49,6 @@ export function routedHandlers(machines: Machines, here: Endpoint<PeerApi>) {
 		resume: call("resume", stampInside),
 		wait: call("wait", stampInside),
 		stop: call("stop", stampInstance),
-		remove: call("remove", stampInstance),
 		places: call("places"),
 		submit: call("submit"),
 		outcome: call("outcome"),
@@ -59,7 +58,6 @@ export function routedHandlers(machines: Machines, here: Endpoint<PeerApi>) {
 		post: call("post"),
 		events: stream("events"),
 		history: stream("history"),
-		diff: stream("diff"),
 
 		async status(params, signal) {
 			const { remote, instance } = machines.locate(params.instance);

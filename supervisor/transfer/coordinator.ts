@@ -7,6 +7,7 @@ import { Bell } from "../../protocol/bell.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import type { Some } from "../handlers/context.ts";
 import type { Machines } from "../machines/machines.ts";
+import { Queues } from "../queues.ts";
 import { copy, preflight } from "./copy.ts";
 import { move, settleMove } from "./move.ts";
 import { pull } from "./pull.ts";
@@ -41,7 +42,7 @@ async function* withProgress(work: (report: Report) => Promise<Started>) {
 /** Carries out transfers and pulls between any two machines that this one may drive. */
 export class Coordinator {
 	/** The moves that this supervisor is carrying out, by the id of the instance that is leaving. */
-	readonly #moves = new Map<string, Promise<unknown>>();
+	readonly #moves = new Queues();
 
 	handlers(sites: Sites): Some<"transfer" | "pull"> {
 		return {
@@ -62,10 +63,12 @@ export class Coordinator {
 		const heal = async (address: string) => {
 			for (let instance = unfinished(address); instance; instance = unfinished(address)) {
 				const { id, machine } = instance;
-				await this.#inTurn(id, async () => {
-					const from = await sites.named(machine, signal);
-					await settleMove(from, await from.endpoint.call("status", { instance: id }, signal), sites);
-				}).catch(() => {});
+				await this.#moves
+					.inTurn(id, async () => {
+						const from = await sites.named(machine, signal);
+						await settleMove(from, await from.endpoint.call("status", { instance: id }, signal), sites);
+					})
+					.catch(() => {});
 				await sleep(HEAL_INTERVAL_MS, undefined, { signal });
 			}
 		};
@@ -98,7 +101,7 @@ export class Coordinator {
 		if (request.move) {
 			if (!("instance" in source)) throw new FleetError("bad_request", "Only an instance can be moved.");
 			const { id } = await from.endpoint.call("status", source, signal);
-			return this.#inTurn(id, () => move(journey, id, sites, signal));
+			return this.#moves.inTurn(id, () => move(journey, id, sites, signal));
 		}
 		if (from.name === to.name && !from.isHere) {
 			// The files need not come here and go back.
@@ -109,14 +112,8 @@ export class Coordinator {
 		}
 		const existing = await to.endpoint.call("status", { instance: request.id }, signal).catch(() => undefined);
 		if (!existing) await preflight(journey, signal);
-		const copying = copy(journey, signal);
-		return "instance" in source ? unlessRemoved(copying, from, source.instance, signal) : copying;
-	}
-
-	#inTurn<T>(id: string, work: () => Promise<T>): Promise<T> {
-		const result = Promise.allSettled([this.#moves.get(id)]).then(work);
-		this.#moves.set(id, result);
-		void Promise.allSettled([result]).then(() => this.#moves.get(id) === result && this.#moves.delete(id));
-		return result;
+		if (existing || !("instance" in source)) return copy(journey, signal);
+		const original = await from.endpoint.call("status", source, signal);
+		return unlessRemoved(copy(journey, signal), from, original, signal);
 	}
 }

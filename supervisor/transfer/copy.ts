@@ -2,6 +2,7 @@ import { portableArgs, withoutTrustFlags } from "../../pi/flags.ts";
 import type { Started } from "../../protocol/api/instances.ts";
 import type { Arrival, Cargo, Departure, Progress, TransferRequest } from "../../protocol/api/transfer.ts";
 import { FleetError } from "../../protocol/errors.ts";
+import { FEATURES } from "../../protocol/features.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Site } from "./site.ts";
 
@@ -23,7 +24,17 @@ function plan({ request, from, to }: Journey, departure: Departure): { arrival: 
 	const { manifest, session, cwd, droppedFlags } = departure;
 	const crossing = from.name !== to.name;
 	const vouchedFor = request.trust || from.isTrusted || !crossing;
-	const notes = manifest?.notes.map(({ message }) => message) ?? [];
+	const originMachine = departure.originMachine ?? from.name;
+	// The origin's hooks and filters may run the copy's files, so they go only with files that someone vouches for.
+	const inherits = crossing ? (to.name === originMachine && vouchedFor ? "origin" : undefined) : "source";
+	const told =
+		manifest?.notes.filter(({ kind }) => inherits !== "origin" || !["hooks", "filter", "settings"].includes(kind)) ??
+		[];
+	const notes = told.map(({ message }) => message);
+	if (manifest?.repository?.filters && !to.endpoint.has("guarded-filters"))
+		notes.push(
+			`pi-fleet on ${to.name} is too old to ${FEATURES["guarded-filters"]}. Upgrade it before the instance pushes.`,
+		);
 	if (droppedFlags.length > 0) notes.push(`These flags of Pi's do not cross machines: ${droppedFlags.join(", ")}.`);
 	if (manifest?.setup && !vouchedFor) {
 		notes.push(
@@ -42,8 +53,14 @@ function plan({ request, from, to }: Journey, departure: Departure): { arrival: 
 		args: crossing ? portableArgs(departure.args).args : withoutTrustFlags(departure.args),
 		place: manifest
 			? {
-					manifest: { ...manifest, setup: vouchedFor ? manifest.setup : undefined },
-					originMachine: departure.originMachine ?? from.name,
+					manifest: {
+						...manifest,
+						setup: vouchedFor ? manifest.setup : undefined,
+						line: request.move && manifest.line,
+						notes: told,
+					},
+					originMachine,
+					inherits,
 					trusted: request.trust || (vouchedFor && departure.trusted),
 				}
 			: { cwd: request.cwd ?? "" },
@@ -65,15 +82,16 @@ export async function copy(journey: Journey, owner: AbortSignal): Promise<Starte
 	const signal = AbortSignal.any([owner, over.signal]);
 	const workspace = request.cwd === undefined;
 	const { source, include } = request;
+	const sameMachine = from.name === to.name;
 	const leaving = from.endpoint.stream(
 		"depart",
-		{ source, workspace, include, crossing: from.name !== to.name },
+		{ source, workspace, include, crossing: !sameMachine, sameMachine },
 		signal,
 	);
 
 	async function* cargo({ manifest, session }: Departure): AsyncGenerator<Cargo> {
 		if (manifest) {
-			const holdings = await to.endpoint.call("holdings", { manifest }, signal);
+			const holdings = await to.endpoint.call("holdings", { manifest, sameMachine }, signal);
 			let bytes = 0;
 			for await (const { pack, estimatedBytes } of from.endpoint.stream(
 				"pack",

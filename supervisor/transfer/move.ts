@@ -5,12 +5,20 @@ import { WAITING_FOR_TURN } from "../../protocol/api/transfer.ts";
 import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
+import { processTable } from "../../system/process-table.ts";
+import { backgroundJobs } from "../../system/process-tree.ts";
 import type { Context, Some } from "../handlers/context.ts";
+import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { stopAtTurnEnd } from "../instance/reach.ts";
 import { copy, type Journey, preflight } from "./copy.ts";
 import type { Site, Sites } from "./site.ts";
 
 const SETTLE_MS = 90_000;
+
+function describeJobs({ record, run }: ManagedInstance): string[] {
+	const jobs = record.run ? backgroundJobs(record.run.tag, run?.state?.pid) : [];
+	return jobs.map(({ pid }) => `\`${oneLine(processTable.commandOf(pid), 80)}\` (pid ${pid})`);
+}
 
 /** The steps that run where the instance is. */
 export function moveHandlers({ fleet, client }: Context): Some<"beginMove" | "endMove"> {
@@ -19,7 +27,11 @@ export function moveHandlers({ fleet, client }: Context): Some<"beginMove" | "en
 			const instance = fleet.registry.find(address);
 			instance.requireHere();
 			const wasRunning = !instance.atRest;
-			await stopAtTurnEnd(instance, "by request", { now, signal });
+			let endedJobs: string[] = [];
+			const beforeStop = () => {
+				endedJobs = describeJobs(instance);
+			};
+			await stopAtTurnEnd(instance, "by request", { now, signal, beforeStop });
 			instance.requireHere();
 			const { reason, detail } = instance.record;
 			const moving = { ...move, before: wasRunning ? undefined : { reason, detail } };
@@ -27,7 +39,7 @@ export function moveHandlers({ fleet, client }: Context): Some<"beginMove" | "en
 			fleet.store.saveOrThrow({ ...instance.record, moving });
 			instance.update({ moving });
 			await instance.stop("moving", `to ${move.to}`);
-			return fleet.describe(instance);
+			return { ...fleet.describe(instance), endedJobs };
 		},
 
 		async endMove({ instance: address, id, movedTo, failure }) {
@@ -37,6 +49,7 @@ export function moveHandlers({ fleet, client }: Context): Some<"beginMove" | "en
 			instance.update({
 				moving: undefined,
 				movedTo,
+				movedToId: movedTo && id,
 				...(movedTo
 					? { reason: "moved", detail: `to ${movedTo}` }
 					: (moving.before ?? { reason: "by request", detail: undefined })),
@@ -109,5 +122,25 @@ export async function move(journey: Journey, address: string, sites: Sites, sign
 		if (hasCode(result.reason, "disconnected")) throw result.reason;
 		throw error;
 	});
-	return result.status === "rejected" && arrived ? { instance: arrived, notes: [] } : copied;
+	const started = result.status === "rejected" && arrived ? { instance: arrived, notes: [] } : await copied;
+	return { ...started, notes: [...started.notes, ...arrivalNotes(started.instance, from, frozen.endedJobs)] };
+}
+
+function arrivalNotes(
+	{ label, machine, address, origin, id }: Instance,
+	from: Site,
+	endedJobs: string[] = [],
+): string[] {
+	const notes: string[] = [];
+	if (endedJobs.length > 0)
+		notes.push(
+			`What it had left running on ${from.name} was ended, and is not started again: ${endedJobs.join(", ")}.`,
+		);
+	if (origin?.startsWith(`${machine}:`)) {
+		const name = address.replace(id, () => (/^[\w.-]+$/.test(label) ? label : id));
+		notes.push(
+			`It still works in a copy. \`pi-fleet pull ${name}\` brings its work into ${origin.slice(machine.length + 1)}.`,
+		);
+	}
+	return notes.map((note) => oneLine(note, 1000));
 }

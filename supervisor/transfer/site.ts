@@ -25,15 +25,15 @@ export type Sites = {
 export async function unlessRemoved<T>(
 	reading: Promise<T>,
 	site: Site,
-	instance: string,
+	{ id, label }: Instance,
 	signal: AbortSignal,
 ): Promise<T> {
 	try {
 		return await reading;
 	} catch (error) {
 		if (!hasCode(error, "bad_transfer", "git_failed", "workspace_missing", "ENOENT")) throw error;
-		const status = await site.endpoint.call("status", { instance }, signal).catch(FleetError.from);
+		const status = await site.endpoint.call("status", { instance: id }, signal).catch(FleetError.from);
 		if (!hasCode(status, "unknown_instance")) throw error;
-		throw new FleetError("unknown_instance", `"${oneLine(instance)}" was removed while its files were being read.`);
+		throw new FleetError("unknown_instance", `"${oneLine(label)}" was removed while its files were being read.`);
 	}
 }

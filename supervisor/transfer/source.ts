@@ -1,14 +1,13 @@
-// The steps of a transfer or a pull that run where the instance is.
+// The steps of a transfer that run where the instance is.
 import { statSync } from "node:fs";
 import { portableArgs, promptText, withoutTrustFlags } from "../../pi/flags.ts";
 import { SessionTree } from "../../pi/session/tree.ts";
 import { trustsProject } from "../../pi/trust.ts";
 import type { Source } from "../../protocol/api/transfer.ts";
 import { inBatches } from "../../protocol/batches.ts";
-import { FleetError } from "../../protocol/errors.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
 import type { InstanceRecord } from "../../state/record.ts";
-import { collectChanges, diff, markPulled, pack, snapshot } from "../../workspace/index.ts";
+import { pack, snapshot, updateProgress } from "../../workspace/index.ts";
 import { type ActiveBranch, activeBranch, continuationOf, cutAt } from "../branch.ts";
 import type { Context, Some } from "../handlers/context.ts";
 import { realDirectory } from "../instance/plan-launch.ts";
@@ -17,10 +16,7 @@ type Leaving = Pick<InstanceRecord, "cwd" | "args" | "cost"> & Partial<InstanceR
 
 const holds = (workspace: Workspace | undefined, cwd: string) => `${cwd}/`.startsWith(`${workspace?.root}/`);
 
-export function sourceHandlers({
-	fleet,
-	client,
-}: Context): Some<"depart" | "pack" | "diff" | "changes" | "markPulled"> {
+export function sourceHandlers({ fleet, client }: Context): Some<"depart" | "pack"> {
 	const { registry, paths } = fleet;
 
 	async function read(source: Source): Promise<Leaving> {
@@ -34,21 +30,17 @@ export function sourceHandlers({
 		return { cwd: realDirectory(source.directory), args: source.args, cost: 0, branch };
 	}
 
-	function workspaceOf(address: string) {
-		const { record, name } = registry.find(address);
-		if (record.workspace) return { workspace: record.workspace, originMachine: record.originMachine };
-		throw new FleetError("no_workspace", `${name} works directly in ${record.cwd}, not in a copy.`);
-	}
-
 	return {
-		async *depart({ source, workspace, include, crossing }, signal) {
+		async *depart({ source, workspace, include, crossing, sameMachine }, signal) {
 			// The conversation is fixed first. The files may then be ahead of it, but never lack an edit that it reports.
 			const { branch, cwd, args, ...leaving } = await read(source);
 			if (branch) branch.tree.requireWhole(branch.path);
 			const continues = holds(leaving.workspace, cwd) ? leaving.workspace : undefined;
 			const manifest = workspace
-				? await snapshot(paths.workspaces, cwd, { ...fleet.transferLimit(signal), include, continues })
+				? await snapshot(paths.workspaces, cwd, { ...fleet.transferLimit(signal), include, continues, sameMachine })
 				: undefined;
+			if (continues && leaving.moving)
+				await updateProgress(paths.workspaces, continues, signal, () => ({ moved: manifest?.files }));
 			const carried = crossing
 				? portableArgs(withoutTrustFlags(args), promptText)
 				: { args: withoutTrustFlags(args), dropped: [] };
@@ -73,29 +65,6 @@ export function sourceHandlers({
 		async *pack({ parcel, holdings }, signal) {
 			const { estimatedBytes, chunks } = await pack(paths.workspaces, parcel, holdings, fleet.transferLimit(signal));
 			for await (const chunk of chunks) yield { pack: chunk, estimatedBytes };
-		},
-
-		async *diff({ instance }, signal) {
-			const { stat, notes, patch } = await diff(
-				paths.workspaces,
-				workspaceOf(instance).workspace,
-				fleet.transferLimit(signal),
-			);
-			yield { stat, notes };
-			for await (const chunk of patch) yield { patch: chunk };
-		},
-
-		async changes({ instance, forBranch }, signal) {
-			const { workspace, originMachine } = workspaceOf(instance);
-			return {
-				changes: await collectChanges(paths.workspaces, workspace, { ...fleet.transferLimit(signal), forBranch }),
-				originMachine,
-			};
-		},
-
-		async markPulled({ instance, pulled }, signal) {
-			await markPulled(paths.workspaces, workspaceOf(instance).workspace, pulled, signal);
-			return {};
 		},
 	};
 }

@@ -1,4 +1,4 @@
-// The steps of a transfer that run where the copy is made, and those of a pull that run where the work began.
+// The steps of a transfer that run where the copy is made.
 import { Entry } from "../../pi/session/read.ts";
 import { appenderAt, noteToModel } from "../../pi/session/write.ts";
 import { skippedWithoutTrust } from "../../pi/trust.ts";
@@ -7,7 +7,7 @@ import { refuseCrowdedJson } from "../../protocol/count-values.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { GIB, MAX_SESSION_BYTES } from "../../protocol/limits.ts";
 import { parseJson } from "../../protocol/lines.ts";
-import { applyChanges, checkGit, holdings, originHoldings, receive } from "../../workspace/index.ts";
+import { checkGit, holdings, receive } from "../../workspace/index.ts";
 import type { Context, Some } from "../handlers/context.ts";
 import { directoryFromHome } from "../instance/plan-launch.ts";
 import type { Blueprint } from "../nursery.ts";
@@ -59,16 +59,20 @@ export function targetHandlers({
 	nursery,
 	inventory,
 	client,
-}: Context): Some<"preflight" | "holdings" | "arrive" | "settleArrival" | "originHoldings" | "applyChanges"> {
+}: Context): Some<"preflight" | "holdings" | "arrive" | "settleArrival"> {
 	const store = fleet.paths.workspaces;
 
-	async function makePlace({ place, args }: Arrival, pack: AsyncIterable<Uint8Array>, signal: AbortSignal) {
+	async function makePlace({ place, args, from }: Arrival, pack: AsyncIterable<Uint8Array>, signal: AbortSignal) {
 		if ("cwd" in place) return { cwd: directoryFromHome(place.cwd), args };
-		const workspace = await receive(store, place.manifest, pack, fleet.transferLimit(signal));
+		const workspace = await receive(store, place.manifest, pack, {
+			...fleet.transferLimit(signal),
+			inherits: place.inherits,
+		});
 		const skipped = place.trusted ? [] : skippedWithoutTrust(workspace.cwd);
 		return {
 			cwd: workspace.cwd,
 			workspace,
+			copy: { notes: place.manifest.notes, keepsPushTarget: Boolean(from?.moved) },
 			originMachine: place.originMachine === fleet.machine ? undefined : place.originMachine,
 			// Pi trusts by path, so without a flag the copy would get whatever the state directory's parents have.
 			args: [...args, place.trusted ? "--approve" : "--no-approve"],
@@ -87,7 +91,7 @@ export function targetHandlers({
 			return {};
 		},
 
-		holdings: ({ manifest }) => holdings(store, manifest),
+		holdings: ({ manifest, sameMachine }) => holdings(store, manifest, { sameMachine }),
 
 		arrive: (arrival, signal, cargo) =>
 			nursery.create(arrival, client.env, signal, async (): Promise<Blueprint> => {
@@ -107,9 +111,5 @@ export function targetHandlers({
 			const instance = await nursery.settle(id);
 			return instance && fleet.describe(instance);
 		},
-
-		originHoldings: ({ changes }, signal) => originHoldings(store, changes, signal),
-		applyChanges: ({ changes, branch }, signal, pack) =>
-			applyChanges(store, changes, pack, { ...fleet.transferLimit(signal), branch }),
 	};
 }

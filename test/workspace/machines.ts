@@ -2,9 +2,10 @@ import { existsSync, mkdtempSync, readdirSync, realpathSync, rmSync } from "node
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
-import { Changes, Holdings, Manifest, PullResult, Workspace } from "../../protocol/workspace.ts";
+import { Changes, PullResult, RemovalBrief, Whereabouts } from "../../protocol/pull.ts";
+import { Holdings, Manifest, Workspace } from "../../protocol/workspace.ts";
 import * as library from "../../workspace/index.ts";
-import { makeRepository } from "../support/git.ts";
+import { git, makeRepository, writeFiles } from "../support/git.ts";
 
 export const signal = new AbortController().signal;
 
@@ -18,8 +19,8 @@ export async function* streamOf(...chunks) {
 }
 
 /** Three stores and a home with no git settings. The test fails if it leaves temporary files in a store. */
-export function startMachines() {
-	const home = realpathSync(mkdtempSync(join(tmpdir(), "fleet git: ")));
+export function startMachines(prefix = "fleet git: ") {
+	const home = realpathSync(mkdtempSync(join(tmpdir(), prefix)));
 	vi.stubEnv("HOME", home);
 	vi.stubEnv("XDG_CONFIG_HOME", "");
 	vi.stubEnv("GIT_CONFIG_NOSYSTEM", "1");
@@ -36,24 +37,98 @@ export function startMachines() {
 
 export async function prepare(from, to, cwd, options = {}) {
 	const manifest = overWire(Manifest, await library.snapshot(from, cwd, { signal, ...options }));
-	const held = overWire(Holdings, await library.holdings(to, manifest));
+	const held = overWire(Holdings, await library.holdings(to, manifest, options));
 	const { chunks, estimatedBytes } = await library.pack(from, manifest.parcel, held, { signal, ...options });
 	return { manifest, estimatedBytes, bytes: await bytesOf(chunks) };
 }
 
 export async function send(from, to, cwd, options = {}) {
 	const prepared = await prepare(from, to, cwd, options);
-	const received = await library.receive(to, prepared.manifest, streamOf(prepared.bytes), { signal });
+	// Only a move keeps the line of work.
+	const manifest = options.moving ? prepared.manifest : { ...prepared.manifest, line: undefined };
+	const received = await library.receive(to, manifest, streamOf(prepared.bytes), {
+		signal,
+		inherits: options.inherits,
+	});
 	const workspace = overWire(Workspace, received);
 	const notes = Object.fromEntries(prepared.manifest.notes.map(({ kind, message }) => [kind, message]));
 	return { ...prepared, workspace, root: workspace.root, notes };
 }
 
-export async function pull(from, to, workspace, { branch = undefined, replyIsLost = false } = {}) {
-	const changes = overWire(Changes, await library.collectChanges(from, workspace, { signal, forBranch: !!branch }));
-	const held = overWire(Holdings, await library.originHoldings(to, changes, signal));
-	const { chunks } = await library.pack(from, changes.parcel, held, { signal });
-	const result = overWire(PullResult, await library.applyChanges(to, changes, chunks, { signal, branch }));
-	if (!replyIsLost) await library.markPulled(from, workspace, result.pulled, signal);
-	return { ...result, paths: result.stat.files.map(({ path }) => path) };
+/** A copy on the source's own machine. */
+export const copyHere = (store, cwd, options = {}) =>
+	send(store, store, cwd, { sameMachine: true, inherits: "source", ...options });
+
+async function chunksFor(from, to, changes, into) {
+	const held = overWire(Holdings, await library.originHoldings(to, changes, signal, into));
+	return (await library.pack(from, changes.parcel, held, { signal })).chunks;
 }
+
+const readable = (result) => ({
+	...result,
+	paths: result.stat.files.map(({ path }) => path),
+	notes: Object.fromEntries(result.notes.map(({ kind, message }) => [kind, message])),
+});
+
+export async function pull(from, to, workspace, { replyIsLost = false, ...choices } = {}) {
+	const forBranch = Boolean(choices.branch);
+	const changes = overWire(Changes, await library.collectChanges(from, workspace, { signal, forBranch }));
+	const chunks = await chunksFor(from, to, changes, choices.into);
+	const result = overWire(PullResult, await library.applyChanges(to, changes, chunks, { signal, ...choices }));
+	if (!replyIsLost) await library.markPulled(from, workspace, result.pulled, signal);
+	return readable(result);
+}
+
+export const undo = async (store, workspace, choices = {}) =>
+	readable(await library.undoPull(store, workspace, { signal, ...choices }));
+
+async function searchOrigin(from, to, workspace) {
+	const { changes } = overWire(RemovalBrief, await library.briefRemoval(from, workspace, { signal }));
+	if (!changes) return {};
+	const found = await library.findWork(to, changes, await chunksFor(from, to, changes), { signal });
+	return { files: changes.files, ...overWire(Whereabouts, found) };
+}
+
+/** What `rm` would refuse with, or undefined. */
+export async function refusal(from, to, workspace) {
+	const proof = await searchOrigin(from, to, workspace);
+	return library.checkRemoval(from, workspace, { signal, label: "w", proof }).catch((error) => {
+		if (error.code !== "unpulled_work") throw error;
+		return error.message;
+	});
+}
+
+export async function remove(from, to, workspace, { force = false } = {}) {
+	const proof = force ? undefined : await searchOrigin(from, to, workspace);
+	return library.removeWorkspace(from, workspace, { signal, label: "w", proof, force });
+}
+
+export const lines = (first, last) => `${first}\n2\n3\n4\n5\n6\n${last}\n`;
+
+/** A checkout on `a` with an untracked and an ignored file, and its copy on `b`. */
+export async function startWork(options = {}) {
+	const machines = startMachines();
+	const source = machines.repository({ file: lines(1, 7), other: "other\n", ".gitignore": "*.env\n" });
+	writeFiles(source, { dirty: "dirty\n", "a.env": "secret\n" });
+	return { ...machines, source, ...(await send(machines.a, machines.b, source, options)) };
+}
+
+/** A clone, in `project`, of a bare repository that a colleague's clone also pushes to. */
+export function startTeam(files) {
+	const machines = startMachines();
+	const { home } = machines;
+	const colleague = machines.repository(files, "colleague");
+	git(home, "clone", "--bare", colleague, "upstream.git");
+	const upstream = join(home, "upstream.git");
+	git(colleague, "remote", "add", "origin", upstream);
+	git(home, "clone", upstream, "project");
+	return { ...machines, upstream, colleague, source: join(home, "project") };
+}
+
+export const prepareCopy = (store, { workspace, manifest }, { pushLabel = "w", env = {} } = {}) =>
+	library.prepareWorkspace(store, workspace, {
+		pushLabel,
+		environment: async () => env,
+		notes: manifest.notes,
+		signal,
+	});

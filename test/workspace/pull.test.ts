@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync, renameSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { copyWorkspace, diff, pullLocally, removeWorkspace, unpulledWork } from "../../workspace/index.ts";
+import { diff } from "../../workspace/index.ts";
 import {
 	commitFiles,
 	describeCheckout,
@@ -11,16 +11,20 @@ import {
 	readTree,
 	writeFiles,
 } from "../support/git.ts";
-import { bytesOf, entriesOf, failure, pull, send, signal, startMachines } from "./machines.ts";
-
-const lines = (first, last) => `${first}\n2\n3\n4\n5\n6\n${last}\n`;
-
-async function startWork(options = {}) {
-	const machines = startMachines();
-	const source = machines.repository({ file: lines(1, 7), other: "other\n", ".gitignore": "*.env\n" });
-	writeFiles(source, { dirty: "dirty\n", "a.env": "secret\n" });
-	return { ...machines, source, ...(await send(machines.a, machines.b, source, options)) };
-}
+import {
+	bytesOf,
+	copyHere,
+	entriesOf,
+	failure,
+	lines,
+	pull,
+	refusal,
+	remove,
+	send,
+	signal,
+	startWork,
+	undo,
+} from "./machines.ts";
 
 test("a diff holds commits and edits since the snapshot, and applies to the origin", async () => {
 	const { b, source, root, workspace } = await startWork({ include: ["a.env"] });
@@ -74,21 +78,21 @@ test("work that is cloned, and moved back, still pulls against its origin", asyn
 	const clone = await send(b, c, root, { continues: workspace });
 	writeFiles(root, { file: lines("only b", 7) });
 	await pull(b, a, workspace);
-	await removeWorkspace(b, workspace, { signal });
+	await remove(b, a, workspace);
 
 	writeFiles(clone.root, { other: "from c\n" });
 	const back = await send(c, a, clone.root, { continues: clone.workspace });
 
 	expect((await diff(a, back.workspace, { signal })).stat.fileCount).toBe(2);
-	expect((await pullLocally(a, back.workspace, { signal })).stat.fileCount).toBe(1);
+	expect((await pull(a, a, back.workspace)).stat.fileCount).toBe(1);
 	expect(readTree(source)).toMatchObject({ file: lines("only b", 7), other: "from c\n" });
 });
 
 test("a copy of a workspace that does not continue it pulls into that workspace", async () => {
 	const { b, source, root } = await startWork();
-	const { workspace } = await copyWorkspace(b, root, { signal });
+	const { workspace } = await copyHere(b, root);
 	writeFiles(workspace.root, { other: "child\n" });
-	await pullLocally(b, workspace, { signal });
+	await pull(b, b, workspace);
 	expect([readTree(root).other, readTree(source).other]).toEqual(["child\n", "other\n"]);
 });
 
@@ -110,7 +114,7 @@ test("a conflict changes nothing, and the work can be had as a branch", async ()
 	expect(git(source, "rev-parse", "work~")).toBe(committed);
 	expect(git(source, "diff", "--name-only", "main", "work")).toBe("dirty\nfile\nother");
 	git(source, "fsck", "--full");
-	expect(await unpulledWork(b, workspace, signal)).toBeUndefined();
+	expect(await refusal(b, a, workspace)).toBeUndefined();
 });
 
 test.each([
@@ -158,42 +162,93 @@ test("a pull needs neither repository to have kept its objects, but needs its or
 	renameSync(source, `${source}-moved`);
 	await expect(pull(b, a, workspace)).rejects.toMatchObject(failure("unknown_origin", "no longer exists"));
 });
-
-test("removal refuses to drop any kind of unpulled work", async () => {
-	const { a, b, root, workspace } = await startWork();
-	const refusal = (text) =>
-		expect(removeWorkspace(b, workspace, { signal })).rejects.toMatchObject(failure("unpulled_work", text));
-	writeFiles(root, { "build.env": "ignored" });
-	expect(await unpulledWork(b, workspace, signal)).toBeUndefined();
-
-	commitFiles(root, { other: "committed\n" });
-	await refusal("changes to other");
+test("work that was pulled and thrown away is named, and comes back when asked for", async () => {
+	const { a, b, source, root, workspace } = await startWork();
+	writeFiles(root, { file: lines("theirs", 7), added: "new\n", other: "theirs\n" });
 	await pull(b, a, workspace);
-	expect(await unpulledWork(b, workspace, signal)).toBeUndefined();
+	git(source, "checkout", ".");
+	writeFiles(source, { added: null, other: "reworded\n" });
 
-	git(root, "checkout", "-b", "experiment");
-	commitFiles(root, { other: "tried\n" });
-	git(root, "checkout", "main");
-	await refusal("commits on experiment");
-	writeFiles(root, { other: "stashed\n" });
-	git(root, "stash");
-	await refusal("stash");
-	makeRepository(join(root, "nested"), {});
-	await refusal("work inside nested/");
+	const plain = await pull(b, a, workspace);
+	expect(plain.paths).toEqual([]);
+	expect(plain.notes).toEqual({
+		missing: expect.stringMatching(/--again.*: added, file\.$/),
+		edited: expect.stringMatching(/: other\.$/),
+	});
 
-	await removeWorkspace(b, workspace, { force: true, signal });
-	await removeWorkspace(b, workspace, { signal });
-	expect([...entriesOf(b, "worktrees"), ...entriesOf(b, "outboxes")]).toEqual([]);
-	await expect(diff(b, workspace, { signal })).rejects.toMatchObject(failure("workspace_missing"));
+	writeFiles(root, { added: "new\nmore\n" });
+	await expect(pull(b, a, workspace)).rejects.toMatchObject({ remedy: expect.stringContaining("--again") });
+	const again = await pull(b, a, workspace, { again: true });
+	expect([again.paths, Object.keys(again.notes)]).toEqual([["added", "file"], ["edited"]]);
+	expect(readTree(source)).toMatchObject({ file: lines("theirs", 7), added: "new\nmore\n", other: "reworded\n" });
 });
 
-test("edits in a submodule count as unpulled work", async () => {
-	const { a, b, repository } = startMachines();
-	const source = repository({});
-	git(source, "submodule", "add", repository({ file: "" }, "library"), "library");
-	const { root, workspace } = await send(a, b, source);
-	git(root, "submodule", "update", "--init");
-	expect(await unpulledWork(b, workspace, signal)).toBeUndefined();
-	writeFiles(root, { "library/new": "" });
-	expect(await unpulledWork(b, workspace, signal)).toBe("work inside library");
+test("a clone's first pull brings what it shares with another, even if that was pulled and cleaned away", async () => {
+	const { a, b, source, root, workspace } = await startWork();
+	writeFiles(root, { shared: "shared\n" });
+	const clone = await copyHere(b, root, { continues: workspace });
+	writeFiles(clone.root, { own: "own\n" });
+	await pull(b, a, workspace);
+	writeFiles(source, { shared: null });
+
+	expect((await pull(b, a, clone.workspace)).paths).toEqual(["own", "shared"]);
+
+	writeFiles(source, { shared: null });
+	const moved = await send(b, a, clone.root, { continues: clone.workspace, moving: true });
+	expect((await pull(a, a, moved.workspace)).paths).toEqual([]);
+});
+
+test("an undo takes back one pull at a time, keeps later edits, and lets the work be pulled again", async () => {
+	const { a, b, source, root, workspace } = await startWork();
+	chmodSync(join(source, "dirty"), 0o600);
+	const start = readTree(source);
+	writeFiles(root, { file: lines("theirs", 7), dirty: null, "new/deep": "x" });
+	await pull(b, a, workspace);
+	writeFiles(root, { other: "second\n" });
+	await pull(b, a, workspace);
+	writeFiles(source, { file: lines("theirs", "mine"), other: "edited\n" });
+
+	await expect(undo(a, workspace)).rejects.toMatchObject(failure("pull_conflict", "in other."));
+	writeFiles(source, { other: "second\n" });
+	expect((await undo(a, workspace, { commandId: "1" })).paths).toEqual(["other"]);
+	expect((await undo(a, workspace, { commandId: "1" })).paths).toEqual(["other"]);
+	expect((await undo(a, workspace)).paths).toEqual(["dirty", "file", "new/deep"]);
+	await expect(undo(a, workspace)).rejects.toMatchObject(failure("nothing_to_undo"));
+
+	expect(readTree(source)).toEqual({ ...start, file: lines(1, "mine") });
+	expect(entriesOf(source)).not.toContain("new");
+	expect(statSync(join(source, "dirty")).mode & 0o777).toBe(0o600);
+	expect((await pull(b, a, workspace)).paths).toEqual(["dirty", "file", "new/deep", "other"]);
+});
+
+test("a private file stays private when the work renames it", async () => {
+	const { a, b, source, root, workspace } = await startWork();
+	chmodSync(join(source, "file"), 0o600);
+	renameSync(join(root, "file"), join(root, "renamed"));
+	await pull(b, a, workspace);
+	expect(statSync(join(source, "renamed")).mode & 0o777).toBe(0o600);
+});
+
+test("work whose origin is gone goes into the renamed folder, a fresh clone or a new folder", async () => {
+	const { home, a, b, c, source, root, workspace } = await startWork({ include: ["a.env"] });
+	writeFiles(root, { file: lines("first", 7) });
+	await pull(b, a, workspace);
+	const [renamed, fresh, empty] = ["renamed", "fresh", "new/folder"].map((name) => join(home, name));
+	renameSync(source, renamed);
+	git(home, "clone", renamed, fresh);
+	writeFiles(root, { file: lines("second", 7) });
+
+	await expect(pull(b, a, workspace)).rejects.toMatchObject({ remedy: expect.stringContaining("--into") });
+	expect((await pull(b, a, workspace, { into: renamed })).paths).toEqual(["file"]);
+	expect((await pull(b, c, workspace, { into: fresh })).paths).toEqual(["file"]);
+	await pull(b, c, workspace, { into: empty });
+
+	for (const folder of [renamed, fresh]) expect(readTree(folder).file).toBe(lines("second", 7));
+	expect(readTree(empty)).toEqual(readTree(root));
+
+	// This machine sent nothing, so the sender's word that a.env travelled does not open it.
+	writeFiles(fresh, { "a.env": "secret\n" });
+	writeFiles(root, { "a.env": "changed\n" });
+	await expect(pull(b, c, workspace, { into: fresh })).rejects.toMatchObject(failure("pull_conflict", "a.env"));
+	expect((await undo(c, workspace, { into: fresh })).paths).toEqual(["file"]);
 });

@@ -4,9 +4,10 @@ import { readdirSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { removeWorkspace, runSetup, sweep } from "../../workspace/index.ts";
+import { discardWorkspace, runSetup, sweep } from "../../workspace/index.ts";
+import { withLock } from "../../workspace/store/store.ts";
 import { describeCheckout, git, readTree, writeFiles } from "../support/git.ts";
-import { entriesOf, failure, pull, send, signal, startMachines } from "./machines.ts";
+import { entriesOf, failure, pull, remove, send, signal, startMachines, startWork } from "./machines.ts";
 
 const script = (body) => [
 	"--input-type=module",
@@ -26,7 +27,10 @@ test("several processes copy one checkout through one store at once", async () =
 	const { a, repository } = startMachines();
 	const source = repository({ file: "1" });
 	writeFiles(source, { file: "2" });
-	const args = script("console.log((await library.copyWorkspace(store, cwd, options)).workspace.root)");
+	const args = script(`
+		const manifest = await library.snapshot(store, cwd, options);
+		const { chunks } = await library.pack(store, manifest.parcel, await library.holdings(store, manifest), options);
+		console.log((await library.receive(store, manifest, chunks, options)).root);`);
 	const runs = await Promise.all([1, 2, 3].map(() => promisify(execFile)(process.execPath, [...args, a, source])));
 	for (const { stdout } of runs) expect(describeCheckout(stdout.trim())).toEqual(describeCheckout(source));
 });
@@ -69,7 +73,7 @@ test("a sweep expires and combines objects without harming a workspace", async (
 	expect((await pull(b, a, workspace)).paths).toEqual(["file"]);
 	sent.push(await send(a, b, source));
 
-	for (const { workspace } of sent) await removeWorkspace(b, workspace, { force: true, signal });
+	for (const { workspace } of sent) await discardWorkspace(b, workspace, signal);
 	age(join(b, "caches"), 15);
 	await sweep(b, signal);
 	expect(entriesOf(b, "caches")).toEqual([]);
@@ -94,4 +98,39 @@ test("the set-up command travels as text, and runs only when asked", async () =>
 	});
 	const slow = runSetup({ ...workspace, setup: "sleep 600 & wait" }, { ...options, timeoutMs: 50 });
 	await expect(slow).rejects.toMatchObject(failure("setup_failed", "did not finish"));
+});
+
+test("a lock is waited for while its holder lives, however old it looks, and taken once the holder has died", async () => {
+	const { a } = startMachines();
+	const args = script(`
+		const { withLock } = await import("${new URL("../../workspace/store/store.ts", import.meta.url)}");
+		await withLock(store, "key", options.signal, () => new Promise(() => setInterval(() => console.log("held"), 10)));`);
+	const holder = spawn(process.execPath, [...args, a]);
+	await once(holder.stdout, "data");
+	holder.kill("SIGSTOP");
+	age(join(a, "locks"), 1);
+	const take = (patience) => withLock(a, "key", patience, async () => "taken").catch(({ name }) => name);
+
+	const whileAlive = await take(AbortSignal.timeout(200));
+	holder.kill("SIGKILL");
+
+	expect([whileAlive, await take(signal)]).toEqual(["AbortError", "taken"]);
+});
+
+test("what pulls and removals saved expires after 30 days", async () => {
+	const { a, source, root, workspace, b } = await startWork();
+	writeFiles(root, { other: "new\n" });
+	await pull(b, a, workspace);
+	await remove(b, a, workspace);
+	const saved = () => [entriesOf(a, "pulls", entriesOf(a, "pulls")[0]).length, entriesOf(b, "removed").length];
+	for (const [days, expected] of [
+		[29, 1],
+		[31, 0],
+	]) {
+		age(join(a, "pulls"), days);
+		age(join(b, "removed"), days);
+		await Promise.all([sweep(a, signal), sweep(b, signal)]);
+		expect(saved()).toEqual([expected, expected]);
+	}
+	expect(readTree(source).other).toBe("new\n");
 });

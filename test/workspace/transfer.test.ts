@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, readFileSync, truncateSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { checkGit, copyWorkspace, snapshot } from "../../workspace/index.ts";
+import { checkGit, snapshot } from "../../workspace/index.ts";
 import {
 	commitFiles,
 	describeCheckout,
@@ -12,7 +12,7 @@ import {
 	sourceText,
 	writeFiles,
 } from "../support/git.ts";
-import { failure, pull, send, signal, startMachines } from "./machines.ts";
+import { copyHere, failure, pull, send, signal, startMachines } from "./machines.ts";
 
 function cloneOf(home, ...args) {
 	const upstream = makeRepository(join(home, "upstream"), { file: "1\n", "sub/file": "sub\n" });
@@ -40,6 +40,7 @@ const SHAPES = {
 	},
 	"a shallow clone": (home) => cloneOf(home, "--depth=1"),
 	"a partial clone": (home) => cloneOf(home, "--filter=blob:none", "--no-tags"),
+	"a partial, sparse clone": (home) => cloneOf(home, "--filter=blob:none", "--sparse"),
 	"a sparse checkout": (home) => cloneOf(home, "--sparse"),
 	"a linked worktree": (home) => {
 		git(cloneOf(home), "worktree", "add", "-b", "side", "../linked");
@@ -68,7 +69,7 @@ test.each(Object.keys(SHAPES))("%s travels, travels on, and its edits come home"
 	writeFiles(source, { file: "dirty\n", untracked: "new\n" });
 	const expected = describeCheckout(source);
 	// Without history there is nothing to compare with the upstream.
-	if (shape === "a partial clone") expected.status = expected.status.replace(/# branch\.(upstream|ab).*\n/g, "");
+	if (shape.includes("partial")) expected.status = expected.status.replace(/# branch\.(upstream|ab).*\n/g, "");
 
 	const first = await send(a, b, source);
 	expect(describeCheckout(first.root)).toEqual(expected);
@@ -80,6 +81,27 @@ test.each(Object.keys(SHAPES))("%s travels, travels on, and its edits come home"
 	expect((await pull(c, a, second.workspace)).paths).toEqual(["file"]);
 	expect(readTree(source)).toEqual(readTree(second.root));
 });
+
+test.each(Object.keys(SHAPES))(
+	"%s is copied on its own machine, travels on, and its edits come home",
+	async (shape) => {
+		const { home, a, b } = startMachines();
+		const source = SHAPES[shape](home);
+		writeFiles(source, { file: "dirty\n", untracked: "new\n" });
+		const expected = describeCheckout(source);
+
+		const first = await copyHere(a, source);
+		const second = await copyHere(a, first.root, { continues: first.workspace });
+		expect([describeCheckout(first.root), describeCheckout(second.root)]).toEqual([expected, expected]);
+		if (expected.status) git(second.root, "fsck", "--full");
+
+		const third = await send(a, b, second.root, { continues: second.workspace });
+		writeFiles(third.root, { file: "edited\n" });
+		if (expected.status) expect((await pull(b, a, third.workspace, { branch: "work" })).paths).toContain("file");
+		expect((await pull(b, a, third.workspace)).paths).toEqual(["file"]);
+		expect(readTree(source)).toEqual(readTree(third.root));
+	},
+);
 
 test("a snapshot changes nothing and runs nothing, despite hooks, signing and no user name", async () => {
 	const { home, a, b, repository } = startMachines();
@@ -260,7 +282,7 @@ test("copies made at once, on one branch, are independent of each other and of t
 	chmodSync(join(source, "file"), 0o755);
 	const before = describeCheckout(source);
 
-	const copies = await Promise.all([1, 2, 3, 4].map(() => copyWorkspace(a, source, { signal })));
+	const copies = await Promise.all([1, 2, 3, 4].map(() => copyHere(a, source)));
 	const [first, ...others] = copies.map(({ workspace }) => workspace.root);
 	commitFiles(first, { file: "3\n" });
 

@@ -45,13 +45,20 @@ export class Git {
 		return new Git(this.cwd, this.signal, { ...this.#env, ...env });
 	}
 
+	withSettings(settings: (readonly [key: string, value: string])[]): Git {
+		const variables = settings.flatMap(([key, value], at) => [
+			[`GIT_CONFIG_KEY_${at}`, key],
+			[`GIT_CONFIG_VALUE_${at}`, value],
+		]);
+		return this.with({ GIT_CONFIG_COUNT: `${settings.length}`, ...Object.fromEntries(variables) });
+	}
+
 	inWorkTree(root: string): Git {
 		return new Git(root, this.signal, { ...this.#env, GIT_WORK_TREE: root });
 	}
 
 	/** For a step that would do harm if it stopped half-way. */
 	uninterruptible(): Git {
-		this.signal.throwIfAborted();
 		return new Git(this.cwd, new AbortController().signal, this.#env);
 	}
 
@@ -86,8 +93,9 @@ export class Git {
 			const code = await closed;
 			if (code === 0) await Promise.race([fed, interrupted.promise]);
 			if (cause) throw cause;
+			const ending = `it ended with ${child.signalCode ?? `code ${code}`}.`;
 			if (code !== 0 && !allow.some((allowed) => allowed === code))
-				throw new FleetError(failure, `git ${args[0]} failed: ${oneLine(stderr, KIB)}`);
+				throw new FleetError(failure, `git ${args[0]} failed: ${oneLine(stderr, KIB) || ending}`);
 			if (stderr) onWarning?.(stderr);
 		} finally {
 			listener[Symbol.dispose]();

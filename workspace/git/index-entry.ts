@@ -18,6 +18,10 @@ export class IndexEntry {
 		return this.#record.startsWith("160000", 2);
 	}
 
+	get mode(): string {
+		return this.#record.slice(2, 8);
+	}
+
 	get id(): string {
 		return this.#record.slice(9, this.#record.indexOf("\t") - 2);
 	}

@@ -23,19 +23,24 @@ export async function present(git: Git, names: string[]): Promise<string[]> {
 	return found.filter((line) => !line.includes(" "));
 }
 
+/** A partial clone fetches what it lacks from its remote, when it needs it. */
+const allowMissing = (partial: boolean | undefined): string[] => (partial ? ["--missing=allow-any"] : []);
+
 /** On the sender: the part of a parcel that the receiver lacks. */
 export async function pack(store: string, parcel: Parcel, holdings: Holdings, options: Limited): Promise<Pack> {
 	const { signal, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
-	const { objectFormat, shallow, commits } = parcel;
+	const { objectFormat, shallow, commits, tags = [], partial } = parcel;
 	const source = { objectFormat, shallow, borrow: await outboxObjects(store, parcel.outbox) };
 	return withScratch(store, source, signal, async ({ git }) => {
 		// git subtracts a held commit's files only from its descendants, so the trees are named too.
 		const names = holdings.flatMap((id) => [`${id}^{commit}`, `${id}^{tree}`]);
-		const input = revisions(commits, await present(git, names));
-		const estimatedBytes = Number(await git.text(["rev-list", "--objects", "--disk-usage", "--stdin"], { input }));
+		const input = revisions([...commits, ...tags], await present(git, names));
+		const walk = ["--stdin", ...allowMissing(partial)];
+		const estimatedBytes = Number(await git.text(["rev-list", "--objects", "--disk-usage", ...walk], { input }));
 		if (estimatedBytes > limitBytes) throw tooLarge("The files and their history", limitBytes);
 		// --shallow lets any held commit serve as a base for deltas, related or not.
 		const args = ["pack-objects", "--revs", "--thin", "--shallow", "--delta-base-offset", "--quiet", "--stdout"];
+		args.push(...allowMissing(partial));
 		return { estimatedBytes, chunks: upTo(limitBytes, streamFromScratch(store, source, signal, { args, input })) };
 	});
 }
@@ -46,9 +51,9 @@ export async function unpack(git: Git, chunks: Chunks, limitBytes: number): Prom
 }
 
 /** Refuses unless `git` has all that `commits` refer to. What `held` refers to is taken on trust. */
-export async function checkComplete(git: Git, commits: string[], held: string[]): Promise<void> {
+export async function checkComplete(git: Git, commits: string[], held: string[], partial = false): Promise<void> {
 	const wanted = commits.map((id) => `${id}^{commit}`);
-	await git.text(["rev-list", "--objects", "--quiet", "--stdin"], {
+	await git.text(["rev-list", "--objects", "--quiet", "--stdin", ...allowMissing(partial)], {
 		input: revisions(wanted, held),
 		failure: "bad_transfer",
 	});

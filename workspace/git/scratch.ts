@@ -17,7 +17,13 @@ export type ScratchOptions = {
  * A throwaway repository that reads none of the user's settings and overrides every attribute that converts a file.
  * Here a blob is exactly the bytes on disk, and no content can make git run a program.
  */
-export type Scratch = { directory: string; objects: string; git: Git };
+export type Scratch = {
+	directory: string;
+	objectFormat: ObjectFormat;
+	objects: string;
+	borrowed: (string | undefined)[];
+	git: Git;
+};
 
 const VERBATIM = "* -text -eol -filter -ident -working-tree-encoding !diff !merge\n";
 
@@ -35,11 +41,13 @@ const configFor = (objectFormat: ObjectFormat): string => `[core]
 	directoryRenames = false
 `;
 
+export const OUR_EMAIL = "pi-fleet@localhost";
+
 /** Fixed, so that the same files always make the same commit and are never sent twice. */
 const IDENTITY = Object.fromEntries(
 	["AUTHOR", "COMMITTER"].flatMap((role) => [
 		[`GIT_${role}_NAME`, "pi-fleet"],
-		[`GIT_${role}_EMAIL`, "pi-fleet@localhost"],
+		[`GIT_${role}_EMAIL`, OUR_EMAIL],
 		[`GIT_${role}_DATE`, "@1000000000 +0000"],
 	]),
 );
@@ -67,7 +75,7 @@ async function openScratch(directory: string, options: ScratchOptions, signal: A
 		...borrowing(borrow),
 		...IDENTITY,
 	});
-	return { directory, objects, git };
+	return { directory, objectFormat, objects, borrowed: borrow, git };
 }
 
 export async function withScratch<T>(
@@ -100,11 +108,17 @@ export async function* streamFromScratch(
 	}
 }
 
+/** The same scratch repository, able to read one more object directory. */
+export function alsoReading(scratch: Scratch, objects: string | undefined): Scratch {
+	const borrowed = [...scratch.borrowed, objects];
+	return { ...scratch, borrowed, git: scratch.git.with(borrowing(borrowed)) };
+}
+
 export const withNewIndex = ({ git, directory }: Scratch): Git =>
 	git.with({ GIT_INDEX_FILE: join(directory, `index-${randomKey()}`) });
 
-export const commitTree = (git: Git, tree: string, parent?: string, message = "Snapshot"): Promise<string> =>
-	git.text(["commit-tree", "-m", message, ...(parent ? ["-p", parent] : []), tree]);
+export const commitTree = (git: Git, tree: string, parents: string[] = [], message = "Snapshot"): Promise<string> =>
+	git.text(["commit-tree", "-m", message, ...parents.flatMap((parent) => ["-p", parent]), tree]);
 
 export const treeOf = (git: Git, commit: string): Promise<string> => git.text(["rev-parse", `${commit}^{tree}`]);
 

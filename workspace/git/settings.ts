@@ -3,21 +3,53 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { CarriedConfig, RefName, RemoteUrl, type RepositoryState } from "../../protocol/workspace.ts";
 import type { Checkout, Repository } from "./checkout.ts";
+import { Git } from "./git.ts";
 import { fromRaw, unlessMissing } from "./paths.ts";
 
 /** Every value of every git setting, the one that wins last. */
 export type Settings = Map<string, string[]>;
 
-export async function readSettings({ git }: Checkout): Promise<Settings> {
+export type Setting = readonly [key: string, value: string];
+
+export async function readSettings({ git }: Pick<Checkout, "git">): Promise<Settings> {
 	const settings: Settings = new Map();
-	for (const record of await git.records(["config", "--list", "-z"])) {
-		const [key = "", ...lines] = fromRaw(record).split("\n");
+	const records = await git.records(["config", "--list", "--show-scope", "-z"]);
+	for (let at = 0; at < records.length; at += 2) {
+		// Those of the command line are ours, and turn hooks off.
+		if (records[at] === "command") continue;
+		const [key = "", ...lines] = fromRaw(records[at + 1] ?? "").split("\n");
 		settings.set(key, [...(settings.get(key) ?? []), lines.length > 0 ? lines.join("\n") : "true"]);
 	}
 	return settings;
 }
 
 export const setting = (settings: Settings, key: string): string | undefined => settings.get(key)?.at(-1);
+
+export const listSettings = (settings: Settings): Setting[] =>
+	[...settings].flatMap(([key, values]) => values.map((value): Setting => [key, value]));
+
+/** The settings that git has on this machine outside any repository. */
+export const machineSettings = (signal: AbortSignal): Promise<Settings> =>
+	readSettings({ git: new Git("/", signal, { GIT_DIR: "/dev/null" }) });
+
+/** The settings that a checkout has beyond the machine's, such as its own and those of a conditional include. */
+export function ownSettings(settings: Settings, machine: Settings): Settings {
+	const own = [...settings].map(([key, values]) => {
+		const firstOwn = values.findIndex((value, at) => value !== machine.get(key)?.[at]);
+		return [key, firstOwn < 0 ? [] : values.slice(firstOwn)] as const;
+	});
+	return new Map(own.filter(([, values]) => values.length > 0));
+}
+
+const isOn = (value: string | undefined): boolean => /^(?:true|yes|on|1)$/i.test(value ?? "");
+
+export const requiredFilters = (settings: Settings): string[] =>
+	[...settings.keys()].flatMap(
+		(key) => (isOn(setting(settings, key)) && /^filter\.(.+)\.required$/.exec(key)?.[1]) || [],
+	);
+
+export const lfsObjects = (settings: Settings, { root, repository }: Checkout): string =>
+	resolve(repository?.commonDirectory ?? root, setting(settings, "lfs.storage") ?? "lfs", "objects");
 
 export const isPartialClone = (settings: Settings): boolean =>
 	settings.keys().some((key) => /^(?:remote\..+\.promisor|extensions\.partialclone)$/.test(key));

@@ -1,10 +1,13 @@
-import type { DiffStat, Note, Workspace } from "../../protocol/workspace.ts";
+import type { DiffStat } from "../../protocol/pull.ts";
+import type { Note, Workspace } from "../../protocol/workspace.ts";
 import { DEFAULT_TRANSFER_LIMIT_BYTES } from "../../protocol/workspace.ts";
+import { readFilters } from "../git/attributes.ts";
 import type { Chunks, Git } from "../git/git.ts";
 import { fromRaw } from "../git/paths.ts";
 import { streamFromScratch } from "../git/scratch.ts";
+import { listChanges, pathsOf } from "../git/trees.ts";
 import type { Limited } from "../limit.ts";
-import { cacheObjects, withWork } from "../snapshot/work.ts";
+import { type Work, withWork } from "../snapshot/work.ts";
 
 const MAX_LISTED_FILES = 1000;
 
@@ -12,6 +15,8 @@ export type Diff = {
 	stat: DiffStat;
 	/** What the patch cannot hold, such as a nested repository. */
 	notes: Note[];
+	/** The filters of the changed files. The patch is of the bytes on disk, so `git apply` must bypass them. */
+	filters: string[];
 	/** For `git apply`, at the root. Nothing runs until this is read. */
 	patch: Chunks;
 };
@@ -29,14 +34,20 @@ export async function diffStat(git: Git, from: string, to: string): Promise<Diff
 	return stat;
 }
 
-/** How a workspace's files differ from those that left the origin, whether or not the changes were committed. */
+export const patchCommand = ({ baseline, tree }: Work): string[] => [
+	...["diff-tree", "-r", "--patch", "--binary", "--find-renames"],
+	...[baseline, tree],
+];
+
+/** What the instance has changed in a workspace's files, whether or not it committed the changes. */
 export function diff(store: string, workspace: Workspace, options: Limited): Promise<Diff> {
 	const { signal, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
-	const { base, objectFormat } = workspace;
-	return withWork(store, workspace, { limitBytes, signal }, async ({ scratch, tree, notes }) => {
-		const source = { objectFormat, borrow: [scratch.objects, cacheObjects(store, workspace.cache)] };
-		const args = ["diff-tree", "-r", "--patch", "--binary", "--find-renames", base, tree];
-		const stat = await diffStat(scratch.git, base, tree);
-		return { stat, notes, patch: streamFromScratch(store, source, signal, { args }) };
+	return withWork(store, workspace, { limitBytes, signal }, async (work) => {
+		const { scratch, baseline, tree, notes } = work;
+		const source = { objectFormat: scratch.objectFormat, borrow: [scratch.objects, ...scratch.borrowed] };
+		const stat = await diffStat(scratch.git, baseline, tree);
+		const filters = await readFilters(work.checkout, pathsOf(await listChanges(scratch.git, baseline, tree)));
+		const patch = streamFromScratch(store, source, signal, { args: patchCommand(work) });
+		return { stat, notes, filters: [...new Set(filters.values())], patch };
 	});
 }

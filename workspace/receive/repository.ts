@@ -1,62 +1,66 @@
 import { appendFile, mkdir, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Parcel, RepositoryState } from "../../protocol/workspace.ts";
 import { Git } from "../git/git.ts";
+import { listSettings, type Setting, type Settings } from "../git/settings.ts";
 
-const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&")}"`;
+export type CopiedRef = { name: string; id: string; target?: string };
 
-/** The schema keeps control characters out of every name and value, so none can start a line of its own. */
-function configText({ config, remotes, branch, upstream }: RepositoryState): string {
-	const entries: [section: string, key: string, value: string | undefined][] = [];
-	for (const [name, value] of Object.entries(config)) {
-		const [section = "", key = ""] = name.split(".");
-		entries.push([section, key, value]);
-	}
-	for (const { name, url, pushUrl } of remotes) {
-		const section = `remote ${quoted(name)}`;
-		entries.push([section, "url", url], [section, "pushurl", pushUrl]);
-		entries.push([section, "fetch", `+refs/heads/*:refs/remotes/${name}/*`]);
-	}
-	if (branch && upstream && remotes.some(({ name }) => name === upstream.remote)) {
-		const section = `branch ${quoted(branch)}`;
-		entries.push([section, "remote", upstream.remote], [section, "merge", `refs/heads/${upstream.branch}`]);
-	}
-	return entries
-		.map(([section, key, value]) => (value === undefined ? "" : `[${section}]\n\t${key} = ${quoted(value)}\n`))
-		.join("");
+/** With line feeds escaped, no name or value can start a line of its own. */
+const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
+
+function configEntry([key, value]: Setting): string {
+	const [section = "", ...middle] = key.split(".");
+	const name = middle.pop();
+	return `[${section}${middle.length > 0 ? ` ${quoted(middle.join("."))}` : ""}]\n\t${name} = ${quoted(value)}\n`;
 }
 
-/**
- * Makes `root` a repository of its own that borrows the cache's objects, with everything but an index.
- * Linked worktrees would share their branches and settings, and no two could be on the same branch.
- */
-export async function createRepository(
-	root: string,
-	cacheObjects: string,
-	{ objectFormat, shallow }: Parcel,
-	state: RepositoryState,
-	signal: AbortSignal,
-): Promise<void> {
-	const { head, branch, upstream } = state;
-	const directory = join(root, ".git");
-	const git = new Git(root, signal, { GIT_DIR: directory, GIT_CONFIG_GLOBAL: "/dev/null", GIT_CONFIG_NOSYSTEM: "1" });
-	const format = `--object-format=${objectFormat}`;
-	await git.text(["init", "--quiet", "--template=", format, `--initial-branch=${branch ?? "main"}`]);
+/** The settings that came with a manifest. */
+export function carriedSettings({ config, remotes, branch, upstream, settings = [] }: RepositoryState): Settings {
+	const entries: (readonly [string, string | undefined])[] = [...Object.entries(config)];
+	for (const { name, url, pushUrl } of remotes) {
+		entries.push([`remote.${name}.url`, url], [`remote.${name}.pushurl`, pushUrl]);
+		entries.push([`remote.${name}.fetch`, `+refs/heads/*:refs/remotes/${name}/*`]);
+	}
+	if (branch && upstream && remotes.some(({ name }) => name === upstream.remote))
+		entries.push(
+			[`branch.${branch}.remote`, upstream.remote],
+			[`branch.${branch}.merge`, `refs/heads/${upstream.branch}`],
+		);
+	const groups = Map.groupBy([...entries, ...settings], ([key]) => key);
+	return new Map([...groups].map(([key, values]) => [key, values.flatMap(([, value]) => value ?? [])]));
+}
 
-	await mkdir(join(directory, "info"));
-	await writeFile(join(directory, "objects/info/alternates"), `${cacheObjects}\n`);
-	await appendFile(join(directory, "config"), configText(state));
+/** Makes `root` a repository of its own. Linked worktrees would share their branches, and no two could be on the same. */
+export async function initRepository(root: string, { objectFormat }: Parcel, branch = "main", signal: AbortSignal) {
+	const isolated = { GIT_CONFIG_GLOBAL: "/dev/null", GIT_CONFIG_NOSYSTEM: "1", GIT_DEFAULT_REF_FORMAT: "files" };
+	const git = new Git(root, signal, { GIT_DIR: join(root, ".git"), ...isolated });
+	await git.text(["init", "--quiet", "--template=", `--object-format=${objectFormat}`, `--initial-branch=${branch}`]);
+}
+
+type Contents = { objects: string; parcel: Parcel; state: RepositoryState; settings: Settings; refs: CopiedRef[] };
+
+/** Gives a new repository everything but an index. It borrows the object directory `objects`. */
+export async function fillRepository(gitDirectory: string, { objects, parcel, state, settings, refs }: Contents) {
+	const { head, branch, upstream } = state;
+	const ids = new Map(refs.flatMap(({ name, id, target }) => (target ? [] : [[name, id]])));
+	if (upstream) ids.set(`refs/remotes/${upstream.remote}/${upstream.branch}`, upstream.commit);
+	if (branch && head) ids.set(`refs/heads/${branch}`, head);
 	const files = {
+		"objects/info/alternates": `${objects}\n`,
 		"info/exclude": state.exclude,
 		"info/attributes": state.attributes,
-		shallow: shallow.map((id) => `${id}\n`).join(""),
+		"info/sparse-checkout": state.sparsePatterns,
+		shallow: parcel.shallow.map((id) => `${id}\n`).join(""),
+		// One file takes no longer for ten thousand tags than for one. git sorts it when it reads it.
+		"packed-refs": [...ids].map(([name, id]) => `${id} ${name}\n`).join(""),
+		...Object.fromEntries(refs.flatMap(({ name, target }) => (target ? [[name, `ref: ${target}\n`]] : []))),
+		HEAD: !branch && head ? `${head}\n` : undefined,
 	};
-	for (const [name, text] of Object.entries(files)) if (text) await writeFile(join(directory, name), text);
-
-	const refs = {
-		[branch ? `refs/heads/${branch}` : "HEAD"]: head,
-		...(upstream && { [`refs/remotes/${upstream.remote}/${upstream.branch}`]: upstream.commit }),
-	};
-	const input = Object.entries(refs).flatMap(([name, commit]) => (commit ? `update ${name}\0${commit}\0\0` : []));
-	await git.text(["update-ref", "--no-deref", "-z", "--stdin"], { input: input.join(""), failure: "bad_transfer" });
+	for (const [name, text] of Object.entries(files)) {
+		if (!text) continue;
+		await mkdir(dirname(join(gitDirectory, name)), { recursive: true });
+		await writeFile(join(gitDirectory, name), text);
+	}
+	await appendFile(join(gitDirectory, "config"), listSettings(settings).map(configEntry).join(""));
 }

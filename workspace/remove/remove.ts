@@ -1,45 +1,112 @@
-import { FleetError } from "../../protocol/errors.ts";
+import { FleetError, messageOf } from "../../protocol/errors.ts";
+import type { Proof, Remains, RemovalBrief } from "../../protocol/pull.ts";
+import { oneLine } from "../../protocol/text.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
 import { exists } from "../git/checkout.ts";
-import { fromRaw, nameSome } from "../git/paths.ts";
-import { sideRefs, type Work, withWork } from "../snapshot/work.ts";
+import { treeOf } from "../git/scratch.ts";
+import { listChanges, pathsOf } from "../git/trees.ts";
+import type { Limited } from "../limit.ts";
+import { changesOf } from "../pull/changes.ts";
+import { type Work, withWork } from "../snapshot/work.ts";
+import { isLinkedCache } from "../store/cache.ts";
 import { discard, inStore, withLock } from "../store/store.ts";
+import { MAX_SAVED_MIB, sortUntracked } from "./ignored.ts";
+import { describeKinds, describeOnlyHere, filesBesideRoot } from "./only-here.ts";
+import { type Saving, saveRemains } from "./remains.ts";
 
-/** Describes what would be lost with the workspace, or returns undefined if nothing would. Ignored files do not count. */
-export async function unpulledWork(
-	store: string,
-	workspace: Workspace,
-	signal: AbortSignal,
-): Promise<string | undefined> {
-	if (!(await exists(workspace.root))) return undefined;
-	return withWork(store, workspace, { signal }, async (work) => {
-		const { checkout, scratch, progress, listing, tree } = work;
-		const kinds = {
-			"changes to": await scratch.git.records(["diff-tree", "-r", "-z", "--name-only", progress.pulled, tree]),
-			"commits on": await sideRefs(checkout, workspace.head),
-			"work inside": [...listing.nested, ...(await changedSubmodules(work))],
-		};
-		const found = Object.entries(kinds).filter(([, names]) => names.length > 0);
-		return found.map(([kind, names]) => `${kind} ${nameSome(names)}`).join("; ") || undefined;
+export type Removal = Limited & {
+	label: string;
+	/** What a search elsewhere found. A released coordinator makes none, and then the record of pulls decides. */
+	proof?: Proof;
+};
+
+const isUnchanged = async ({ scratch, tree }: Work, snapshot: string | undefined): Promise<boolean> =>
+	snapshot !== undefined && tree === (await treeOf(scratch.git, snapshot));
+
+/** Where the workspace is: what has to be found elsewhere before it can go. */
+export async function briefRemoval(store: string, workspace: Workspace, options: Limited): Promise<RemovalBrief> {
+	if (!(await exists(workspace.root))) return { pulledInto: [] };
+	return withWork(store, workspace, options, async (work) => ({
+		changes: (await isUnchanged(work, work.baseline)) ? undefined : await changesOf(store, work),
+		leftWithInstance: await isUnchanged(work, work.progress.moved),
+		pulledInto: work.progress.pulledInto ?? [],
+	}));
+}
+
+function refuseAny(label: string, found: string[], remedy?: string): void {
+	if (found.length === 0) return;
+	throw new FleetError("unpulled_work", `"${oneLine(label)}" has work that is not pulled: ${found.join("; ")}.`, {
+		remedy,
 	});
 }
 
-async function changedSubmodules({ checkout, listing }: Work): Promise<string[]> {
-	if (listing.submodules.length === 0) return [];
-	const args = ["diff-files", "-z", "--name-only", "--ignore-submodules=none", "--"];
-	return checkout.git.records([...args, ...listing.submodules.map((path) => `:(literal)${fromRaw(path)}`)]);
+const ONLY_HERE_REMEDY =
+	"No pull carries that. Have the instance merge it into its working files or push it, or pass --force.";
+
+const describeBesideRoot = async ({ root }: Workspace): Promise<string[]> =>
+	describeKinds({ "work beside its folder, in": (await filesBesideRoot(root)).map((name) => `../${name}`) });
+
+async function refuseLoss(work: Work, { label, proof }: Removal): Promise<void> {
+	const { scratch, progress, tree, baseline } = work;
+	const onlyHere = [
+		...(await describeBesideRoot(work.workspace)),
+		...(await describeOnlyHere(work, await isUnchanged(work, progress.moved))),
+		...describeKinds({
+			[`ignored files over the ${MAX_SAVED_MIB} MiB that can be kept, in`]: (await sortUntracked(work)).tooLarge,
+		}),
+	];
+	if (await isUnchanged(work, baseline)) return refuseAny(label, onlyHere, ONLY_HERE_REMEDY);
+	if (proof?.failure && onlyHere.length === 0) throw FleetError.fromFailure(proof.failure);
+	const since = proof ? (proof.files ?? baseline) : progress.pulled;
+	const unproven = new Set([...(proof?.missing ?? []), ...pathsOf(await listChanges(scratch.git, since, tree))]);
+	if (unproven.size === 0) return refuseAny(label, onlyHere, ONLY_HERE_REMEDY);
+	const remedy = (await isUnchanged(work, progress.pulled))
+		? "It was pulled, but is not in the checkout or its history. `pi-fleet pull --again` brings it, and --force drops it."
+		: undefined;
+	refuseAny(label, [...describeKinds({ "changes to": [...unproven] }), ...onlyHere], remedy);
 }
 
-/** Removes a workspace, refusing to drop unpulled work without `force`. One that is already gone is no error. */
+/** Throws what `removeWorkspace` would refuse with, and changes nothing. */
+export async function checkRemoval(store: string, workspace: Workspace, removal: Removal): Promise<void> {
+	if (await exists(workspace.root)) await withWork(store, workspace, removal, (work) => refuseLoss(work, removal));
+	else refuseAny(removal.label, await describeBesideRoot(workspace), ONLY_HERE_REMEDY);
+}
+
+/** Saves some of a workspace, and leaves it in place. `into` is another store to save in. */
+export function saveWorkspace(
+	store: string,
+	workspace: Workspace,
+	{ into = store, ...options }: Removal & Pick<Saving, "parts"> & { into?: string },
+): Promise<Remains> {
+	return withWork(store, workspace, options, (work) => saveRemains(work, { ...options, store: into }));
+}
+
+/** Deletes a workspace and saves nothing. One that is already gone is no error. */
+export async function discardWorkspace(store: string, { id, cache }: Workspace, signal: AbortSignal): Promise<void> {
+	await withLock(store, id, signal, async () => {
+		await discard(store, inStore(store, "worktrees", id));
+		await discard(store, inStore(store, "outboxes", id));
+		if (await isLinkedCache(inStore(store, "caches", cache))) await discard(store, inStore(store, "caches", cache));
+	});
+}
+
+/** Saves a workspace's remains and deletes it. Without `force`, it refuses unless all its work is shown to be elsewhere. */
 export async function removeWorkspace(
 	store: string,
 	workspace: Workspace,
-	{ force = false, signal }: { force?: boolean; signal: AbortSignal },
-): Promise<void> {
-	const unpulled = force ? undefined : await unpulledWork(store, workspace, signal);
-	if (unpulled) throw new FleetError("unpulled_work", `The workspace has work that was not pulled: ${unpulled}.`);
-	await withLock(store, workspace.id, signal, async () => {
-		await discard(store, inStore(store, "worktrees", workspace.id));
-		await discard(store, inStore(store, "outboxes", workspace.id));
-	});
+	removal: Removal & { force?: boolean },
+): Promise<Remains> {
+	const { force, label, signal } = removal;
+	let remains: Remains = { notes: [] };
+	if (await exists(workspace.root)) {
+		remains = await withWork(store, workspace, removal, async (work) => {
+			if (!force) await refuseLoss(work, removal);
+			return saveRemains(work, { store, label, parts: "all" });
+		}).catch((error) => {
+			if (!force || signal.aborted) throw error;
+			return { notes: [`Nothing of its workspace could be kept: ${oneLine(messageOf(error))}`] };
+		});
+	} else if (!force) await checkRemoval(store, workspace, removal);
+	await discardWorkspace(store, workspace, signal);
+	return remains;
 }

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { type Note, RefName, type RepositoryState } from "../../protocol/workspace.ts";
+import { isDataSetting, type Note, type Parcel, RefName, type RepositoryState } from "../../protocol/workspace.ts";
 import { type Checkout, type Repository, resolveCommit } from "../git/checkout.ts";
 import { type Git, together } from "../git/git.ts";
 import { toRaw } from "../git/paths.ts";
@@ -8,6 +8,7 @@ import {
 	carriedConfig,
 	carriedRemotes,
 	isPartialClone,
+	listSettings,
 	localRules,
 	readText,
 	type Settings,
@@ -15,29 +16,29 @@ import {
 } from "../git/settings.ts";
 import { note } from "../notes.ts";
 import type { Listing } from "./files.ts";
+import { carriedRefs } from "./refs.ts";
 import { refuseUnmerged, saveIndex } from "./staging.ts";
+import { describeFilters, hookNotes, settingNotes } from "./stays-behind.ts";
 
-export type Description = { state: RepositoryState; shallow: string[]; firstCommit?: string; notes: Note[] };
+/** `parcel.commits` are only those of the other branches that travel. */
+export type Description = {
+	state: RepositoryState;
+	parcel: Pick<Parcel, "commits" | "shallow" | "tags" | "partial">;
+	firstCommit?: string;
+	notes: Note[];
+};
+
+export type DescribeOptions = {
+	settings: Settings;
+	listing: Listing;
+	/** A copy on this machine reads the refs, settings and hooks for itself, and nothing of them stays behind. */
+	sameMachine: boolean;
+	/** In a workspace, the commit that it arrived at. */
+	arrivalHead?: string;
+};
 
 export const shallowCommits = async ({ commonDirectory }: Repository): Promise<string[]> =>
 	(await readText(join(commonDirectory, "shallow"))).split("\n").filter(Boolean);
-
-async function readHistory(git: Git, repository: Repository, settings: Settings) {
-	const [head, ref, shallow] = await together([
-		resolveCommit(git, "HEAD"),
-		git.text(["symbolic-ref", "--quiet", "HEAD"], { allow: [1] }),
-		shallowCommits(repository),
-	]);
-	const branch = ref.replace(/^refs\/heads\//, "") || undefined;
-	if (!head) return { branch, shallow: [] };
-	// Older versions of the files are not on this machine, and fetching them could take hours.
-	if (isPartialClone(settings)) return { head, branch, shallow: [head], partial: true };
-	const [firstCommit, upstream] = await together([
-		git.text(["rev-list", "--first-parent", "--max-parents=0", head, "--"]),
-		branch ? readUpstream(git, settings, branch) : undefined,
-	]);
-	return { head, branch, shallow, firstCommit, upstream };
-}
 
 async function readUpstream(git: Git, settings: Settings, local: string): Promise<RepositoryState["upstream"]> {
 	const remote = RefName.safeParse(setting(settings, `branch.${local}.remote`)).data;
@@ -47,37 +48,64 @@ async function readUpstream(git: Git, settings: Settings, local: string): Promis
 	return commit ? { remote, branch, commit } : undefined;
 }
 
-async function filterNotes(git: Git, { sizes }: Listing, localAttributes: string): Promise<Note[]> {
-	if (!localAttributes && !sizes.keys().some((path) => path.endsWith(".gitattributes"))) return [];
-	const using = async (pathspecs: string[]) => {
-		const paths = await git.records(["ls-files", "-z", "--cached", "--others", "--exclude-standard", ...pathspecs]);
-		return paths.filter((path) => sizes.has(path));
-	};
-	const others = ["!filter", "-filter", "filter=lfs"].map((state) => `:(exclude,attr:${state})`);
-	const [lfs, other] = await together([using([":(attr:filter=lfs)"]), using(others)]);
-	return [...note("lfs", lfs), ...note("filter", other)];
+async function readHistory({ git, root }: Checkout, repository: Repository, options: DescribeOptions) {
+	const { settings, sameMachine, arrivalHead } = options;
+	const [head, ref, shallow] = await together([
+		resolveCommit(git, "HEAD"),
+		git.text(["symbolic-ref", "--quiet", "HEAD"], { allow: [1] }),
+		shallowCommits(repository),
+	]);
+	const branch = ref.replace(/^refs\/heads\//, "") || undefined;
+	const partial = isPartialClone(settings) || undefined;
+	const parcel = { commits: [], shallow: head ? shallow : [], partial };
+	if (!head || sameMachine) return { state: { head, branch }, parcel, notes: [] };
+	// Older versions of the files are not on this machine, and fetching them could take hours.
+	if (partial) {
+		const cut = { ...parcel, shallow: [...new Set([...shallow, arrivalHead ?? head])] };
+		return { state: { head, branch }, parcel: cut, notes: note("partial", [toRaw(root)]) };
+	}
+	const [firstCommit, upstream, { refs, commits, tags, tagsLeft }] = await together([
+		git.text(["rev-list", "--first-parent", "--max-parents=0", head, "--"]),
+		branch ? readUpstream(git, settings, branch) : undefined,
+		carriedRefs(git, head, setting(settings, `branch.${branch}.remote`)),
+	]);
+	const notes = note("tags", tagsLeft);
+	return { state: { head, branch, upstream, refs }, parcel: { ...parcel, commits, tags }, firstCommit, notes };
 }
 
 /** Everything about a repository except its working files. `scratch` must be able to read its objects. */
 export async function describeRepository(
-	{ root, git, repository }: Checkout,
+	checkout: Checkout,
 	scratch: Scratch,
-	settings: Settings,
-	listing: Listing,
+	options: DescribeOptions,
 ): Promise<Description | undefined> {
+	const { root, git, repository } = checkout;
+	const { settings, listing, sameMachine } = options;
 	if (!repository) return undefined;
 	refuseUnmerged(listing.index);
 	const rules = await localRules(settings, root, repository);
-	const [{ shallow, firstCommit, partial, ...position }, index, filtered] = await together([
-		readHistory(git, repository, settings),
+	const [history, index, sparsePatterns, filtering, ...left] = await together([
+		readHistory(checkout, repository, options),
 		saveIndex(git, scratch, listing.index, repository.objectFormat),
-		filterNotes(git, listing, rules.attributes),
+		readText(join(repository.gitDirectory, "info/sparse-checkout")),
+		sameMachine ? undefined : describeFilters(checkout, scratch, settings, listing, rules.attributes),
+		sameMachine ? [] : hookNotes(root, repository, settings),
+		sameMachine ? [] : settingNotes(checkout, settings),
 	]);
 	const { remotes, dropped } = carriedRemotes(settings, root);
-	return {
-		state: { ...position, remotes, config: carriedConfig(settings), ...rules, index, submodules: listing.submodules },
-		shallow,
-		firstCommit,
-		notes: [...filtered, ...note("remote", dropped.map(toRaw)), ...note("partial", partial ? [toRaw(root)] : [])],
+	const state: RepositoryState = {
+		...history.state,
+		...rules,
+		remotes,
+		config: carriedConfig(settings),
+		settings: listSettings(settings).flatMap(([key, value]) =>
+			isDataSetting([key, value]) && !/\p{Cc}/u.test(key + value) ? [[key, value]] : [],
+		),
+		index,
+		submodules: listing.submodules,
+		sparsePatterns,
+		filters: filtering?.filters,
 	};
+	const remoteNotes = note("remote", sameMachine ? [] : dropped.map(toRaw));
+	return { ...history, state, notes: [...(filtering?.notes ?? []), ...remoteNotes, ...history.notes, ...left.flat()] };
 }

@@ -7,6 +7,7 @@ import { type Git, together } from "../git/git.ts";
 import { IndexEntry } from "../git/index-entry.ts";
 import { inspector, nameSome, nulTerminated, paced, toRaw } from "../git/paths.ts";
 import { type Scratch, withNewIndex } from "../git/scratch.ts";
+import { findAliases } from "../git/spelling.ts";
 import { tooLarge } from "../limit.ts";
 import { note } from "../notes.ts";
 import type { Unchanged } from "./unchanged.ts";
@@ -60,6 +61,7 @@ export async function listFiles(checkout: Checkout, scratch: Scratch, options: L
 	};
 	await paced(index, git.signal, ({ path }) => consider(path));
 	for (const paths of [untracked, ...included, known]) await paced(paths, git.signal, consider);
+	for (const alias of findAliases(checkout.root, listing.sizes.keys())) listing.sizes.delete(alias);
 
 	const ownFile = below(checkout.root, await realpath(`${scratch.directory}/HEAD`));
 	const ownPath = ownFile && toRaw(ownFile);
@@ -85,11 +87,13 @@ export async function listIgnored(checkout: Checkout, scratch: Scratch): Promise
 
 const HASH_ATTEMPTS = 3;
 
-/**
- * Stores the bytes on disk as a tree. The returned `git` has an index of that tree, which can tell when a file
- * changes afterwards, unless it was among `unchanged`.
- */
-export async function hashFiles(scratch: Scratch, root: string, { sizes }: Listing, unchanged?: Unchanged) {
+/** Stores the bytes on disk as a tree. */
+export async function hashFiles(
+	scratch: Scratch,
+	root: string,
+	{ sizes }: Pick<Listing, "sizes">,
+	unchanged?: Unchanged,
+) {
 	const reused = unchanged?.entries.filter(({ path }, at) => sizes.get(path) === unchanged.sizes[at]) ?? [];
 	const unread = new Set(sizes.keys());
 	for (const { path } of reused) unread.delete(path);
@@ -105,7 +109,7 @@ export async function hashFiles(scratch: Scratch, root: string, { sizes }: Listi
 			if (reused.length > 0) await IndexEntry.add(git, reused);
 			const input = nulTerminated(paths);
 			await git.text(["update-index", "--add", "--remove", "-z", "--stdin"], { input, onWarning });
-			return { git, tree: await git.text(["write-tree", "--missing-ok"]), notes: note("special", refused) };
+			return { tree: await git.text(["write-tree", "--missing-ok"]), notes: note("special", refused) };
 		} catch (error) {
 			// git gives up on a file that is rewritten while it reads, and an instance may be in mid-turn.
 			if (attempt === HASH_ATTEMPTS || !hasCode(error, "git_failed")) throw error;

@@ -6,7 +6,7 @@ import { DEFAULT_TRANSFER_LIMIT_BYTES, type Manifest, type Note, type Workspace 
 import { below, type Checkout, checkoutAt, findCheckout, refuseOperationInProgress } from "../git/checkout.ts";
 import { together } from "../git/git.ts";
 import { paced, parentsOf, unlessMissing } from "../git/paths.ts";
-import { borrowing, commitTree, withScratch } from "../git/scratch.ts";
+import { alsoReading, commitTree, withScratch } from "../git/scratch.ts";
 import { readSettings, type Settings, setting } from "../git/settings.ts";
 import type { Limited } from "../limit.ts";
 import { note } from "../notes.ts";
@@ -15,8 +15,10 @@ import { openOutbox, outboxKey } from "../store/outbox.ts";
 import { keyOf, randomKey } from "../store/store.ts";
 import { type Description, describeRepository } from "./describe.ts";
 import { hashFiles, type Listing, listFiles, listIgnored } from "./files.ts";
+import { instructionPaths, readInstructions } from "./instructions.ts";
+import { sideRefs } from "./refs.ts";
 import { findUnchanged } from "./unchanged.ts";
-import { cacheObjects, recordWork, sideRefs, withWork } from "./work.ts";
+import { recordWork, withWork } from "./work.ts";
 
 export type SnapshotOptions = Limited & {
 	/** Ignored files that travel all the same: paths or globs, relative to `cwd`. */
@@ -26,11 +28,20 @@ export type SnapshotOptions = Limited & {
 	 * Without it, the checkout around `cwd` becomes the origin, even if it is a workspace.
 	 */
 	continues?: Workspace;
+	/** The copy is for this machine, and will be received with `inherits: "source"`. */
+	sameMachine?: boolean;
 };
 
-type Request = { store: string; checkout: Checkout; settings: Settings; include: string[] } & Required<Limited>;
+type Request = Required<Limited> & {
+	store: string;
+	checkout: Checkout;
+	settings: Settings;
+	include: string[];
+	known: string[];
+	sameMachine: boolean;
+};
 
-type Captured = Pick<Manifest, "files" | "origin" | "base" | "pulled"> & {
+type Captured = Pick<Manifest, "files" | "origin" | "base" | "pulled" | "line" | "originHead"> & {
 	outbox: string;
 	listing: Listing;
 	ignored: string[];
@@ -43,11 +54,12 @@ type Captured = Pick<Manifest, "files" | "origin" | "base" | "pulled"> & {
  * filter runs. The snapshot needs no release: `sweep` expires it.
  */
 export async function snapshot(store: string, cwd: string, options: SnapshotOptions): Promise<Manifest> {
-	const { signal, continues, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
+	const { signal, continues, sameMachine = false, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
 	const checkout = await (continues ? checkoutAt(store, continues.root, signal) : findCheckout(store, cwd, signal));
 	const { root } = checkout;
-	const [settings, realCwd = root] = await together([
+	const [settings, instructions, realCwd = root] = await together([
 		readSettings(checkout),
+		readInstructions(store, checkout),
 		unlessMissing(realpath(cwd)),
 		refuseOperationInProgress(checkout),
 	]);
@@ -56,29 +68,34 @@ export async function snapshot(store: string, cwd: string, options: SnapshotOpti
 		...(options.include ?? []).map((glob) => inside(root, resolve(realCwd, glob))),
 	];
 	const subdirectory = inside(root, realCwd);
-	const request = { store, checkout, settings, include: include.map((glob) => glob || "**"), limitBytes, signal };
-	const { outbox, listing, ignored, description, notes, ...line } = await (continues
+	const wanted = { include: include.map((glob) => glob || "**"), known: await instructionPaths(root, subdirectory) };
+	const request = { store, checkout, settings, ...wanted, sameMachine, limitBytes, signal };
+	const { outbox, listing, ignored, description, notes, ...work } = await (continues
 		? captureWorkspace(request, continues)
 		: captureOrigin(request));
 
 	const state = description?.state;
-	const commits = [line.files, state?.head, state?.upstream?.commit, state?.index.staged, state?.index.intended];
+	const commits = [work.files, state?.head, state?.upstream?.commit, state?.index.staged, state?.index.intended];
 	return {
 		version: 1,
 		parcel: {
+			shallow: [],
+			...description?.parcel,
 			outbox,
 			objectFormat: continues?.objectFormat ?? checkout.repository?.objectFormat ?? "sha1",
-			commits: [...new Set(commits.filter((commit) => commit !== undefined))],
-			shallow: description?.shallow ?? [],
+			commits: [
+				...new Set([...commits.filter((commit) => commit !== undefined), ...(description?.parcel.commits ?? [])]),
+			],
 		},
-		project: keyOf(description?.firstCommit ?? line.origin.root),
+		project: keyOf(description?.firstCommit ?? work.origin.root),
 		root,
 		subdirectory,
-		...line,
+		...work,
 		fileCount: listing.sizes.size,
 		fileBytes: listing.bytes,
 		repository: state,
 		setup: (setting(settings, "pi-fleet.setup") ?? continues?.setup) || undefined,
+		instructions,
 		notes: [...note("ignored", await leftBehind(ignored, listing, signal)), ...notes, ...(description?.notes ?? [])],
 	};
 }
@@ -102,7 +119,14 @@ async function leftBehind(ignored: string[], { sizes }: Listing, signal: AbortSi
 	return [...left].map((path) => (partly.has(path) ? `${path} (but for what is included)` : path));
 }
 
-async function captureOrigin({ store, checkout, settings, signal, ...options }: Request): Promise<Captured> {
+async function captureOrigin({
+	store,
+	checkout,
+	settings,
+	sameMachine,
+	signal,
+	...options
+}: Request): Promise<Captured> {
 	const { root, repository } = checkout;
 	const outbox = outboxKey(checkout);
 	const objectFormat = repository?.objectFormat ?? "sha1";
@@ -115,32 +139,55 @@ async function captureOrigin({ store, checkout, settings, signal, ...options }: 
 		]);
 		const [hashed, description, ignored] = await together([
 			hashFiles(scratch, root, listing, unchanged),
-			describeRepository(checkout, scratch, settings, listing),
+			describeRepository(checkout, scratch, { settings, listing, sameMachine }),
 			listIgnored(checkout, scratch),
 		]);
 		const base = await commitTree(scratch.git, hashed.tree);
 		const origin = { id: randomKey(), root };
-		const history = { head: description?.state.head, shallow: description?.shallow ?? [] };
-		const pulls = { merged: [base], created: [] };
+		const history = { head: description?.state.head, shallow: description?.parcel.shallow ?? [] };
+		const pulls = { merged: [base], created: [], lines: [], branches: [] };
 		await writeOrigin(store, origin.id, { version: 1, root, objectFormat, base, ...history, ...pulls });
 		const notes = [...listing.notes, ...hashed.notes];
-		return { outbox, listing, ignored, description, notes, files: base, origin, base, pulled: base };
+		return {
+			outbox,
+			listing,
+			ignored,
+			description,
+			notes,
+			files: base,
+			origin,
+			base,
+			pulled: base,
+			originHead: history.head,
+		};
 	});
 }
 
 function captureWorkspace(request: Request, workspace: Workspace): Promise<Captured> {
-	const { store, checkout, settings } = request;
+	const { store, checkout, settings, sameMachine } = request;
 	return withWork(store, workspace, request, async (work) => {
 		const { scratch, listing, progress } = work;
-		const git = scratch.git.with(borrowing([cacheObjects(store, workspace.cache), checkout.repository?.objects]));
+		const reader = alsoReading(scratch, checkout.repository?.objects);
 		const [description, ignored, refs] = await together([
-			describeRepository(checkout, { ...scratch, git }, settings, listing),
+			describeRepository(checkout, reader, { settings, listing, sameMachine, arrivalHead: workspace.head }),
 			listIgnored(checkout, scratch),
-			sideRefs(checkout, workspace.head),
+			sideRefs(work),
 		]);
-		const { id: outbox, origin, base } = workspace;
-		const files = await recordWork(store, workspace, work);
-		const notes = [...work.notes, ...note("refs", refs)];
-		return { outbox, listing, ignored, description, notes, files, origin, base, pulled: progress.pulled };
+		const { id: outbox, origin, base, line, originHead = workspace.head } = workspace;
+		const files = await recordWork(store, work);
+		const notes = [...work.notes, ...note("refs", sameMachine ? refs.filter((name) => name === "stash") : refs)];
+		return {
+			outbox,
+			listing,
+			ignored,
+			description,
+			notes,
+			files,
+			origin,
+			base,
+			pulled: progress.pulled,
+			line,
+			originHead,
+		};
 	});
 }

@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { mkdir, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { FleetError } from "../../protocol/errors.ts";
@@ -7,6 +6,7 @@ import type { Git } from "../git/git.ts";
 import { IndexEntry } from "../git/index-entry.ts";
 import { nameSome, nulTerminated } from "../git/paths.ts";
 import { commitTree, pathsIn, type Scratch, withNewIndex } from "../git/scratch.ts";
+import { emptyId } from "../git/trees.ts";
 
 export function refuseUnmerged(index: IndexEntry[]): void {
 	const unmerged = new Set(index.filter(({ isUnmerged }) => isUnmerged).map(({ path }) => path));
@@ -16,11 +16,10 @@ export function refuseUnmerged(index: IndexEntry[]): void {
 
 /** An intent-to-add entry looks like a staged empty file, except that a diff can be told to overlook it. */
 async function findIntended(user: Git, index: IndexEntry[], format: ObjectFormat): Promise<Set<IndexEntry>> {
-	const emptyId = (type: string) => createHash(format).update(`${type} 0\0`).digest("hex");
-	const emptyBlob = emptyId("blob");
+	const emptyBlob = emptyId(format, "blob");
 	const empty = index.filter(({ id }) => id === emptyBlob);
 	if (empty.length === 0) return new Set();
-	const args = ["diff-index", "--cached", "--ita-invisible-in-index", "--name-only", "-z", emptyId("tree")];
+	const args = ["diff-index", "--cached", "--ita-invisible-in-index", "--name-only", "-z", emptyId(format, "tree")];
 	const staged = new Set(await user.records(args));
 	return new Set(empty.filter(({ path }) => !staged.has(path)));
 }

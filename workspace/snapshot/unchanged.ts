@@ -19,6 +19,28 @@ export async function copyIndex({ gitDirectory }: Repository, { directory }: Scr
 	return copy;
 }
 
+/** The tracked files whose size and dates are as the index has them. Only their filter could tell more. */
+export async function findUntouched({ root, git, repository }: Checkout, scratch: Scratch): Promise<Set<string>> {
+	if (!repository) return new Set();
+	const index = { GIT_INDEX_FILE: await copyIndex(repository, scratch) };
+	// git would compare a file that is as new as the index by its content, which here is unfiltered.
+	const later = new Date(Date.now() + 2000);
+	await unlessMissing(utimes(index.GIT_INDEX_FILE, later, later));
+	const [entries, changed] = await together([IndexEntry.list(git.with(index)), listChanged(root, scratch, index)]);
+	const dirty = new Set(changed);
+	return new Set(entries.flatMap(({ tag, path }) => (changed && tag === "H" && !dirty.has(path) ? path : [])));
+}
+
+/** In the user's repository, this comparison could run their filters. */
+function listChanged(root: string, { git }: Scratch, index: NodeJS.ProcessEnv): Promise<string[] | undefined> {
+	const listing = git.inWorkTree(root).with(index).records(["diff-files", "-z", "--name-only", "--ignore-submodules"]);
+	return listing.catch((error: unknown) => {
+		// A split index cannot be read from outside its repository.
+		if (hasCode(error, "git_failed")) return undefined;
+		throw error;
+	});
+}
+
 /** Staged blobs, with their sizes. Each is the file on disk if the two are the same size. */
 export type Unchanged = { entries: IndexEntry[]; sizes: number[] };
 
@@ -32,14 +54,9 @@ export async function findUnchanged(
 ): Promise<Unchanged | undefined> {
 	if (!repository) return undefined;
 	const index = { GIT_INDEX_FILE: await copyIndex(repository, scratch) };
-	// In the user's repository, this comparison could run their filters.
-	const comparer = scratch.git.inWorkTree(root).with(index);
 	const [unconverted, changed] = await together([
 		IndexEntry.list(git.with(index), ":(attr:!filter !ident !working-tree-encoding)"),
-		comparer.records(["diff-files", "-z", "--name-only", "--ignore-submodules"]).catch((error: unknown) => {
-			// A split index cannot be read from outside its repository.
-			if (!hasCode(error, "git_failed")) throw error;
-		}),
+		listChanged(root, scratch, index),
 	]);
 	if (!changed) return undefined;
 

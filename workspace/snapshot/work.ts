@@ -1,23 +1,43 @@
 import type { Note, Workspace } from "../../protocol/workspace.ts";
 import { type Checkout, checkoutAt } from "../git/checkout.ts";
 import { together } from "../git/git.ts";
-import { commitTree, pathsIn, type Scratch, treeOf, withScratch } from "../git/scratch.ts";
-import { openOutbox, type Progress, readProgress, writeProgress } from "../store/outbox.ts";
+import { commitTree, pathsIn, type Scratch, withScratch } from "../git/scratch.ts";
+import { editTree, listChanges } from "../git/trees.ts";
+import { baselineOf, currentBaseline } from "../merge/baseline.ts";
+import { matchLineEnds } from "../merge/line-ends.ts";
+import { openOutbox } from "../store/outbox.ts";
+import { readProgress, type WorkProgress, writeProgress } from "../store/progress.ts";
 import { inStore, withLock } from "../store/store.ts";
 import { hashFiles, type Listing, type ListOptions, listFiles } from "./files.ts";
 import { findUnchanged } from "./unchanged.ts";
 
-/** A workspace's files as they are now. */
+/** A workspace's files as they are now. The instance's work is the difference from `baseline` to `tree`. */
 export type Work = {
+	workspace: Workspace;
 	checkout: Checkout;
 	scratch: Scratch;
-	progress: Progress;
+	progress: WorkProgress;
 	listing: Listing;
 	tree: string;
+	baseline: string;
+	/** The newest of other people's commits that the baseline has gained. */
+	fetched?: string;
 	notes: Note[];
 };
 
 export const cacheObjects = (store: string, key: string): string => inStore(store, "caches", key, "objects");
+
+/** Narrowing a sparse checkout takes files off the disk, and is no deletion. */
+async function withSparseFiles(scratch: Scratch, tree: string, previous: string, { index }: Listing): Promise<string> {
+	const skipped = new Set(index.filter(({ tag }) => tag.toUpperCase() === "S").map(({ path }) => path));
+	const changes = skipped.size > 0 ? await listChanges(scratch.git, previous, tree) : [];
+	const gone = changes.filter(({ path, to }) => !to && skipped.has(path));
+	return editTree(
+		scratch,
+		tree,
+		gone.map(({ path, from }) => [path, from]),
+	);
+}
 
 /**
  * Reads a workspace's files into its outbox, and runs `use` with no other reader at work.
@@ -26,7 +46,7 @@ export const cacheObjects = (store: string, key: string): string => inStore(stor
 export function withWork<T>(
 	store: string,
 	workspace: Workspace,
-	options: Omit<ListOptions, "known"> & { signal: AbortSignal },
+	options: ListOptions & { signal: AbortSignal },
 	use: (work: Work) => Promise<T>,
 ): Promise<T> {
 	const { signal } = options;
@@ -35,16 +55,22 @@ export function withWork<T>(
 		const checkout = await checkoutAt(store, workspace.root, signal);
 		const cache = cacheObjects(store, workspace.cache);
 		const objects = await openOutbox(store, workspace.id, [cache, checkout.repository?.objects]);
-		const { objectFormat } = workspace;
+		const { objectFormat, base, head, originHead = head } = workspace;
 		return withScratch(store, { objectFormat, objects, borrow: [cache] }, signal, async (scratch) => {
-			const earlier = [...new Set([workspace.base, progress.latest])];
+			const earlier = [...new Set([base, progress.latest])];
 			const known = (await together(earlier.map((commit) => pathsIn(scratch.git, commit)))).flat();
 			const [listing, unchanged] = await together([
-				listFiles(checkout, scratch, { ...options, known }),
+				listFiles(checkout, scratch, { ...options, known: [...known, ...(options.known ?? [])] }),
 				findUnchanged(checkout, scratch),
 			]);
-			const { tree, notes } = await hashFiles(scratch, checkout.root, listing, unchanged);
-			return use({ checkout, scratch, progress, listing, tree, notes: [...listing.notes, ...notes] });
+			const [hashed, { baseline, fetched }] = await together([
+				hashFiles(scratch, checkout.root, listing, unchanged),
+				currentBaseline({ checkout, scratch, head }, progress.baseline ?? base, listing.sizes),
+			]);
+			const whole = await withSparseFiles(scratch, hashed.tree, progress.latest, listing);
+			const tree = await matchLineEnds({ checkout, scratch, head: originHead }, whole, baseline);
+			const notes = [...listing.notes, ...hashed.notes];
+			return use({ workspace, checkout, scratch, progress, listing, tree, baseline, fetched, notes });
 		});
 	});
 }
@@ -53,17 +79,15 @@ export function withWork<T>(
  * Returns a commit of the work, on top of the workspace's previous snapshot. This ancestry is how the origin finds
  * what it has merged already, however the work has been moved and cloned.
  */
-export async function recordWork(store: string, { id }: Workspace, { scratch, progress, tree }: Work): Promise<string> {
-	if (tree === (await treeOf(scratch.git, progress.latest))) return progress.latest;
-	const latest = await commitTree(scratch.git, tree, progress.latest);
-	await writeProgress(inStore(store, "worktrees", id), { ...progress, latest });
+export async function recordWork(store: string, work: Work): Promise<string> {
+	const { workspace, scratch, progress, tree, baseline } = work;
+	const previous = await baselineOf(scratch.git, progress.latest, workspace.base);
+	const trees = [progress.latest, previous, baseline].map((commit) => `${commit}^{tree}`);
+	const [latestTree, previousTree, baselineTree = ""] = await scratch.git.lines(["rev-parse", ...trees]);
+	if (tree === latestTree && baselineTree === previousTree) return progress.latest;
+	const newBaseline =
+		baselineTree === previousTree ? [] : [await commitTree(scratch.git, baselineTree, [], "Baseline")];
+	const latest = await commitTree(scratch.git, tree, [progress.latest, ...newBaseline]);
+	await writeProgress(inStore(store, "worktrees", workspace.id), { ...progress, latest });
 	return latest;
-}
-
-/** The branches, and the stash, that hold commits found neither in HEAD nor on a remote. Names are raw. */
-export async function sideRefs({ git, repository }: Checkout, arrivalHead: string | undefined): Promise<string[]> {
-	if (!repository) return [];
-	const elsewhere = ["--not", "--remotes", "HEAD", ...(arrivalHead ? [arrivalHead] : [])];
-	const args = ["log", "-z", "--no-show-signature", "--format=%S", "--ignore-missing", "--branches", "refs/stash"];
-	return [...new Set(await git.records([...args, ...elsewhere, "--"]))];
 }

@@ -1,13 +1,11 @@
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
-import { FleetError } from "../../protocol/errors.ts";
-import { oneLine } from "../../protocol/text.ts";
-import { ObjectFormat, ObjectId, type Origin } from "../../protocol/workspace.ts";
+import { ObjectFormat, ObjectId } from "../../protocol/workspace.ts";
 import { readText } from "../git/settings.ts";
 import { inStore, makePrivateDirectory } from "./store.ts";
 
 /** What a machine remembers of a snapshot that it gave out. A pull believes this, and never the sender. */
-const OriginRecord = z.object({
+export const OriginRecord = z.object({
 	version: z.literal(1),
 	root: z.string(),
 	objectFormat: ObjectFormat,
@@ -18,18 +16,27 @@ const OriginRecord = z.object({
 	merged: z.array(ObjectId),
 	/** The raw paths that pulls have created. */
 	created: z.array(z.string()),
+	/** The lines of work that have been pulled into the working files. */
+	lines: z.array(z.string()).default([]),
+	/** The branches that pulls have made. Each holds the snapshot `files`, but for the raw paths in `leftOut`. */
+	branches: z
+		.array(
+			z.object({ name: z.string(), line: z.string(), tip: ObjectId, files: ObjectId, leftOut: z.array(z.string()) }),
+		)
+		.default([]),
+	/** Set where `base` is only the sender's word, which must not open this checkout's ignored files to a pull. */
+	isForeign: z.boolean().optional(),
 });
 export type OriginRecord = z.infer<typeof OriginRecord>;
 
-export async function readOrigin(store: string, { id, root }: Origin): Promise<OriginRecord> {
+export async function readOrigin(store: string, id: string): Promise<OriginRecord | undefined> {
 	const text = await readText(inStore(store, "origins", `${id}.json`));
-	if (!text) throw new FleetError("unknown_origin", `This machine did not send that copy of ${oneLine(root, 200)}.`);
-	return OriginRecord.parse(JSON.parse(text));
+	return text ? OriginRecord.parse(JSON.parse(text)) : undefined;
 }
 
 export async function writeOrigin(store: string, id: string, record: OriginRecord): Promise<void> {
 	await makePrivateDirectory(inStore(store, "origins"));
 	// A flush can take longer than a whole snapshot. It is spent on a pull, which must never be repeated.
-	const fsync = record.merged.length > 1;
+	const fsync = record.merged.length > 1 || record.branches.length > 0;
 	await writeFileAtomic(inStore(store, "origins", `${id}.json`), JSON.stringify(record), { mode: 0o600, fsync });
 }

@@ -2,7 +2,6 @@ import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { FleetError } from "../../protocol/errors.ts";
-import { ObjectId, type Workspace } from "../../protocol/workspace.ts";
 import type { Checkout } from "../git/checkout.ts";
 import { readText } from "../git/settings.ts";
 import { inStore, keyOf, useObjects } from "./store.ts";
@@ -28,24 +27,3 @@ export async function outboxObjects(store: string, key: string): Promise<string[
 	if (!text) throw new FleetError("bad_transfer", "The snapshot is no longer on the sending machine.");
 	return [join(outbox, "objects"), ...Borrowed.parse(JSON.parse(text))];
 }
-
-/** A workspace's latest snapshot, the latest that is safe at the origin, and the cache that they rest on. */
-const Progress = z.object({ version: z.literal(1), latest: ObjectId, pulled: ObjectId, cache: z.string() });
-export type Progress = z.infer<typeof Progress>;
-
-const PROGRESS_FILE = ".progress.json";
-
-export async function readProgressIn(home: string): Promise<Progress | undefined> {
-	const text = await readText(join(home, PROGRESS_FILE));
-	return text ? Progress.parse(JSON.parse(text)) : undefined;
-}
-
-export async function readProgress(store: string, { id }: Workspace): Promise<Progress> {
-	const progress = await readProgressIn(inStore(store, "worktrees", id));
-	if (!progress) throw new FleetError("workspace_missing", `Workspace ${id} is no longer on this machine.`);
-	return progress;
-}
-
-/** `home` is the directory that holds the workspace's root. */
-export const writeProgress = (home: string, progress: Progress): Promise<void> =>
-	writeFileAtomic(join(home, PROGRESS_FILE), JSON.stringify(progress), { mode: 0o600 });

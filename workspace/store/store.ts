@@ -1,20 +1,26 @@
 import { createHash, randomBytes } from "node:crypto";
-import { mkdir, rename, rm, utimes } from "node:fs/promises";
+import { chmod, mkdir, readdir, rename, rm, utimes } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { lock } from "proper-lockfile";
 import { hasCode } from "../../protocol/errors.ts";
+import { claim, release } from "../../system/claim.ts";
 import { unlessMissing } from "../git/paths.ts";
 
 /**
- * - caches/KEY: the objects received for one repository. Worktrees borrow from it, so it only grows.
+ * - caches/KEY: the objects that workspaces borrow. One holds all that was received for a repository, and only grows.
+ *   A copy made on this machine has one to itself, of hard links to its source's objects.
  * - locks/KEY
+ * - mirrors/KEY: a copy of a folder of objects on another file system, to make those links to.
+ * - notices/KEY: a sentence about a rollback that nobody has been told of yet.
  * - origins/ID.json: where a snapshot was taken, and what has been pulled into it.
  * - outboxes/KEY: the objects that snapshots of one checkout added, kept out of the user's repository.
+ * - pulls/KEY/: for one checkout, the record of each pull, and in `open` the record of the one under way.
+ * - removed/NAME/: what was saved of a removed workspace.
  * - tmp/PID-KEY: work in progress.
  * - worktrees/ID/NAME: a workspace's root.
  */
-type Area = "caches" | "locks" | "origins" | "outboxes" | "tmp" | "worktrees";
+type Area =
+	"caches" | "locks" | "mirrors" | "notices" | "origins" | "outboxes" | "pulls" | "removed" | "tmp" | "worktrees";
 
 export const inStore = (store: string, area: Area, ...rest: string[]): string => resolve(store, area, ...rest);
 
@@ -22,11 +28,29 @@ export const randomKey = (): string => randomBytes(8).toString("hex");
 export const keyOf = (...parts: string[]): string =>
 	createHash("sha256").update(parts.join("\0")).digest("hex").slice(0, 16);
 
-export async function makePrivateDirectory(path: string): Promise<void> {
+export async function makePrivateDirectory(path: string | Buffer): Promise<void> {
 	await mkdir(path, { recursive: true, mode: 0o700 });
 }
 
-export const removeTree = (path: string): Promise<void> => rm(path, { recursive: true, force: true, maxRetries: 3 });
+export const namesIn = async (directory: string): Promise<string[]> => (await unlessMissing(readdir(directory))) ?? [];
+
+/** Also removes read-only folders, such as those of Go's module cache. */
+export async function removeTree(path: string): Promise<void> {
+	const remove = () => rm(path, { recursive: true, force: true, maxRetries: 3 });
+	try {
+		await remove();
+	} catch (error) {
+		if (!hasCode(error, "EACCES", "EPERM")) throw error;
+		await makeFoldersWritable(Buffer.from(path));
+		await remove();
+	}
+}
+
+async function makeFoldersWritable(folder: Buffer): Promise<void> {
+	await unlessMissing(chmod(folder, 0o700));
+	for (const entry of (await unlessMissing(readdir(folder, { withFileTypes: true, encoding: "buffer" }))) ?? [])
+		if (entry.isDirectory()) await makeFoldersWritable(Buffer.concat([folder, Buffer.from("/"), entry.name]));
+}
 
 /** Makes sure that a cache or an outbox exists, and puts off its expiry. Returns its object directory. */
 export async function useObjects(directory: string): Promise<string> {
@@ -52,16 +76,10 @@ export async function discard(store: string, directory: string): Promise<void> {
 
 const LOCK_POLL_MS = 25;
 
-/** Runs `work` while no other call, in any process, holds `key`. A dead holder's lock lapses by itself. */
+/** Runs `work` while no other call, in any process, holds `key`. A holder is waited for as long as it lives. */
 export async function withLock<T>(store: string, key: string, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
 	const path = inStore(store, "locks", key);
 	await makePrivateDirectory(dirname(path));
-	while (true) {
-		// The default reaction to a lapsed lock, as after a laptop's sleep, is to crash the process.
-		const release = await lock(path, { realpath: false, onCompromised: () => {} }).catch((error: unknown) => {
-			if (!hasCode(error, "ELOCKED")) throw error;
-		});
-		if (release) return work().finally(() => release().catch(() => {}));
-		await sleep(LOCK_POLL_MS, undefined, { signal });
-	}
+	while (claim(path, "pi-fleet")) await sleep(LOCK_POLL_MS, undefined, { signal });
+	return work().finally(() => release(path));
 }

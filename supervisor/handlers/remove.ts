@@ -1,0 +1,84 @@
+import { dirname } from "node:path";
+import type { Removed } from "../../protocol/api/instances.ts";
+import { FleetError } from "../../protocol/errors.ts";
+import type { Proof, Remains } from "../../protocol/pull.ts";
+import { oneLine } from "../../protocol/text.ts";
+import type { Workspace } from "../../protocol/workspace.ts";
+import { below } from "../../workspace/git/checkout.ts";
+import { checkRemoval, removeWorkspace, saveWorkspace } from "../../workspace/index.ts";
+import type { ManagedInstance } from "../instance/managed-instance.ts";
+import { readyAgent } from "../instance/reach.ts";
+import type { Context, Some } from "./context.ts";
+
+/** `dependents` are the instances on other machines that were copied from this one's workspace. */
+type Request = { instance: string; force: boolean; proof?: Proof; dependents?: string[] };
+
+export function removeHandlers({ fleet, client }: Context): Some<"remove" | "removeProven"> {
+	const { registry } = fleet;
+	const store = fleet.paths.workspaces;
+
+	/** They would lose their folder, or the place that their work is pulled to. */
+	function refuseDependents(instance: ManagedInstance, { root }: Workspace, elsewhere: string[] = []): void {
+		const isInside = (path: string | undefined) => path !== undefined && below(dirname(root), path) !== undefined;
+		const here = registry.all.filter((other) => {
+			const { movedTo, originMachine, workspace } = other.record;
+			if (other === instance || movedTo) return false;
+			return isInside(other.conversation.cwd) || (!originMachine && isInside(workspace?.origin.root));
+		});
+		const names = [...here.map(({ name }) => name), ...elsewhere.map((address) => `"${oneLine(address)}"`)];
+		if (names.length === 0) return;
+		const message = `The workspace of ${instance.name} is in use by instances that work in it or were copied from it: ${names.join(", ")}.`;
+		throw new FleetError("workspace_in_use", message);
+	}
+
+	async function remove(
+		{ instance: address, force, proof, dependents }: Request,
+		signal: AbortSignal,
+	): Promise<Removed> {
+		const instance = registry.find(address);
+		const { workspace, label, reason, detail } = instance.record;
+		const removal = { ...fleet.transferLimit(signal), label, proof, force };
+		if (!force && (instance.record.moving || instance.isLent)) instance.requireHere();
+		if (!force && workspace && !fleet.sharesWorkspace(instance)) {
+			refuseDependents(instance, workspace, dependents);
+			await checkRemoval(store, workspace, removal);
+		}
+
+		async function clearWorkspace(): Promise<Remains> {
+			if (!workspace) return { notes: [] };
+			if (fleet.sharesWorkspace(instance))
+				return saveWorkspace(store, workspace, { ...removal, parts: "patch" }).catch((error) => ({
+					notes: [`Its workspace stays for the others in it. No patch was saved: ${FleetError.from(error).message}`],
+				}));
+			if (!force) refuseDependents(instance, workspace, dependents);
+			await fleet.endSetupProcesses(workspace);
+			return removeWorkspace(store, workspace, removal);
+		}
+
+		const wasRunning = !instance.atRest;
+		if (!force && readyAgent(instance)) {
+			const obstacles = await instance.retire("by request", undefined, signal);
+			if (obstacles.length > 0)
+				throw new FleetError("still_running", `${instance.name} has ${obstacles.join(" and ")}.`);
+		}
+		return fleet.removals.inTurn(workspace?.id ?? instance.record.id, async () => {
+			// A request that was waiting to wake it may get in first.
+			while (!instance.atRest) await instance.stop("by request");
+			// Nothing wakes an instance that was stopped by request, so no Pi writes to the files from here on.
+			if (instance.record.reason !== "moved") instance.update({ reason: "by request" });
+			const remains = await clearWorkspace().catch(async (error) => {
+				if (wasRunning)
+					await instance
+						.start(client.env)
+						.catch((err) => fleet.log.warn({ err }, "could not restart after a refused rm"));
+				else instance.update({ reason, detail });
+				throw error;
+			});
+			while (!instance.atRest) await instance.stop("by request");
+			fleet.forget(instance);
+			return { ...fleet.describe(instance), ...remains };
+		});
+	}
+
+	return { remove, removeProven: (request, signal) => remove({ ...request, force: false }, signal) };
+}

@@ -1,0 +1,121 @@
+import { FleetError } from "../../protocol/errors.ts";
+import type { Changes, Destination } from "../../protocol/pull.ts";
+import { DEFAULT_TRANSFER_LIMIT_BYTES, type Workspace } from "../../protocol/workspace.ts";
+import { readFilters } from "../git/attributes.ts";
+import { refuseOperationInProgress, resolveCommit } from "../git/checkout.ts";
+import { IndexEntry } from "../git/index-entry.ts";
+import { present } from "../git/pack.ts";
+import { alsoReading, borrowing, commitTree, treeOf } from "../git/scratch.ts";
+import { isPartialClone, readSettings } from "../git/settings.ts";
+import { editIndex, listChanges, pathsOf, type TreeEdit } from "../git/trees.ts";
+import type { Limited } from "../limit.ts";
+import { note } from "../notes.ts";
+import { missingFilters, storedIdOf, withoutFilters } from "../receive/missing-filter.ts";
+import { shallowCommits } from "../snapshot/describe.ts";
+import { sideRefs } from "../snapshot/refs.ts";
+import { refuseUnmerged } from "../snapshot/staging.ts";
+import { copyIndex } from "../snapshot/unchanged.ts";
+import { recordWork, type Work, withWork } from "../snapshot/work.ts";
+import { updateProgress } from "../store/progress.ts";
+import { listCommits } from "./commits.ts";
+import { commitLfsObjects } from "./lfs.ts";
+
+/** Where the workspace is: the first step of a pull. `forBranch` must be set if the pull will name a branch. */
+export function collectChanges(
+	store: string,
+	workspace: Workspace,
+	options: Limited & { forBranch?: boolean },
+): Promise<Changes> {
+	const { signal, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
+	return withWork(store, workspace, { limitBytes, signal }, (work) => changesOf(store, work, options.forBranch));
+}
+
+export async function changesOf(store: string, work: Work, forBranch = false): Promise<Changes> {
+	const { workspace, checkout, fetched } = work;
+	const { id: outbox, objectFormat, origin, line, originHead } = workspace;
+	await refuseOperationInProgress(checkout);
+	refuseUnmerged(work.listing.index);
+	const { partial, ...branch } = forBranch ? await commitEverything(work) : { partial: undefined };
+	const files = await recordWork(store, work);
+	const commits = [files, ...("branchTip" in branch ? [branch.branchTip, branch.lfsObjects] : [])];
+	const parcel = {
+		outbox,
+		objectFormat,
+		commits: commits.filter((commit) => commit !== undefined),
+		shallow: checkout.repository ? await shallowCommits(checkout.repository) : [],
+		partial,
+	};
+	const notes = [...work.notes, ...note("refs", await sideRefs(work))];
+	return { version: 1, parcel, origin, line, originHead, files, fetched, ...branch, notes };
+}
+
+/**
+ * What `git add -A` and `git commit` would make, without touching the index or HEAD. Unlike a snapshot, this commit
+ * joins the user's history, so it converts line ends, runs filters and leaves ignored files out.
+ */
+async function commitEverything(work: Work) {
+	const { checkout, workspace, listing } = work;
+	const { repository } = checkout;
+	if (!repository)
+		throw new FleetError("bad_branch", "The workspace is not a repository, so it has no branches.", {
+			remedy: "Pull without --branch, or save the output of `pi-fleet diff` and apply it.",
+		});
+	const scratch = alsoReading(work.scratch, repository.objects);
+	const settings = await readSettings(checkout);
+	const missing = missingFilters(settings);
+	const objects = { GIT_OBJECT_DIRECTORY: scratch.objects, ...borrowing([repository.objects]) };
+	const user = withoutFilters(checkout.git, missing).with({
+		GIT_INDEX_FILE: await copyIndex(repository, scratch),
+		...objects,
+	});
+	await user.text(["add", "--all"]);
+
+	// A file that was just added without its filter goes back to what was staged, unless its stored form is known.
+	const added = missing.length > 0 ? await IndexEntry.list(user) : [];
+	const filters = await readFilters(checkout, pathsOf(added));
+	const staged = new Map(listing.index.map((entry) => [entry.path, entry]));
+	const [unfiltered, corrections]: [string[], TreeEdit[]] = [[], []];
+	for (const { path, mode, id } of added) {
+		if (!missing.includes(filters.get(path) ?? "") || id === staged.get(path)?.id) continue;
+		const storedId = await storedIdOf(repository, id);
+		corrections.push([path, storedId ? { mode, id: storedId } : staged.get(path)]);
+		if (!storedId) unfiltered.push(path);
+	}
+	await editIndex(user, scratch.objectFormat, corrections);
+
+	const tree = await user.text(["write-tree", "--missing-ok"]);
+	const head = await resolveCommit(user, "HEAD");
+	// The parent's date makes a repeated pull produce the same commit.
+	const date = head && `@${await user.text(["log", "-1", "--no-show-signature", "--format=%ct", head, "--"])} +0000`;
+	const dated = date ? scratch.git.with({ GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date }) : scratch.git;
+	const branchTip =
+		head && unfiltered.length === 0 && tree === (await treeOf(scratch.git, head))
+			? head
+			: await commitTree(dated, tree, head ? [head] : [], "Uncommitted work from a pi-fleet workspace");
+
+	const known = [workspace.originHead ?? workspace.head, work.fetched].filter((commit) => commit !== undefined);
+	const commits = await listCommits(user, branchTip, await present(user, known));
+	const changed = pathsOf(await listChanges(scratch.git, work.baseline, work.tree));
+	return {
+		branchTip,
+		unfiltered,
+		overlooked: changed.filter((path) => (staged.get(path)?.tag ?? "H") !== "H"),
+		lfsObjects: await commitLfsObjects(checkout, scratch, commits),
+		partial: isPartialClone(settings),
+	};
+}
+
+/** Where the workspace is: the last step of a pull. `into` is the checkout that was pulled into, if not the origin. */
+export function markPulled(
+	store: string,
+	workspace: Workspace,
+	pulled: string,
+	signal: AbortSignal,
+	into?: Destination,
+): Promise<void> {
+	return updateProgress(store, workspace, signal, ({ pulledInto = [] }) => {
+		if (!into) return { pulled };
+		const others = pulledInto.filter(({ machine, root }) => machine !== into.machine || root !== into.root);
+		return { pulledInto: [into, ...others] };
+	});
+}

@@ -1,0 +1,140 @@
+// The checkout that work is pulled into, and the checks that the work passes before anything looks at it.
+import { mkdir } from "node:fs/promises";
+import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
+import type { Changes, WorkLine } from "../../protocol/pull.ts";
+import { oneLine } from "../../protocol/text.ts";
+import { DEFAULT_TRANSFER_LIMIT_BYTES, type Holdings, type Origin, type Parcel } from "../../protocol/workspace.ts";
+import { type Checkout, checkoutAt, exists, findCheckout } from "../git/checkout.ts";
+import { type Chunks, together } from "../git/git.ts";
+import { checkComplete, checkFiles, present, unpack } from "../git/pack.ts";
+import { type Scratch, withScratch } from "../git/scratch.ts";
+import type { Limited } from "../limit.ts";
+import { baselineOf } from "../merge/baseline.ts";
+import { type OriginRecord, readOrigin } from "../store/origins.ts";
+import { outboxKey } from "../store/outbox.ts";
+import { inStore, keyOf, useObjects } from "../store/store.ts";
+
+/** `id` names the record of what this checkout has been given. There is none before a first pull with `into`. */
+type Target = { checkout: Checkout; id: string; record: OriginRecord | undefined };
+
+export type Incoming = {
+	checkout: Checkout;
+	scratch: Scratch;
+	changes: Changes;
+	/** The snapshot that was sent, and those before it, newest first. */
+	ancestry: string[];
+	originId: string;
+	/** Another pull may change the record until this one has the checkout to itself. */
+	readRecord(): Promise<OriginRecord>;
+};
+
+/** Work from a release that had no lines counts as one line for each origin. */
+export const lineOf = ({ line, origin }: WorkLine): string => line ?? origin.id;
+
+export async function findTarget(
+	store: string,
+	origin: Origin,
+	into: string | undefined,
+	signal: AbortSignal,
+): Promise<Target> {
+	const sent = await readOrigin(store, origin.id);
+	const isGone = sent && !(await exists(sent.root));
+	if (into === undefined) {
+		if (!sent)
+			throw new FleetError("unknown_origin", `This machine did not send that copy of ${oneLine(origin.root, 200)}.`);
+		if (isGone) throw new FleetError("unknown_origin", `${oneLine(sent.root)} no longer exists.`);
+		return { checkout: await checkoutAt(store, sent.root, signal), id: origin.id, record: sent };
+	}
+	const checkout = await findCheckout(store, into, signal);
+	const { root } = checkout;
+	if (root === sent?.root) return { checkout, id: origin.id, record: sent };
+	const id = keyOf(origin.id, root);
+	// The origin may have been renamed, with the earlier pulls in it. If not, each line's first pull brings them.
+	const fresh = sent && {
+		...sent,
+		root,
+		lines: [],
+		...(!isGone && { merged: [sent.base], created: [], branches: [] }),
+	};
+	return { checkout, id, record: (await readOrigin(store, id)) ?? fresh };
+}
+
+export async function makeDestination(into: string): Promise<void> {
+	await mkdir(into, { recursive: true }).catch((error) => {
+		throw new FleetError("checkout_unwritable", `Could not make ${oneLine(into)}: ${oneLine(messageOf(error))}`);
+	});
+}
+
+/** Runs `work` with a scratch repository that can read what the checkout's snapshots were made of. */
+export async function withTargetScratch<T>(
+	store: string,
+	{ checkout, record }: Target,
+	sender: Pick<Parcel, "objectFormat" | "shallow">,
+	work: (scratch: Scratch) => Promise<T>,
+): Promise<T> {
+	const { objectFormat, shallow } = record ?? sender;
+	const borrow = [await useObjects(inStore(store, "outboxes", outboxKey(checkout))), checkout.repository?.objects];
+	return withScratch(store, { objectFormat, shallow, borrow }, checkout.git.signal, work);
+}
+
+/** At the origin: what it still has of the snapshot that the work began from. */
+export async function originHoldings(
+	store: string,
+	changes: Changes,
+	signal: AbortSignal,
+	into?: string,
+): Promise<Holdings> {
+	if (into !== undefined && !(await exists(into))) return [];
+	const target = await findTarget(store, changes.origin, into, signal);
+	return withTargetScratch(store, target, changes.parcel, async ({ git }) => {
+		const { head = changes.originHead, base } = target.record ?? {};
+		const held = await present(git, head ? [`${head}^{commit}`] : []);
+		if (!base) return held;
+		try {
+			await checkComplete(git, [base], []);
+			return [base, ...held];
+		} catch (error) {
+			// The snapshot has expired here, or the user's repository has dropped a part of it. The sender has it all.
+			if (hasCode(error, "bad_transfer")) return held;
+			throw error;
+		}
+	});
+}
+
+/** At the origin: takes in a pack of work, and runs `use` once it is known to be whole, safe and begun from here. */
+export async function withIncoming<T>(
+	store: string,
+	changes: Changes,
+	chunks: Chunks,
+	{ into, signal, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES }: Limited & { into?: string },
+	use: (incoming: Incoming) => Promise<T>,
+): Promise<T> {
+	const target = await findTarget(store, changes.origin, into, signal);
+	const { checkout, id } = target;
+	const { files, parcel } = changes;
+	return withTargetScratch(store, target, parcel, async (scratch) => {
+		const { git } = scratch;
+		await unpack(git, chunks, limitBytes);
+		await together([checkComplete(git, [files], []), checkFiles(git, files, limitBytes)]);
+		const ancestry = await git.lines(["rev-list", "--first-parent", files]);
+		const base = ancestry.at(-1) ?? files;
+		const record: OriginRecord = target.record ?? {
+			version: 1,
+			root: checkout.root,
+			objectFormat: parcel.objectFormat,
+			head: changes.originHead,
+			shallow: parcel.shallow,
+			base,
+			merged: [base],
+			created: [],
+			lines: [],
+			branches: [],
+			isForeign: true,
+		};
+		if (record.base !== base) throw new FleetError("bad_transfer", "The work did not begin from this checkout.");
+		const baseline = await baselineOf(git, files, base);
+		if (baseline !== base || record.isForeign) await checkFiles(git, baseline, Number.POSITIVE_INFINITY);
+		const readRecord = async () => (await readOrigin(store, id)) ?? record;
+		return use({ checkout, scratch, changes, ancestry, originId: id, readRecord });
+	});
+}

@@ -1,0 +1,71 @@
+// The last steps before a Pi starts in a new workspace. They need what `receive` cannot know: a name and an environment.
+import { dirname } from "node:path";
+import { type Note, RefName, type Workspace } from "../../protocol/workspace.ts";
+import { type Checkout, checkoutAt } from "../git/checkout.ts";
+import { toRaw } from "../git/paths.ts";
+import { withScratch } from "../git/scratch.ts";
+import { readSettings, type Settings } from "../git/settings.ts";
+import { note } from "../notes.ts";
+import { listIgnored } from "../snapshot/files.ts";
+import { writeInstructions } from "../snapshot/instructions.ts";
+import { updateProgress } from "../store/progress.ts";
+import { missingFilters } from "./missing-filter.ts";
+import { runSetup } from "./setup.ts";
+import { pointIntoCopy } from "./variables.ts";
+
+export type Preparation = {
+	/** A bare `git push` goes to fleet/LABEL. Without a label, it goes where it did at the source. */
+	pushLabel: string | undefined;
+	/** What the set-up command runs with, and Pi will. It is asked for only if it matters. */
+	environment(): Promise<Record<string, string>>;
+	/** What the source said of the copy, for the model. */
+	notes: Note[];
+	signal: AbortSignal;
+};
+
+function pushBranchFor(label: string): string {
+	const plain = label.replace(/[^\p{L}\p{N}_-]+/gu, "-").replace(/^-|-$/g, "") || "instance";
+	return `fleet/${RefName.safeParse(label).success ? label : plain}`;
+}
+
+/** git still picks the remote as it does at home. Returns the settings that add refspecs from outside the repository. */
+async function directPushes({ git }: Checkout, settings: Settings, label: string): Promise<string[]> {
+	const remotes = new Set<string>();
+	for (const [key, values] of settings) {
+		const name = /^remote\.(.+)\.url$/.exec(key)?.[1];
+		if (name) remotes.add(name);
+		// A branch may name its remote by URL.
+		if (/^branch\..+\.(?:push)?remote$/.test(key)) for (const url of values) if (url.includes(":")) remotes.add(url);
+	}
+	const keys = [...remotes].map((name) => `remote.${name}.push`);
+	for (const key of keys) await git.text(["config", "--replace-all", key, `HEAD:refs/heads/${pushBranchFor(label)}`]);
+	// A push to anywhere else fails, unless it names a branch.
+	if (keys.length > 0) await git.text(["config", "--replace-all", "push.default", "nothing"]);
+	const now = keys.some((key) => settings.has(key)) ? await readSettings({ git }) : settings;
+	return keys.filter((key) => (now.get(key)?.length ?? 0) > 1);
+}
+
+/** Directs pushes, runs the set-up command and tells the model of the copy. Returns what the person has yet to hear. */
+export async function prepareWorkspace(store: string, workspace: Workspace, preparation: Preparation): Promise<Note[]> {
+	const { pushLabel, signal } = preparation;
+	const { root, setup, copiedFrom, objectFormat } = workspace;
+	const checkout = await checkoutAt(store, root, signal);
+	const settings: Settings = checkout.repository ? await readSettings(checkout) : new Map();
+	const alsoPushed = pushLabel === undefined ? [] : await directPushes(checkout, settings, pushLabel);
+
+	const env = setup || copiedFrom ? await preparation.environment() : {};
+	if (setup) {
+		await runSetup(workspace, { env: pointIntoCopy(env, workspace, { always: true }).env, signal });
+		const made = await withScratch(store, { objectFormat }, signal, (scratch) => listIgnored(checkout, scratch));
+		await updateProgress(store, workspace, signal, () => ({ setup: { made, endedAtMs: Date.now() } }));
+	}
+
+	const notes = [
+		...note("missing-filter", missingFilters(settings).map(toRaw)),
+		...note("push", alsoPushed.map(toRaw)),
+		...note("variables", pointIntoCopy(env, workspace).stale.map(toRaw)),
+	];
+	const forModel = [...preparation.notes, ...notes].map(({ message }) => message.replace(" (--include sends one)", ""));
+	await writeInstructions(dirname(root), forModel);
+	return notes;
+}

@@ -1,0 +1,140 @@
+// What is saved of a workspace for a month after it is removed: changes.patch, files/ and commits.bundle.
+import { createWriteStream } from "node:fs";
+import { copyFile, lstat, readdir, readlink, rename, symlink } from "node:fs/promises";
+import { join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { hasCode, messageOf } from "../../protocol/errors.ts";
+import type { Remains } from "../../protocol/pull.ts";
+import { oneLine } from "../../protocol/text.ts";
+import { resolveCommit } from "../git/checkout.ts";
+import { present, revisions } from "../git/pack.ts";
+import { nameSome, onDisk, parentOf, unlessMissing } from "../git/paths.ts";
+import { alsoReading, commitTree, treeOf } from "../git/scratch.ts";
+import { editTree, listChanges, makeScratchFolder } from "../git/trees.ts";
+import { patchCommand } from "../merge/diff.ts";
+import { listNewRefs, listRefs } from "../snapshot/refs.ts";
+import type { Work } from "../snapshot/work.ts";
+import { inStore, makePrivateDirectory, namesIn, randomKey } from "../store/store.ts";
+import { KEEP_SAVED_DAYS } from "../store/sweep.ts";
+import { MAX_SAVED_MIB, sortUntracked } from "./ignored.ts";
+import { changedSubmodules, describeOnlyHere, filesBesideRoot } from "./only-here.ts";
+
+const PATCH = "changes.patch";
+const BUNDLE = "commits.bundle";
+const FILES = "files";
+/** In `files`, for what lay beside the root. */
+const BESIDE = "beside-the-root";
+
+/** Node's `cp` takes only names that are UTF-8, and would make the copy of a read-only folder read-only too. */
+async function copyTree(from: string, path: string, to: string): Promise<void> {
+	const [source, target] = [onDisk(from, path), onDisk(to, path)];
+	const stats = await unlessMissing(lstat(source));
+	await makePrivateDirectory(onDisk(to, parentOf(path)));
+	if (stats?.isFile()) await copyFile(source, target);
+	else if (stats?.isSymbolicLink()) await symlink(await readlink(source, "buffer"), target);
+	else if (stats?.isDirectory())
+		for (const name of await readdir(source, "latin1")) await copyTree(from, `${path}/${name}`, to);
+}
+
+async function saveFiles(work: Work, folder: string) {
+	const { root } = work.checkout;
+	const beside = (await filesBesideRoot(root)).map((name) => `../${name}`);
+	const sorted = await sortUntracked(work, [...work.listing.nested, ...(await changedSubmodules(work)), ...beside]);
+	for (const path of sorted.saved) {
+		if (path.startsWith("../")) await copyTree(join(root, ".."), path.slice("../".length), join(folder, BESIDE));
+		else await copyTree(root, path.replace(/\/$/, ""), folder);
+	}
+	return sorted;
+}
+
+/** The commits to save, by the name that each has in the bundle. */
+async function listTips(work: Work): Promise<Map<string, string>> {
+	const { checkout, listing, tree } = work;
+	const scratch = alsoReading(work.scratch, checkout.repository?.objects);
+	const tips = new Map((await listNewRefs(work)).made.map(({ name, id }) => [name, id]));
+	const stashes = tips.delete("refs/stash")
+		? await checkout.git.lines(["rev-list", "--walk-reflogs", "refs/stash"])
+		: [];
+	for (const [at, id] of stashes.entries()) tips.set(`refs/heads/pi-fleet/stash-${at}`, id);
+	const head = await resolveCommit(checkout.git, "HEAD");
+	if (head) tips.set("HEAD", head);
+
+	const entries = listing.index.filter(({ isUnmerged }) => !isUnmerged).map((entry) => [entry.path, entry] as const);
+	const staged = await editTree(scratch, undefined, entries);
+	const offDisk = (await listChanges(scratch.git, tree, staged)).flatMap(({ to }) => to?.id ?? []);
+	const isStaged = !head || staged !== (await treeOf(scratch.git, head));
+	const added = isStaged && head ? (await listChanges(scratch.git, head, staged)).map(({ to }) => to?.id) : offDisk;
+	const unsaved = isStaged ? offDisk.filter((id) => added.includes(id)) : [];
+	if (unsaved.length > (await present(work.scratch.git, unsaved)).length)
+		tips.set("refs/heads/pi-fleet/staged", await commitTree(scratch.git, staged, head ? [head] : [], "Staged changes"));
+	return tips;
+}
+
+/** Returns whether there was any commit that the origin and the remotes lack. */
+async function saveCommits(work: Work, file: string): Promise<boolean> {
+	const { checkout, workspace } = work;
+	if (!checkout.repository) return false;
+	const { git } = alsoReading(work.scratch, checkout.repository.objects);
+	const tips = await listTips(work);
+	const published = (await listRefs(checkout.git, "refs/remotes")).map(({ id }) => id);
+	const began = workspace.originHead ?? workspace.head;
+	const known = await present(git, [...published, ...(began ? [began] : [])]);
+	if (!(await git.text(["rev-list", "-1", "--stdin"], { input: revisions([...tips.values()], known) }))) return false;
+	const updates = [...tips].map(([name, id]) => `update ${name} ${id}\n`).join("");
+	await git.text(["update-ref", "--no-deref", "--stdin"], { input: updates });
+	await git.text(["bundle", "create", "--quiet", file, "--stdin"], { input: revisions([...tips.keys()], known) });
+	return true;
+}
+
+export type Saving = {
+	/** The store to save in. */
+	store: string;
+	/** For the folder's name. */
+	label: string;
+	/** "leftovers" is for a caller that has the patch, and has no use for commits whose changes are all in it. */
+	parts: "patch" | "leftovers" | "all";
+};
+
+export async function saveRemains(work: Work, { store, label, parts }: Saving): Promise<Remains> {
+	const { scratch, baseline, tree } = work;
+	const draft = await makeScratchFolder(scratch);
+	const name = [
+		new Date().toISOString().slice(0, 10),
+		label.replace(/[^\w.-]+/g, "-").slice(0, 40),
+		randomKey().slice(0, 6),
+	];
+	const folder = inStore(store, "removed", name.join("-"));
+	const notes: string[] = [];
+	const until = `for ${KEEP_SAVED_DAYS} days`;
+
+	const hasPatch = parts !== "leftovers" && tree !== (await treeOf(scratch.git, baseline));
+	if (hasPatch)
+		await pipeline(scratch.git.stream(patchCommand(work)), createWriteStream(join(draft, PATCH), { flush: true }));
+	if (parts !== "patch") {
+		const { saved, dropped, tooLarge } = await saveFiles(work, join(draft, FILES));
+		if (saved.length > 0)
+			notes.push(`No patch holds these, so they are kept ${until} in ${join(folder, FILES)}: ${nameSome(saved)}.`);
+		if (tooLarge.length > 0) notes.push(`Deleted, because they are over ${MAX_SAVED_MIB} MiB: ${nameSome(tooLarge)}.`);
+		if (dropped.length > 0 && parts === "all")
+			notes.push(`Deleted, because tools can make them again: ${nameSome(dropped)}.`);
+		try {
+			const isWanted = parts === "all" || (await describeOnlyHere(work, false)).length > 0;
+			if (isWanted && (await saveCommits(work, join(draft, BUNDLE))))
+				notes.push(`Its commits are kept ${until} in ${join(folder, BUNDLE)}`);
+		} catch (error) {
+			if (!hasCode(error, "git_failed")) throw error;
+			notes.push(`Its commits could not be kept: ${messageOf(error)}`);
+		}
+	}
+
+	const names = await namesIn(draft);
+	if (names.length > 0) {
+		await makePrivateDirectory(inStore(store, "removed"));
+		await rename(draft, folder);
+	}
+	return {
+		patch: hasPatch ? join(folder, PATCH) : undefined,
+		kept: names.some((found) => found !== PATCH) ? folder : undefined,
+		notes: notes.map((note) => oneLine(note)),
+	};
+}

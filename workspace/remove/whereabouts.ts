@@ -1,0 +1,91 @@
+// At the origin: looks for a workspace's work in the files and in the history, so that `rm` need not trust a record.
+import type { Changes, Whereabouts } from "../../protocol/pull.ts";
+import { readFilters } from "../git/attributes.ts";
+import type { Chunks } from "../git/git.ts";
+import { fromRaw } from "../git/paths.ts";
+import { editTree, isFile, listChanges, listEntries, pathsOf, readChanges, type TreeEntry } from "../git/trees.ts";
+import type { Limited } from "../limit.ts";
+import { baselineOf } from "../merge/baseline.ts";
+import { storedForm } from "../pull/filtering.ts";
+import { type Incoming, withIncoming } from "../pull/origin.ts";
+import { findLacking, lastMerged, mergeWork, readWorkingFiles } from "../pull/working-files.ts";
+import type { OriginRecord } from "../store/origins.ts";
+import { recordsOf } from "../transaction/record.ts";
+import { withCheckoutToItself } from "../transaction/rollback.ts";
+
+/** How many of a file's committed versions are searched for a change that was merged with other edits. */
+const MAX_VERSIONS = 20;
+/** More paths than this are not put on a command line. */
+const MAX_PATHSPECS = 200;
+
+/** Those of `paths` that a branch made from this very snapshot lacks, if a ref still leads to that branch's commit. */
+async function notInPulledBranch({ checkout, changes }: Incoming, record: OriginRecord, paths: string[]) {
+	for (const { tip, leftOut } of record.branches.filter(({ files }) => files === changes.files)) {
+		const holder = await checkout.git.text(["for-each-ref", "--count=1", `--contains=${tip}`], { allow: [128, 129] });
+		if (holder) return paths.filter((path) => leftOut.includes(path));
+	}
+	return paths;
+}
+
+/** The versions that each of `paths` has had in any commit or stash since the work began, newest first. */
+async function listVersions({ checkout: { git } }: Incoming, { head }: OriginRecord, paths: string[]) {
+	const stashes = await git.lines(["rev-list", "--walk-reflogs", "--ignore-missing", "refs/stash", "--"]);
+	const log = ["log", "-z", "--raw", "--no-abbrev", "--no-renames", "--no-show-signature", "--format=", "-m", "--root"];
+	const range = ["--full-history", "--ignore-missing", "--all", ...stashes, ...(head ? [`^${head}`] : [])];
+	const pathspecs = paths.length <= MAX_PATHSPECS ? paths.map((path) => `:(literal)${fromRaw(path)}`) : [];
+	const changes = Map.groupBy(await readChanges(git, [...log, ...range, "--", ...pathspecs]), ({ path }) => path);
+	const distinct = (path: string) => new Map(changes.get(path)?.map(({ to }) => [`${to?.mode}${to?.id}`, to])).values();
+	return new Map(paths.map((path) => [path, [...distinct(path)]]));
+}
+
+/** Those of `paths` whose change is in no commit. The user may have committed the work and switched branch since. */
+async function notInHistory(incoming: Incoming, record: OriginRecord, paths: string[]): Promise<string[]> {
+	const { checkout, scratch, changes } = incoming;
+	const versions = await listVersions(incoming, record, paths);
+	const [wanted, filters] = [await listEntries(scratch, changes.files), await readFilters(checkout, paths)];
+	for (const [path, found] of versions) {
+		const entry = wanted.get(path);
+		const stored = entry && filters.has(path) && found.length > 0 ? await storedForm(incoming, path, entry) : entry;
+		const isSame = (version?: TreeEntry) => version?.id === stored?.id && version?.mode === stored?.mode;
+		if (found.some(isSame)) versions.delete(path);
+		else versions.set(path, found.filter(isFile));
+	}
+	for (let age = 0; age < MAX_VERSIONS; age++) {
+		const tried = [...versions].flatMap(([path, found]) => (found[age] ? [[path, found[age]] as const] : []));
+		if (tried.length === 0) break;
+		const onto = await editTree(scratch, changes.files, tried);
+		const { tree, conflicts } = await mergeWork(incoming, record, { from: record.base, to: changes.files, onto }, {});
+		const lacking = new Set([...conflicts, ...pathsOf(await listChanges(scratch.git, onto, tree))]);
+		for (const [path] of tried) if (!lacking.has(path)) versions.delete(path);
+	}
+	return [...versions.keys()];
+}
+
+async function search(incoming: Incoming): Promise<Whereabouts> {
+	const { checkout, scratch, changes } = incoming;
+	const record = await incoming.readRecord();
+	const { tree } = await readWorkingFiles(incoming, record);
+	const { missing, edited } = await findLacking(incoming, record, changes.files, tree);
+	let unfound = [...new Set([...missing, ...edited])];
+	if (unfound.length > 0 && checkout.repository) unfound = await notInPulledBranch(incoming, record, unfound);
+	if (unfound.length > 0 && checkout.repository) unfound = await notInHistory(incoming, record, unfound);
+
+	// Where other text stands in the work's place, it is the user's own rewording only if the work got there first.
+	const unpulled = new Set(pathsOf(await listChanges(scratch.git, lastMerged(incoming, record), changes.files)));
+	const [onDisk, start] = [await listEntries(scratch, tree), await baselineOf(scratch.git, changes.files, record.base)];
+	const isReworded = (path: string) => !missing.includes(path) && !unpulled.has(path) && onDisk.has(path);
+	const changed = new Set(pathsOf(await listChanges(scratch.git, start, changes.files)));
+	unfound = unfound.filter((path) => changed.has(path));
+	return { missing: unfound.filter((path) => !isReworded(path)), edited: unfound.filter(isReworded) };
+}
+
+export function findWork(
+	store: string,
+	changes: Changes,
+	chunks: Chunks,
+	options: Limited & { into?: string },
+): Promise<Whereabouts> {
+	return withIncoming(store, changes, chunks, options, (incoming) =>
+		withCheckoutToItself(store, recordsOf(store, incoming.checkout.root), options.signal, () => search(incoming)),
+	);
+}

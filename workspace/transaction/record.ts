@@ -1,0 +1,93 @@
+// The record of a change to a user's checkout. While it is named `open`, the change has not happened, however many
+// files have been written. Renaming it is the one step that makes the change count.
+import { rename } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import * as z from "zod";
+import { PullResult } from "../../protocol/pull.ts";
+import { ObjectFormat, ObjectId } from "../../protocol/workspace.ts";
+import { syncDirectory, writeJson } from "../../system/files.ts";
+import { revisions } from "../git/pack.ts";
+import type { Scratch } from "../git/scratch.ts";
+import { readText } from "../git/settings.ts";
+import { makeScratchFolder } from "../git/trees.ts";
+import { OriginRecord } from "../store/origins.ts";
+import { inStore, keyOf, makePrivateDirectory, namesIn } from "../store/store.ts";
+
+/** The permission bits of raw paths, files and folders alike. */
+export type Modes = Map<string, number>;
+
+const TransactionRecord = z.object({
+	version: z.literal(1),
+	root: z.string(),
+	objectFormat: ObjectFormat,
+	/** Trees of the changed paths alone. Their objects lie beside the record. */
+	files: z.object({ before: ObjectId, after: ObjectId, modes: z.array(z.tuple([z.string(), z.int()])) }).optional(),
+	branch: z.object({ name: z.string(), before: ObjectId.optional(), after: ObjectId.optional() }).optional(),
+	origin: z.object({ id: z.string(), before: OriginRecord, after: OriginRecord }),
+	/** For a request that is sent again because its reply was lost. */
+	result: PullResult,
+});
+export type TransactionRecord = z.infer<typeof TransactionRecord>;
+
+/** Which line of work a change belongs to, and which request made it. */
+export type Cause = { kind: "pull" | "undo"; line: string; commandId: string | undefined };
+
+const OPEN = "open";
+const RECORD_FILE = "record.json";
+
+export const recordsOf = (store: string, root: string): string => inStore(store, "pulls", keyOf(root));
+export const openRecordIn = (records: string): string => join(records, OPEN);
+export const objectsOf = (directory: string): string => join(directory, "objects");
+
+export async function readRecord(directory: string): Promise<TransactionRecord | undefined> {
+	const text = await readText(join(directory, RECORD_FILE));
+	return text ? TransactionRecord.parse(JSON.parse(text)) : undefined;
+}
+
+/** Once this resolves, the record and both versions of every file survive a power cut. */
+export async function openRecord(records: string, scratch: Scratch, record: TransactionRecord): Promise<void> {
+	const draft = await makeScratchFolder(scratch);
+	const packs = join(objectsOf(draft), "pack");
+	await makePrivateDirectory(packs);
+	if (record.files) {
+		const input = revisions([record.files.before, record.files.after], []);
+		await scratch.git.text(["pack-objects", "--revs", "--quiet", "--window=0", join(packs, "pack")], { input });
+		syncDirectory(packs);
+	}
+	writeJson(join(draft, RECORD_FILE), record);
+	await makePrivateDirectory(records);
+	await rename(draft, openRecordIn(records));
+	for (const directory of [records, dirname(records)]) syncDirectory(directory);
+}
+
+/** The names of finished records are NUMBER.KIND.LINE.COMMAND, so that a search need not open any. Oldest first. */
+async function listFinished(records: string) {
+	const names = (await namesIn(records)).filter((name) => name !== OPEN);
+	const finished = names.map((name) => {
+		const [number, kind, line, command] = name.split(".");
+		return { directory: join(records, name), number: Number(number), kind, line, command };
+	});
+	return finished.sort((a, b) => a.number - b.number);
+}
+
+export async function finishRecord(records: string, { kind, line, commandId = crypto.randomUUID() }: Cause) {
+	const number = ((await listFinished(records)).at(-1)?.number ?? 0) + 1;
+	await rename(openRecordIn(records), join(records, [number, kind, line, keyOf(commandId)].join(".")));
+	syncDirectory(records);
+}
+
+export async function findByCommand(records: string, commandId: string | undefined) {
+	const found = commandId && (await listFinished(records)).find(({ command }) => command === keyOf(commandId));
+	return found ? readRecord(found.directory) : undefined;
+}
+
+/** The directory of a line's latest pull that has not been undone. */
+export async function findUndoable(records: string, line: string): Promise<string | undefined> {
+	const standing: string[] = [];
+	for (const record of await listFinished(records)) {
+		if (record.line !== line) continue;
+		if (record.kind === "undo") standing.pop();
+		else standing.push(record.directory);
+	}
+	return standing.at(-1);
+}

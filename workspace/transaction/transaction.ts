@@ -1,0 +1,110 @@
+// Every change to a user's checkout goes through here, and so happens whole or not at all.
+import { FleetError, messageOf } from "../../protocol/errors.ts";
+import type { PullResult } from "../../protocol/pull.ts";
+import { oneLine } from "../../protocol/text.ts";
+import type { Checkout } from "../git/checkout.ts";
+import { nameSome } from "../git/paths.ts";
+import type { Scratch } from "../git/scratch.ts";
+import { listChanges, pathsOf, sidesOf, type TreeChange } from "../git/trees.ts";
+import { takeNotices } from "../store/notices.ts";
+import { writeOrigin } from "../store/origins.ts";
+import { moveBranch } from "./branch.ts";
+import { findBlocked } from "./obstacles.ts";
+import {
+	type Cause,
+	findByCommand,
+	finishRecord,
+	type Modes,
+	openRecord,
+	recordsOf,
+	type TransactionRecord,
+} from "./record.ts";
+import { rollBack, withCheckoutToItself } from "./rollback.ts";
+import { changedMeanwhile, type Replacement, readFiles, readModes, replaceFiles } from "./write-files.ts";
+
+export const MAX_NAMED_CONFLICTS = 50;
+
+export type Plan = Pick<TransactionRecord, "branch" | "origin" | "result"> & {
+	changes?: TreeChange[];
+	/** Raw paths of the checkout's submodules, which no new file may enter. */
+	submodules?: string[];
+	/** For paths that do not exist yet. */
+	modes?: Modes;
+	/** Where the objects of `changes` are, if not in the caller's scratch repository. */
+	scratch?: Scratch;
+};
+
+async function prepareFiles(
+	scratch: Scratch,
+	root: string,
+	{ changes = [], submodules = [], modes = new Map() }: Plan,
+) {
+	if (changes.length === 0) return undefined;
+	const blocked = await findBlocked(root, changes, submodules, scratch.git.signal);
+	if (blocked.length > 0)
+		throw new FleetError(
+			"pull_conflict",
+			`An ignored file, a link or another repository is in the way of ${nameSome(blocked, MAX_NAMED_CONFLICTS)}.`,
+		);
+	const sides = await sidesOf(scratch, changes);
+	const read = await readFiles(scratch, root, pathsOf(changes.filter(({ from }) => from)));
+	const touched = await listChanges(scratch.git, sides.before, read.tree);
+	if (touched.length > 0) throw changedMeanwhile(pathsOf(touched));
+	const found = readModes(root, pathsOf(changes), read);
+	const replacement: Replacement = { changes, read, modes: new Map([...modes, ...found]), keepsFolders: false };
+	return { replacement, recorded: { ...sides, modes: [...found] } };
+}
+
+async function carryOut(store: string, checkout: Checkout, scratch: Scratch, cause: Cause, plan: Plan): Promise<void> {
+	const { root } = checkout;
+	const { branch, origin, result } = plan;
+	const files = await prepareFiles(scratch, root, plan);
+	if (!files && !branch) return writeOrigin(store, origin.id, origin.after);
+
+	const records = recordsOf(store, root);
+	const { objectFormat } = scratch;
+	await openRecord(records, scratch, {
+		version: 1,
+		root,
+		objectFormat,
+		files: files?.recorded,
+		branch,
+		origin,
+		result,
+	});
+	try {
+		// Finishing is quicker than going back, so a client that leaves no longer stops it.
+		if (files) await replaceFiles({ ...scratch, git: scratch.git.uninterruptible() }, root, files.replacement);
+		if (branch) await moveBranch(checkout.git.uninterruptible(), branch.name, branch.before, branch.after);
+		await writeOrigin(store, origin.id, origin.after);
+		await finishRecord(records, cause);
+	} catch (error) {
+		await rollBack(store, records, { quietly: true });
+		if (error instanceof FleetError) throw error;
+		throw new FleetError("checkout_unwritable", `Could not write in ${oneLine(root)}: ${oneLine(messageOf(error))}`);
+	}
+}
+
+/**
+ * Makes a plan and carries it out, with no other change to that checkout under way.
+ *
+ * Contract:
+ * - If it throws, the checkout is as it was. If this process dies, `rollBackInterrupted` or the next call makes it so.
+ * - A repeated `cause.commandId` returns the first result and changes nothing.
+ */
+export function transact(
+	store: string,
+	{ checkout, scratch }: { checkout: Checkout; scratch: Scratch },
+	cause: Cause,
+	makePlan: () => Promise<Plan>,
+): Promise<PullResult> {
+	const records = recordsOf(store, checkout.root);
+	return withCheckoutToItself(store, records, scratch.git.signal, async () => {
+		const earlier = await findByCommand(records, cause.commandId);
+		if (earlier) return earlier.result;
+		const plan = await makePlan();
+		await carryOut(store, checkout, plan.scratch ?? scratch, cause, plan);
+		const notices = takeNotices(store).map((message) => ({ kind: "rolled-back", message }));
+		return { ...plan.result, notes: [...notices, ...plan.result.notes] };
+	});
+}
