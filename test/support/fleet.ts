@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { FleetClient } from "../../client/index.ts";
 import { FLEET_BIN } from "../../demo/scratch-home.ts";
 import { supervisorPidOf } from "../../demo/scratch-machine.ts";
@@ -28,13 +28,16 @@ export const readSession = (file) =>
 		.split("\n")
 		.map((line) => JSON.parse(line));
 
-/** A sandbox with the SDK and the built command. Spares are off unless `config` asks for them. */
-export async function startFleet({ config = {}, ...options } = {}) {
+/**
+ * A sandbox with the SDK and the built command. Spares are off unless `config` asks for them.
+ * With `defaults` there is no config.json until `configure` is called, as for a new user.
+ */
+export async function startFleet({ config = {}, defaults = false, ...options } = {}) {
 	const sandbox = await startSandbox(options);
 	const { env, stateDir, project } = sandbox;
 	const configure = (settings) =>
-		sandbox.write(join(stateDir, "config.json"), JSON.stringify({ warmSpares: 0, ...settings }));
-	configure(config);
+		sandbox.write(join(stateDir, "config.json"), JSON.stringify({ ...(!defaults && { warmSpares: 0 }), ...settings }));
+	if (!defaults) configure(config);
 	const client = new FleetClient({ env });
 	const commands = [];
 
@@ -86,6 +89,17 @@ export async function startFleet({ config = {}, ...options } = {}) {
 		async until(address, test) {
 			for await (const instance of client.track(address)) if (test(instance)) return instance;
 			throw new Error(`${address} was removed`);
+		},
+		/** The agent and the parked Pi of the next spare. It polls, because a spare announces itself to nobody. */
+		async nextSpare() {
+			const inUse = (await client.list()).instances.map(({ agentPid }) => agentPid);
+			const childrenOf = (parent) => sandbox.processes().filter(({ parentPid }) => parentPid === parent);
+			const find = () =>
+				childrenOf(supervisorPid())
+					.filter(({ pid }) => !inUse.includes(pid))
+					.flatMap((agent) => [agent, ...childrenOf(agent.pid)]);
+			await expect.poll(() => find().length, { timeout: 30_000 }).toBe(2);
+			return find();
 		},
 		/** Has the instance run a bash call that never ends, and resolves with its pid once it is running. */
 		async beginLongBash(address) {

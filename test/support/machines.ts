@@ -10,7 +10,8 @@ export async function startMachines(roles = { box: "worker" }, { radiusUrls = un
 	const radius = radiusUrls ? undefined : await startTestRadius();
 	const laptop = await startFleet(options);
 	const machines = { laptop };
-	for (const name of Object.keys(roles)) machines[name] = await startFleet({ model: laptop.model });
+	for (const name of Object.keys(roles))
+		machines[name] = await startFleet({ model: laptop.model, defaults: options.defaults });
 
 	// Pairing in this process is much quicker than three commands, and leaves the same files.
 	const meshes = await pairMeshes(radiusUrls ?? radius.url, roles, { dirOf: (name) => machines[name].stateDir });
