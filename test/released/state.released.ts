@@ -26,6 +26,7 @@ describe.each(RELEASES)("state written by $name", (release) => {
 		await laptop.run("shutdown");
 		await laptop.run("list");
 		await use("stopped");
+		await released.wait("stopped");
 		await released.stop("stopped");
 		await use("running");
 		const { instances } = await laptop.run("list");
@@ -39,7 +40,7 @@ describe.each(RELEASES)("state written by $name", (release) => {
 		await until(current, "running", ({ activity }) => activity === "idle");
 		expect(await current.list()).toMatchObject({ instances, warnings: [] });
 		expect(sessions()).toEqual(written);
-		expect((await laptop.run("inbox")).unread.map(({ label }) => label)).toEqual(labels);
+		expect((await laptop.run("inbox")).unread.map(({ label }) => label)).toEqual(["asleep", "running"]);
 		for (const label of labels) {
 			expect(JSON.stringify((await laptop.run("logs", label)).entries)).toContain(`echo: I am ${label}`);
 			expect((await laptop.run("wait", label)).outcome.text).toBe("echo: nobody reads this");
