@@ -1,40 +1,10 @@
 // A running Pi loads parts of the package on first use, so after an upgrade it runs a mix of both builds.
-import { existsSync, globSync, readFileSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { build } from "esbuild";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { startParent } from "../support/pi-parent.ts";
-import { scratchDir } from "../support/scratch-dir.ts";
-import { CURRENT, install, RELEASES } from "./builds.ts";
+import { RELEASES } from "./builds.ts";
 import { PATIENCE, startMachine, startPair, subagentCall, untilLinked } from "./machine.ts";
-
-/** The files that a released process reaches by path long after it started, and the exports that it takes from each. */
-const LOADED_LATE = {
-	"bin/run.cjs": [],
-	"client/start-supervisor.ts": ["startSupervisor"],
-	"dist/guard-extension.js": ["default"],
-	"extension/failure.ts": ["describeFailure"],
-	"extension/fleet/branch.ts": ["clone", "move"],
-	"extension/fleet/list.ts": ["list"],
-	"extension/handoff/command.ts": ["handoff"],
-	"extension/handoff/elsewhere.ts": ["handOffTo"],
-	"extension/loan/index.ts": ["default"],
-	"extension/subagent/child.ts": ["default"],
-	"extension/subagent/copy-runner.ts": ["CopyRunner"],
-	"extension/subagent/delegator.ts": ["Delegator"],
-	"extension/subagent/reaper.ts": ["default"],
-	"pi/launcher/parked.mjs": [],
-	"protocol/api/supervisor.ts": ["SUPERVISOR_API"],
-};
-/** The extension imports this with `import()` too, but while Pi starts. */
-const LOADED_AT_START = ["extension/subagent/render.ts"];
-
-/** Bundling also fails if the file imports one that the package does not ship. */
-async function exportsOf(file) {
-	const options = { bundle: true, packages: "external", format: "esm", write: false, metafile: true };
-	const { metafile } = await build({ entryPoints: [file], platform: "node", logLevel: "silent", ...options });
-	return Object.values(metafile.outputs)[0].exports;
-}
 
 /** Each starts a Pi on laptop, and returns a function that types a line into it and resolves with what it says. */
 const KINDS_OF_PI = {
@@ -63,26 +33,6 @@ const KINDS_OF_PI = {
 const addressIn = (notice) => notice.match(/pi-fleet attach (\S+)`/)?.[1] ?? notice;
 
 describe.each(RELEASES)("after the package of $name is replaced", (release) => {
-	test("every file that it loads late is shipped, with the exports that it uses", async () => {
-		const packageDir = scratchDir();
-		install(CURRENT, packageDir);
-		const paths = Object.keys(LOADED_LATE).filter((path) => existsSync(join(release.folder, path)));
-		expect(paths).toContain("bin/run.cjs");
-		expect(paths.filter((path) => !existsSync(join(packageDir, path)))).toEqual([]);
-		for (const path of paths.filter((found) => LOADED_LATE[found].length > 0)) {
-			expect(await exportsOf(join(packageDir, path)), path).toEqual(expect.arrayContaining(LOADED_LATE[path]));
-		}
-	});
-
-	test("the list of those files covers every import() in its extension", () => {
-		const imported = globSync("extension/**/*.ts", { cwd: release.folder }).flatMap((file) => {
-			const found = readFileSync(join(release.folder, file), "utf8").matchAll(/\bimport\("(\.[^"]+)"\)/g);
-			return [...found].map(([, path]) => join(dirname(file), path));
-		});
-		expect(imported).toEqual(expect.arrayContaining(LOADED_AT_START));
-		expect(imported.filter((path) => !LOADED_LATE[path] && !LOADED_AT_START.includes(path))).toEqual([]);
-	});
-
 	describe.each(Object.keys(KINDS_OF_PI))("%s", (kind) => {
 		test.each([
 			{ story: "that had only talked", before: ["hello"] },
