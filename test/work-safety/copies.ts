@@ -5,6 +5,7 @@ import { linesIn, withoutIgnored } from "./files.ts";
 import type { Worker } from "./ledger.ts";
 import { checkError, checkUntouched, type Round, send, surveyAfter } from "./round.ts";
 import { rowsBetween } from "./stat.ts";
+import { objectsMayHaveGone } from "./survey.ts";
 
 /** Has `request` copy the repository at `source` to a new instance called `label`. Returns it, if it came to be. */
 async function copy(round: Round, kind: string, words: string, { source, label, request }) {
@@ -18,6 +19,7 @@ async function copy(round: Round, kind: string, words: string, { source, label, 
 	if (reply.result && instance?.cwd !== reply.result.cwd) ledger.forbid("true-output", "no such instance", [label]);
 	const trees = instance && [instance.cwd];
 	if (trees) ledger.repositories.push(trees);
+	if (kind === "move") objectsMayHaveGone();
 	const after = surveyAfter(ledger);
 	const others = [...before.repositories.keys()].filter((root) => kind !== "move" || !instance || root !== source);
 	checkUntouched(round, after, others);

@@ -5,6 +5,7 @@ import type { Dice } from "../chaos/dice.ts";
 import { git, makeRepository, writeFiles } from "../support/git.ts";
 import { type Files, linesIn, readFiles } from "./files.ts";
 import type { Ledger, Writer } from "./ledger.ts";
+import { objectsMayHaveGone } from "./survey.ts";
 
 /** Enough files that a kill can land while a pull is writing them. */
 const BULK_FILES = 250;
@@ -27,7 +28,7 @@ export function makeCheckout(ledger: Ledger): void {
 function pickFile({ dice }: Hand, files: Files): string {
 	const paths = [...files.keys()].filter((path) => path.endsWith(".txt"));
 	const small = paths.filter((path) => !path.startsWith("bulk/"));
-	return dice.pick(small.length > 0 && dice.chance(0.7) ? small : paths);
+	return dice.pick(small.length > 0 && dice.chance(0.5) ? small : paths);
 }
 
 /** Puts a new line `fraction` of the way down, in place of `replaced` lines. */
@@ -43,7 +44,7 @@ function writeLine({ ledger, writer, tree }: Hand, path: string, text: string, f
 function addFile(hand: Hand, extension: string): string {
 	const { ledger, dice, tree } = hand;
 	const path = join(dice.pick(["", "src", ledger.newName("dir")]), ledger.newName("file") + extension);
-	writeFiles(tree, { [path]: newText(hand, 5) });
+	writeFiles(tree, { [path]: newText(hand, LINES_PER_FILE) });
 	if (dice.chance(0.3)) chmodSync(join(tree, path), 0o600);
 	return path;
 }
@@ -128,13 +129,18 @@ const EDITS: Record<string, (hand: Hand, files: Files) => string | undefined> = 
 		ledger.discard(writer, linesIn(files).difference(linesIn(readFiles(tree))));
 		return undefined;
 	},
-	gc: ({ tree }) => void git(tree, "gc", "--quiet", "--prune=now"),
+	gc({ tree }) {
+		git(tree, "gc", "--quiet", "--prune=now");
+		objectsMayHaveGone();
+		return undefined;
+	},
 };
 
-export const EDIT_WEIGHTS = {
-	edit: 14,
+/** How many cards each edit has in the deck. */
+export const EDIT_CARDS = {
+	edit: 10,
 	"edit-many": 1,
-	add: 8,
+	add: 5,
 	"add-ignored": 2,
 	delete: 2,
 	rename: 2,

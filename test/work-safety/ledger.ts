@@ -23,6 +23,8 @@ export type Worker = Writer & {
 	held: Set<string>;
 	/** Whether a pull of it may have taken effect. */
 	pulled: boolean;
+	/** Whether its last pull into the files met a conflict, as the next one probably would. */
+	conflicts?: boolean;
 };
 
 export type Check = "no-lost-line" | "modes-kept" | "all-or-nothing" | "true-output" | "only-its-job" | "recovers";

@@ -49,6 +49,7 @@ export async function pull(round: Round, kind: string, worker: Worker, options: 
 	const after = surveyAfter(ledger);
 	checkPull(round, { worker, options, result: reply.result, cut, after, seenBefore, ...aftermath });
 	if (reply.result && (options.branch || options.undo || reply.result.stat.fileCount > 0)) round.count(kind);
+	if (!options.branch && !options.undo) worker.conflicts = reply.error?.code === "pull_conflict";
 	if (!reply.result && !cut) return;
 
 	const { family } = worker;

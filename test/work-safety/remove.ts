@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Worker } from "./ledger.ts";
 import { checkError, checkUntouched, type Round, send, surveyAfter } from "./round.ts";
+import { objectsMayHaveGone } from "./survey.ts";
 
 export async function remove(round: Round, worker: Worker): Promise<void> {
 	const { testbed, ledger, dice, before } = round;
@@ -28,6 +29,7 @@ export async function remove(round: Round, worker: Worker): Promise<void> {
 	if (cut && removed) for (const { store } of testbed.machines) ledger.saved.add(join(store, "removed"));
 
 	const is = await statuses();
+	objectsMayHaveGone();
 	const after = surveyAfter(ledger);
 	const others = ledger.workers.filter((other) => other !== worker).map(({ trees }) => trees[0]);
 	checkUntouched(round, after, removed ? [ledger.checkout, ...others] : [...before.repositories.keys()]);

@@ -1,8 +1,8 @@
 import { Dice } from "../chaos/dice.ts";
 import { clone, move, spawn } from "./copies.ts";
-import { EDIT_WEIGHTS, edit, makeCheckout } from "./edits.ts";
+import { EDIT_CARDS, edit, makeCheckout } from "./edits.ts";
 import type { KillPlan } from "./kills.ts";
-import { Ledger, type Worker } from "./ledger.ts";
+import { Ledger, type Worker, type Writer } from "./ledger.ts";
 import { pull } from "./pull.ts";
 import { remove } from "./remove.ts";
 import { type Round, surveyBefore } from "./round.ts";
@@ -10,8 +10,19 @@ import { startTestbed, type Testbed } from "./testbed.ts";
 
 const MAX_WORKERS = 3;
 
-/** How often each command is in a run's deck. A deck, unlike dice, gives every run every command. */
-const DECK = { spawn: 2, clone: 2, move: 1, pull: 5, "pull-branch": 3, "pull-again": 2, "pull-undo": 2, rm: 3 };
+/** Each is a few commands for one instance. A run plays them all, in a random order, with random edits between. */
+const EPISODES = [
+	["spawn", "pull", "pull-undo", "pull-again", "rm"],
+	["spawn", "pull-branch", "rm"],
+	["clone", "pull"],
+	["move", "pull"],
+	["pull"],
+	["pull", "pull-again"],
+	["pull", "pull-undo"],
+	["pull", "rm"],
+	["pull-branch", "pull-branch", "pull-undo"],
+	["rm"],
+];
 
 const COMMANDS: Record<string, (round: Round, worker: Worker) => Promise<void>> = {
 	spawn,
@@ -31,8 +42,8 @@ const COMMANDS: Record<string, (round: Round, worker: Worker) => Promise<void>> 
 /** All that a set of runs must complete at least once. */
 export const kindsToComplete = (skipped: Set<string>): string[] =>
 	[
-		...Object.keys(DECK),
-		...Object.keys(EDIT_WEIGHTS),
+		...Object.keys(COMMANDS),
+		...Object.keys(EDIT_CARDS),
 		...(skipped.has("kill") ? [] : ["kill while writing", "kill at another step"]),
 	].filter((kind) => !skipped.has(kind));
 
@@ -47,52 +58,70 @@ function planKill({ laptop, box }: Testbed, dice: Dice, command: string, worker?
 	return { machine, victim, watching: "state", eventCount: Math.ceil(dice.between(0, 12)) };
 }
 
+/** Cards, unlike dice, are sure to give every kind in the end. */
+const draw = <Card>(cards: Card[], dice: Dice): Card => cards.splice(Math.floor(dice.between(0, cards.length)), 1)[0];
+
 /** One seeded run, which throws at the first command that breaks a promise. `skipped` names steps and checks to omit. */
 export async function run(seed: string, skipped: Set<string>, count: (kind: string) => void): Promise<string[]> {
 	const testbed = await startTestbed();
 	const ledger = new Ledger(testbed.laptop.project);
+	const { user } = ledger;
 	makeCheckout(ledger);
-	const allowed = (weights) => Object.fromEntries(Object.entries(weights).filter(([kind]) => !skipped.has(kind)));
-	// Each round has dice of its own, so that a kill which lands elsewhere in a replay changes as little as it can.
+	const edits: string[] = [];
 	let roundCount = 0;
 
-	async function play(command: string, chosen?: Worker): Promise<Worker | undefined> {
+	/** Some edits, and then `command`. Only a few follow a pull, or nearly every rm would be refused. */
+	async function play(command: string, worker: Worker | undefined, followsPull: boolean): Promise<void> {
+		// Each round has dice of its own, so that a kill which lands elsewhere in a replay changes as little as it can.
 		const dice = new Dice(`${seed}/${roundCount++}`);
-		const { user, workers } = ledger;
-		const undoable = workers.filter((one) => one.family.lastPull?.worker === one);
-		const worker = chosen ?? dice.pick(command === "pull-undo" && undoable.length > 0 ? undoable : workers);
 		const kill = skipped.has("kill") ? undefined : planKill(testbed, dice, command, worker);
-		function act(kind: string, writer, tree = writer.trees[0]) {
+		function act(kind: string, writer: Writer, tree = writer.trees[0]) {
 			if (skipped.has(kind)) return;
 			edit(kind, { ledger, dice, writer, tree });
 			count(kind);
 		}
 
-		// A command that follows a pull gets little new work, or nearly every rm would be refused.
-		for (let left = chosen ? dice.between(-1, 1) : dice.between(1, 6); left > 0; left--) {
-			const writer = dice.pick([user, user, worker, worker, dice.pick(workers)]) ?? user;
-			act(dice.weighted(allowed(EDIT_WEIGHTS)), writer, dice.chance(0.2) ? dice.pick(writer.trees) : undefined);
+		for (let left = followsPull ? dice.between(-1, 1.5) : dice.between(1, 6); left > 0; left--) {
+			if (edits.length === 0) edits.push(...Object.entries(EDIT_CARDS).flatMap(([kind, n]) => Array(n).fill(kind)));
+			const writer = dice.pick([user, user, worker, worker, dice.pick(ledger.workers)]) ?? user;
+			act(draw(edits, dice), writer, dice.chance(0.2) ? dice.pick(writer.trees) : undefined);
 		}
-		if (chosen && command !== "pull-undo" && dice.chance(0.4)) act("discard", user);
+		if (followsPull && command !== "pull-undo" && dice.chance(0.4)) act("discard", user);
 		if (kill?.watching === "checkout" && command !== "pull-undo") act("edit-many", worker);
-		else if (command === "pull") act(dice.pick(["edit", "add"]), worker);
+		else if (command === "pull" || command === "pull-branch") act(dice.pick(["edit", "add"]), worker);
 
 		await COMMANDS[command]({ testbed, ledger, dice, kill, count, before: surveyBefore(ledger) }, worker);
 		const broken = ledger.violations.filter(({ check }) => !skipped.has(check));
 		if (broken.length > 0) throw new Error(broken.map(({ check, detail }) => `${check}: ${detail}`).join("\n"));
-		// The workspace of an instance that is set aside stays, and so do its lines.
-		if (ledger.workers.length > MAX_WORKERS) await testbed.laptop.client.stop(ledger.workers.shift().address);
-		return worker;
+	}
+
+	async function playEpisode(commands: string[], dice: Dice): Promise<void> {
+		const fit = ledger.workers.filter(({ conflicts }) => !conflicts);
+		let worker = dice.pick(commands.includes("pull") && dice.chance(0.9) ? fit : ledger.workers);
+		let followsPull = false;
+		for (const command of worker || commands[0] === "spawn" ? commands : ["spawn", ...commands]) {
+			if (skipped.has(command)) continue;
+			const known = [...ledger.workers];
+			await play(command, worker, followsPull);
+			followsPull = command.startsWith("pull");
+			worker = ledger.workers.find((one) => !known.includes(one)) ?? worker;
+			if (!ledger.workers.includes(worker)) return;
+		}
+	}
+
+	/** The workspace of an instance that is set aside stays, and its lines are still owed. */
+	async function setOneAside(): Promise<void> {
+		const worker = ledger.workers.find(({ conflicts }) => conflicts) ?? ledger.workers[0];
+		ledger.workers = ledger.workers.filter((other) => other !== worker);
+		ledger.steps.push(`stop ${worker.address}`);
+		await testbed.laptop.client.stop(worker.address);
 	}
 
 	const dealer = new Dice(seed);
-	const deck = Object.entries(allowed(DECK)).flatMap(([command, times]) => Array(times).fill(command));
 	try {
-		while (deck.length > 0) {
-			const [command] = deck.splice(Math.floor(dealer.between(0, deck.length)), 1);
-			const afterPull = dealer.chance(0.6) && ["rm", "pull-again", "pull-undo"].includes(command);
-			while (ledger.workers.length === 0) await play("spawn");
-			await play(command, afterPull ? await play("pull") : undefined);
+		for (const episodes = [...EPISODES]; episodes.length > 0; ) {
+			await playEpisode(draw(episodes, dealer), new Dice(`${seed}/episode/${episodes.length}`));
+			while (ledger.workers.length > MAX_WORKERS) await setOneAside();
 		}
 		return ledger.steps;
 	} catch (error) {

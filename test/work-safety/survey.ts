@@ -1,21 +1,22 @@
 // Reads what is really on disk, with git and the file system alone.
 import { hash } from "node:crypto";
-import { existsSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { git, gitWithInput, makeRepository } from "../support/git.ts";
 import { changedPaths, type Files, linesIn, linesInText, readFiles } from "./files.ts";
 import type { Ledger } from "./ledger.ts";
 
-type Repository = {
-	/** The working files of the root, then those of each linked worktree. */
-	trees: Files[];
+type History = {
 	/** Branches and tags, by their full names. */
 	refs: Map<string, string>;
 	/** Each HEAD, the index and the stash, as text to compare. */
 	state: string;
 	lines: Set<string>;
 };
+
+/** `trees` are the working files of the root, then those of each linked worktree. */
+type Repository = History & { trees: Files[] };
 
 export type Survey = { home: Files; repositories: Map<string, Repository>; recoverable: Set<string> };
 
@@ -24,17 +25,35 @@ function linesReachable(root: string, ...starts: string[]): string[] {
 	return linesInText(gitWithInput(root, `${blobs}\n`, "cat-file", "--batch"));
 }
 
-function readRepository(roots: string[]): Repository {
-	const [root] = roots;
-	const trees = roots.map((tree) => readFiles(tree));
-	const lines = linesIn(trees.flatMap((files) => [...files]));
-	if (!existsSync(join(root, ".git"))) return { trees, refs: new Map(), state: "gone", lines };
+function readGit(root: string): History {
 	const listed = git(root, "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags");
 	const refs = new Map(listed.split("\n").map((row) => row.split(" ")));
 	const stashes = git(root, "stash", "list", "--format=%H").split("\n").filter(Boolean);
-	for (const line of linesReachable(root, "--all", "--indexed-objects", ...stashes)) lines.add(line);
 	const state = [git(root, "worktree", "list", "--porcelain"), git(root, "ls-files", "--stage"), stashes].join();
-	return { trees, refs, state, lines };
+	return { refs, state, lines: new Set(linesReachable(root, "--all", "--indexed-objects", ...stashes)) };
+}
+
+/** Changes when anything but an object changes below `path`. */
+function stampOf(path: string): string {
+	const stats = statSync(path, { throwIfNoEntry: false });
+	if (!stats?.isDirectory()) return `${path} ${stats?.ino} ${stats?.size} ${stats?.ctimeMs}`;
+	const names = readdirSync(path).filter((name) => name !== "objects");
+	return names.map((name) => stampOf(join(path, name))).join();
+}
+
+const histories = new Map<string, { stamp: string; history: History }>();
+
+/** Has the next survey read every repository again. One may have been borrowing the objects that another deleted. */
+export const objectsMayHaveGone = () => histories.clear();
+
+/** Running git for each repository at each step would take longer than the commands under test. */
+function readHistory(root: string): History {
+	if (!existsSync(join(root, ".git"))) return { refs: new Map(), state: "gone", lines: new Set() };
+	// Where `.git` is a file, it does not show when the repository changes.
+	if (statSync(join(root, ".git")).isFile()) return readGit(root);
+	const stamp = stampOf(join(root, ".git"));
+	if (histories.get(root)?.stamp !== stamp) histories.set(root, { stamp, history: readGit(root) });
+	return histories.get(root).history;
 }
 
 const bundles = new Map<string, string[]>();
@@ -67,9 +86,11 @@ function linesSaved(path: string, checkout: string): string[] {
 }
 
 export function survey({ repositories: known, saved, checkout }: Ledger): Survey {
-	const repositories = new Map(known.map((trees) => [trees[0], readRepository(trees)]));
+	const read = (roots: string[]) => ({ ...readHistory(roots[0]), trees: roots.map((root) => readFiles(root)) });
+	const repositories = new Map(known.map((roots) => [roots[0], read(roots)]));
 	const recoverable = new Set([...saved].flatMap((path) => linesSaved(path, checkout)));
-	for (const { lines } of repositories.values()) for (const line of lines) recoverable.add(line);
+	for (const { lines, trees } of repositories.values())
+		for (const some of [lines, ...trees.map(linesIn)]) for (const line of some) recoverable.add(line);
 	return { home: repositories.get(checkout).trees[0], repositories, recoverable };
 }
 

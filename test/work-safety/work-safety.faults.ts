@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { kindsToComplete, run } from "./run.ts";
 
-const DEFAULT_RUNS = 4;
+const DEFAULT_RUNS = 3;
 
 /** WORK_SAFETY_SEED=N replays one run. With WORK_SAFETY_RUNS, it is the first of that many seeds. */
 const { WORK_SAFETY_SEED, WORK_SAFETY_RUNS, WORK_SAFETY_SKIP = "", WORK_SAFETY_VERBOSE } = process.env;
