@@ -4,8 +4,17 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import * as z from "zod";
 import { Bell } from "../protocol/bell.ts";
-import { Turn } from "./scripted-turn.ts";
+import { explain, messageOf } from "../protocol/errors.ts";
+import { anthropicMessages } from "./protocols/anthropic-messages.ts";
+import { gemini } from "./protocols/gemini.ts";
+import { openAiCompletions } from "./protocols/openai-completions.ts";
+import { openAiResponses } from "./protocols/openai-responses.ts";
+import type { Request } from "./protocols/protocol.ts";
+import { refuse, Turn } from "./scripted-turn.ts";
+
+const PROTOCOLS = [openAiCompletions, openAiResponses, anthropicMessages, gemini];
 
 export type Script = (turn: Turn) => unknown;
 
@@ -26,11 +35,13 @@ export const echoScript: Script = (turn) => {
 	else if (!turn.prompt.startsWith("hold")) turn.reply(`echo: ${turn.prompt}`);
 };
 
-/** An OpenAI-compatible streaming server on loopback, whose answers come from a script. */
+/** A streaming model server on loopback, whose answers come from a script. The URL chooses the protocol. */
 export class ScriptedModel {
 	script: Script;
 	/** Every request that was accepted, in order. */
 	readonly turns: Turn[] = [];
+	/** Why each of the others was refused, as its provider would refuse it. */
+	readonly refusals: string[] = [];
 	readonly #taken = new WeakSet<Turn>();
 	readonly #arrived = new Bell();
 	readonly #server = createServer((request, response) => {
@@ -47,10 +58,19 @@ export class ScriptedModel {
 		this.script = script;
 	}
 
+	get origin(): string {
+		return `http://127.0.0.1:${(this.#server.address() as AddressInfo).port}`;
+	}
+
 	/** The entry for a provider in Pi's models.json. */
 	get provider() {
-		const baseUrl = `http://127.0.0.1:${(this.#server.address() as AddressInfo).port}/v1`;
-		return { baseUrl, api: "openai-completions", apiKey: "scripted", models: MODELS };
+		return { baseUrl: `${this.origin}/v1`, api: "openai-completions", apiKey: "scripted", models: MODELS };
+	}
+
+	/** Entries for models.json that point Pi's own providers here, with Pi's own models, prices and request options. */
+	get hostedProviders() {
+		const at = (path: string) => ({ baseUrl: this.origin + path, apiKey: "scripted" });
+		return { anthropic: at(""), openai: at("/v1"), google: at("/v1beta") };
 	}
 
 	/** Makes scripted/main the default model of the Pi that uses `agentDir`, with scripted/small beside it. */
@@ -77,8 +97,22 @@ export class ScriptedModel {
 	}
 
 	async #answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
-		const turn = new Turn(await text(request), response);
-		if (turn.unansweredCall) return turn.fail(400, `Tool call ${turn.unansweredCall} has no result.`);
+		const { url = "" } = request;
+		const protocol = PROTOCOLS.find(({ route }) => route.test(url));
+		if (!protocol) return void response.writeHead(404).end();
+		const reject = (problem: string) => {
+			this.refusals.push(problem);
+			refuse(response, protocol.error(400, problem));
+		};
+		const body = await text(request);
+		let read: Request;
+		try {
+			read = protocol.read(JSON.parse(body), url);
+		} catch (error) {
+			return reject(error instanceof z.ZodError ? explain(error) : messageOf(error));
+		}
+		if (read.problem) return reject(read.problem);
+		const turn = new Turn(body, read, protocol, response);
 		this.turns.push(turn);
 		this.#arrived.ring();
 		await this.script(turn);
