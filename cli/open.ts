@@ -6,6 +6,7 @@ import type { Connection } from "../client/connection.ts";
 import { LOAN_VARIABLE, type Loan } from "../extension/loan/terms.ts";
 import { definedVariables } from "../pi/environment.ts";
 import { commandFor, locatePi } from "../pi/locate.ts";
+import { withLauncherVariables } from "../pi/managed-install.ts";
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
 import { LeftOff } from "../protocol/api/supervisor.ts";
 import { oneLine } from "../protocol/text.ts";
@@ -36,7 +37,10 @@ export async function openInTerminal(connection: Connection, address: string): P
 		...(model ? ["--model", model] : []),
 		...(thinking ? ["--thinking", thinking] : []),
 	];
-	const env = { ...process.env, [LOAN_VARIABLE]: JSON.stringify(loan) };
+	const env = {
+		...withLauncherVariables(pi.path, definedVariables(process.env)),
+		[LOAN_VARIABLE]: JSON.stringify(loan),
+	};
 	const child = spawn(...commandFor(pi.path, [...flags, ...args]), { cwd, env, stdio: "inherit" });
 	if (child.pid) addHolder(claim, child.pid, loan.who);
 	// The terminal sends these to Pi as well. Outliving them is what gets the instance back when its window is closed.

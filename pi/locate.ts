@@ -6,6 +6,7 @@ import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { FleetError, messageOf } from "../protocol/errors.ts";
 import type { Environment } from "./environment.ts";
+import { releaseBehind } from "./managed-install.ts";
 
 export const PI_PACKAGE = "@earendil-works/pi-coding-agent";
 /** The oldest that the tests run. Before 1.8.0 there is no `appendUsage`, which subagents count their cost with. */
@@ -33,7 +34,8 @@ export async function locatePi(env: Environment): Promise<PiProgram> {
 			named ? `PI_FLEET_PI names ${named}, which does not exist.` : "Pi is not installed.",
 		);
 	}
-	const path = realpathSync(found);
+	const real = realpathSync(found);
+	const path = releaseBehind(real) ?? real;
 	const version = packagedVersion(path) ?? (await reportedVersion(path, env));
 	if (isOlder(version, OLDEST_PI)) {
 		throw new FleetError("pi_too_old", `${path} is Pi ${version}, and pi-fleet needs ${OLDEST_PI} or newer.`);

@@ -5,6 +5,7 @@ import { type Duplex, PassThrough } from "node:stream";
 import { TAGS_VARIABLE } from "../../system/process-tags.ts";
 import type { Environment } from "../environment.ts";
 import { commandFor, type PiProgram } from "../locate.ts";
+import { withLauncherVariables } from "../managed-install.ts";
 import { PACKAGE_ROOT } from "../package-root.ts";
 
 export type PiProcess = ChildProcessWithoutNullStreams;
@@ -33,6 +34,10 @@ export function launchKey(pi: PiProgram, env: Environment): string {
 	return JSON.stringify([pi.path, pi.version, stamp(pi.path), stamp(dirname(pi.path)), variables.sort()]);
 }
 
+/** False for a binary or a wrapper, whose every start is cold. */
+export const canPreload = ({ path }: PiProgram): boolean =>
+	basename(path) === "cli.js" && existsSync(join(dirname(path), "index.js"));
+
 /** A process that has loaded Pi's code and nothing of any project. It exits by itself when its owner does. */
 export class ParkedPi {
 	/** Resolves when loading is over, or the process is gone. A launch need not wait for it. */
@@ -47,8 +52,7 @@ export class ParkedPi {
 	 * `env` must already hold the launch's tags. `api` names a model API whose client is worth loading too.
 	 */
 	static park(pi: PiProgram, env: Environment, api?: string): ParkedPi | undefined {
-		const preloadable = basename(pi.path) === "cli.js" && existsSync(join(dirname(pi.path), "index.js"));
-		return preloadable ? new ParkedPi(pi, env, api) : undefined;
+		return canPreload(pi) ? new ParkedPi(pi, env, api) : undefined;
 	}
 
 	private constructor(pi: PiProgram, env: Environment, api = "") {
@@ -97,6 +101,7 @@ export class ParkedPi {
  * As with `spawn`, failing to start is an "error" event. Do not wait for "spawn", which a parked process is past.
  */
 export function launchPi(launch: Launch, parked?: ParkedPi): PiProcess {
-	const { pi, args, cwd, env } = launch;
-	return parked?.become(launch) ?? spawn(...commandFor(pi.path, args), { cwd, env });
+	const { pi, args, cwd } = launch;
+	const env = withLauncherVariables(pi.path, launch.env);
+	return parked?.become({ ...launch, env }) ?? spawn(...commandFor(pi.path, args), { cwd, env });
 }
