@@ -2,48 +2,68 @@ import { realpathSync } from "node:fs";
 import { join } from "node:path";
 import type { FleetClient, SpawnOptions } from "../client/fleet-client.ts";
 import manifest from "../package.json" with { type: "json" };
+import { parseFlags } from "../pi/flags.ts";
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
-import { findRoles, roleNamed, type Scope } from "../pi/roles/catalog.ts";
-import { roleArguments } from "../pi/roles/role.ts";
-import { agentDirOf, trustsProject } from "../pi/trust.ts";
-import { offersModel } from "../pi/usable-models.ts";
+import { type Catalog, findRoles, roleNamed, type Scope } from "../pi/roles/catalog.ts";
+import { isFamilyName, modelWishes, preferredModel } from "../pi/roles/model-preference.ts";
+import { type Role, roleArguments } from "../pi/roles/role.ts";
+import { namesLike } from "../pi/roles/search.ts";
+import { agentDirOf, readPiFile, trustsProject } from "../pi/trust.ts";
 import { FleetError } from "../protocol/errors.ts";
 import { oneLine } from "../protocol/text.ts";
 import { tell } from "./output.ts";
 
+const WARNINGS_SHOWN = 10;
 const BUNDLED = { ...manifest, root: PACKAGE_ROOT, source: "user", directory: join(PACKAGE_ROOT, "agents") } as const;
 
-async function firstUsable(
-	models: string[],
-	machineName: string | undefined,
+export const rolesFrom = (cwd: string, scope: Scope): Catalog =>
+	findRoles({ cwd, agentDir: agentDirOf(process.env), scope, packages: [BUNDLED] });
+
+/** Whether Pi's arguments or the project's settings may start Pi on another provider than the machine's default. */
+function overridesDefaultModel(args: readonly string[], cwd: string): boolean {
+	const settings = readPiFile(cwd, ".pi/settings.json");
+	return (
+		parseFlags(args).some(({ name }) => /^--(model|models|provider|agent-dir)(=|$)/.test(name)) ||
+		["defaultProvider", "defaultModel", "enabledModels"].some((key) => key in settings)
+	);
+}
+
+/** Undefined leaves the choice to Pi. A preference stays with the provider and region of the machine's default model. */
+async function modelFor(
+	role: Role,
+	options: SpawnOptions,
+	cwd: string,
 	fleet: FleetClient,
 ): Promise<string | undefined> {
-	if (models.length === 0) return undefined;
+	const { on, model, args = [] } = options;
+	if (role.model && !isFamilyName(role.model)) return role.model;
+	if (!role.model && (model || role.preferredModels.length === 0)) return model;
 	const { machines } = await fleet.machines();
-	const usable = machines.find(({ name, self }) => (machineName ? name === machineName : self))?.models ?? [];
-	return models.map((wanted) => usable.findLast((model) => offersModel([model], wanted))).find(Boolean);
+	const usable = machines.find(({ name, self }) => (on ? name === on : self))?.models ?? [];
+	const { pin, kinds } = modelWishes(role, usable);
+	return pin ?? model ?? (overridesDefaultModel(args, cwd) ? undefined : preferredModel(kinds, usable, usable[0]));
 }
 
 /** Adds a role's prompt, tools and model to a spawn. A project's roles are the repository's text, so they need Pi's trust. */
 export async function asRole(name: string, options: SpawnOptions, fleet: FleetClient): Promise<SpawnOptions> {
 	const { on, args = [] } = options;
 	const cwd = realpathSync((on === undefined && options.cwd) || ".");
-	const search = (scope: Scope) => findRoles({ cwd, agentDir: agentDirOf(process.env), scope, packages: [BUNDLED] });
-	const everything = search("both");
+	const everything = rolesFrom(cwd, "both");
 	const projectRoot = roleNamed(everything.roles, name)?.origin.projectRoot;
 	const untrusted = projectRoot !== undefined && !options.trust && !trustsProject(projectRoot, args, process.env);
-	const { roles, warnings } = untrusted ? search("user") : everything;
+	const { roles, warnings } = untrusted ? rolesFrom(cwd, "user") : everything;
 	const role = roleNamed(roles, name);
-	for (const { file, problem } of warnings) if (!role || file === role.file) tell(`Warning: ${file}: ${problem}`);
+	const relevant = role ? warnings.filter(({ file }) => file === role.file) : warnings.slice(0, WARNINGS_SHOWN);
+	for (const { file, problem } of relevant) tell(`Warning: ${file}: ${problem}`);
 	if (!role) {
 		const problem = untrusted ? `belongs to ${projectRoot}, which Pi does not trust` : "does not exist";
 		const remedy = untrusted
 			? "Trust the project in Pi, or pass --trust."
-			: `The agents are ${roles.map((found) => found.name).join(", ")}.`;
+			: `The agents are ${namesLike(roles, name)}.`;
 		throw new FleetError("bad_request", `The agent "${oneLine(name, 128)}" ${problem}.`, { remedy });
 	}
 	if (untrusted) tell(`Using your own "${role.name}", since Pi does not trust ${projectRoot}.`);
-	const model = role.model ?? options.model ?? (await firstUsable(role.preferredModels, on, fleet));
+	const model = await modelFor(role, options, cwd, fleet);
 	// The line break keeps Pi from taking a one-word prompt for the name of a file.
 	return { ...options, model, args: [...roleArguments(role, `${role.body}\n`), ...args] };
 }

@@ -94,18 +94,18 @@ export class LiveSession {
 		});
 	}
 
-	/** Pi starts without complaint on a model that it does not know or has no key for, and fails at the first prompt. */
+	/**
+	 * Pi starts without complaint on a provider that it has no key for, and fails at the first prompt.
+	 * An id that Pi does not list is accepted, since only the provider knows whether it exists.
+	 */
 	async requireUsableModel(pi: PiProcess): Promise<void> {
 		const wanted = this.#facts.model;
 		const [available] = await Promise.all([pi.ask({ type: "get_available_models" }), this.refresh(pi)]);
 		const usable = z.object({ models: z.array(Model) }).parse(available).models;
-		if (usable.some((model) => fullName(model) === this.#facts.model)) return;
+		if (usable.some(({ provider }) => provider === this.model?.provider)) return;
 		const name = wanted ?? this.#facts.model;
-		const known = usable.some(({ provider }) => provider === this.model?.provider);
 		const message =
-			usable.length === 0 && !wanted
-				? "Pi has no API key for any model."
-				: `Pi ${known ? "does not know" : "has no API key for"} the model ${name}.`;
+			usable.length === 0 && !wanted ? "Pi has no API key for any model." : `Pi has no API key for the model ${name}.`;
 		throw new FleetError("model_unavailable", message);
 	}
 

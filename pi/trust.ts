@@ -18,8 +18,9 @@ export function agentDirOf(env: NodeJS.ProcessEnv): string {
 	return env.PI_CODING_AGENT_DIR?.replace(/^~(?=\/|$)/, home) || join(home, ".pi/agent");
 }
 
-function readPiFile(env: NodeJS.ProcessEnv, name: string): Record<string, unknown> {
-	const file = join(agentDirOf(env), name);
+/** One of Pi's JSON files. One that is missing or malformed has no fields. */
+export function readPiFile(directory: string, name: string): Record<string, unknown> {
+	const file = join(directory, name);
 	const text = existsSync(file) ? new TextDecoder().decode(readFileSync(file)) : "";
 	return z.record(z.string(), z.unknown()).catch({}).parse(parseJson(text));
 }
@@ -28,10 +29,10 @@ function readPiFile(env: NodeJS.ProcessEnv, name: string): Record<string, unknow
 export function trustsProject(cwd: string, args: readonly string[], env: NodeJS.ProcessEnv): boolean {
 	const flag = parseFlags(args).findLast(({ name }) => isTrustFlag(name));
 	if (flag) return flag.name === "--approve";
-	const decisions = readPiFile(env, "trust.json");
+	const decisions = readPiFile(agentDirOf(env), "trust.json");
 	for (let dir = cwd; ; dir = dirname(dir)) {
 		if (typeof decisions[dir] === "boolean") return decisions[dir] === true;
-		if (dir === dirname(dir)) return readPiFile(env, "settings.json").defaultProjectTrust === "always";
+		if (dir === dirname(dir)) return readPiFile(agentDirOf(env), "settings.json").defaultProjectTrust === "always";
 	}
 }
 

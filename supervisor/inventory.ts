@@ -1,7 +1,7 @@
 import manifest from "../package.json" with { type: "json" };
 import type { Environment } from "../pi/environment.ts";
 import { locatePi } from "../pi/locate.ts";
-import { offersModel, usableModels } from "../pi/usable-models.ts";
+import { offersModel, type UsableModels, usableModels } from "../pi/usable-models.ts";
 import type { Abilities } from "../protocol/api/machines.ts";
 import { type Failure, FleetError } from "../protocol/errors.ts";
 import { oneLine } from "../protocol/text.ts";
@@ -9,10 +9,12 @@ import { checkGit } from "../workspace/git/git.ts";
 import type { LocalFleet } from "./fleet.ts";
 import { environmentFor } from "./instance/plan-launch.ts";
 
+const NO_MODELS: UsableModels = { models: [], builtInProviders: [] };
+
 /** What this machine can run. Listing models takes starting a Pi, so the last list is kept. */
 export class Inventory {
 	readonly #fleet: LocalFleet;
-	#models: string[] = [];
+	#usable = NO_MODELS;
 
 	constructor(fleet: LocalFleet) {
 		this.#fleet = fleet;
@@ -24,22 +26,22 @@ export class Inventory {
 			work.catch((error) => void problems.push(FleetError.from(error).toFailure()));
 		const env = await orNote(environmentFor(clientEnv, () => this.#fleet.config));
 		const pi = env && (await orNote(locatePi(env)));
-		const [models, gitVersion] = await Promise.all([
+		const [usable, gitVersion] = await Promise.all([
 			env && pi && orNote(usableModels(pi, env)),
 			orNote(checkGit(signal)),
 		]);
-		this.#models = models ?? [];
-		return { version: manifest.version, piVersion: pi?.version, gitVersion, models: this.#models, problems };
+		this.#usable = usable ?? NO_MODELS;
+		return { version: manifest.version, piVersion: pi?.version, gitVersion, models: this.#usable.models, problems };
 	}
 
 	/** A remembered yes is enough: if it is out of date, the start fails just as cleanly, only later. */
 	async requireModel(model: string | undefined, clientEnv: Environment | undefined): Promise<void> {
 		const env = await environmentFor(clientEnv, () => this.#fleet.config);
 		const pi = await locatePi(env);
-		if (offersModel(this.#models, model ?? "")) return;
-		this.#models = await usableModels(pi, env);
-		if (offersModel(this.#models, model ?? "")) return;
-		const some = this.#models.slice(0, 5).join(", ");
+		if (offersModel(this.#usable, model ?? "")) return;
+		this.#usable = await usableModels(pi, env);
+		if (offersModel(this.#usable, model ?? "")) return;
+		const some = this.#usable.models.slice(0, 5).join(", ");
 		throw new FleetError("model_unavailable", oneLine(`${this.#fleet.machine} cannot use ${model ?? "any model"}.`), {
 			remedy: `Credentials never travel. Set the key there, or choose another with --model${some && `, such as ${some}`}.`,
 		});

@@ -2,6 +2,7 @@
 import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { definedVariables } from "../../pi/environment.ts";
+import { canPreload } from "../../pi/launcher/launcher.ts";
 import { locatePi } from "../../pi/locate.ts";
 import { usableModels } from "../../pi/usable-models.ts";
 import { FleetError } from "../../protocol/errors.ts";
@@ -39,6 +40,19 @@ export async function checkPi(): Promise<Verdict> {
 	return ok(`${version} at ${path}`);
 }
 
+export async function checkStarts({ config }: StatePaths): Promise<Verdict> {
+	const pi = await locatePi(definedVariables(process.env));
+	if (!canPreload(pi)) {
+		return warning(
+			`Cold: ${pi.path} is a binary or a wrapper, which cannot be loaded ahead of a start.`,
+			"Install Pi with its own installer or with npm, or set PI_FLEET_PI to its dist/bundle/cli.js.",
+		);
+	}
+	if (readConfig(config).warmSpares === 0)
+		return warning("Cold: warmSpares is 0.", `To keep a Pi loaded, remove warmSpares from ${config}.`);
+	return ok("warm");
+}
+
 export const checkGit = async (): Promise<Verdict> => ok(await gitVersion(AbortSignal.timeout(PATIENCE_MS)));
 
 export function checkConfig({ config }: StatePaths): Verdict {
@@ -50,7 +64,7 @@ export function checkConfig({ config }: StatePaths): Verdict {
 /** The models that Pi has a key for, in this shell. */
 export async function modelsHere(): Promise<string[]> {
 	const env = definedVariables(process.env);
-	return usableModels(await locatePi(env), env);
+	return (await usableModels(await locatePi(env), env)).models;
 }
 
 export function judgeModels(models: string[]): Verdict {

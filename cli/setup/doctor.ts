@@ -70,15 +70,20 @@ async function runChecks(fleet: FleetClient): Promise<Check[]> {
 		return local.judgeModels(known?.length ? known : await local.modelsHere());
 	});
 	const radius = await check("radius", () => (survey ? judgeRadius(survey.radius) : skipped("needs the supervisor")));
+	const starts = await check("starts", () =>
+		pi.status === "ok" && config.status === "ok" ? local.checkStarts(paths) : skipped("needs Pi and the config"),
+	);
 
-	const checks = [node, pi, model, git, permissions, config, supervisor, radius];
+	const checks = [node, pi, model, starts, git, permissions, config, supervisor, radius];
 	const said = new Set(checks.map(({ detail }) => detail));
 	// This machine gets a line of its own only for what its supervisor adds, such as a failing envCommand.
 	const isNews = ({ status, detail }: Check) => status !== "ok" && !said.has(detail);
 	const machines = (survey?.machines ?? []).flatMap((one) =>
 		machineChecks(one).filter((found) => !one.self || isNews(found)),
 	);
-	return [...checks, ...machines];
+	// Reading agents loads a YAML parser, which other commands should not wait for.
+	const { checkAgents } = await import("./agent-checks.ts");
+	return [...checks, ...machines, ...checkAgents()];
 }
 
 export async function doctor(fleet: FleetClient): Promise<Report> {

@@ -17,7 +17,9 @@ export function keepModelAcrossHandoff(pi: ExtensionAPI): void {
 		const entry = ctx.sessionManager.getEntries().find((found) => found.type === "custom" && found.customType === NOTE);
 		if (entry?.type !== "custom") return;
 		const { provider, modelId, thinking } = entry.data as Note;
-		const model = ctx.modelRegistry.find(provider, modelId);
+		// The registry lacks an id that is newer than Pi, but a Pi that was started on it still has it.
+		const isCurrent = ctx.model?.provider === provider && ctx.model.id === modelId;
+		const model = isCurrent ? ctx.model : ctx.modelRegistry.find(provider, modelId);
 		if (model && (await pi.setModel(model))) pi.setThinkingLevel(thinking);
 	});
 }

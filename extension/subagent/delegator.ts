@@ -91,11 +91,16 @@ export class Delegator {
 		await this.rest();
 	}
 
-	list({ agentScope, includeModels }: Listing, ctx: ExtensionContext): AgentToolResult<unknown> {
+	list({ agentScope, includeModels, search }: Listing, ctx: ExtensionContext): AgentToolResult<unknown> {
 		const settings = this.#settings(ctx);
-		const { roles, warnings } = this.#catalog(agentScope, ctx);
-		const models = includeModels ? new Models(ctx, settings.allowedModels).usable.map(fullId) : undefined;
-		return listAgents({ roles, warnings: [...settings.warnings, ...warnings] }, models);
+		const catalog = this.#catalog(agentScope, ctx);
+		const models = new Models(ctx, settings.allowedModels);
+		const roles = catalog.roles.map((role) => {
+			const { pin, kinds } = models.wishesOf(role);
+			return { ...role, model: pin, preferredModels: kinds };
+		});
+		const warnings = [...settings.warnings, ...catalog.warnings];
+		return listAgents({ roles, warnings }, includeModels ? models.usable.map(fullId) : undefined, search);
 	}
 
 	async run(call: Call, ctx: ExtensionContext, abort?: AbortSignal, onUpdate?: AgentToolUpdateCallback<CallReport>) {
@@ -159,7 +164,8 @@ export class Delegator {
 			const child = { model, thinking, role, prompt: systemPromptFor(role), contract, extensions };
 			return { cwd, child, trustFlags: this.#trust.childArguments(cwd, ctx), isolate, machine };
 		};
-		return { settings, plan, specFor, warnings: [...settings.warnings, ...warningsAbout(plan, catalog)] };
+		const warnings = [...unlistedModels(plan, models), ...settings.warnings, ...warningsAbout(plan, catalog)];
+		return { settings, plan, specFor, warnings };
 	}
 
 	#localRunner({ modelRegistry }: ExtensionContext): LocalRunner {
@@ -194,6 +200,14 @@ const resultOf = (text: string, details: CallReport, isError: boolean): Result =
 /** Those about the agents in use, and about a broken file that was probably meant to replace one. */
 const warningsAbout = ({ tasks }: Plan, { warnings }: Catalog): Warning[] =>
 	warnings.filter(({ file }) => tasks.some(({ role }) => file === role.file || basename(file, ".md") === role.name));
+
+function unlistedModels({ tasks }: Plan, models: Models): Warning[] {
+	const files = new Map(tasks.filter(({ model }) => !models.lists(model)).map(({ model, role }) => [model, role.file]));
+	return [...files].map(([model, file]) => ({
+		file,
+		problem: `Pi does not list ${model}, so it uses the id as it is, with another model's prices and limits`,
+	}));
+}
 
 function timeLimit(seconds: number): { signal: AbortSignal; clear(): void } {
 	const limit = new AbortController();

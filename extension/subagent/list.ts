@@ -1,8 +1,13 @@
 import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
 import type { Catalog, FoundRole } from "../../pi/roles/catalog.ts";
+import { searchRoles } from "../../pi/roles/search.ts";
 import { spelledAs } from "../../pi/roles/spelling.ts";
+import { worstFirst } from "../../pi/roles/warnings.ts";
 import { oneLine, printable } from "../../protocol/text.ts";
 import { summarizeWarnings } from "./report.ts";
+
+const DESCRIBED = 20;
+const NAMED = 250;
 
 /** Gives each agent's tools this Pi's spelling. An unknown name stays, since a child extension may provide it. */
 export function withKnownTools({ roles, warnings }: Catalog, known: readonly string[]): Catalog {
@@ -17,13 +22,15 @@ export function withKnownTools({ roles, warnings }: Catalog, known: readonly str
 			tools: role.tools?.map(respell),
 			deniedTools: role.deniedTools.map(respell),
 		})),
-		warnings: [...warnings, ...unknown],
+		warnings: worstFirst([...warnings, ...unknown]),
 	};
 }
 
-export function listAgents({ roles, warnings }: Catalog, models: string[] | undefined): AgentToolResult<unknown> {
+export function listAgents(catalog: Catalog, models: string[] | undefined, search = ""): AgentToolResult<unknown> {
+	const { warnings } = catalog;
+	const roles = search.trim() ? searchRoles(catalog.roles, search) : catalog.roles;
 	const parts = [
-		roles.map(describeRole).join("\n") || "There are no agents in this scope.",
+		search.trim() ? describeMatches(roles) : describeAll(roles),
 		models && `Usable models: ${models.join(", ") || "none"}`,
 		summarizeWarnings(warnings),
 	];
@@ -32,6 +39,20 @@ export function listAgents({ roles, warnings }: Catalog, models: string[] | unde
 		content: [{ type: "text", text: printable(parts.filter(Boolean).join("\n\n")) }],
 		details: { version: 1, agents, models, warnings },
 	};
+}
+
+/** The model pays for the listing in every later request, so a large collection is shown by name only. */
+function describeAll(roles: FoundRole[]): string {
+	if (roles.length <= DESCRIBED) return roles.map(describeRole).join("\n") || "There are no agents in this scope.";
+	const names = roles.slice(0, NAMED).map(({ name }) => name);
+	const rest = roles.length > NAMED ? ` and ${roles.length - NAMED} more` : "";
+	return `${roles.length} agents. Pass search, with a few words, for descriptions.\n${names.join(", ")}${rest}`;
+}
+
+function describeMatches(roles: FoundRole[]): string {
+	const lines = roles.slice(0, DESCRIBED).map(describeRole);
+	if (roles.length > DESCRIBED) lines.push(`${roles.length - DESCRIBED} more match. Try other words.`);
+	return lines.join("\n") || "No agent matches. Leave out search to see every name.";
 }
 
 function describeRole({ name, description, origin, model }: FoundRole): string {

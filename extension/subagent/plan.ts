@@ -2,6 +2,7 @@ import { realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { type Catalog, type FoundRole, roleNamed } from "../../pi/roles/catalog.ts";
+import { namesLike } from "../../pi/roles/search.ts";
 import { refusal } from "../failure.ts";
 import type { ModelChoice, Models } from "./models.ts";
 import type { Call, Item } from "./tools.ts";
@@ -66,7 +67,7 @@ function findRole({ roles, warnings }: Catalog, name: string): FoundRole {
 	throw refusal(
 		`There is no agent "${name}" in this agentScope.`,
 		[
-			`Choose from: ${roles.map((found) => found.name).join(", ") || "none"}. agentScope "both" has the user's and the project's.`,
+			`Choose from: ${namesLike(roles, name)}. agentScope "both" has the user's and the project's.`,
 			...unloaded.map(({ file, problem }) => `${file}: ${problem}`),
 		].join("\n"),
 	);

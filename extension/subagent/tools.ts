@@ -3,6 +3,7 @@ import { type Static, Type } from "typebox";
 import { DEPTH_VARIABLE } from "../../pi/environment.ts";
 import type { Scope } from "../../pi/roles/catalog.ts";
 import { warn } from "../warn.ts";
+import { mendLists } from "./arguments.ts";
 import type { Delegator } from "./delegator.ts";
 import { NO_NESTING } from "./nesting.ts";
 
@@ -34,7 +35,7 @@ const Call = Type.Object({
 	tasks: Type.Optional(Type.Array(Item)),
 	chain: Type.Optional(Type.Array(Item)),
 });
-const Listing = Type.Object({ agentScope, includeModels: Type.Optional(Type.Boolean()) });
+const Listing = Type.Object({ agentScope, search: text, includeModels: Type.Optional(Type.Boolean()) });
 
 export type Item = Static<typeof Item>;
 export type Call = Static<typeof Call>;
@@ -66,6 +67,7 @@ export async function registerTools(pi: ExtensionAPI): Promise<void> {
 			label: "Subagent",
 			description: DESCRIPTION,
 			parameters: Call,
+			prepareArguments: (call) => mendLists(call) as Call,
 			defaultActive: !isNested,
 			execute: async (_id, call, signal, onUpdate, ctx) => (await delegator()).run(call, ctx, signal, onUpdate),
 			...renderers,

@@ -1,11 +1,13 @@
-import { existsSync, readdirSync, realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import * as z from "zod";
 import { explain, messageOf } from "../../protocol/errors.ts";
 import { badFile, nearestHolding, readJson, readText } from "./files.ts";
+import { agentFilesIn } from "./folders.ts";
 import { parseRole, type Role } from "./role.ts";
 import { anySpelling, List } from "./spelling.ts";
+import { worstFirst } from "./warnings.ts";
 
 export type Scope = "user" | "project" | "both";
 
@@ -47,15 +49,22 @@ export function findRoles(search: Search): Catalog {
 		...(search.scope === "project" ? [] : userOrigins(search)),
 	];
 	for (const origin of origins) {
-		for (const file of agentFiles(origin, catalog.warnings)) add(catalog, file, origin);
+		if (origin.source === "user" && !existsSync(origin.directory)) continue;
+		for (const file of agentFilesIn(origin.directory, catalog.warnings)) add(catalog, file, origin);
 	}
-	return catalog;
+	return { roles: catalog.roles, warnings: worstFirst(catalog.warnings) };
 }
 
 function add({ roles, warnings }: Catalog, file: string, origin: Origin): void {
 	const warn = (problem: string) => void warnings.push({ file, problem });
 	try {
-		const role = parseRole(readText(file), warn);
+		const text = readText(file);
+		// A collection keeps its own documents among its agents.
+		if (dirname(file) !== origin.directory && !text.trimStart().startsWith("---")) {
+			warn("skipped: it has no frontmatter");
+			return;
+		}
+		const role = parseRole(text, warn);
 		const winner = roleNamed(roles, role.name);
 		if (!winner) roles.push({ ...role, file, origin });
 		// Overriding a lower source is deliberate. A clash between equals is not.
@@ -64,17 +73,6 @@ function add({ roles, warnings }: Catalog, file: string, origin: Origin): void {
 		}
 	} catch (error) {
 		warn(`not loaded: ${messageOf(error)}`);
-	}
-}
-
-function agentFiles({ directory, source }: Origin, warnings: Warning[]): string[] {
-	if (source === "user" && !existsSync(directory)) return [];
-	try {
-		const names = readdirSync(directory).filter((name) => /^(?!\.|readme\.md$).*\.md$/i.test(name));
-		return names.sort().map((name) => join(directory, name));
-	} catch (error) {
-		warnings.push({ file: directory, problem: `not read: ${messageOf(error)}` });
-		return [];
 	}
 }
 

@@ -6,7 +6,7 @@ import { fold, List, oneOf, spelledAs } from "./spelling.ts";
 import { allowedTools, deniedTools } from "./tools.ts";
 
 /** Claude Code's names for a model. They say what kind is wanted, and must not fail with another provider. */
-export const MODEL_FAMILIES = ["haiku", "sonnet", "opus"];
+export const MODEL_FAMILIES = ["haiku", "sonnet", "opus", "fable"];
 
 const Frontmatter = z.object({
 	name: z
@@ -46,7 +46,7 @@ export type Role = {
 	/** Undefined means Pi's default tools. */
 	tools: string[] | undefined;
 	deniedTools: string[];
-	/** A pin, which no caller overrides. */
+	/** A pin, which no caller overrides, or the name of a family that we do not know. `modelWishes` tells which. */
 	model: string | undefined;
 	preferredModels: string[];
 	class: NonNullable<Frontmatter["class"]> | undefined;
@@ -102,7 +102,8 @@ function modelsOf(front: Frontmatter, warn: Warn): Pick<Role, "model" | "preferr
 	const model = front.model?.replace(new RegExp(`:(${THINKING_LEVELS.join("|")})$`, "i"), "");
 	if (front.model && model !== front.model) warn("the thinking level after the model is ignored; the caller sets it");
 	if (!model || ["inherit", "default"].includes(fold(model))) return { model: undefined, preferredModels };
-	const family = spelledAs(model, MODEL_FAMILIES);
+	// Claude Code also has sonnet[1m] and opusplan.
+	const family = spelledAs(model.replace(/\[1m\]$|(?<=^opus)plan$/i, ""), MODEL_FAMILIES);
 	return family ? { model: undefined, preferredModels: [family, ...preferredModels] } : { model, preferredModels };
 }
 

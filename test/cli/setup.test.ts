@@ -19,6 +19,8 @@ test("doctor passes a sound machine, and gives each fault its fix even when the 
 		Node: "ok",
 		Pi: "ok",
 		model: "ok",
+		starts: "skipped",
+		agents: "ok",
 		git: "failed",
 		permissions: "failed",
 		config: "failed",

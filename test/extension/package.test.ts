@@ -14,7 +14,7 @@ const commandsOf = async (parent) =>
 test("two copies give one set of tools, commands and agents", async () => {
 	const sandbox = await startSandbox({ script: delegatingScript });
 	const copy = join(sandbox.home, "copy");
-	for (const part of ["package.json", "extension", "pi", "protocol", "agents", "prompts", "skills"]) {
+	for (const part of ["package.json", "extension", "pi", "protocol", "system", "agents", "prompts", "skills"]) {
 		cpSync(join(PACKAGE_ROOT, part), join(copy, part), { recursive: true });
 	}
 	symlinkSync(join(PACKAGE_ROOT, "node_modules"), join(copy, "node_modules"));
@@ -100,7 +100,7 @@ test("packages bring agents through their own copy of the helper, and sources ra
 	expect(text).toContain("- a4 (user-package user-kit@1.2.3)");
 	expect(text).toContain("- odd (user, pinned to small)");
 	expect(text).toMatch(/broken\.md: not loaded.*1 more warning/s);
-	expect(details.warnings.map(({ problem }) => problem).join()).toMatch(/"color".*duplicate agent "scout".*WebSearch/);
+	expect(details.warnings.map(({ problem }) => problem).join()).toMatch(/duplicate agent "scout".*WebSearch.*"color"/);
 
 	await parent.send({ type: "new_session" });
 	await parent.delegate({ agent: "a4", task: "hi" });

@@ -92,7 +92,6 @@ test("bad input gets one clear error and leaves no instance, session or process"
 		[["--session", "gone.jsonl"], {}, "bad_session", /no session file/],
 		[["--session", oldPi], {}, "bad_session", /not a Pi session/],
 		[["--model", "nobody/nothing"], {}, "model_unavailable", /nobody\/nothing/],
-		[["--model", "scripted/huge"], {}, "model_unavailable", /does not know the model scripted\/huge/],
 		[["--model", "anthropic/claude-haiku-4-5"], {}, "model_unavailable", /no API key for the model anthropic/],
 		[[], { PI_CODING_AGENT_DIR: join(fleet.home, "no-keys") }, "model_unavailable", /no API key for any model/],
 		[[], { PI_FLEET_PI: oldPi }, "pi_too_old", /is Pi 0.74.2, and pi-fleet needs 1.9.1/],
