@@ -100,6 +100,7 @@ export class InstanceAgent {
 			pid: this.pi.pid,
 			conversation: this.#conversation(this.runs.last),
 			priced: Boolean(price?.input || price?.output),
+			unlisted: this.setting.session.unlisted,
 			activity,
 			doing: this.runs.doing,
 			lastEventAt: new Date(this.#lastEventMs).toISOString(),

@@ -28,6 +28,7 @@ const fullName = ({ provider, id }: z.infer<typeof Model>): string => `${provide
 /** The session that Pi has open and the model it uses. Holds the claim that makes Pi the file's only writer. */
 export class LiveSession {
 	model: z.infer<typeof Model> | undefined;
+	#unlistedModel: string | undefined;
 	readonly #paths: StatePaths;
 	readonly #who: string;
 	readonly #facts: Omit<Launch["conversation"], "cost" | "outcome" | "contextPercent">;
@@ -48,6 +49,10 @@ export class LiveSession {
 			if (dirname(facts.sessionFile) === this.#paths.sessions) chmodSync(facts.sessionFile, 0o600);
 		}
 		return facts;
+	}
+
+	get unlisted(): boolean {
+		return this.#unlistedModel !== undefined && this.#unlistedModel === this.#facts.model;
 	}
 
 	/** If the agent is killed, Pi writes once more on its way out, so the claims must outlast both. */
@@ -102,6 +107,7 @@ export class LiveSession {
 		const wanted = this.#facts.model;
 		const [available] = await Promise.all([pi.ask({ type: "get_available_models" }), this.refresh(pi)]);
 		const usable = z.object({ models: z.array(Model) }).parse(available).models;
+		if (!usable.some((model) => fullName(model) === this.#facts.model)) this.#unlistedModel = this.#facts.model;
 		if (usable.some(({ provider }) => provider === this.model?.provider)) return;
 		const name = wanted ?? this.#facts.model;
 		const message =

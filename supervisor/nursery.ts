@@ -60,6 +60,8 @@ export class Nursery {
 		const described = this.#fleet.describe(instance);
 		const { budget, cost, model } = described;
 		const warnings = [
+			instance.run?.state?.unlisted === true &&
+				`Pi does not list ${model}, so it uses the id as it is, with another model's prices and limits.`,
 			budget !== undefined &&
 				instance.run?.state?.priced === false &&
 				`Pi knows no price for ${model}, so its requests count nothing against the budget.`,

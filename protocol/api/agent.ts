@@ -53,6 +53,8 @@ export const AgentState = z.object({
 	pid: z.number().optional(),
 	conversation: Conversation,
 	priced: z.boolean(),
+	/** Pi runs the model's id without having it in its list. */
+	unlisted: z.boolean().optional(),
 	activity: Activity,
 	doing: z.string().optional(),
 	lastEventAt: z.string(),

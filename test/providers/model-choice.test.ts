@@ -24,7 +24,8 @@ test("an id that is newer than Pi runs, and survives a restart, a handoff and a 
 	addHostedProviders(laptop, gateways(model));
 	expect(await laptop.spawn("arn", { model: ARN })).toMatchObject({ status: "online", model: ARN });
 
-	await laptop.spawn("api", { model: NEWER });
+	const { notes } = await laptop.spawn("api", { model: NEWER });
+	expect(notes).toEqual([expect.stringContaining(`Pi does not list ${NEWER}`)]);
 	await client.prompt("api", "one");
 	await client.stop("api");
 	await client.resume("api");
