@@ -1,5 +1,5 @@
 import { execSync } from "node:child_process";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Harvest } from "../../extension/subagent/harvest.ts";
@@ -172,4 +172,49 @@ test("what a worker sends back is only data", async () => {
 	await harvest.take({ patch: Buffer.from("diff --git") });
 	await expect(harvest.take({ patch: Buffer.from("!") })).rejects.toThrow("transfer limit");
 	expect(await harvest.finish()).toEqual({ root: "/project", notes: ["\\x1b[2J"], problem: expect.any(String) });
+});
+
+test("what an isolated child's patch leaves out is kept and named, and its Git LFS edits apply", async () => {
+	const sandbox = await startSandbox({ script: delegatingScript });
+	const { project } = sandbox;
+	makeRepository(project);
+	git(project, "lfs", "install", "--local");
+	makeDirty(project, { ".gitignore": "plans\n", ".gitattributes": "*.bin filter=lfs\n", "data.bin": "old\n" });
+	const parent = startParent(sandbox);
+
+	const { text } = await parent.delegate({
+		isolate: true,
+		tasks: [{ task: "run: mkdir plans; echo next > plans/next.md" }, { task: "run: echo new >> data.bin" }],
+	});
+
+	expect(text).not.toContain("changed no file");
+	expect(readTree(text.match(/kept for 30 days in (.*): plans\//)[1])).toEqual({ "plans/next.md": "next\n" });
+	applyAsTold(text);
+	expect(readTree(project)["data.bin"]).toBe("old\nnew\n");
+});
+
+test("an isolated child cannot write or edit its parent's files, however it spells their path", async () => {
+	const calls = [];
+	function script(turn) {
+		if (taskOf(turn) !== "write" || turn.textsOf("tool").length > 0) return delegatingScript(turn);
+		for (const { name, args } of calls) turn.beginToolCall(name)(JSON.stringify(args));
+		turn.finish();
+	}
+	const sandbox = await startSandbox({ script });
+	const { project, home, model } = sandbox;
+	makeDirty(project);
+	symlinkSync(join(project, "new.txt"), join(project, "link"));
+	const file = join(project, "app.txt");
+	const spellings = [file, `@${file}`, `file://${file}`, file.replace(home, "~"), join(project, "a/b/new"), "link"];
+	calls.push(...[...spellings, "own.txt"].map((path) => ({ name: "write", args: { path, content: "child\n" } })), {
+		name: "edit",
+		args: { path: file, edits: [{ oldText: "dirty", newText: "child" }] },
+	});
+	const before = readTree(project);
+
+	const { text } = await startParent(sandbox).delegate({ task: "write", isolate: true });
+
+	const results = model.turns.findLast((turn) => taskOf(turn) === "write").textsOf("tool");
+	expect(results.filter((result) => result.includes("you work in a copy"))).toHaveLength(spellings.length + 1);
+	expect([readTree(project), text]).toEqual([before, expect.stringContaining("own.txt | +1 -0")]);
 });

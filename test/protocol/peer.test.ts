@@ -115,6 +115,31 @@ test("a peer with no protocol in common is refused, naming both sides", async ()
 	});
 });
 
+test("a request that needs a feature is refused by name for a peer that lacks it, and its others go out", async () => {
+	const needy = {
+		double: { ...api.double, needs: { twice: "pull-options" } },
+		hang: { ...api.hang, needs: "proven-removal" },
+	};
+	const socket = await dial((accepted) => {
+		accepted.on("error", () => {}).write(encodeFrame({ type: "hello", protocols: [1] }));
+		accepted.on(
+			"data",
+			(bytes) => bytes.includes("double") && accepted.write(encodeFrame({ type: "done", id: 1, value: 2 })),
+		);
+	});
+	const caller = await Caller.open(socket, needy, { peer: { name: "box", upgrade: "Upgrade box." } });
+	const refusal = {
+		code: "incompatible",
+		message: expect.stringMatching(/^box is too old to /),
+		remedy: "Upgrade box.",
+	};
+
+	await expect(caller.call("double", { n: 1, twice: true })).rejects.toMatchObject(refusal);
+	await expect(caller.call("hang", {})).rejects.toMatchObject(refusal);
+	expect(await caller.call("double", { n: 1 })).toBe(2);
+	expect((await pair({})).caller.has("pull-options")).toBe(true);
+});
+
 test("a peer that goes silent with its socket open is given up", async () => {
 	const socket = await dial((accepted) =>
 		accepted.on("error", () => {}).write(encodeFrame({ type: "hello", protocols: [1] })),
