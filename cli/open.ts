@@ -3,12 +3,12 @@ import { once } from "node:events";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Connection } from "../client/connection.ts";
-import { LOAN_VARIABLE, type Loan } from "../extension/loan/terms.ts";
+import { LOAN_VARIABLE, type Loan } from "../extension/terminal-session/variable.ts";
 import { definedVariables } from "../pi/environment.ts";
 import { commandFor, locatePi } from "../pi/locate.ts";
 import { withLauncherVariables } from "../pi/managed-install.ts";
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
-import { LeftOff } from "../protocol/api/supervisor.ts";
+import { LeftOff } from "../protocol/api/supervisor-api.ts";
 import { oneLine } from "../protocol/text.ts";
 import { claimSession } from "../state/session-claim.ts";
 import { addHolder, release } from "../system/claim.ts";
@@ -33,7 +33,7 @@ export async function openInTerminal(connection: Connection, address: string): P
 	rmSync(loan.reportFile, { force: true });
 	const flags = [
 		...["--session", sessionFile, "--session-dir", paths.sessions],
-		...["-e", join(PACKAGE_ROOT, "extension/loan/index.ts"), "-e", PACKAGE_ROOT],
+		...["-e", join(PACKAGE_ROOT, "extension/terminal-session/index.ts"), "-e", PACKAGE_ROOT],
 		...(model ? ["--model", model] : []),
 		...(thinking ? ["--thinking", thinking] : []),
 	];

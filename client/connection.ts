@@ -2,9 +2,9 @@ import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { definedVariables } from "../pi/environment.ts";
 import { LISTING_API } from "../protocol/api/listing.ts";
-import type { SupervisorApi } from "../protocol/api/supervisor.ts";
+import type { SupervisorApi } from "../protocol/api/supervisor-api.ts";
 import { backoffDelayMs } from "../protocol/backoff.ts";
-import { unlessAborted } from "../protocol/bell.ts";
+import { unlessAborted } from "../protocol/condition.ts";
 import { FleetError, hasCode, messageOf } from "../protocol/errors.ts";
 import { Caller } from "../protocol/peer/caller.ts";
 import type { CallName, ItemOf, ParamsOf, ResultOf, StreamName } from "../protocol/peer/methods.ts";
@@ -29,7 +29,7 @@ const known = { ...LISTING_API } as SupervisorApi;
 let loading: Promise<unknown> | undefined;
 
 function loadWholeApi(): Promise<unknown> {
-	loading ??= import("../protocol/api/supervisor.ts").then(({ SUPERVISOR_API }) =>
+	loading ??= import("../protocol/api/supervisor-api.ts").then(({ SUPERVISOR_API }) =>
 		Object.assign(known, SUPERVISOR_API),
 	);
 	return loading;
@@ -168,7 +168,7 @@ export class Connection {
 					);
 				}
 				if (absent && this.#mayStart && nowMs() >= nextStartAt) {
-					const { startSupervisor } = await import("./start-supervisor.ts");
+					const { startSupervisor } = await import("./launch-supervisor.ts");
 					await startSupervisor(this.paths.dir, this.#env);
 					nextStartAt = nowMs() + START_INTERVAL_MS;
 				} else await sleep(POLL_MS);

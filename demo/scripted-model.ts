@@ -5,7 +5,7 @@ import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import * as z from "zod";
-import { Bell } from "../protocol/bell.ts";
+import { Bell } from "../protocol/condition.ts";
 import { explain, messageOf } from "../protocol/errors.ts";
 import { anthropicMessages } from "./protocols/anthropic-messages.ts";
 import { gemini } from "./protocols/gemini.ts";

@@ -1,7 +1,7 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import type { PiRecord } from "../pi/output.ts";
 import type { AgentState, Conversation, Exit, Launch } from "../protocol/api/agent.ts";
-import { Bell, unlessAborted } from "../protocol/bell.ts";
+import { Bell, unlessAborted } from "../protocol/condition.ts";
 import { FleetError, messageOf } from "../protocol/errors.ts";
 import { type Activity, endedAs, isQuery, type Outcome } from "../protocol/instance.ts";
 import { parseJson } from "../protocol/lines.ts";

@@ -1,4 +1,4 @@
-import { Bell } from "../protocol/bell.ts";
+import { Bell } from "../protocol/condition.ts";
 import { FleetError } from "../protocol/errors.ts";
 import type { Cursor, EventBatch } from "../protocol/instance.ts";
 import { KIB, MIB } from "../protocol/limits.ts";

@@ -6,7 +6,7 @@ import type { Handlers } from "../protocol/peer/methods.ts";
 import { plural } from "../protocol/text.ts";
 import { backgroundJobs } from "../system/process-tree.ts";
 import type { InstanceAgent } from "./agent.ts";
-import { CommandMemory } from "./once.ts";
+import { CommandMemory } from "./command-memory.ts";
 import { startsRun } from "./prompt-queue.ts";
 
 const SPENDS = ["prompt", "steer", "follow_up", "compact"];

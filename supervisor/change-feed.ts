@@ -1,4 +1,4 @@
-import { Bell } from "../protocol/bell.ts";
+import { Bell } from "../protocol/condition.ts";
 
 /** Tells each reader which things changed since it last looked. A slow reader costs one entry for each thing, no more. */
 export class ChangeFeed<T> {

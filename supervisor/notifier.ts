@@ -9,7 +9,7 @@ import { oneLine } from "../protocol/text.ts";
 import { FORMAT_VERSION } from "../state/format.ts";
 import { readJson, writeJson } from "../system/files.ts";
 import { endProcesses } from "../system/process-tree.ts";
-import type { LocalFleet } from "./fleet.ts";
+import type { LocalFleet } from "./local/local-fleet.ts";
 import type { Machines } from "./machines/machines.ts";
 
 const TIMEOUT_MS = 30_000;

@@ -8,7 +8,7 @@ const ROWS = [
 	["cli", "demo"],
 	["supervisor", "extension"],
 	["instance-agent", "radius", "client"],
-	["state"],
+	["state", "tasks", "mesh"],
 	["pi", "workspace"],
 	["system"],
 	["protocol"],
@@ -82,7 +82,7 @@ test.each([
 	{
 		entry: "radius/server/main.ts",
 		when: "ever",
-		banned: ["radius/channel/", "radius/mesh/", "pi/", "workspace/", PI],
+		banned: ["mesh/channel/", "mesh/pairing/", "radius/member/", "pi/", "workspace/", PI],
 		why: "the relay must never hold plaintext",
 	},
 	{

@@ -1,8 +1,8 @@
 import type { Argument, Command, Option } from "commander";
 import { FleetClient } from "../../client/fleet-client.ts";
+import { membershipFile } from "../../mesh/configured.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
-import { membershipFile } from "../../radius/configured.ts";
 import { defaultStateDir, statePaths } from "../../state/paths.ts";
 import { shortId } from "../views/instance.ts";
 import { quoteWithin, splitWords } from "./shell-words.ts";
@@ -81,7 +81,7 @@ const NAMES: Record<string, () => Promise<string[]>> = {
 	question: async () =>
 		(await knownInstances()).flatMap(({ questions = [] }) => questions.map(({ id }) => shortId(id))),
 	async machine() {
-		const { Membership } = await import("../../radius/mesh/membership.ts");
+		const { Membership } = await import("../../mesh/pairing/membership.ts");
 		return Membership.load(membershipFile(defaultStateDir(process.env)))?.members.map(({ name }) => name) ?? [];
 	},
 };

@@ -23,7 +23,7 @@ type Subcommand = { usage: string; description: string; load(): Promise<Command>
 const HANDOFF: Subcommand = {
 	usage: "[--to <machine>] <goal>",
 	description: "Continue in a new session, from a brief of this one",
-	load: async () => (await import("../handoff/command.ts")).handoff,
+	load: async () => (await import("../handoff/handoff.ts")).handoff,
 };
 
 const SUBCOMMANDS = new Map<string, Subcommand>(
@@ -31,17 +31,17 @@ const SUBCOMMANDS = new Map<string, Subcommand>(
 		list: {
 			usage: "",
 			description: "Show the instances on every machine",
-			load: async () => (await import("./list.ts")).list,
+			load: async () => (await import("./list-instances.ts")).list,
 		},
 		clone: {
 			usage: "[machine]",
 			description: "Branch this conversation into a background instance",
-			load: async () => (await import("./branch.ts")).clone,
+			load: async () => (await import("./clone-and-move.ts")).clone,
 		},
 		move: {
 			usage: "<machine>",
 			description: "Send this conversation and its files to another machine",
-			load: async () => (await import("./branch.ts")).move,
+			load: async () => (await import("./clone-and-move.ts")).move,
 		},
 		handoff: HANDOFF,
 	}),
@@ -62,7 +62,7 @@ export function registerCommands(pi: ExtensionAPI): void {
 			await (await load())(args.trim(), { pi, ctx, signal, cancel: () => cancelled.abort(), piDecidedToTrust });
 		} catch (error) {
 			if (signal.aborted && !session.signal.aborted) return tell(ctx, "Cancelled.");
-			const text = (await import("../failure.ts")).describeFailure(error);
+			const text = (await import("../describe-failure.ts")).describeFailure(error);
 			// A session that has ended has no UI left, but Pi reports what a command throws.
 			if (session.signal.aborted || !ctx.hasUI) throw new Error(text);
 			ctx.ui.notify(text, "error");

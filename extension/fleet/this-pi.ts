@@ -17,6 +17,7 @@ const LOADS = /^--(?:no-)?(?:extension|skill|prompt-template|context-file|mcp)s?
 const OUR_OWN = [
 	PACKAGE_ROOT,
 	join(PACKAGE_ROOT, "dist/guard-extension.js"),
+	join(PACKAGE_ROOT, "extension/terminal-session/index.ts"),
 	join(PACKAGE_ROOT, "extension/loan/index.ts"),
 ];
 

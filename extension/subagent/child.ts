@@ -1,8 +1,8 @@
 // The extension that runs inside each child.
 import { readFileSync } from "node:fs";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { CONTRACT_FLAG } from "../../pi/children/contract-flag.ts";
 import type { OutputContract } from "../../pi/roles/role.ts";
+import { CONTRACT_FLAG } from "../../tasks/contract-flag.ts";
 import { breachOf, describeContract, REPAIR_MESSAGE } from "./contract.ts";
 import { NO_NESTING } from "./nesting.ts";
 import { guardParentFiles } from "./parent-guard.ts";

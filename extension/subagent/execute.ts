@@ -1,10 +1,10 @@
-import { describeFailure } from "../failure.ts";
+import { describeFailure } from "../describe-failure.ts";
 import { type Plan, type PlannedTask, PREVIOUS } from "./plan.ts";
 import { type AppendUsage, Progress } from "./progress.ts";
 import { packetFor } from "./prompts.ts";
 import { describeChanges, type TaskReport } from "./report.ts";
 import type { ChildSpec, RunTask } from "./runner.ts";
-import type { Slots } from "./slots.ts";
+import type { Slots } from "./task-limiter.ts";
 
 export type Execution = {
 	slots: Slots;

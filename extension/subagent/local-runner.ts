@@ -2,8 +2,8 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { getAgentDir, loadProjectContextFiles } from "@earendil-works/pi-coding-agent";
-import { argumentsFor, converse } from "../../pi/children/child.ts";
-import type { Child, Crew } from "../../pi/children/crew.ts";
+import { argumentsFor, converse } from "../../tasks/child.ts";
+import type { Child, Crew } from "../../tasks/child-pool.ts";
 import type { ChildSpec, RunTask } from "./runner.ts";
 
 /** A started Pi that waits on its stdin for a packet. */

@@ -4,7 +4,7 @@ import { isFamilyName, modelWishes, preferredModel } from "../../pi/roles/model-
 import { MODEL_FAMILIES, type Role } from "../../pi/roles/role.ts";
 import { spelledAs } from "../../pi/roles/spelling.ts";
 import { THINKING_LEVELS } from "../../protocol/instance.ts";
-import { refusal } from "../failure.ts";
+import { refusal } from "../describe-failure.ts";
 
 type Model = NonNullable<ExtensionContext["model"]>;
 type Wishes = { model?: string; thinking?: string };

@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { COPY_ROOT_VARIABLE, PARENT_ROOT_VARIABLE } from "../../pi/children/copy-variables.ts";
+import { COPY_ROOT_VARIABLE, PARENT_ROOT_VARIABLE } from "../../tasks/copy-variables.ts";
 
 const MAX_LINKS = 40;
 

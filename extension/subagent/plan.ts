@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { type Catalog, type FoundRole, roleNamed } from "../../pi/roles/catalog.ts";
 import { namesLike } from "../../pi/roles/search.ts";
-import { refusal } from "../failure.ts";
+import { refusal } from "../describe-failure.ts";
 import type { ModelChoice, Models } from "./models.ts";
 import type { Call, Item } from "./tools.ts";
 

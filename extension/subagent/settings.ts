@@ -5,7 +5,7 @@ import type { Warning } from "../../pi/roles/catalog.ts";
 import { badFile, nearestHolding, readJson } from "../../pi/roles/files.ts";
 import { anySpelling, List } from "../../pi/roles/spelling.ts";
 import { explain } from "../../protocol/errors.ts";
-import { refusal } from "../failure.ts";
+import { refusal } from "../describe-failure.ts";
 
 const MAX_CHILD_EXTENSIONS = 16;
 const MAX_TIMEOUT_SECONDS = 7 * 24 * 3600;

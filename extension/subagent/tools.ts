@@ -4,7 +4,7 @@ import { DEPTH_VARIABLE } from "../../pi/environment.ts";
 import type { Scope } from "../../pi/roles/catalog.ts";
 import { warn } from "../warn.ts";
 import { mendLists } from "./arguments.ts";
-import type { Delegator } from "./delegator.ts";
+import type { Delegator } from "./delegation.ts";
 import { NO_NESTING } from "./nesting.ts";
 
 // The model is sent all of this with every request, so each word has to earn its place. The skill has the rest.
@@ -58,7 +58,7 @@ export async function registerTools(pi: ExtensionAPI): Promise<void> {
 		const piDecidedToTrust = session.isProjectTrusted() && hasTrustRequiringProjectResources(session.cwd);
 		function delegator(): Promise<Delegator> {
 			if (isNested) throw new Error(NO_NESTING);
-			loaded ??= import("./delegator.ts").then((module) => module.Delegator.create(pi, piDecidedToTrust));
+			loaded ??= import("./delegation.ts").then((module) => module.Delegator.create(pi, piDecidedToTrust));
 			return loaded;
 		}
 

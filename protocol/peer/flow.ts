@@ -1,5 +1,5 @@
 import type * as z from "zod";
-import { Bell } from "../bell.ts";
+import { Bell } from "../condition.ts";
 import { checked } from "../errors.ts";
 import { KIB } from "../limits.ts";
 import type { Link } from "./link.ts";

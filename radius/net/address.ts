@@ -1,20 +1,5 @@
-import { FleetError } from "../../protocol/errors.ts";
-import { oneLine } from "../../protocol/text.ts";
-
 /** Where presence requests go, and the bearer credential they carry. `base` ends with a slash. */
 export type Access = { base: string; token: string };
-
-export function httpUrl(text: string): URL {
-	const url = URL.parse(text.trim());
-	if (url?.protocol === "http:" || url?.protocol === "https:") return url;
-	throw new FleetError("bad_radius_url", `"${oneLine(text, 200)}" is not an http or https URL.`);
-}
-
-export function radiusOrigin(text: string): string {
-	const url = httpUrl(text);
-	if (url.href === `${url.origin}/`) return url.origin;
-	throw new FleetError("bad_radius_url", `The radius URL for ${url.origin} has a path, a query or a user name.`);
-}
 
 export const accessTo = (origin: string, token: string): Access => ({ base: `${origin}/v1/`, token });
 

@@ -1,6 +1,6 @@
 import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
 import * as z from "zod";
-import { unlessAborted } from "../../protocol/bell.ts";
+import { unlessAborted } from "../../protocol/condition.ts";
 import { explain, FleetError, messageOf } from "../../protocol/errors.ts";
 import { KIB } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";

@@ -1,14 +1,15 @@
 import { hostname } from "node:os";
 import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
+import { httpUrl } from "../../mesh/radius-url.ts";
 import type { Backoff } from "../../protocol/backoff.ts";
-import { unlessAborted } from "../../protocol/bell.ts";
+import { unlessAborted } from "../../protocol/condition.ts";
 import { type Failure, FleetError } from "../../protocol/errors.ts";
 import { readMachine, recordRegistration } from "../../state/machine.ts";
-import type { Mesh } from "../mesh/mesh.ts";
-import { type Access, accessTo, httpUrl } from "../net/address.ts";
+import type { Mesh } from "../member/mesh.ts";
+import { type Access, accessTo } from "../net/address.ts";
 import { RadiusClient } from "../net/radius-client.ts";
-import { Lease, PRESENCE_BACKOFF } from "./lease.ts";
+import { Lease, PRESENCE_BACKOFF } from "./registration.ts";
 
 const DEFAULT_RADIUS_URL = "https://radius.pi.dev/";
 const CLOSE_DEADLINE_MS = 500;

@@ -1,11 +1,13 @@
 import { randomBytes } from "node:crypto";
 import { type ClientOptions, WebSocket } from "ws";
-import { unlessAborted } from "../../protocol/bell.ts";
+import { pack, unpack } from "../../mesh/encoding.ts";
+import { MAX_FRAME_BYTES } from "../../mesh/limits.ts";
+import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError, messageOf } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { proxyFor } from "../net/address.ts";
-import { FromRadius, pack, RELAY_PATH, type ToRadius, unpack } from "../wire/frames.ts";
-import { MAX_FRAME_BYTES, MAX_STREAMS_PER_LINK } from "../wire/limits.ts";
+import { FromRadius, RELAY_PATH, type ToRadius } from "../wire/frames.ts";
+import { MAX_STREAMS_PER_LINK } from "../wire/limits.ts";
 import { RelayStream } from "./stream.ts";
 
 export type LinkTiming = { connectMs: number; pingMs: number };

@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
 import type { WebSocket } from "ws";
+import { pack, unpack } from "../../mesh/encoding.ts";
 import { FleetError, messageOf } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
-import { type FromRadius, pack, ToRadius, unpack } from "../wire/frames.ts";
+import { type FromRadius, ToRadius } from "../wire/frames.ts";
 import type { Services } from "./services.ts";
 
 const GOODBYE_MS = 1_000;

@@ -1,5 +1,5 @@
 import { createHmac, scryptSync } from "node:crypto";
-import { sameSecret } from "../wire/keys.ts";
+import { sameSecret } from "../../mesh/keys.ts";
 
 /** Everything derives from the API key, so processes that share it honour each other's grants and tokens. */
 export class Credentials {

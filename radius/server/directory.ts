@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import * as z from "zod";
+import type { Roster } from "../../mesh/roster.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import type { Roster } from "../wire/roster.ts";
 import type { Cluster } from "./cluster.ts";
 import type { ServerLimits } from "./limits.ts";
 

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import type { Logger } from "pino";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
-import { keyId } from "../wire/keys.ts";
-import { Roster, SignedRoster } from "../wire/roster.ts";
+import { keyId } from "../../mesh/keys.ts";
+import { Roster, SignedRoster } from "../../mesh/roster.ts";
 import type { Cluster } from "./cluster.ts";
 
 const Stored = z.object({ formatVersion: z.literal(1), roster: SignedRoster });

@@ -1,9 +1,9 @@
 import { connect, type NatsConnection, RequestError } from "@nats-io/transport-node";
 import type { Logger } from "pino";
 import type * as z from "zod";
-import { unlessAborted } from "../../protocol/bell.ts";
+import { pack, unpack } from "../../mesh/encoding.ts";
+import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError, messageOf } from "../../protocol/errors.ts";
-import { pack, unpack } from "../wire/frames.ts";
 import { Cluster, type Topic } from "./cluster.ts";
 
 const JOIN_WAIT_MS = 300;

@@ -1,12 +1,12 @@
 import { randomBytes } from "node:crypto";
 import type { WebSocket } from "ws";
+import { isSignedBy, keyId, sameSecret } from "../../mesh/keys.ts";
+import type { Roster } from "../../mesh/roster.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import type { ToRadius } from "../wire/frames.ts";
-import { isSignedBy, keyId, sameSecret } from "../wire/keys.ts";
-import type { Roster } from "../wire/roster.ts";
 import { brokeProtocol, Connection } from "./connection.ts";
+import { type Address, type Sighting, Sightings, toSeen } from "./machine-locations.ts";
 import type { Services } from "./services.ts";
-import { type Address, type Sighting, Sightings, toSeen } from "./sightings.ts";
 import { Switchboard } from "./switchboard.ts";
 
 type Login = Extract<ToRadius, { type: "login" }>;

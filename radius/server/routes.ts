@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import * as z from "zod";
+import { SignedRoster } from "../../mesh/roster.ts";
 import { explain, FleetError } from "../../protocol/errors.ts";
-import { SignedRoster } from "../wire/roster.ts";
 import type { Caller, Kind } from "./directory.ts";
 import type { Services } from "./services.ts";
 

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { type FromRadius, StreamFrame } from "../wire/frames.ts";
+import { Address } from "./machine-locations.ts";
 import type { Services } from "./services.ts";
-import { Address } from "./sightings.ts";
 
 /** Every reason for which radius resets a stream, with what the machine is told. */
 const RESETS = {

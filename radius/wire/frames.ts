@@ -1,11 +1,9 @@
-import { Packr } from "msgpackr/pack";
-import { Unpackr } from "msgpackr/unpack";
 import * as z from "zod";
-import { Failure } from "../../protocol/errors.ts";
-import { oneLine } from "../../protocol/text.ts";
-import { Digest } from "./keys.ts";
-import { MAX_CHUNK_BYTES, MAX_OPEN_INVITES, WINDOW_BYTES } from "./limits.ts";
-import { SignedRoster } from "./roster.ts";
+import { Refused } from "../../mesh/encoding.ts";
+import { Digest } from "../../mesh/keys.ts";
+import { MAX_OPEN_INVITES } from "../../mesh/limits.ts";
+import { SignedRoster } from "../../mesh/roster.ts";
+import { MAX_CHUNK_BYTES, WINDOW_BYTES } from "./limits.ts";
 
 export const RELAY_PATH = "/v1/relay";
 
@@ -47,16 +45,6 @@ export type ToRadius = z.infer<typeof ToRadius>;
 const Seen = z.object({ id: Digest, online: z.boolean(), agoMs: z.number().min(0).max(1e12) });
 export type Seen = z.infer<typeof Seen>;
 
-/** Its text comes from another machine and ends up in a terminal. */
-export const Refused = z.object({
-	type: z.literal("refused"),
-	failure: Failure.transform(({ code, message, remedy }) => ({
-		code: oneLine(code, 64),
-		message: oneLine(message, 300),
-		remedy: oneLine(remedy, 300),
-	})),
-});
-
 export const FromRadius = z.discriminatedUnion("type", [
 	...StreamFrame.options,
 	z.object({ type: z.literal("challenge"), nonce: z.string() }),
@@ -69,15 +57,3 @@ export const FromRadius = z.discriminatedUnion("type", [
 	z.object({ type: z.literal("seen"), machines: z.array(Seen) }),
 ]);
 export type FromRadius = z.infer<typeof FromRadius>;
-
-const packr = new Packr({ useRecords: false, variableMapSize: true });
-const unpackr = new Unpackr({ useRecords: false, mapsAsObjects: true, structuredClone: false });
-
-export const pack = (value: unknown): Buffer => packr.pack(value);
-
-/** Throws for a malformed frame. Returns undefined for a type that only a later release knows. */
-export function unpack<Frame>(schema: z.ZodType<Frame>, bytes: Uint8Array): Frame | undefined {
-	const { data, error } = schema.safeParse(unpackr.unpack(bytes));
-	if (error && !error.issues.every(({ path }) => path.join() === "type")) throw error;
-	return data;
-}

@@ -1,9 +1,9 @@
 import type { Environment } from "../../pi/environment.ts";
-import type { PeerApi } from "../../protocol/api/supervisor.ts";
+import type { PeerApi } from "../../protocol/api/supervisor-api.ts";
 import type { Handlers } from "../../protocol/peer/methods.ts";
-import type { LocalFleet } from "../fleet.ts";
-import type { Inventory } from "../inventory.ts";
-import type { Nursery } from "../nursery.ts";
+import type { Nursery } from "../local/instance-factory.ts";
+import type { LocalFleet } from "../local/local-fleet.ts";
+import type { Inventory } from "../local/machine-abilities.ts";
 import type { Coordinator } from "../transfer/coordinator.ts";
 
 /** What the handlers of one connection work with. Only a local client has an `env`. */

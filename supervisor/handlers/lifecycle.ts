@@ -6,7 +6,7 @@ import { type NewSession, writeSession } from "../../pi/session/write.ts";
 import type { Conversation } from "../../protocol/api/agent.ts";
 import type { SpawnRequest } from "../../protocol/api/instances.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import { activeBranch, continuationOf, copyOf, cutAt } from "../branch.ts";
+import { activeBranch, continuationOf, copyOf, cutAt } from "../instance/active-branch.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { directoryFromHome, realDirectory } from "../instance/plan-launch.ts";
 import { readyAgent } from "../instance/reach.ts";

@@ -1,5 +1,5 @@
 import { inBatches } from "../../protocol/batches.ts";
-import { activeBranch } from "../branch.ts";
+import { activeBranch } from "../instance/active-branch.ts";
 import { readyAgent } from "../instance/reach.ts";
 import type { Context, Some } from "./context.ts";
 

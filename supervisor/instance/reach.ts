@@ -1,5 +1,5 @@
 import type { Environment } from "../../pi/environment.ts";
-import { unlessAborted } from "../../protocol/bell.ts";
+import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import type { Reason } from "../../protocol/instance.ts";
 import type { Agent } from "./agent-run.ts";

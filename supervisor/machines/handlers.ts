@@ -1,8 +1,8 @@
 import type { Machine } from "../../protocol/api/machines.ts";
-import type { PeerApi, SupervisorApi } from "../../protocol/api/supervisor.ts";
+import type { PeerApi, SupervisorApi } from "../../protocol/api/supervisor-api.ts";
 import type { Endpoint } from "../../protocol/peer/direct.ts";
 import type { Handlers } from "../../protocol/peer/methods.ts";
-import type { Joined } from "../../radius/mesh/mesh.ts";
+import type { Joined } from "../../radius/member/mesh.ts";
 import type { Context } from "../handlers/context.ts";
 import type { Machines } from "./machines.ts";
 import type { RemoteMachine } from "./remote-machine.ts";

@@ -2,16 +2,16 @@ import { rmSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
+import { presenceConfigured } from "../../mesh/configured.ts";
 import manifest from "../../package.json" with { type: "json" };
 import type { RadiusState } from "../../protocol/api/machines.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { type Instance, parseAddress } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
-import { presenceConfigured } from "../../radius/configured.ts";
-import type { Mesh } from "../../radius/mesh/mesh.ts";
+import type { Mesh } from "../../radius/member/mesh.ts";
 import type { Presence } from "../../radius/presence/presence.ts";
 import { ChangeFeed } from "../change-feed.ts";
-import type { LocalFleet } from "../fleet.ts";
+import type { LocalFleet } from "../local/local-fleet.ts";
 import { RemoteMachine } from "./remote-machine.ts";
 
 const sameName = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
@@ -99,7 +99,7 @@ export class Machines {
 
 	async #load(): Promise<Mesh> {
 		const [{ Mesh }, { Presence }] = await Promise.all([
-			import("../../radius/mesh/mesh.ts"),
+			import("../../radius/member/mesh.ts"),
 			import("../../radius/presence/presence.ts"),
 		]);
 		const { paths, log, registry } = this.#fleet;

@@ -1,8 +1,8 @@
 import type { Duplex } from "node:stream";
 import * as z from "zod";
-import { PEER_API, type PeerApi } from "../../protocol/api/supervisor.ts";
+import { PEER_API, type PeerApi } from "../../protocol/api/supervisor-api.ts";
 import { backoffDelayMs } from "../../protocol/backoff.ts";
-import { Bell } from "../../protocol/bell.ts";
+import { Bell } from "../../protocol/condition.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { Instance } from "../../protocol/instance.ts";
 import { Caller } from "../../protocol/peer/caller.ts";

@@ -1,6 +1,6 @@
 // Sends a request to the machine that its address names. The other machine answers it as it would a local one.
 import type { Started } from "../../protocol/api/instances.ts";
-import type { PeerApi } from "../../protocol/api/supervisor.ts";
+import type { PeerApi } from "../../protocol/api/supervisor-api.ts";
 import { hasCode } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import type { Endpoint } from "../../protocol/peer/direct.ts";

@@ -1,6 +1,6 @@
 // The steps of a delegated task that run where its child does.
 import { locatePi } from "../../pi/locate.ts";
-import { unlessAborted } from "../../protocol/bell.ts";
+import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import type { Chunks } from "../../workspace/git/git.ts";
 import type { Context, Some } from "../handlers/context.ts";
@@ -19,7 +19,7 @@ export function hostHandlers({ fleet, client }: Context): Some<"runTask" | "supp
 			hosted.set(id, { supply: pack.resolve, stop: () => stop.abort(reason), over: over.promise });
 			try {
 				// It brings the code for roles, which a supervisor that hosts no task need not hold.
-				const { runInCopy } = await import("../../client/tasks/copy.ts");
+				const { runInCopy } = await import("../../tasks/run-in-copy.ts");
 				const env = await environmentFor(client.env, () => fleet.config);
 				const pi = await locatePi(env);
 				yield { ready: true };

@@ -3,14 +3,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { acceptArgs } from "../../pi/flags.ts";
 import type { Started } from "../../protocol/api/instances.ts";
 import type { Progress, TransferRequest } from "../../protocol/api/transfer.ts";
-import { Bell } from "../../protocol/bell.ts";
+import { Bell } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import type { Some } from "../handlers/context.ts";
 import type { Machines } from "../machines/machines.ts";
+import { pull } from "../pull/pull.ts";
 import { Queues } from "../queues.ts";
 import { copy, preflight } from "./copy.ts";
 import { move, settleMove } from "./move.ts";
-import { pull } from "./pull.ts";
 import { type Sites, unlessRemoved } from "./site.ts";
 
 const HEAL_INTERVAL_MS = 1_000;

@@ -1,4 +1,4 @@
-import type { PeerApi } from "../../protocol/api/supervisor.ts";
+import type { PeerApi } from "../../protocol/api/supervisor-api.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import type { Endpoint } from "../../protocol/peer/direct.ts";

@@ -1,5 +1,5 @@
 import type { FleetClient, Instance } from "../../client/index.ts";
-import { unlessAborted } from "../../protocol/bell.ts";
+import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { jobOf, type Ledger, type Prompt } from "./ledger.ts";
 import type { Machine } from "./testbed.ts";

@@ -2,7 +2,7 @@ import { mkdirSync } from "node:fs";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { FleetClient } from "../../client/index.ts";
-import { SUPERVISOR_API } from "../../protocol/api/supervisor.ts";
+import { SUPERVISOR_API } from "../../protocol/api/supervisor-api.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { serve } from "../../protocol/peer/serve.ts";
 import { listenAt } from "../../protocol/peer/unix.ts";

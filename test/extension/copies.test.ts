@@ -2,7 +2,7 @@ import { execSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Harvest } from "../../extension/subagent/harvest.ts";
+import { Harvest } from "../../extension/subagent/patch-collector.ts";
 import { ChildEvent } from "../../protocol/api/tasks.ts";
 import { isRunning, kill, startFleet } from "../support/fleet.ts";
 import { git, makeRepository, readTree, writeFiles } from "../support/git.ts";

@@ -3,14 +3,14 @@ import { join } from "node:path";
 import { getHeapStatistics } from "node:v8";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
+import { digest } from "../../mesh/keys.ts";
+import { decodeToken, encodeToken } from "../../mesh/pairing/invite-token.ts";
 import { readText } from "../../pi/roles/files.ts";
 import { parseRole } from "../../pi/roles/role.ts";
 import { SessionTree } from "../../pi/session/tree.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { encodeFrame, FrameDecoder } from "../../protocol/framing.ts";
 import { GIB, MIB } from "../../protocol/limits.ts";
-import { decodeToken, encodeToken } from "../../radius/mesh/token.ts";
-import { digest } from "../../radius/wire/keys.ts";
 import { awkwardText, bytes, chunked, chunkSizes, damaged, forAll } from "../support/properties.ts";
 import { scratchDir } from "../support/scratch-dir.ts";
 

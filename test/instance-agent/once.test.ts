@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { CommandMemory } from "../../instance-agent/once.ts";
+import { CommandMemory } from "../../instance-agent/command-memory.ts";
 
 const UNKNOWN = expect.objectContaining({ code: "outcome_unknown" });
 

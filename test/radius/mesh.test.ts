@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { meshConfigured, presenceConfigured } from "../../radius/configured.ts";
+import { meshConfigured, presenceConfigured } from "../../mesh/configured.ts";
 import { WINDOW_BYTES } from "../../radius/wire/limits.ts";
 import { API_KEY, callRadius, closed, echo, pairMeshes, startMachine, startTestRadius } from "../support/radius.ts";
 import { startHttpProxy, startTcpProxy } from "../support/radius-proxies.ts";

@@ -10,11 +10,13 @@ import { SubjectAlternativeNameExtension, X509CertificateGenerator } from "@pecu
 import { build } from "esbuild";
 import { expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
-import { Membership } from "../../radius/mesh/membership.ts";
-import { decodeToken, ticketOf } from "../../radius/mesh/token.ts";
+import { pack, unpack } from "../../mesh/encoding.ts";
+import { MAX_FRAME_BYTES, MAX_OPEN_INVITES } from "../../mesh/limits.ts";
+import { decodeToken, ticketOf } from "../../mesh/pairing/invite-token.ts";
+import { Membership } from "../../mesh/pairing/membership.ts";
 import { serveRadius } from "../../radius/server/serve.ts";
-import { FromRadius, pack, RELAY_PATH, unpack } from "../../radius/wire/frames.ts";
-import { MAX_CHUNK_BYTES, MAX_FRAME_BYTES, MAX_OPEN_INVITES } from "../../radius/wire/limits.ts";
+import { FromRadius, RELAY_PATH } from "../../radius/wire/frames.ts";
+import { MAX_CHUNK_BYTES } from "../../radius/wire/limits.ts";
 import {
 	API_KEY,
 	callRadius,
@@ -96,7 +98,7 @@ test("a bundled machine reaches radius over TLS, directly and through a proxy, o
 
 	const contents = `
 		import { pino } from "pino";
-		import { Mesh } from "./radius/mesh/mesh.ts";
+		import { Mesh } from "./radius/member/mesh.ts";
 		const mesh = new Mesh({ stateDir: process.argv[2], log: pino({ enabled: false }), env: process.env });
 		await mesh.init(${JSON.stringify(request)});
 		console.log(mesh.link.status);
@@ -217,7 +219,7 @@ test("a roster file that is damaged does not stop radius, and the next login res
 test.each([
 	{ entry: "radius/server/serve.ts", banned: /radius\/(channel|mesh)\//, why: "the relay must never hold plaintext" },
 	{ entry: "radius/configured.ts", banned: /node_modules/, why: "a supervisor with no radius must stay small" },
-	{ entry: "radius/mesh/mesh.ts", banned: /x509|undici/, why: "only pairing and proxies need them" },
+	{ entry: "radius/member/mesh.ts", banned: /x509|undici/, why: "only pairing and proxies need them" },
 	{ entry: "radius/presence/presence.ts", banned: /x509|node_modules\/ws\//, why: "presence alone has no link" },
 ])("$entry does not load $banned: $why", async ({ entry, banned }) => {
 	const { metafile } = await build({

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { Cluster } from "../../radius/server/cluster.ts";
-import { Sightings } from "../../radius/server/sightings.ts";
+import { Sightings } from "../../radius/server/machine-locations.ts";
 
 const at = (link) => ({ fleet: "fleet", machine: "box", node: `process of ${link}`, link });
 

@@ -1,7 +1,7 @@
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { expect, test } from "vitest";
-import { Bell } from "../../protocol/bell.ts";
+import { Bell } from "../../protocol/condition.ts";
 import { startMachines } from "../support/machines.ts";
 import { listenOnLoopback } from "../support/radius-proxies.ts";
 

@@ -6,7 +6,7 @@ import { expect, onTestFinished } from "vitest";
 import { FleetClient } from "../../client/index.ts";
 import { FLEET_BIN } from "../../demo/scratch-home.ts";
 import { supervisorPidOf } from "../../demo/scratch-machine.ts";
-import { Bell } from "../../protocol/bell.ts";
+import { Bell } from "../../protocol/condition.ts";
 import { identify } from "../../system/process-table.ts";
 import { signalProcess, waitForExit } from "../../system/process-tree.ts";
 import { startSandbox } from "./sandbox.ts";

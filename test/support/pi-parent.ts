@@ -6,7 +6,7 @@ import { PI_SCRIPT } from "../../demo/scratch-home.ts";
 import { echoScript } from "../../demo/scripted-model.ts";
 import { readOutput } from "../../pi/output.ts";
 import { PACKAGE_ROOT } from "../../pi/package-root.ts";
-import { Bell } from "../../protocol/bell.ts";
+import { Bell } from "../../protocol/condition.ts";
 
 /** The task in a child's packet, or undefined for a request that is not a child's. */
 export const taskOf = (turn) => turn.textsOf("user")[0]?.match(/\n<task>\n(.*)\n<\/task>$/s)?.[1];

@@ -4,7 +4,8 @@ import { createServer as createHttpServer } from "node:http";
 import { connect, createServer } from "node:net";
 import { onTestFinished } from "vitest";
 import { WebSocket, WebSocketServer } from "ws";
-import { FromRadius, pack, RELAY_PATH, unpack } from "../../radius/wire/frames.ts";
+import { pack, unpack } from "../../mesh/encoding.ts";
+import { FromRadius, RELAY_PATH } from "../../radius/wire/frames.ts";
 
 export async function listenOnLoopback(server) {
 	const sockets = new Set();

@@ -12,7 +12,7 @@ import { isLinkedCache } from "../store/cache.ts";
 import { discard, inStore, withLock } from "../store/store.ts";
 import { MAX_SAVED_MIB, sortUntracked } from "./ignored.ts";
 import { describeKinds, describeOnlyHere, filesBesideRoot } from "./only-here.ts";
-import { type Saving, saveRemains } from "./remains.ts";
+import { type Saving, saveRemains } from "./save-work.ts";
 
 export type Removal = Limited & {
 	label: string;

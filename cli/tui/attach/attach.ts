@@ -1,6 +1,6 @@
 import { initTheme, type SessionEntry, SettingsManager } from "@earendil-works/pi-coding-agent";
 import { KeybindingsManager, setKeybindings, TUI_KEYBINDINGS } from "@earendil-works/pi-tui";
-import { Bell } from "../../../protocol/bell.ts";
+import { Bell } from "../../../protocol/condition.ts";
 import type { Instance } from "../../../protocol/instance.ts";
 import { oneLine, printable } from "../../../protocol/text.ts";
 import { nameOf, stateOf } from "../../views/instance.ts";

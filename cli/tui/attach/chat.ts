@@ -6,7 +6,7 @@ import { messageOf } from "../../../protocol/errors.ts";
 import { oneLine, plural, printable } from "../../../protocol/text.ts";
 import { paint } from "../../output.ts";
 import { dim } from "../parts.ts";
-import { defused, plain } from "./defuse.ts";
+import { defused, plain } from "./escape-controls.ts";
 
 type Event = pi.JsonAgentSessionEvent;
 type Message = Extract<Event, { type: "message_end" }>["message"];

@@ -4,7 +4,7 @@ import { oneLine } from "../../../protocol/text.ts";
 import { paint } from "../../output.ts";
 import { costOf, nameOf, paintState } from "../../views/instance.ts";
 import { alarm, dim, joined, keyHints, newsOf, spread } from "../parts.ts";
-import { plain } from "./defuse.ts";
+import { plain } from "./escape-controls.ts";
 
 const MAX_WIDGET_LINES = 10;
 

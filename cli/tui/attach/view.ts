@@ -15,7 +15,7 @@ import { dim, EDITOR_THEME, lines } from "../parts.ts";
 import { explainError, type Screen } from "../screen.ts";
 import { Chat } from "./chat.ts";
 import { SlashCommands } from "./commands.ts";
-import { plain } from "./defuse.ts";
+import { plain } from "./escape-controls.ts";
 import { footerLines, Surroundings, stateLine } from "./status.ts";
 
 export type PiEvent =

@@ -6,7 +6,7 @@ import { nameOf } from "../../views/instance.ts";
 import { Dialog, type DialogSpec } from "../dialog.ts";
 import { alarm, clip, dim, joined, keyHints, newsOf, spread } from "../parts.ts";
 import { explainError, type Screen } from "../screen.ts";
-import { Board } from "./board.ts";
+import { Board } from "./live-instances.ts";
 import { summaryOf, tableLines } from "./table.ts";
 
 const HINTS = { "↵": "attach", p: "prompt", a: "answer", c: "clone", s: "stop", r: "resume", "/": "filter", q: "quit" };

@@ -1,0 +1,36 @@
+import { addAbortListener } from "node:events";
+import type { Task, TaskNews } from "../protocol/api/tasks.ts";
+import { FleetError, hasCode, messageOf } from "../protocol/errors.ts";
+import { Connection } from "./connection.ts";
+
+/**
+ * Has `machine` run a task in a copy of `directory`. The signals are those of `runInCopy`.
+ * A lost link ends the child and fails the task, which is never sent again.
+ */
+export async function* runOnMachine(
+	task: Task & { machine: string; directory: string },
+	{ stop, signal }: { stop: AbortSignal; signal: AbortSignal },
+): AsyncGenerator<TaskNews> {
+	const address = { id: crypto.randomUUID(), machine: task.machine };
+	const connection = new Connection({});
+	const cancel = new AbortController();
+	let recall: (() => Promise<unknown>) | undefined;
+	// Until the copy exists there is no work to save.
+	const listener = addAbortListener(stop, () => (recall ? recall().catch(() => {}) : cancel.abort(stop.reason)));
+	const cancelled = AbortSignal.any([signal, cancel.signal]);
+	try {
+		const supervisor = await connection.open(cancelled);
+		for await (const news of supervisor.stream("delegate", { ...task, ...address }, cancelled)) {
+			recall ??= () => supervisor.call("recall", address);
+			yield news;
+		}
+	} catch (error) {
+		if (!hasCode(error, "disconnected")) throw error;
+		throw new FleetError("disconnected", `The link to ${task.machine} was lost. ${messageOf(error)}`, {
+			remedy: "That ends the child and drops its changes. The task was not run again.",
+		});
+	} finally {
+		listener[Symbol.dispose]();
+		connection.close();
+	}
+}

@@ -1,0 +1,75 @@
+import { FleetClient } from "../../client/fleet-client.ts";
+import type { Progress } from "../../protocol/api/transfer.ts";
+import { WAITING_FOR_TURN } from "../../protocol/api/transfer.ts";
+import { unlessAborted } from "../../protocol/condition.ts";
+import { oneLine } from "../../protocol/text.ts";
+import { describeFailure, refusal } from "../describe-failure.ts";
+import { tell, warn } from "../warn.ts";
+import type { Command, Invocation } from "./commands.ts";
+import { markMoved } from "./moved.ts";
+import { withLoader } from "./spinner.ts";
+import { announce, nameOf, showProgress, spawnFromThisPi, thisInstance, withFleet } from "./this-pi.ts";
+
+function machineIn(args: string, usage: string): string | undefined {
+	const machine = args.replace(/^--to[\s=]+/, "");
+	if (/^-|\s/.test(machine)) throw refusal(`"${oneLine(args, 64)}" is not a machine's name.`, `Usage: ${usage}`);
+	return machine || undefined;
+}
+
+export const clone: Command = async (args, invocation) => {
+	const { ctx } = invocation;
+	const to = machineIn(args, "/fleet clone [machine]");
+	const started = await withLoader(invocation, "Cloning this conversation...", () =>
+		withFleet(invocation, async (fleet) => {
+			const self = await thisInstance(fleet, ctx);
+			return self
+				? fleet.clone(self.id, { to, onProgress: showProgress(ctx) })
+				: spawnFromThisPi(fleet, invocation, to);
+		}),
+	);
+	tell(ctx, announce("Cloned to", started));
+};
+
+export const move: Command = async (args, invocation) => {
+	const to = machineIn(args, "/fleet move <machine>");
+	if (!to) throw refusal("A move needs a machine.", "Usage: /fleet move <machine>");
+	const self = await withFleet(invocation, (fleet) => thisInstance(fleet, invocation.ctx));
+	await (self ? moveInstance(self.id, to, invocation) : movePlainPi(to, invocation));
+};
+
+/** The move waits for this instance to be idle, which it is not until the command returns. */
+async function moveInstance(id: string, to: string, { ctx, signal }: Invocation): Promise<void> {
+	const fleet = new FleetClient();
+	const accepted = Promise.withResolvers<void>();
+	const onProgress = ({ step }: Progress) => step === WAITING_FOR_TURN && accepted.resolve();
+	const moving = fleet.move(id, to, { onProgress }).finally(() => fleet.close());
+	await unlessAborted(Promise.race([moving, accepted.promise]), signal).catch((error) => {
+		fleet.close();
+		throw error;
+	});
+	// A move that succeeds ends this Pi first, and a session that has ended has nobody to warn.
+	moving.catch((error) => warn(ctx, `The move to ${oneLine(to)} failed. ${describeFailure(error)}`)).catch(() => {});
+	tell(ctx, `Moving to ${oneLine(to)} once this instance is idle. \`pi-fleet status ${id}\` will say where it went.`);
+}
+
+async function movePlainPi(to: string, invocation: Invocation): Promise<void> {
+	const { pi, ctx, signal } = invocation;
+	await unlessAborted(ctx.waitForIdle(), signal);
+	const lastMessage = () => ctx.sessionManager.getBranch().findLast(({ type }) => type === "message")?.id;
+	const sent = lastMessage();
+	const started = await withLoader(invocation, `Moving to ${oneLine(to)}...`, () =>
+		withFleet(invocation, (fleet) => spawnFromThisPi(fleet, invocation, to)),
+	);
+	if (lastMessage() !== sent || !ctx.isIdle()) {
+		return warn(
+			ctx,
+			announce("This conversation went on meanwhile, so it stays here too. The earlier part is now", started),
+		);
+	}
+	markMoved(pi, ctx, nameOf(started));
+	const news = announce("Moved to", started);
+	const { cancelled } = await ctx.newSession({
+		withSession: async (next) => tell(next, `${news}\nThis is a new, empty session.`),
+	});
+	if (cancelled) tell(ctx, news);
+}

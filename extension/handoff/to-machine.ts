@@ -1,0 +1,42 @@
+import { FleetClient } from "../../client/fleet-client.ts";
+import { oneLine, printable } from "../../protocol/text.ts";
+import type { Invocation } from "../fleet/commands.ts";
+import { withLoader } from "../fleet/spinner.ts";
+import { announce, likeThisPi, thisInstance, withFleet } from "../fleet/this-pi.ts";
+import { tell } from "../warn.ts";
+
+/** Starts an instance on `machine` with a copy of the files, and gives it the brief. This session stays as it is. */
+export async function handOffTo(machine: string, write: () => Promise<string>, invocation: Invocation): Promise<void> {
+	const { ctx } = invocation;
+	// The instance comes first, so that a machine that cannot take the work costs no request to the model.
+	const started = await withLoader(invocation, `Starting on ${oneLine(machine)}...`, () =>
+		withFleet(invocation, async (fleet) => {
+			const budget = (await thisInstance(fleet, ctx))?.budget;
+			return fleet.spawn({ ...likeThisPi(invocation, machine), budget });
+		}),
+	);
+	const place = `You work in a copy of ${ctx.cwd}, without its ignored files. Where this brief names a path there, use the same file under ${started.cwd}.`;
+	// Clearing up has to outlast a cancellation, so this client is not tied to the command.
+	const fleet = new FleetClient();
+	try {
+		const brief = await write()
+			.then((draft) => review(`${draft}\n\n${place}`, invocation))
+			.catch(async (error) => {
+				await fleet.remove(started.address, { force: true }).catch(() => {});
+				throw error;
+			});
+		await fleet.submit(started.address, brief);
+	} finally {
+		fleet.close();
+	}
+	tell(ctx, announce("Handed off to", started));
+}
+
+/** In Pi's terminal the person has the last word, and may cancel. */
+async function review(draft: string, { ctx, signal, cancel }: Invocation): Promise<string> {
+	const brief =
+		ctx.mode === "tui" ? ((await ctx.ui.editor("Edit the brief, then send it", printable(draft))) ?? "") : draft;
+	if (!brief.trim()) cancel();
+	signal.throwIfAborted();
+	return brief;
+}

@@ -1,0 +1,224 @@
+import { existsSync, realpathSync } from "node:fs";
+import { basename, join } from "node:path";
+import {
+	type AgentToolResult,
+	type AgentToolUpdateCallback,
+	type ExtensionAPI,
+	type ExtensionContext,
+	getAgentDir,
+	getPackageDir,
+	VERSION,
+} from "@earendil-works/pi-coding-agent";
+import { definedVariables } from "../../pi/environment.ts";
+import { locatePi, type PiProgram } from "../../pi/locate.ts";
+import { type Catalog, findRoles, type Scope, type Warning } from "../../pi/roles/catalog.ts";
+import { Crew } from "../../tasks/child-pool.ts";
+import { registrationsOf } from "../agent-registry.ts";
+import { describeFailure } from "../describe-failure.ts";
+import { execute } from "./execute.ts";
+import type { CopyRunner } from "./isolated-runner.ts";
+import { listAgents, withKnownTools } from "./list.ts";
+import { LocalRunner } from "./local-runner.ts";
+import { fullId, Models } from "./models.ts";
+import { type Plan, type PlannedTask, planCall } from "./plan.ts";
+import { childrenFor, firstTaskOf } from "./prewarm.ts";
+import { systemPromptFor } from "./prompts.ts";
+import { type CallReport, isFailure, summarize, type TaskReport, tally } from "./report.ts";
+import type { ChildSpec } from "./runner.ts";
+import { readSettings, type Settings } from "./settings.ts";
+import { Slots } from "./task-limiter.ts";
+import type { Call, Listing } from "./tools.ts";
+import { explainDenial, Trust } from "./trust.ts";
+
+const UPDATE_EVERY_MS = 100;
+
+type Result = AgentToolResult<CallReport>;
+
+/** One Pi session's delegation: what its calls share, and what ends with it. */
+export class Delegator {
+	readonly #pi: ExtensionAPI;
+	readonly #program: PiProgram;
+	readonly #trust: Trust;
+	readonly #slots = new Slots();
+	readonly #session = new AbortController();
+	readonly #calls = new Set<Promise<unknown>>();
+	#runner: LocalRunner | undefined;
+	/** What has been done for the calls that the model is writing in this turn. */
+	#warmed: { children: number; guessed: boolean } | undefined;
+
+	static async create(pi: ExtensionAPI, piDecidedToTrust: boolean): Promise<Delegator> {
+		return new Delegator(pi, await runningPi(), new Trust(piDecidedToTrust));
+	}
+
+	private constructor(pi: ExtensionAPI, program: PiProgram, trust: Trust) {
+		this.#pi = pi;
+		this.#program = program;
+		this.#trust = trust;
+	}
+
+	/** Gets children ready for calls that are still streaming, and may never run. */
+	warm(calls: Call[], ctx: ExtensionContext): void {
+		if (ctx.isIdle() || this.#session.signal.aborted) return;
+		this.#warmed ??= { children: 0, guessed: false };
+		const children = calls.reduce((sum, call) => sum + childrenFor(call), 0);
+		if (children > this.#warmed.children) {
+			this.#warmed.children = children;
+			const spares = Math.min(children, this.#settings(ctx).maxConcurrency) - Number(this.#warmed.guessed);
+			this.#localRunner(ctx).crew.warm(spares, ctx.model?.api);
+		}
+
+		const first = !this.#warmed.guessed && calls[0] && firstTaskOf(calls[0]);
+		if (!first) return;
+		this.#warmed.guessed = true;
+		const { plan, specFor } = this.#prepare(first, ctx);
+		// Only where no trust decision is open: the user's own agent, in the project that this Pi has already loaded.
+		const task = plan.tasks.find(({ role, cwd }) => !role.origin.projectRoot && cwd === realpathSync(ctx.cwd));
+		if (task && !task.isolate) this.#localRunner(ctx).expect(specFor(task));
+	}
+
+	/** Lets go of spare processes and the guard, unless a call is running. */
+	async rest(): Promise<void> {
+		if (this.#calls.size > 0) return;
+		const runner = this.#runner;
+		this.#runner = undefined;
+		this.#warmed = undefined;
+		await runner?.close();
+	}
+
+	async close(): Promise<void> {
+		this.#session.abort(new Error("The session ended."));
+		await Promise.allSettled(this.#calls);
+		await this.rest();
+	}
+
+	list({ agentScope, includeModels, search }: Listing, ctx: ExtensionContext): AgentToolResult<unknown> {
+		const settings = this.#settings(ctx);
+		const catalog = this.#catalog(agentScope, ctx);
+		const models = new Models(ctx, settings.allowedModels);
+		const roles = catalog.roles.map((role) => {
+			const { pin, kinds } = models.wishesOf(role);
+			return { ...role, model: pin, preferredModels: kinds };
+		});
+		const warnings = [...settings.warnings, ...catalog.warnings];
+		return listAgents({ roles, warnings }, includeModels ? models.usable.map(fullId) : undefined, search);
+	}
+
+	async run(call: Call, ctx: ExtensionContext, abort?: AbortSignal, onUpdate?: AgentToolUpdateCallback<CallReport>) {
+		const signal = AbortSignal.any([this.#session.signal, ...(abort ? [abort] : [])]);
+		const running = this.#run(call, ctx, signal, onUpdate);
+		this.#calls.add(running);
+		try {
+			return await running;
+		} catch (error) {
+			throw new Error(describeFailure(error));
+		} finally {
+			this.#calls.delete(running);
+			// A call that came from a program, not from the model, has no turn to end.
+			if (!this.#warmed) await this.rest();
+		}
+	}
+
+	async #run(call: Call, ctx: ExtensionContext, signal: AbortSignal, onUpdate?: (result: Result) => void) {
+		const { settings, plan, warnings, specFor } = this.#prepare(call, ctx);
+		const mayAsk = settings.confirmProjectAgents && call.confirmProjectAgents !== false;
+		const roles = plan.tasks.map(({ role }) => role);
+		const trust = await this.#trust.decide(roles, mayAsk, ctx, signal);
+		const reportOf = (results: TaskReport[]): CallReport => ({ version: 1, mode: plan.mode, results, trust, warnings });
+		const denied = trust.find(({ allowed }) => !allowed);
+		if (denied) return resultOf(explainDenial(denied), reportOf([]), true);
+
+		this.#slots.resize(settings.maxConcurrency);
+		const runner = this.#localRunner(ctx);
+		const copies = plan.tasks.some(({ isolate }) => isolate) ? await this.#copyRunner() : undefined;
+		const limit = timeLimit(settings.timeoutSeconds);
+		let nextUpdate: NodeJS.Timeout | undefined;
+		const results = await execute(plan, {
+			slots: this.#slots,
+			runTask: (spec, ...rest) => ((spec.isolate && copies) || runner).run(spec, ...rest),
+			specFor,
+			appendUsage: (record) => this.#pi.appendUsage(record),
+			onChange(sofar) {
+				nextUpdate ??= setTimeout(() => {
+					nextUpdate = undefined;
+					onUpdate?.(resultOf(tally(sofar), structuredClone(reportOf(sofar)), false));
+				}, UPDATE_EVERY_MS);
+			},
+			signal: AbortSignal.any([signal, limit.signal]),
+		});
+		clearTimeout(nextUpdate);
+		limit.clear();
+		await runner.crew.settled();
+		const report = reportOf(results);
+		return resultOf(summarize(report), report, isFailure(report));
+	}
+
+	/** Checks a call, and works out everything about it but the trust in its agents. */
+	#prepare(call: Call, ctx: ExtensionContext) {
+		const settings = this.#settings(ctx);
+		const catalog = this.#catalog(call.agentScope, ctx);
+		const models = new Models(ctx, settings.allowedModels);
+		const plan = planCall(call, { catalog, models, cwd: ctx.cwd, parentThinking: this.#pi.getThinkingLevel() });
+		const extensions = settings.childExtensions();
+		const specFor = ({ role, cwd, model, thinking, isolate, machine }: PlannedTask): ChildSpec => {
+			const contract = role.contract && JSON.stringify(role.contract);
+			const child = { model, thinking, role, prompt: systemPromptFor(role), contract, extensions };
+			return { cwd, child, trustFlags: this.#trust.childArguments(cwd, ctx), isolate, machine };
+		};
+		const warnings = [...unlistedModels(plan, models), ...settings.warnings, ...warningsAbout(plan, catalog)];
+		return { settings, plan, specFor, warnings };
+	}
+
+	#localRunner({ modelRegistry }: ExtensionContext): LocalRunner {
+		const apiOf = (id: string) => modelRegistry.getAvailable().find((model) => fullId(model) === id)?.api;
+		this.#runner ??= new LocalRunner(new Crew(this.#program), apiOf);
+		return this.#runner;
+	}
+
+	/** Most calls need none of the code for copies. */
+	async #copyRunner(): Promise<CopyRunner> {
+		return new (await import("./isolated-runner.ts")).CopyRunner(this.#program);
+	}
+
+	#settings(ctx: ExtensionContext): Settings {
+		return readSettings(getAgentDir(), ctx.cwd, (root) => this.#trust.coversSettings(root, ctx));
+	}
+
+	#catalog(scope: Scope | undefined, ctx: ExtensionContext): Catalog {
+		const packages = [...registrationsOf(ctx.sessionManager).values()];
+		const catalog = findRoles({ cwd: ctx.cwd, agentDir: getAgentDir(), scope: scope ?? "user", packages });
+		const tools = this.#pi.getAllTools().map(({ name }) => name);
+		return withKnownTools(catalog, tools);
+	}
+}
+
+const resultOf = (text: string, details: CallReport, isError: boolean): Result => ({
+	content: [{ type: "text", text }],
+	details,
+	isError,
+});
+
+/** Those about the agents in use, and about a broken file that was probably meant to replace one. */
+const warningsAbout = ({ tasks }: Plan, { warnings }: Catalog): Warning[] =>
+	warnings.filter(({ file }) => tasks.some(({ role }) => file === role.file || basename(file, ".md") === role.name));
+
+function unlistedModels({ tasks }: Plan, models: Models): Warning[] {
+	const files = new Map(tasks.filter(({ model }) => !models.lists(model)).map(({ model, role }) => [model, role.file]));
+	return [...files].map(([model, file]) => ({
+		file,
+		problem: `Pi does not list ${model}, so it uses the id as it is, with another model's prices and limits`,
+	}));
+}
+
+function timeLimit(seconds: number): { signal: AbortSignal; clear(): void } {
+	const limit = new AbortController();
+	const reason = new Error(`The call reached its time limit of ${seconds} s (piSubagents.timeoutSeconds).`);
+	const timer = seconds > 0 ? setTimeout(() => limit.abort(reason), seconds * 1000) : undefined;
+	return { signal: limit.signal, clear: () => clearTimeout(timer) };
+}
+
+/** Children run the Pi that we are in. `process.argv[1]` would be the host's script where Pi is used as a library. */
+async function runningPi(): Promise<PiProgram> {
+	const candidates = [join(getPackageDir(), "dist/bundle/cli.js"), join(getPackageDir(), "pi")];
+	const path = candidates.find((candidate) => existsSync(candidate));
+	return path ? { path: realpathSync(path), version: VERSION } : locatePi(definedVariables(process.env));
+}

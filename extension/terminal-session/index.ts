@@ -1,0 +1,54 @@
+// Loaded into the Pi that `pi-fleet open` runs. It keeps that Pi the one writer of whatever session it switches to,
+// and writes down where it is, so that the instance carries on from there.
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { Usage } from "../../pi/messages.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import { statePaths } from "../../state/paths.ts";
+import { claimSession } from "../../state/session-claim.ts";
+import { writeJson } from "../../system/files.ts";
+import { LOAN_VARIABLE, type Loan } from "./variable.ts";
+
+function costOf({ sessionManager }: ExtensionContext): number {
+	const carriers = sessionManager.getEntries().map((entry) => (entry.type === "message" ? entry.message : entry));
+	return carriers.reduce(
+		(sum, carrier) => sum + (("usage" in carrier && Usage.safeParse(carrier.usage).data?.cost.total) || 0),
+		0,
+	);
+}
+
+export default function loan(pi: ExtensionAPI): void {
+	const terms: Loan = JSON.parse(process.env[LOAN_VARIABLE] ?? "");
+	let costAtStart = 0;
+
+	function report(_event: unknown, ctx: ExtensionContext): void {
+		const cost = terms.cost + costOf(ctx) - costAtStart;
+		const model = ctx.model && `${ctx.model.provider}/${ctx.model.id}`;
+		const left = {
+			cwd: ctx.cwd,
+			sessionFile: ctx.sessionManager.getSessionFile(),
+			model,
+			thinking: pi.getThinkingLevel(),
+			cost,
+		};
+		writeJson(terms.reportFile, left, { durable: false });
+		// Each session gets a new copy of this extension, which starts from here.
+		process.env[LOAN_VARIABLE] = JSON.stringify({ ...terms, cost });
+	}
+
+	pi.on("session_start", (event, ctx) => {
+		costAtStart = costOf(ctx);
+		report(event, ctx);
+	});
+	pi.on("turn_end", report);
+	pi.on("session_shutdown", report);
+
+	pi.on("session_before_switch", ({ targetSessionFile }, ctx) => {
+		try {
+			if (targetSessionFile) claimSession(statePaths(terms.stateDir), targetSessionFile, terms.who);
+			return undefined;
+		} catch (error) {
+			ctx.ui.notify(messageOf(error), "error");
+			return { cancel: true };
+		}
+	});
+}

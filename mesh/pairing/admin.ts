@@ -1,0 +1,60 @@
+// What only the holder of the admin key can do: invite, admit and remove.
+import { createPrivateKey, randomBytes } from "node:crypto";
+import { FleetError } from "../../protocol/errors.ts";
+import { digest } from "../keys.ts";
+import { MAX_MEMBERS, MAX_OPEN_INVITES } from "../limits.ts";
+import { type Member, type Role, Roster, sameName } from "../roster.ts";
+import { type InviteToken, ticketOf } from "./invite-token.ts";
+import type { Membership } from "./membership.ts";
+
+const proofOf = (secret: string) => digest(`pi-fleet proof\n${secret}`);
+
+export function issueInvite(membership: Membership, role: Role, lifetimeMs: number): InviteToken {
+	requireRoom(membership);
+	const open = membership.openInvites;
+	if (open.length >= MAX_OPEN_INVITES) {
+		throw new FleetError("overloaded", `${MAX_OPEN_INVITES} invites are open, which is the limit.`, {
+			remedy: "Use one of them, or wait for them to expire.",
+		});
+	}
+	const secret = randomBytes(16).toString("hex");
+	const expiresAtMs = Date.now() + lifetimeMs;
+	membership.commit({ invites: [...open, { ticket: ticketOf(secret), proof: proofOf(secret), role, expiresAtMs }] });
+	return { radiusUrls: membership.stored.radiusUrls, inviter: membership.id, secret, expiresAtMs };
+}
+
+/** Spends the invite and adds the machine in one write. A refusal leaves the invite unspent. */
+export function admit(membership: Membership, secret: string, { id, name }: Omit<Member, "role">): void {
+	const open = membership.openInvites;
+	const invite = open.find(({ proof }) => proof === proofOf(secret));
+	if (!invite) throw new FleetError("bad_invite", "This invite has been used or has expired.");
+	const { members } = membership.roster;
+	if (members.some((member) => member.id === id || sameName(member.name, name))) {
+		throw new FleetError("machine_name_taken", `The fleet already has a machine called "${name}".`);
+	}
+	requireRoom(membership);
+	membership.commit({
+		roster: nextRoster(membership, [...members, { id, name, role: invite.role }]),
+		invites: open.filter((other) => other !== invite),
+	});
+}
+
+export function expel(membership: Membership, id: string): void {
+	const remaining = membership.roster.members.filter((member) => member.id !== id);
+	membership.commit({ roster: nextRoster(membership, remaining) });
+}
+
+export function requireAdminKey({ stored, roster }: Membership): string {
+	if (stored.adminKey) return stored.adminKey;
+	throw new FleetError("not_admin", `Only "${roster.member(roster.admin)?.name}" holds this fleet's admin key.`);
+}
+
+function nextRoster(membership: Membership, members: Member[]): Roster {
+	const { version, admin } = membership.roster;
+	return Roster.sign(createPrivateKey(requireAdminKey(membership)), { version: version + 1, admin, members });
+}
+
+function requireRoom({ roster }: Membership): void {
+	if (roster.members.length < MAX_MEMBERS) return;
+	throw new FleetError("fleet_full", `The fleet has ${MAX_MEMBERS} machines, which is the limit.`);
+}

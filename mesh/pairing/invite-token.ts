@@ -1,0 +1,44 @@
+import * as z from "zod";
+import { FleetError } from "../../protocol/errors.ts";
+import { pack, unpack } from "../encoding.ts";
+import { digest } from "../keys.ts";
+import { radiusOrigin } from "../radius-url.ts";
+
+const PREFIX = "pifleet1.";
+
+/** `inviter` is the id to pin. `secret` is sent only inside TLS, to that key. */
+export type InviteToken = { radiusUrls: string[]; inviter: string; secret: string; expiresAtMs: number };
+
+const hex = z.instanceof(Uint8Array).transform((bytes) => Buffer.from(bytes).toString("hex"));
+const Fields = z.tuple([z.array(z.string()).min(1), hex, hex, z.number()]);
+
+/** What radius is told of a secret. It opens a stream to the inviter, and does not get anyone in. */
+export const ticketOf = (secret: string): string => digest(`pi-fleet ticket\n${secret}`);
+
+const checksum = (body: string) => digest(body).slice(0, 4);
+
+export function encodeToken({ radiusUrls, inviter, secret, expiresAtMs }: InviteToken): string {
+	const fields = [radiusUrls, Buffer.from(inviter, "hex"), Buffer.from(secret, "hex"), expiresAtMs];
+	const body = pack(fields).toString("base64url");
+	return `${PREFIX}${body}${checksum(body)}`;
+}
+
+function fieldsOf(body: string): z.output<typeof Fields> | undefined {
+	try {
+		return unpack(Fields, Buffer.from(body, "base64url"));
+	} catch {
+		// Four digits of checksum let some damage through.
+		return undefined;
+	}
+}
+
+/** Ignores white space, since terminals and mail wrap long lines. */
+export function decodeToken(pasted: string): InviteToken {
+	const text = pasted.replace(/\s/g, "");
+	if (!text.startsWith(PREFIX)) throw new FleetError("bad_invite", `An invite token starts with "${PREFIX}".`);
+	const body = text.slice(PREFIX.length, -4);
+	const fields = text.endsWith(checksum(body)) && fieldsOf(body);
+	if (!fields) throw new FleetError("bad_invite", "The invite token is cut short or altered.");
+	const [urls, inviter, secret, expiresAtMs] = fields;
+	return { radiusUrls: urls.map(radiusOrigin), inviter, secret, expiresAtMs };
+}

@@ -1,0 +1,154 @@
+import { createPrivateKey, type KeyObject } from "node:crypto";
+import { mkdirSync, readFileSync } from "node:fs";
+import { dirname } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import * as z from "zod";
+import { explain, FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
+import { Identity } from "../channel/pinned-tls.ts";
+import { Digest, keyId, publicKeyOf, signText } from "../keys.ts";
+import { radiusOrigin } from "../radius-url.ts";
+import { type Member, Role, Roster, SignedRoster } from "../roster.ts";
+
+const FORMAT_VERSION = 1;
+
+/** Holds two digests of the secret and never the secret. Radius knows `ticket`; only the token gives `proof`. */
+const Invite = z.object({ ticket: Digest, proof: Digest, role: Role, expiresAtMs: z.number() });
+export type Invite = z.infer<typeof Invite>;
+
+const Stored = z.looseObject({
+	formatVersion: z.literal(FORMAT_VERSION),
+	radiusUrls: z.array(z.string().transform(radiusOrigin)).min(1),
+	/** Radius's word that this fleet may use it. */
+	grant: z.string(),
+	identity: Identity,
+	adminKey: z.string().optional(),
+	roster: SignedRoster,
+	/** Machines revoked here only, whatever the roster says. */
+	barred: z.array(Digest),
+	invites: z.array(Invite),
+});
+type Stored = z.infer<typeof Stored>;
+type Founding = Pick<Stored, "radiusUrls" | "grant" | "identity" | "adminKey" | "roster">;
+type Change = Partial<Pick<Stored, "grant" | "barred" | "invites">> & { roster?: Roster };
+
+export const idOf = (identity: Identity): string => keyId(publicKeyOf(createPrivateKey(identity.key)));
+
+/** This machine's place in a fleet, as kept in fleet.json. Writes are synchronous, so each change is one step. */
+export class Membership {
+	readonly id: string;
+	readonly #file: string;
+	readonly #key: KeyObject;
+	#stored: Stored;
+	#roster: Roster;
+
+	onChange = () => {};
+
+	private constructor(file: string, stored: Stored) {
+		this.id = idOf(stored.identity);
+		this.#file = file;
+		this.#key = createPrivateKey(stored.identity.key);
+		this.#stored = stored;
+		this.#roster = Roster.verify(stored.roster);
+	}
+
+	static load(file: string): Membership | undefined {
+		try {
+			const json = JSON.parse(readFileSync(file, "utf8").trim());
+			if (json?.formatVersion > FORMAT_VERSION)
+				throw new FleetError("state_too_new", `${file} is from a later release.`);
+			return new Membership(file, Stored.parse(json));
+		} catch (error) {
+			if (hasCode(error, "ENOENT")) return undefined;
+			if (hasCode(error, "state_too_new")) throw error;
+			// JSON's own message would quote the file, keys and all.
+			const cause = error instanceof SyntaxError ? "it is not JSON" : messageOf(error);
+			throw new FleetError(
+				"bad_config",
+				`${file} is unusable: ${error instanceof z.ZodError ? explain(error) : cause}`,
+				{
+					remedy: "Restore it from a backup, or remove it and join the fleet again. Then run `pi-fleet shutdown`.",
+				},
+			);
+		}
+	}
+
+	static create(file: string, founding: Founding): Membership {
+		const membership = new Membership(file, { formatVersion: FORMAT_VERSION, ...founding, barred: [], invites: [] });
+		membership.#write(membership.#stored);
+		return membership;
+	}
+
+	get roster(): Roster {
+		return this.#roster;
+	}
+
+	get stored(): Readonly<Stored> {
+		return this.#stored;
+	}
+
+	/** The roster, less those revoked here. Empty once this machine has itself been revoked. */
+	get members(): Member[] {
+		if (!this.#roster.member(this.id)) return [];
+		return this.#roster.members.filter(({ id }) => !this.#stored.barred.includes(id));
+	}
+
+	get openInvites(): Invite[] {
+		return this.#stored.invites.filter(({ expiresAtMs }) => expiresAtMs > Date.now());
+	}
+
+	get tickets(): string[] {
+		return this.openInvites.map(({ ticket }) => ticket);
+	}
+
+	member(id: string): Member | undefined {
+		return this.members.find((member) => member.id === id);
+	}
+
+	login(nonce: string) {
+		const { grant, roster } = this.#stored;
+		const signature = signText(this.#key, "login", `${this.#roster.fleet}\n${nonce}`);
+		return { type: "login", key: publicKeyOf(this.#key), signature, grant, roster, tickets: this.tickets } as const;
+	}
+
+	/** Takes a later roster from anyone, since the signature is what counts. Throws for a forgery. */
+	adopt(signed: SignedRoster): void {
+		// Whoever holds a revoked admin machine could otherwise sign a new key back in.
+		if (this.#stored.barred.includes(this.#roster.admin)) return;
+		const roster = this.#roster.newest(signed);
+		if (roster !== this.#roster) this.enforce({ roster });
+	}
+
+	/** Takes effect only once it is on disk. */
+	commit(change: Change): void {
+		this.#write(this.#with(change));
+		this.#apply(change);
+	}
+
+	/** Takes effect even when the write then fails: a full disk must not keep a revoked machine in. */
+	enforce(change: Change): void {
+		try {
+			this.#write(this.#with(change));
+		} finally {
+			this.#apply(change);
+		}
+	}
+
+	#with({ roster = this.#roster, ...rest }: Change): Stored {
+		return { ...this.#stored, ...rest, roster: roster.signed };
+	}
+
+	#apply(change: Change): void {
+		this.#stored = this.#with(change);
+		this.#roster = change.roster ?? this.#roster;
+		this.onChange();
+	}
+
+	#write(stored: Stored): void {
+		try {
+			mkdirSync(dirname(this.#file), { recursive: true, mode: 0o700 });
+			writeFileAtomic.sync(this.#file, `${JSON.stringify(stored, null, 2)}\n`, { mode: 0o600 });
+		} catch (error) {
+			throw new FleetError("state_unwritable", `${this.#file} cannot be written: ${messageOf(error)}`);
+		}
+	}
+}

@@ -1,0 +1,14 @@
+import { FleetError } from "../protocol/errors.ts";
+import { oneLine } from "../protocol/text.ts";
+
+export function httpUrl(text: string): URL {
+	const url = URL.parse(text.trim());
+	if (url?.protocol === "http:" || url?.protocol === "https:") return url;
+	throw new FleetError("bad_radius_url", `"${oneLine(text, 200)}" is not an http or https URL.`);
+}
+
+export function radiusOrigin(text: string): string {
+	const url = httpUrl(text);
+	if (url.href === `${url.origin}/`) return url.origin;
+	throw new FleetError("bad_radius_url", `The radius URL for ${url.origin} has a path, a query or a user name.`);
+}

@@ -1,0 +1,85 @@
+// The two ways into a fleet. Each mints a new key, and writes nothing unless it succeeds.
+import { generateKeyPairSync } from "node:crypto";
+import * as z from "zod";
+import { callPinned } from "../../mesh/channel/channels.ts";
+import { decodeToken, ticketOf } from "../../mesh/pairing/invite-token.ts";
+import { idOf, Membership } from "../../mesh/pairing/membership.ts";
+import { radiusOrigin } from "../../mesh/radius-url.ts";
+import { MachineName, Roster } from "../../mesh/roster.ts";
+import { FleetError, hasCode } from "../../protocol/errors.ts";
+import { oneLine } from "../../protocol/text.ts";
+import { accessTo } from "../net/address.ts";
+import { type LinkTiming, RelayLink } from "../relay/link.ts";
+
+export type Surroundings = {
+	file: string;
+	env: NodeJS.ProcessEnv;
+	timing: LinkTiming & { handshakeMs: number };
+	signal: AbortSignal;
+};
+export type InitRequest = { name: string; radiusUrls: string[]; apiKey?: string };
+export type JoinRequest = { name: string; token: string };
+
+export async function foundFleet(request: InitRequest, { file, env, timing }: Surroundings): Promise<Membership> {
+	const name = checkedName(request.name);
+	const radiusUrls = [...new Set(request.radiusUrls.map(radiusOrigin))];
+	const apiKey = (request.apiKey || env.PI_RADIUS_API_KEY)?.trim();
+	if (!apiKey) throw new FleetError("credential_refused", "Starting a fleet needs radius's API key, and none is set.");
+
+	const identity = await mint();
+	const id = idOf(identity);
+	const { privateKey } = generateKeyPairSync("ed25519");
+	const roster = Roster.sign(privateKey, { version: 1, admin: id, members: [{ id, name, role: "operator" }] }).signed;
+	const { RadiusClient } = await import("../net/radius-client.ts");
+	const { grant } = await firstThatWorks(radiusUrls, (url) => {
+		const client = new RadiusClient(accessTo(url, apiKey), env, timing.connectMs);
+		return client.ask("fleets/enrol", { roster }, z.object({ grant: z.string() })).finally(() => client.close());
+	});
+	const adminKey = privateKey.export({ type: "pkcs8", format: "pem" }).toString();
+	return Membership.create(file, { radiusUrls, grant, identity, adminKey, roster });
+}
+
+export async function joinFleet(
+	request: JoinRequest,
+	{ file, env, timing, signal }: Surroundings,
+): Promise<Membership> {
+	const name = checkedName(request.name);
+	const { radiusUrls, inviter, secret, expiresAtMs } = decodeToken(request.token);
+	const identity = await mint();
+	const introduce = () => ({ type: "visit", ticket: ticketOf(secret) }) as const;
+	let link: RelayLink | undefined;
+	try {
+		link = await firstThatWorks(radiusUrls, (url) => RelayLink.open(url, { env, timing, introduce }, signal));
+		const to = { id: inviter, name: "the inviting machine" };
+		const hello = { type: "join", secret, name } as const;
+		const { welcome } = await callPinned(link.dial(inviter), identity, to, hello, timing.handshakeMs);
+		return Membership.create(file, { radiusUrls, grant: welcome.grant, identity, roster: welcome.roster });
+	} catch (error) {
+		// The inviter's clock decides. Ours only words the refusal.
+		if (!hasCode(error, "bad_invite") || Date.now() < expiresAtMs) throw error;
+		throw new FleetError("invite_expired", `This invite expired at ${new Date(expiresAtMs).toISOString()}.`);
+	} finally {
+		link?.close();
+	}
+}
+
+function checkedName(name: string): string {
+	if (MachineName.safeParse(name).success) return name;
+	throw new FleetError("bad_machine_name", `"${oneLine(name, 80)}" cannot be the name of a machine.`);
+}
+
+const mint = async () => (await import("../../mesh/channel/create-identity.ts")).mintIdentity();
+
+/** When all fail, a refusal says more than a radius that is down. */
+async function firstThatWorks<T>(urls: string[], attempt: (url: string) => Promise<T>): Promise<T> {
+	const errors: unknown[] = [];
+	for (const url of urls) {
+		try {
+			return await attempt(url);
+		} catch (error) {
+			errors.push(error);
+		}
+	}
+	const refusal = errors.find((error) => !hasCode(error, "radius_unreachable"));
+	throw refusal ?? errors[0] ?? new FleetError("bad_radius_url", "No radius URL was given.");
+}

@@ -1,0 +1,228 @@
+import type { Duplex } from "node:stream";
+import type { Logger } from "pino";
+import { notOperator, type TrustedPeer } from "../../mesh/channel/channels.ts";
+import { membershipFile } from "../../mesh/configured.ts";
+import { expel, issueInvite, requireAdminKey } from "../../mesh/pairing/admin.ts";
+import { encodeToken } from "../../mesh/pairing/invite-token.ts";
+import { Membership } from "../../mesh/pairing/membership.ts";
+import { type Member, type Role, sameName } from "../../mesh/roster.ts";
+import { Bell, unlessAborted } from "../../protocol/condition.ts";
+import { FleetError } from "../../protocol/errors.ts";
+import { oneLine } from "../../protocol/text.ts";
+import { type Access, accessTo } from "../net/address.ts";
+import { LINK_TIMING, type RelayLink } from "../relay/link.ts";
+import type { LinkState } from "../relay/uplink.ts";
+import { type MachineView, Seat } from "./fleet-connection.ts";
+import { foundFleet, type InitRequest, type JoinRequest, joinFleet, type Surroundings } from "./init-and-join.ts";
+
+export type { LinkState, MachineView, Member, TrustedPeer };
+
+const TIMING = { ...LINK_TIMING, handshakeMs: 10_000, inviteMs: 600_000, acknowledgeMs: 5_000, surveyMs: 500 };
+
+export type MeshOptions = {
+	stateDir: string;
+	log: Logger;
+	env: NodeJS.ProcessEnv;
+	/** Given each channel that an operator opens to this machine. */
+	accept: (peer: TrustedPeer) => void;
+	timing?: Partial<typeof TIMING>;
+};
+
+/** `operators` names the other machines that can now drive this one. */
+export type Joined = { self: Member; operators: string[] };
+
+/** The lists hold names, this machine's among them. A `local` revocation binds this machine only. */
+export type Revocation = { scope: "fleet" | "local"; acknowledged: string[]; pending: string[] };
+
+/** A supervisor's part in a fleet: pairing, the roster, and verified channels to the other machines. */
+export class Mesh {
+	readonly #options: MeshOptions;
+	readonly #timing: typeof TIMING;
+	readonly #lifetime = new AbortController();
+	readonly #listeners = new Set<() => void>();
+	readonly #bell = new Bell();
+	#seat: Seat | undefined;
+	/** Why fleet.json cannot be used. The file is then left alone. */
+	#damage: FleetError | undefined;
+	#pairing = false;
+
+	/** Starts connecting if this machine is in a fleet. Never throws: a damaged fleet.json shows in `link`. */
+	constructor(options: MeshOptions) {
+		this.#options = options;
+		this.#timing = { ...TIMING, ...options.timing };
+		try {
+			const membership = Membership.load(membershipFile(options.stateDir));
+			if (membership) this.#sit(membership);
+		} catch (error) {
+			this.#damage = FleetError.from(error);
+			options.log.error(this.#damage.toFailure(), "cannot take part in the fleet");
+		}
+	}
+
+	/** Undefined before `init` or `join`, and after being revoked. */
+	get self(): Member | undefined {
+		return this.#seat?.membership.member(this.#seat.membership.id);
+	}
+
+	get link(): LinkState {
+		if (this.#damage) return { status: "down", failure: this.#damage.toFailure() };
+		return this.#seat?.state ?? { status: "off" };
+	}
+
+	/** Every member, this machine included, as last heard. `survey` brings it up to date. */
+	get members(): MachineView[] {
+		return this.#seat?.machines ?? [];
+	}
+
+	get presenceAccess(): Access | undefined {
+		const link = this.#seat?.link;
+		return link?.pass && accessTo(link.url, link.pass.token);
+	}
+
+	/** Calls `listener` when the roster or the link changes, or another member comes or goes. Returns its undoing. */
+	subscribe(listener: () => void): () => void {
+		this.#listeners.add(listener);
+		return () => this.#listeners.delete(listener);
+	}
+
+	/** Asks radius who is connected. When it is slow or away, returns what was last heard. */
+	async survey(): Promise<MachineView[]> {
+		const link = this.#seat?.link;
+		link?.send({ type: "who" });
+		await settled(link, this.#timing.surveyMs);
+		return this.members;
+	}
+
+	/** `apiKey` defaults to PI_RADIUS_API_KEY, and is not stored. */
+	init(request: InitRequest): Promise<Joined> {
+		return this.#pair((surroundings) => foundFleet(request, surroundings));
+	}
+
+	join(request: JoinRequest): Promise<Joined> {
+		return this.#pair((surroundings) => joinFleet(request, surroundings));
+	}
+
+	async invite(role: Role): Promise<{ token: string; expiresAt: string }> {
+		const seat = this.#requireSeat();
+		requireAdminKey(seat.membership);
+		await this.#linkUp();
+		if (seat.state.status === "down") throw FleetError.fromFailure(seat.state.failure);
+		const invite = issueInvite(seat.membership, role, this.#timing.inviteMs);
+		await settled(seat.link, this.#timing.connectMs);
+		return { token: encodeToken(invite), expiresAt: new Date(invite.expiresAtMs).toISOString() };
+	}
+
+	/** Takes effect here at once, with or without radius. Acknowledgements come from inside TLS, so cannot be forged. */
+	async revoke(name: string): Promise<Revocation> {
+		const seat = this.#requireSeat();
+		const { membership } = seat;
+		const { id } = this.#named(name);
+		if (id === membership.id) {
+			throw new FleetError("bad_request", "A machine cannot revoke itself.", {
+				remedy: "Run this on another machine, or leave by removing fleet.json from the state directory.",
+			});
+		}
+		const scope = membership.stored.adminKey ? "fleet" : "local";
+		if (scope === "fleet") expel(membership, id);
+		else membership.enforce({ barred: [...membership.stored.barred, id] });
+
+		const { members } = membership;
+		const { acknowledgeMs } = this.#timing;
+		const knows = (member: Member) =>
+			member.id === membership.id || (scope === "fleet" && seat.shareRoster(member, acknowledgeMs));
+		const [heard] = await Promise.all([Promise.all(members.map(knows)), settled(seat.link, acknowledgeMs)]);
+		const names = (wanted: boolean) => members.filter((_, at) => heard[at] === wanted).map(({ name }) => name);
+		return { scope, acknowledged: names(true), pending: names(false) };
+	}
+
+	/**
+	 * Opens a channel to drive another machine.
+	 *
+	 * Contract:
+	 * - Resolves once that machine has proved its key and welcomed ours.
+	 * - Fails at once with `unreachable` when it, or this machine, is not connected to radius.
+	 * - The channel is destroyed on any loss and when either end is revoked. Its end never means success.
+	 */
+	async dial(name: string): Promise<Duplex> {
+		const seat = this.#requireSeat();
+		const member = this.#named(name);
+		if (this.self?.role === "worker") throw notOperator(this.self);
+		return (await seat.call(member, "drive")).socket;
+	}
+
+	close(): void {
+		this.#lifetime.abort();
+		this.#seat?.close();
+	}
+
+	async #pair(enter: (surroundings: Surroundings) => Promise<Membership>): Promise<Joined> {
+		this.#requireFree();
+		const { stateDir, env } = this.#options;
+		const { signal } = this.#lifetime;
+		this.#pairing = true;
+		try {
+			const membership = await enter({ file: membershipFile(stateDir), env, timing: this.#timing, signal });
+			signal.throwIfAborted();
+			this.#sit(membership);
+		} finally {
+			this.#pairing = false;
+		}
+		this.#changed();
+		await this.#linkUp();
+		const { self } = this;
+		if (!self) throw new FleetError("revoked", "This machine was revoked as it joined.");
+		const operators = this.members.filter(({ id, role }) => role === "operator" && id !== self.id);
+		return { self, operators: operators.map(({ name }) => name) };
+	}
+
+	#sit(membership: Membership): void {
+		this.#seat?.close();
+		this.#seat = new Seat(membership, { ...this.#options, timing: this.#timing, onChange: () => this.#changed() });
+	}
+
+	/** Gives the link a little time. The caller looks at how it turned out. */
+	async #linkUp(): Promise<void> {
+		await this.#bell
+			.until(() => this.link.status === "up", AbortSignal.timeout(this.#timing.connectMs))
+			.catch(() => {});
+	}
+
+	#requireFree(): void {
+		if (this.#damage) throw this.#damage;
+		if (this.#pairing) throw new FleetError("overloaded", "Another `init` or `join` is under way.");
+		const { self, link } = this;
+		// A machine revoked while it was away has only radius's word for it. That never replaces an admin key.
+		const expelled =
+			link.status === "down" && link.failure.code === "revoked" && !this.#seat?.membership.stored.adminKey;
+		if (self && !expelled)
+			throw new FleetError("already_joined", `This machine is already in a fleet, as "${self.name}".`);
+	}
+
+	#requireSeat(): Seat {
+		if (this.#seat && this.self) return this.#seat;
+		const { link } = this;
+		if (link.status === "down") throw FleetError.fromFailure(link.failure);
+		throw new FleetError("not_joined", "This machine is not in a fleet.");
+	}
+
+	#named(name: string): Member {
+		const member = this.#seat?.membership.members.find((other) => sameName(other.name, name));
+		if (member) return member;
+		throw new FleetError("unknown_machine", `This fleet has no machine called "${oneLine(name, 80)}".`);
+	}
+
+	#changed(): void {
+		this.#bell.ring();
+		for (const listener of this.#listeners) {
+			try {
+				listener();
+			} catch (err) {
+				this.#options.log.error({ err }, "a listener to the fleet failed");
+			}
+		}
+	}
+}
+
+async function settled(link: RelayLink | undefined, deadlineMs: number): Promise<void> {
+	if (link) await unlessAborted(link.settled(), AbortSignal.timeout(deadlineMs)).catch(() => {});
+}

@@ -1,0 +1,116 @@
+import * as z from "zod";
+import type { Roster } from "../../mesh/roster.ts";
+import type { Seen } from "../wire/frames.ts";
+import type { Cluster } from "./cluster.ts";
+
+/** One connection of one machine. Streams are addressed to the link, so a new connection never gets an old one's. */
+export const Address = z.object({ fleet: z.string(), machine: z.string(), node: z.string(), link: z.string() });
+export type Address = z.infer<typeof Address>;
+
+const Report = z.object({
+	at: Address,
+	/** Orders the links of one machine, since reports from two processes can arrive in either order. */
+	rank: z.number().default(0),
+	online: z.boolean(),
+	tickets: z.array(z.string()),
+});
+type Report = z.infer<typeof Report>;
+export type Sighting = Report & { atMs: number };
+
+/** Where each machine is connected, across all processes. Each process reports its own links, at every ping. */
+export class Sightings {
+	readonly #fleets = new Map<string, Map<string, Sighting>>();
+	readonly #cluster: Cluster;
+	readonly #onMove: (sighting: Sighting) => void;
+
+	/** `onMove` is called when a machine connects, leaves or changes its link. */
+	constructor(cluster: Cluster, onMove: (sighting: Sighting) => void) {
+		this.#cluster = cluster;
+		this.#onMove = onMove;
+		cluster.subscribe("sighting", Report, (report) => this.#note(report));
+		cluster.onGap((node) => {
+			for (const sighting of this.#online()) {
+				if (sighting.at.node === cluster.node) cluster.publish("sighting", sighting, node);
+			}
+		});
+	}
+
+	/** The time, unless another process's clock has given an earlier link of this machine a later one. */
+	rankForNewLink({ fleet, machine }: Address): number {
+		return Math.max(Date.now(), (this.#fleets.get(fleet)?.get(machine)?.rank ?? 0) + 1);
+	}
+
+	report(report: Report): void {
+		this.#cluster.publish("sighting", report);
+		this.#note(report);
+	}
+
+	find(fleet: string, machine: string): Address | undefined {
+		const sighting = this.#fleets.get(fleet)?.get(machine);
+		return sighting?.online ? sighting.at : undefined;
+	}
+
+	inviterWith(ticket: string): Address | undefined {
+		return this.#all().find(({ tickets }) => tickets.includes(ticket))?.at;
+	}
+
+	of(fleet: string): Seen[] {
+		return Array.from(this.#fleets.get(fleet)?.values() ?? [], toSeen);
+	}
+
+	dropRevoked(roster: Roster): void {
+		const machines = this.#fleets.get(roster.fleet);
+		const members = new Set(roster.members.map(({ id }) => id));
+		for (const [id, sighting] of machines ?? []) {
+			if (members.has(id)) continue;
+			this.#lose(sighting);
+			machines?.delete(id);
+		}
+	}
+
+	/** Marks the machines of another process offline if that process has died. */
+	async check(node: string): Promise<void> {
+		if (node === this.#cluster.node || !(await this.#cluster.isGone(node))) return;
+		for (const sighting of this.#online()) if (sighting.at.node === node) this.#lose(sighting);
+	}
+
+	/** Finds the processes that have died, and the machines of those that hang. */
+	sweep(silenceMs: number): void {
+		const others = new Set<string>();
+		for (const sighting of this.#online().filter(({ at }) => at.node !== this.#cluster.node)) {
+			if (Date.now() - sighting.atMs > silenceMs) this.#lose(sighting);
+			else others.add(sighting.at.node);
+		}
+		for (const node of others) void this.check(node);
+	}
+
+	#note(report: Report): void {
+		const { at, online } = report;
+		const machines = this.#fleets.get(at.fleet) ?? new Map<string, Sighting>();
+		const before = machines.get(at.machine);
+		const sameLink = before?.at.link === at.link;
+		// Neither the end of an old link nor a late word of it says anything about a newer one.
+		if (!sameLink && (!online || (before?.online && before.rank > report.rank))) return;
+		const sighting = { ...report, atMs: online || !before ? Date.now() : before.atMs };
+		this.#fleets.set(at.fleet, machines.set(at.machine, sighting));
+		if (!sameLink || before.online !== online) this.#onMove(sighting);
+	}
+
+	#lose(sighting: Sighting): void {
+		this.#note({ ...sighting, online: false });
+	}
+
+	#all() {
+		return this.#fleets.values().flatMap((machines) => machines.values());
+	}
+
+	#online() {
+		return this.#all().filter(({ online }) => online);
+	}
+}
+
+export const toSeen = ({ at, online, atMs }: Sighting): Seen => ({
+	id: at.machine,
+	online,
+	agoMs: Math.max(0, Date.now() - atMs),
+});

@@ -1,0 +1,103 @@
+// Puts the handlers together into the two APIs that a supervisor serves.
+import { PEER_API, type PeerApi, type SupervisorApi } from "../protocol/api/supervisor-api.ts";
+import { FleetError } from "../protocol/errors.ts";
+import { direct, type Endpoint } from "../protocol/peer/direct.ts";
+import type { Handlers } from "../protocol/peer/methods.ts";
+import type { Context } from "./handlers/context.ts";
+import { lifecycleHandlers } from "./handlers/lifecycle.ts";
+import { observeHandlers } from "./handlers/observe.ts";
+import { lendHandlers } from "./handlers/open-in-terminal.ts";
+import { removeHandlers } from "./handlers/remove.ts";
+import { talkHandlers } from "./handlers/talk.ts";
+import { machineHandlers } from "./machines/handlers.ts";
+import type { Machines } from "./machines/machines.ts";
+import type { RemoteMachine } from "./machines/remote-machine.ts";
+import { routedHandlers } from "./machines/routing.ts";
+import { remove } from "./pull/prove-removal.ts";
+import { diff } from "./pull/pull.ts";
+import { pullHandlers } from "./pull/steps.ts";
+import { delegateHandlers } from "./tasks/delegate.ts";
+import { hostHandlers } from "./tasks/host.ts";
+import { moveHandlers } from "./transfer/move.ts";
+import type { Site, Sites } from "./transfer/site.ts";
+import { sourceHandlers } from "./transfer/source-steps.ts";
+import { targetHandlers } from "./transfer/target-steps.ts";
+
+function thisSite({ fleet }: Context, endpoint: Endpoint<PeerApi>): Site {
+	return {
+		get name() {
+			return fleet.machine;
+		},
+		isHere: true,
+		isTrusted: true,
+		endpoint,
+		stamp: (instance) => instance,
+	};
+}
+
+/** What this machine does itself, whoever asks. */
+export function peerHandlers(context: Context): Handlers<PeerApi> {
+	async function named(name: string | undefined): Promise<Site> {
+		if (name === undefined || name === here.name) return here;
+		throw new FleetError("not_operator", `${here.name} passes no request on to another machine.`);
+	}
+	const handlers: Handlers<PeerApi> = {
+		...context.coordinator.handlers({ named, of: async (instance) => ({ site: here, instance }) }),
+		...lifecycleHandlers(context),
+		...removeHandlers(context),
+		...talkHandlers(context),
+		...observeHandlers(context),
+		...sourceHandlers(context),
+		...targetHandlers(context),
+		...pullHandlers(context),
+		...moveHandlers(context),
+		...hostHandlers(context),
+		abilities: (_, signal) => context.inventory.abilities(context.client.env, signal),
+	};
+	const here = thisSite(context, direct(PEER_API, handlers));
+	return handlers;
+}
+
+export function fleetSites(context: Context, machines: Machines): Sites & { here: Site } {
+	const here = thisSite(context, direct(PEER_API, peerHandlers(context)));
+	async function siteOf(remote: RemoteMachine | undefined, signal: AbortSignal): Promise<Site> {
+		if (!remote) return here;
+		const { name } = remote;
+		return {
+			name,
+			isHere: false,
+			isTrusted: machines.isOperator(name),
+			endpoint: await remote.link(signal),
+			stamp: (instance) => remote.stamp(instance),
+		};
+	}
+	return {
+		here,
+		named: async (name, signal) => siteOf(machines.named(name), signal),
+		async of(address, signal) {
+			const { remote, instance } = machines.locate(address);
+			return { site: await siteOf(remote, signal), instance };
+		},
+	};
+}
+
+/** What a local client may ask, of this machine and through it. */
+export function clientHandlers(context: Context, machines: Machines): Omit<Handlers<SupervisorApi>, "shutdown"> {
+	const sites = fleetSites(context, machines);
+	const here = sites.here.endpoint;
+	return {
+		...routedHandlers(machines, here),
+		...machineHandlers(context, machines, here),
+		...context.coordinator.handlers(sites),
+		diff: ({ instance }, signal) => diff(instance, sites, signal),
+		remove: (request, signal) =>
+			remove(request, () => machines.addresses().flatMap((address) => machines.known(address) ?? []), sites, signal),
+		...delegateHandlers(context, sites),
+		...lendHandlers(context, machines),
+		spawn: (request, signal) => here.call("spawn", request, signal),
+		introduce({ env }) {
+			context.client.env = env;
+			return {};
+		},
+	};
+}

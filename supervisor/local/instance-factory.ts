@@ -1,0 +1,128 @@
+import { type Environment, tagged } from "../../pi/environment.ts";
+import { type NewSession, writeSession } from "../../pi/session/write.ts";
+import type { Started } from "../../protocol/api/instances.ts";
+import { FleetError } from "../../protocol/errors.ts";
+import { isOverBudget } from "../../protocol/instance.ts";
+import { dollars } from "../../protocol/text.ts";
+import type { Note } from "../../protocol/workspace.ts";
+import type { InstanceRecord } from "../../state/record.ts";
+import { prepareWorkspace } from "../../workspace/index.ts";
+import type { ManagedInstance } from "../instance/managed-instance.ts";
+import { environmentFor } from "../instance/plan-launch.ts";
+import type { LocalFleet } from "./local-fleet.ts";
+
+type Inherited = "model" | "thinking" | "budget" | "parent" | "cost" | "workspace" | "originMachine";
+export type Blueprint = Partial<Pick<InstanceRecord, Inherited>> & {
+	args: string[];
+	session: NewSession;
+	/** Used, or something like it, when the client asked for no label. */
+	suggestedLabel?: string;
+	notes?: string[];
+	/** For a workspace that was made for this instance. */
+	copy?: { notes: Note[]; keepsPushTarget: boolean };
+};
+
+type Request = { id: string; label?: string };
+type Draw = () => Promise<Blueprint>;
+
+/** Makes new instances. Each comes online, or leaves nothing behind. */
+export class Nursery {
+	readonly #fleet: LocalFleet;
+	readonly #underWay = new Map<string, Promise<Started>>();
+	/** A request that is still on its way dies with this process, so these need not outlive it. */
+	readonly #ruledOut = new Set<string>();
+
+	constructor(fleet: LocalFleet) {
+		this.#fleet = fleet;
+	}
+
+	/** A repeated `id` gets the instance that the first request made. `signal` counts only until Pi is started. */
+	create(request: Request, env: Environment | undefined, signal: AbortSignal, draw: Draw): Promise<Started> {
+		const creation =
+			this.#underWay.get(request.id) ??
+			this.#create(request, env, signal, draw).finally(() => this.#underWay.delete(request.id));
+		this.#underWay.set(request.id, creation);
+		return creation;
+	}
+
+	/** The instance that was made with this id. If there is none, there never will be. */
+	async settle(id: string): Promise<ManagedInstance | undefined> {
+		await Promise.allSettled([this.#underWay.get(id)]);
+		const instance = this.#fleet.registry.get(id);
+		await instance?.changed.until(() => !instance.record.provisional || instance.removed);
+		if (instance && !instance.removed) return instance;
+		this.#ruledOut.add(id);
+		return undefined;
+	}
+
+	started(instance: ManagedInstance, notes: string[] = []): Started {
+		this.#fleet.store.flush();
+		const described = this.#fleet.describe(instance);
+		const { budget, cost, model } = described;
+		const warnings = [
+			instance.run?.state?.unlisted === true &&
+				`Pi does not list ${model}, so it uses the id as it is, with another model's prices and limits.`,
+			budget !== undefined &&
+				instance.run?.state?.priced === false &&
+				`Pi knows no price for ${model}, so its requests count nothing against the budget.`,
+			isOverBudget(described) && `It has spent ${dollars(cost)}, so it takes no prompt until --budget is above that.`,
+		];
+		return { instance: described, notes: [...notes, ...warnings.filter((warning) => warning !== false)] };
+	}
+
+	async #create(
+		{ id, label }: Request,
+		env: Environment | undefined,
+		signal: AbortSignal,
+		draw: Draw,
+	): Promise<Started> {
+		const fleet = this.#fleet;
+		await fleet.discarding(id);
+		if (this.#ruledOut.has(id)) {
+			const remedy = "`pi-fleet list --all-machines` shows where the instance is now.";
+			throw new FleetError("aborted", "The move was called off by another move of the same instance.", { remedy });
+		}
+		const existing = fleet.registry.get(id);
+		if (existing) {
+			if (existing.record.provisional) await existing.start(env);
+			return this.started(existing);
+		}
+
+		fleet.registry.requireFree(label);
+		const { session, suggestedLabel, notes = [], copy, cost = 0, ...settings } = await draw();
+		const instance = fleet.add({
+			id,
+			status: "stopped",
+			cwd: session.cwd,
+			label: label ?? suggestedLabel ?? "",
+			...settings,
+			createdAt: new Date().toISOString(),
+			cost,
+			provisional: true,
+		});
+		try {
+			// Another request may have taken it in the meantime.
+			if (label !== instance.record.label) fleet.registry.requireFree(label);
+			const fresh = copy && settings.workspace;
+			// Once it is on record, the next supervisor clears it away if this one dies.
+			if (fresh) instance.update({});
+			Object.assign(instance.record, await writeSession(fleet.paths.sessions, session));
+			if (fresh) {
+				instance.update({});
+				const told = await prepareWorkspace(fleet.paths.workspaces, fresh, {
+					pushLabel: copy.keepsPushTarget ? undefined : instance.record.label,
+					environment: async () => tagged(await environmentFor(env, () => fleet.config), fresh.id),
+					notes: copy.notes,
+					signal,
+				});
+				notes.push(...told.map(({ message }) => message));
+			}
+			await instance.start(env);
+		} catch (error) {
+			if (!instance.atRest) await instance.stop("by request");
+			await fleet.discard(instance);
+			throw error;
+		}
+		return this.started(instance, notes);
+	}
+}

@@ -1,0 +1,172 @@
+import { rmSync } from "node:fs";
+import { hostname } from "node:os";
+import { join } from "node:path";
+import type { Logger } from "pino";
+import { unowned } from "../../pi/environment.ts";
+import { locatePi } from "../../pi/locate.ts";
+import { PARTIAL } from "../../pi/session/write.ts";
+import type { Instance, Reason } from "../../protocol/instance.ts";
+import type { Workspace } from "../../protocol/workspace.ts";
+import { type Config, readConfig } from "../../state/config.ts";
+import { FORMAT_VERSION } from "../../state/format.ts";
+import type { StatePaths } from "../../state/paths.ts";
+import type { InstanceRecord } from "../../state/record.ts";
+import { type Loaded, RecordStore } from "../../state/store.ts";
+import { hasProcess } from "../../state/transitions.ts";
+import { namesIn } from "../../system/files.ts";
+import { endProcesses } from "../../system/process-tree.ts";
+import { discardWorkspace } from "../../workspace/index.ts";
+import { describe } from "../instance/describe.ts";
+import { type Host, ManagedInstance } from "../instance/managed-instance.ts";
+import { environmentFor, planLaunch } from "../instance/plan-launch.ts";
+import { agentOrRest } from "../instance/reach.ts";
+import { Queues } from "../queues.ts";
+import { Starter } from "./agent-pool.ts";
+import { Registry } from "./registry.ts";
+import { SleepPolicy } from "./sleep-policy.ts";
+
+/** How long start-up waits for agents to answer, so that the first `list` is already true. Slower ones join later. */
+const ADOPTION_MS = 1_500;
+
+/** The instances of this machine, and the parts that they share. */
+export class LocalFleet {
+	readonly paths: StatePaths;
+	readonly log: Logger;
+	readonly store: RecordStore;
+	readonly registry = new Registry();
+	/** By workspace, so that of several instances in one, exactly the last to go takes it along. */
+	readonly removals = new Queues();
+	readonly #sleep = new SleepPolicy(this.registry);
+	readonly #discards = new Map<string, Promise<void>>();
+	readonly #starter: Starter;
+	readonly #host: Host;
+	/** The name that its instances report. */
+	machine = hostname();
+
+	constructor(paths: StatePaths, loaded: Loaded, log: Logger) {
+		this.paths = paths;
+		this.log = log;
+		this.#starter = new Starter(paths);
+		this.store = new RecordStore(paths, loaded, (message) => log.warn(message));
+		this.#host = {
+			paths,
+			log,
+			store: this.store,
+			starter: this.#starter,
+			plan: async (record, env) => planLaunch(record, await environmentFor(env, () => this.config), paths),
+			admit: (enter) => this.#sleep.admit(this.config.maxRunning, enter),
+			changed: (instance) => this.registry.changed(instance),
+			discard: (instance) => void this.discard(instance),
+		};
+		for (const record of loaded.records) {
+			if (record.formatVersion) this.add(record);
+			else this.#import(record);
+		}
+	}
+
+	/** Read afresh each time, so that an edit needs no restart. */
+	get config(): Config {
+		return readConfig(this.paths.config);
+	}
+
+	async recover(): Promise<void> {
+		const { sessions } = this.paths;
+		for (const name of namesIn(sessions)) if (name.endsWith(PARTIAL)) rmSync(join(sessions, name));
+		for (const instance of this.registry.all) instance.recover();
+		const patience = AbortSignal.timeout(ADOPTION_MS);
+		const online = [...this.registry.running].filter(({ record }) => record.status === "online");
+		const env = unowned(process.env);
+		// A missing Pi is for the first spawn to report.
+		locatePi(env).then(
+			(pi) => this.#starter.expect({ pi, env }),
+			() => {},
+		);
+		await Promise.allSettled(online.map((instance) => agentOrRest(instance, patience)));
+		this.store.flush();
+	}
+
+	tick(): void {
+		const { config } = this;
+		this.#sleep.tick(config.sleepAfterSeconds);
+		this.#starter.tend(config);
+	}
+
+	describe({ record, run }: ManagedInstance): Instance {
+		return describe(record, run?.state, this.machine);
+	}
+
+	/** A label that is empty or taken is replaced by a free one. */
+	add(record: InstanceRecord): ManagedInstance {
+		const label = this.registry.freeLabel(record.label);
+		const instance = new ManagedInstance({ ...record, label, formatVersion: FORMAT_VERSION }, this.#host);
+		this.registry.add(instance);
+		return instance;
+	}
+
+	transferLimit(signal: AbortSignal) {
+		return { signal, limitBytes: this.config.maxTransferBytes };
+	}
+
+	/** A clone made without --worktree works in its source's workspace, which stays until the last of them goes. */
+	sharesWorkspace(instance: ManagedInstance): boolean {
+		const id = instance.record.workspace?.id;
+		return this.registry.all.some((other) => other !== instance && other.record.workspace?.id === id);
+	}
+
+	/** The set-up command may have left a server running, or have outlived the supervisor that ran it. */
+	async endSetupProcesses({ setup, id }: Workspace): Promise<void> {
+		if (setup) await endProcesses(id);
+	}
+
+	/** Forgets an instance that has no process. Its session file stays. */
+	forget(instance: ManagedInstance): void {
+		if (instance.removed) return;
+		this.registry.remove(instance);
+		this.store.remove(instance.record.id);
+	}
+
+	/**
+	 * For an instance that never came online. Its session file is one that we made for it, and nobody has used.
+	 * Clients lose sight of it at once. Its record goes last, so that the next supervisor can finish the job.
+	 */
+	async discard(instance: ManagedInstance): Promise<void> {
+		const { id, sessionFile } = instance.record;
+		if (sessionFile) rmSync(sessionFile, { force: true });
+		if (!instance.removed) {
+			this.registry.remove(instance);
+			const clearing = this.#discardWorkspace(instance)
+				.then(() => this.store.remove(id))
+				.catch((err) => this.log.warn({ err }, "could not clear away an instance that failed to start"))
+				.finally(() => this.#discards.delete(id));
+			this.#discards.set(id, clearing);
+		}
+		await this.discarding(id);
+	}
+
+	/** Until this resolves, the id cannot be used again. */
+	discarding(id: string): Promise<void> | undefined {
+		return this.#discards.get(id);
+	}
+
+	/**
+	 * Frees a label for an instance that is moving back, if only its own old address has it.
+	 * That record stays, since an unfinished earlier move may still ask whether it arrived.
+	 */
+	vacate(label: string | undefined): void {
+		const old = label && this.registry.has(label) ? this.registry.find(label) : undefined;
+		if (old?.record.movedTo) this.registry.relabel(old, `${label}-moved`);
+	}
+
+	async #discardWorkspace(instance: ManagedInstance): Promise<void> {
+		const { workspace } = instance.record;
+		if (!workspace || this.sharesWorkspace(instance)) return;
+		await this.endSetupProcesses(workspace);
+		await discardWorkspace(this.paths.workspaces, workspace, new AbortController().signal);
+	}
+
+	/** The retired orchestrator's instances died with it. */
+	#import(record: InstanceRecord): void {
+		const status = hasProcess(record.status) ? "stopped" : record.status;
+		this.add(record).update({ status, reason: "imported" satisfies Reason });
+	}
+}

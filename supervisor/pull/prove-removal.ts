@@ -1,0 +1,106 @@
+// A workspace's machine cannot see the origin. So the machine that was asked looks for the work there, and hands over
+// what it found. The workspace's machine then decides, against the files as they are once the instance has stopped.
+import type { Removed } from "../../protocol/api/instances.ts";
+import { FleetError, hasCode } from "../../protocol/errors.ts";
+import type { Instance } from "../../protocol/instance.ts";
+import type { Changes, Proof, Whereabouts } from "../../protocol/pull.ts";
+import { oneLine } from "../../protocol/text.ts";
+import { nameSome } from "../../workspace/git/paths.ts";
+import type { Site, Sites } from "../transfer/site.ts";
+import { type Located, locate, successorOf } from "./follow-move.ts";
+import { packFor } from "./pull.ts";
+
+type Search = { proof: Proof; notes: string[] };
+type Place = { machine: string; root?: string };
+
+async function searchIn(
+	{ machine, root: into }: Place,
+	site: Site,
+	changes: Changes,
+	sites: Sites,
+	signal: AbortSignal,
+) {
+	const origin = await sites.named(machine, signal);
+	const chunks = await packFor(site, origin, changes, into, signal);
+	return origin.endpoint.upload("findWork", { changes, into }, chunks, signal);
+}
+
+function cannotSearch({ label }: Instance, error: FleetError): Search {
+	const message = `Could not check that the work of "${oneLine(label)}" is in your checkout. ${error.message}`;
+	const remedy = hasCode(error, "not_operator")
+		? "Run `pi-fleet rm` on the machine where the work began, or pass --force."
+		: `${error.remedy} Or pass --force.`;
+	return { proof: { failure: { code: "unpulled_work", message, remedy } }, notes: [] };
+}
+
+/** Undefined if the origin runs a release that cannot search. */
+async function search(
+	located: Located,
+	originMachine: string,
+	sites: Sites,
+	signal: AbortSignal,
+): Promise<Search | undefined> {
+	const { site, instance } = located;
+	const { changes, leftWithInstance, pulledInto } = await site.endpoint.call(
+		"briefRemoval",
+		{ instance: instance.id },
+		signal,
+	);
+	if (!changes) return { proof: {}, notes: [] };
+	if (leftWithInstance) {
+		// If what it became is gone, that removal has answered for the work. If its machine is away, the origin may have it.
+		const next = await successorOf(instance, sites, signal).catch(FleetError.from);
+		if (!(next instanceof FleetError) && (!next || next.instance.origin))
+			return { proof: { files: changes.files }, notes: [] };
+	}
+	const results: (Whereabouts | FleetError)[] = [];
+	for (const place of [...pulledInto, { machine: originMachine }]) {
+		const found = await searchIn(place, site, changes, sites, signal).catch(FleetError.from);
+		if (found instanceof FleetError || found.missing.length > 0) results.unshift(found);
+		else {
+			const edited = `Its changes to these files were pulled, and have been edited since: ${nameSome(found.edited)}.`;
+			return { proof: { files: changes.files }, notes: found.edited.length > 0 ? [edited] : [] };
+		}
+	}
+	const [atOrigin] = results;
+	if (hasCode(atOrigin, "incompatible")) return undefined;
+	if (atOrigin instanceof FleetError) throw atOrigin;
+	return { proof: { files: changes.files, missing: atOrigin?.missing }, notes: [] };
+}
+
+/** `everyone` is every instance that this machine knows of. */
+export async function remove(
+	request: { instance: string; force: boolean },
+	everyone: () => Instance[],
+	sites: Sites,
+	signal: AbortSignal,
+): Promise<Removed> {
+	const located = await locate(request.instance, sites, signal);
+	const { site, instance } = located;
+	const target = { instance: instance.id };
+	const moved = instance.movedTo
+		? [oneLine(`This was only its old address. It was moved to ${instance.movedTo}.`)]
+		: [];
+	const stamped = (removed: Removed, notes: string[] = []) => ({
+		...removed,
+		...site.stamp(removed),
+		notes: [...moved, ...notes, ...removed.notes],
+	});
+	if (request.force || !instance.origin || !site.endpoint.has("proven-removal"))
+		return stamped(await site.endpoint.call("remove", { ...target, force: request.force }, signal));
+
+	const { root, originMachine = site.name } = await site.endpoint.call("workLine", target, signal);
+	const found = await search(located, originMachine, sites, signal).catch((error) =>
+		cannotSearch(instance, FleetError.from(error)),
+	);
+	const dependents = everyone()
+		.filter(
+			({ machine, origin, movedTo }) =>
+				machine !== site.name && !movedTo && `${origin}/`.startsWith(`${site.name}:${root}/`),
+		)
+		.map(({ machine, label }) => `${machine}:${label}`);
+	return stamped(
+		await site.endpoint.call("removeProven", { ...target, proof: found?.proof, dependents }, signal),
+		found?.notes,
+	);
+}

@@ -1,0 +1,128 @@
+// Runs a task in a copy of its parent's files: in the parent's own process for `isolate`, in a supervisor for `machine`.
+import { symlink, utimes } from "node:fs/promises";
+import { join } from "node:path";
+import type { Environment } from "../pi/environment.ts";
+import type { PiProgram } from "../pi/locate.ts";
+import { skippedWithoutTrust } from "../pi/trust.ts";
+import type { Task, TaskNews } from "../protocol/api/tasks.ts";
+import { FleetError } from "../protocol/errors.ts";
+import type { Manifest, Note, Workspace } from "../protocol/workspace.ts";
+import { below } from "../workspace/git/checkout.ts";
+import type { Chunks } from "../workspace/git/git.ts";
+import { diff, pointIntoCopy, prepareWorkspace, receive, saveWorkspace } from "../workspace/index.ts";
+import { inStore, makePrivateDirectory, makeTemporary } from "../workspace/store/store.ts";
+import { argumentsFor, converse } from "./child.ts";
+import { Crew } from "./child-pool.ts";
+import { COPY_ROOT_VARIABLE, PARENT_ROOT_VARIABLE } from "./copy-variables.ts";
+
+/** `sweep` takes a temporary directory that has not changed for a day to be abandoned. */
+const RENEW_EVERY_MS = 3_600_000;
+
+export type Surroundings = {
+	/** This machine's workspace store. */
+	store: string;
+	limitBytes: number;
+	pi: PiProgram;
+	env: Environment;
+	/** Ends the child. What it has changed is still reported. */
+	stop: AbortSignal;
+	/** Ends everything. */
+	signal: AbortSignal;
+};
+
+/** A task has no command line. */
+const messagesOf = (notes: Note[]): string[] =>
+	notes.map(({ message }) => message.replace("--include", "the git setting pi-fleet.include"));
+
+/**
+ * Makes the copy, runs the child in it, and reports its events and then its patch.
+ * However this ends, even by SIGKILL, the copy and every process started in it go too.
+ */
+export async function* runInCopy(
+	task: Task,
+	{ manifest, pack, sameMachine }: { manifest: Manifest; pack: Chunks; sameMachine?: boolean },
+	{ store, limitBytes, pi, env, stop, signal }: Surroundings,
+): AsyncGenerator<TaskNews> {
+	// A store of the task's own is one directory for the guard to remove. It shares the machine's object caches.
+	const own = await makeTemporary(store);
+	const crew = new Crew(pi, env, own);
+	const renewal = setInterval(() => utimes(own, new Date(), new Date()).catch(() => {}), RENEW_EVERY_MS);
+	const working = AbortSignal.any([stop, signal]);
+	try {
+		crew.warm(1, undefined);
+		// A repository on this machine gets a cache of its own, which must go with the copy.
+		const shared = sameMachine && manifest.repository ? "mirrors" : "caches";
+		await makePrivateDirectory(inStore(store, shared));
+		await symlink(inStore(store, shared), inStore(own, shared));
+		const inherits = sameMachine ? "source" : undefined;
+		const workspace = await receive(own, manifest, pack, { limitBytes, inherits, signal: working });
+		yield { copyOf: manifest.root };
+		yield { notes: [...messagesOf(manifest.notes), ...trustNotes(task, workspace)] };
+		const told = await prepareWorkspace(own, workspace, {
+			pushLabel: `subagent-${workspace.id}`,
+			environment: async () => crew.environment,
+			notes: manifest.notes,
+			signal: working,
+		});
+		yield { notes: messagesOf(told) };
+
+		const failure = yield* work(task, manifest, workspace, crew, working);
+		const { notes, filters, patch } = await diff(own, workspace, { limitBytes, signal });
+		yield { notes: messagesOf(notes), filters };
+		for await (const chunk of patch) yield { patch: chunk };
+		yield { complete: true };
+		const saving = { limitBytes, signal, into: store, label: "subagent", parts: "leftovers" } as const;
+		const { kept, notes: leftovers } = await saveWorkspace(own, workspace, saving);
+		yield { notes: leftovers, hasLeftovers: kept !== undefined };
+		if (failure) throw failure;
+	} finally {
+		clearInterval(renewal);
+		await crew.disband({ hasStrays: Boolean(manifest.setup) });
+	}
+}
+
+/** Returns, once nothing of the child's can write any more, what it failed with. */
+async function* work(task: Task, manifest: Manifest, workspace: Workspace, crew: Crew, signal: AbortSignal) {
+	signal.throwIfAborted();
+	const extensions = task.child.extensions.map((file) => counterpartOf(file, manifest, workspace));
+	// Pi trusts by path, so without a flag the copy would get whatever the store's parents have.
+	const args = [
+		...argumentsFor({ ...task.child, extensions }, crew.directory),
+		`--${task.trusted ? "" : "no-"}approve`,
+	];
+	const child = crew.start(args, workspace.cwd, undefined, {
+		...pointIntoCopy(crew.environment, workspace).env,
+		[PARENT_ROOT_VARIABLE]: manifest.root,
+		[COPY_ROOT_VARIABLE]: workspace.root,
+	});
+	const end = () => child.end();
+	signal.addEventListener("abort", end);
+	try {
+		for await (const event of converse(child, task.packet)) yield { event };
+		return undefined;
+	} catch (error) {
+		return error;
+	} finally {
+		signal.removeEventListener("abort", end);
+		end();
+		child.process.stdout.resume();
+		await crew.settled();
+	}
+}
+
+function counterpartOf(extension: string, { root }: Manifest, workspace: Workspace): string {
+	const path = below(root, extension);
+	if (path !== undefined) return join(workspace.root, path);
+	throw new FleetError(
+		"bad_request",
+		`The child extension ${extension} is outside ${root}, which is what was copied.`,
+		{
+			remedy: "Give a cwd inside the project, or run the task without isolate and machine.",
+		},
+	);
+}
+
+function trustNotes({ trusted }: Task, { cwd }: Workspace): string[] {
+	const skipped = trusted ? [] : skippedWithoutTrust(cwd);
+	return skipped.length > 0 ? [`The project is not trusted, so the child skipped its ${skipped.join(", ")}.`] : [];
+}
