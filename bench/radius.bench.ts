@@ -9,11 +9,11 @@ import { pino } from "pino";
 import * as z from "zod";
 import { keyId, publicKeyOf, signText } from "../mesh/keys.ts";
 import { Roster } from "../mesh/roster.ts";
-import { Bell } from "../protocol/condition.ts";
+import { Condition } from "../protocol/condition.ts";
 import { Mesh } from "../radius/member/mesh.ts";
 import { accessTo } from "../radius/net/address.ts";
 import { RadiusClient } from "../radius/net/radius-client.ts";
-import { Lease, PRESENCE_BACKOFF } from "../radius/presence/registration.ts";
+import { PRESENCE_BACKOFF, Registration } from "../radius/presence/registration.ts";
 import { LINK_TIMING, RelayLink } from "../radius/relay/link.ts";
 import { SERVER_LIMITS } from "../radius/server/limits.ts";
 import { API_KEY, launchNats, launchRadius } from "../test/support/radius-processes.ts";
@@ -77,7 +77,7 @@ async function connectFleet(url: string, defer: Defer): Promise<void> {
 		};
 		const link = await RelayLink.open(url, { env: {}, timing: LINK_TIMING, introduce }, new AbortController().signal);
 		const client = new RadiusClient(accessTo(url, link.pass?.token ?? ""), {});
-		const lease = new Lease(client, {
+		const registration = new Registration(client, {
 			kind: "machines",
 			registration: () => ({ hostname: "bench", platform: process.platform, arch: process.arch, version: "0" }),
 			heartbeat: { cwd: "/home/bench/.pi/orchestrator", socketPath: "/home/bench/.pi/orchestrator/fleet.sock" },
@@ -86,7 +86,7 @@ async function connectFleet(url: string, defer: Defer): Promise<void> {
 			onChange: () => {},
 		});
 		defer(() => {
-			lease.abandon();
+			registration.abandon();
 			client.close();
 			link.close();
 		});
@@ -128,12 +128,12 @@ async function timeRecovery(dir: string, nats: string, defer: Defer): Promise<nu
 	};
 	await echo();
 
-	const bell = new Bell();
-	for (const mesh of [laptop, box]) mesh.subscribe(() => bell.ring());
+	const changed = new Condition();
+	for (const mesh of [laptop, box]) mesh.subscribe(() => changed.notify());
 	const moved = ({ link }: Mesh) => link.status === "up" && link.url === survivor.url;
 	return timeMs(async () => {
 		await doomed.stop();
-		await bell.until(() => moved(laptop) && moved(box), AbortSignal.timeout(60_000));
+		await changed.until(() => moved(laptop) && moved(box), AbortSignal.timeout(60_000));
 		await echo();
 	});
 }

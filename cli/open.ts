@@ -3,12 +3,12 @@ import { once } from "node:events";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Connection } from "../client/connection.ts";
-import { LOAN_VARIABLE, type Loan } from "../extension/terminal-session/variable.ts";
+import { TERMINAL_SESSION_VARIABLE, type TerminalSession } from "../extension/terminal-session/variable.ts";
 import { definedVariables } from "../pi/environment.ts";
 import { commandFor, locatePi } from "../pi/locate.ts";
 import { withLauncherVariables } from "../pi/managed-install.ts";
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
-import { LeftOff } from "../protocol/api/supervisor-api.ts";
+import { TerminalSessionEnd } from "../protocol/api/supervisor-api.ts";
 import { oneLine } from "../protocol/text.ts";
 import { claimSession } from "../state/session-claim.ts";
 import { addHolder, release } from "../system/claim.ts";
@@ -23,14 +23,14 @@ export async function openInTerminal(connection: Connection, address: string): P
 	const { instance, args } = await connection.call("lend", { instance: address });
 	const { id, label, cwd, cost, sessionFile = "", model, thinking } = instance;
 
-	const loan: Loan = {
+	const terminalSession: TerminalSession = {
 		stateDir: paths.dir,
 		who: `"${label}", open in a terminal`,
 		reportFile: join(paths.instance(id), "open.json"),
 		cost,
 	};
-	const claim = claimSession(paths, sessionFile, loan.who);
-	rmSync(loan.reportFile, { force: true });
+	const claim = claimSession(paths, sessionFile, terminalSession.who);
+	rmSync(terminalSession.reportFile, { force: true });
 	const flags = [
 		...["--session", sessionFile, "--session-dir", paths.sessions],
 		...["-e", join(PACKAGE_ROOT, "extension/terminal-session/index.ts"), "-e", PACKAGE_ROOT],
@@ -39,15 +39,18 @@ export async function openInTerminal(connection: Connection, address: string): P
 	];
 	const env = {
 		...withLauncherVariables(pi.path, definedVariables(process.env)),
-		[LOAN_VARIABLE]: JSON.stringify(loan),
+		[TERMINAL_SESSION_VARIABLE]: JSON.stringify(terminalSession),
 	};
 	const child = spawn(...commandFor(pi.path, [...flags, ...args]), { cwd, env, stdio: "inherit" });
-	if (child.pid) addHolder(claim, child.pid, loan.who);
+	if (child.pid) addHolder(claim, child.pid, terminalSession.who);
 	// The terminal sends these to Pi as well. Outliving them is what gets the instance back when its window is closed.
 	for (const signal of ["SIGINT", "SIGHUP"]) process.on(signal, () => {});
 	process.on("SIGTERM", () => child.kill());
 	await once(child, "exit").finally(() => release(claim));
 
-	const back = await connection.call("takeBack", { instance: id, left: readJson(loan.reportFile, LeftOff) });
+	const back = await connection.call("takeBack", {
+		instance: id,
+		left: readJson(terminalSession.reportFile, TerminalSessionEnd),
+	});
 	return { fields: { instance: back }, text: `${oneLine(label)} is back in the fleet.` };
 }

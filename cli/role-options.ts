@@ -4,7 +4,7 @@ import type { FleetClient, SpawnOptions } from "../client/fleet-client.ts";
 import manifest from "../package.json" with { type: "json" };
 import { parseFlags } from "../pi/flags.ts";
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
-import { type Catalog, findRoles, roleNamed, type Scope } from "../pi/roles/catalog.ts";
+import { type Catalog, findRoles, type RoleScope, roleNamed } from "../pi/roles/catalog.ts";
 import { isFamilyName, modelWishes, preferredModel } from "../pi/roles/model-preference.ts";
 import { type Role, roleArguments } from "../pi/roles/role.ts";
 import { namesLike } from "../pi/roles/search.ts";
@@ -16,7 +16,7 @@ import { tell } from "./output.ts";
 const WARNINGS_SHOWN = 10;
 const BUNDLED = { ...manifest, root: PACKAGE_ROOT, source: "user", directory: join(PACKAGE_ROOT, "agents") } as const;
 
-export const rolesFrom = (cwd: string, scope: Scope): Catalog =>
+export const rolesFrom = (cwd: string, scope: RoleScope): Catalog =>
 	findRoles({ cwd, agentDir: agentDirOf(process.env), scope, packages: [BUNDLED] });
 
 /** Whether Pi's arguments or the project's settings may start Pi on another provider than the machine's default. */

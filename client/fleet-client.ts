@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import type { Changes, Place, Started } from "../protocol/api/instances.ts";
+import type { InstanceChanges, Place, Started } from "../protocol/api/instances.ts";
 import type { Machine, RadiusState } from "../protocol/api/machines.ts";
 import { FleetError } from "../protocol/errors.ts";
 import type {
@@ -253,7 +253,7 @@ export class FleetClient {
 	}
 
 	/** Every instance, then those that change, and the addresses of those that are removed. */
-	async *watch({ allMachines, signal }: Scope & Abortable = {}): AsyncIterable<Changes> {
+	async *watch({ allMachines, signal }: Scope & Abortable = {}): AsyncIterable<InstanceChanges> {
 		const present = new Set<string>();
 		let reopened = false;
 		const params = () => {

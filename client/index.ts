@@ -1,7 +1,7 @@
 // The package's main export. What is here is promised to keep working.
-export type { Changes, Place } from "../protocol/api/instances.ts";
+export type { InstanceChanges as Changes, Place } from "../protocol/api/instances.ts";
 export type { Machine, RadiusState } from "../protocol/api/machines.ts";
-export type { Progress } from "../protocol/api/transfer.ts";
+export type { TransferProgress as Progress } from "../protocol/api/transfer.ts";
 export { type ErrorCode, FleetError } from "../protocol/errors.ts";
 export type {
 	Activity,

@@ -1,5 +1,5 @@
 import { addAbortListener } from "node:events";
-import type { Task, TaskNews } from "../protocol/api/tasks.ts";
+import type { Task, TaskUpdate } from "../protocol/api/tasks.ts";
 import { FleetError, hasCode, messageOf } from "../protocol/errors.ts";
 import { Connection } from "./connection.ts";
 
@@ -10,7 +10,7 @@ import { Connection } from "./connection.ts";
 export async function* runOnMachine(
 	task: Task & { machine: string; directory: string },
 	{ stop, signal }: { stop: AbortSignal; signal: AbortSignal },
-): AsyncGenerator<TaskNews> {
+): AsyncGenerator<TaskUpdate> {
 	const address = { id: crypto.randomUUID(), machine: task.machine };
 	const connection = new Connection({});
 	const cancel = new AbortController();

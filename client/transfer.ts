@@ -1,6 +1,6 @@
 import type * as z from "zod";
 import type { Started } from "../protocol/api/instances.ts";
-import type { Progress, TransferRequest } from "../protocol/api/transfer.ts";
+import type { TransferProgress, TransferRequest } from "../protocol/api/transfer.ts";
 import { FleetError } from "../protocol/errors.ts";
 import type { DiffStat } from "../protocol/pull.ts";
 import type { Connection } from "./connection.ts";
@@ -11,7 +11,7 @@ export type CopyOptions = {
 	include?: string[];
 	/** Loads the project's Pi settings and runs its set-up command, wherever the files come from. */
 	trust?: boolean;
-	onProgress?: (progress: Progress) => void;
+	onProgress?: (progress: TransferProgress) => void;
 };
 export type Diff = { stat: DiffStat; notes: string[]; patch: AsyncIterable<Uint8Array> };
 export type PullOptions = {

@@ -5,7 +5,7 @@ import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import * as z from "zod";
-import { Bell } from "../protocol/condition.ts";
+import { Condition } from "../protocol/condition.ts";
 import { explain, messageOf } from "../protocol/errors.ts";
 import { anthropicMessages } from "./protocols/anthropic-messages.ts";
 import { gemini } from "./protocols/gemini.ts";
@@ -43,7 +43,7 @@ export class ScriptedModel {
 	/** Why each of the others was refused, as its provider would refuse it. */
 	readonly refusals: string[] = [];
 	readonly #taken = new WeakSet<Turn>();
-	readonly #arrived = new Bell();
+	readonly #arrived = new Condition();
 	readonly #server = createServer((request, response) => {
 		this.#answer(request, response).catch((error) => response.destroy(error));
 	});
@@ -114,7 +114,7 @@ export class ScriptedModel {
 		if (read.problem) return reject(read.problem);
 		const turn = new Turn(body, read, protocol, response);
 		this.turns.push(turn);
-		this.#arrived.ring();
+		this.#arrived.notify();
 		await this.script(turn);
 	}
 }

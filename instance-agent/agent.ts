@@ -1,7 +1,7 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import type { PiRecord } from "../pi/output.ts";
 import type { AgentState, Conversation, Exit, Launch } from "../protocol/api/agent.ts";
-import { Bell, unlessAborted } from "../protocol/condition.ts";
+import { Condition, unlessAborted } from "../protocol/condition.ts";
 import { FleetError, messageOf } from "../protocol/errors.ts";
 import { type Activity, endedAs, isQuery, type Outcome } from "../protocol/instance.ts";
 import { parseJson } from "../protocol/lines.ts";
@@ -23,18 +23,24 @@ const START_TIMEOUT_MS = 60_000;
 const EVENT_CLOCK_MS = 2_000;
 const USE_CLOCK_MS = 250;
 
-export type Setting = { tag: string; launch: Launch; journal: Journal; session: LiveSession; log(text: string): void };
+export type AgentOptions = {
+	tag: string;
+	launch: Launch;
+	journal: Journal;
+	session: LiveSession;
+	log(text: string): void;
+};
 
 /** One Pi from its start to its exit. It needs no supervisor for any of that. */
 export class InstanceAgent {
-	readonly changed = new Bell();
+	readonly changed = new Condition();
 	readonly pi: PiProcess;
 	readonly events: EventLog;
 	readonly dialogs: Dialogs;
 	readonly runs: RunTracker;
 	readonly prompts: PromptQueue;
 	readonly spend: Spend;
-	readonly setting: Setting;
+	readonly setting: AgentOptions;
 	phase: AgentState["phase"] = "starting";
 	/** The last event before the message that is being streamed, which is in no session entry yet. */
 	beforeOpenMessage: number | undefined;
@@ -47,7 +53,7 @@ export class InstanceAgent {
 	#inFlight: Outcome | undefined;
 	#saved = { progress: "", outcome: undefined as Outcome | undefined };
 
-	constructor(child: ChildProcessWithoutNullStreams, setting: Setting) {
+	constructor(child: ChildProcessWithoutNullStreams, setting: AgentOptions) {
 		const { tag, launch, journal, session, log } = setting;
 		const changed = () => this.update();
 		const { outcome, cost } = launch.conversation;
@@ -134,7 +140,7 @@ export class InstanceAgent {
 		if (this.#wasBusy) this.#usedAt = Date.now();
 		this.#wasBusy = this.busy;
 		this.#revision++;
-		this.changed.ring();
+		this.changed.notify();
 	}
 
 	async refresh(): Promise<void> {

@@ -1,4 +1,4 @@
-import { Bell } from "../protocol/condition.ts";
+import { Condition } from "../protocol/condition.ts";
 import { FleetError } from "../protocol/errors.ts";
 import type { Cursor, EventBatch } from "../protocol/instance.ts";
 import { KIB, MIB } from "../protocol/limits.ts";
@@ -18,7 +18,7 @@ export class EventLog {
 	readonly #run: string;
 	readonly #events = new Map<number, { json: string; mailbox?: string }>();
 	readonly #watchers = new Set<Watcher>();
-	readonly #changed = new Bell();
+	readonly #changed = new Condition();
 	#size = 0;
 	#last = 0;
 	#closed = false;
@@ -45,7 +45,7 @@ export class EventLog {
 		this.#events.set(++this.#last, { json, mailbox });
 		this.#size += json.length + OVERHEAD;
 		this.#trim();
-		this.#changed.ring();
+		this.#changed.notify();
 	}
 
 	/** Yields the events after `cursor` until the log closes. A cursor from an earlier Pi yields nothing. */
@@ -67,14 +67,14 @@ export class EventLog {
 			}
 		} finally {
 			this.#watchers.delete(watcher);
-			this.#changed.ring();
+			this.#changed.notify();
 		}
 	}
 
 	/** Resolves when every watcher has read to the end. */
 	async close(patience: AbortSignal): Promise<void> {
 		this.#closed = true;
-		this.#changed.ring();
+		this.#changed.notify();
 		await this.#changed.until(() => this.#watchers.size === 0, patience).catch(() => {});
 	}
 

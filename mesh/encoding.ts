@@ -17,11 +17,11 @@ export const Refused = z.object({
 const packr = new Packr({ useRecords: false, variableMapSize: true });
 const unpackr = new Unpackr({ useRecords: false, mapsAsObjects: true, structuredClone: false });
 
-export const pack = (value: unknown): Buffer => packr.pack(value);
+export const encode = (value: unknown): Buffer => packr.encode(value);
 
 /** Throws for a malformed frame. Returns undefined for a type that only a later release knows. */
-export function unpack<Frame>(schema: z.ZodType<Frame>, bytes: Uint8Array): Frame | undefined {
-	const { data, error } = schema.safeParse(unpackr.unpack(bytes));
+export function decode<Frame>(schema: z.ZodType<Frame>, bytes: Uint8Array): Frame | undefined {
+	const { data, error } = schema.safeParse(unpackr.decode(bytes));
 	if (error && !error.issues.every(({ path }) => path.join() === "type")) throw error;
 	return data;
 }

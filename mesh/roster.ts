@@ -5,10 +5,10 @@ import { Digest, isSignedBy, keyId, publicKeyOf, signText } from "./keys.ts";
 import { MAX_MEMBERS } from "./limits.ts";
 
 export const MachineName = z.string().regex(/^[a-z0-9][a-z0-9._-]{0,62}$/i);
-export const Role = z.enum(["operator", "worker"]);
-export type Role = z.infer<typeof Role>;
+export const MachineRole = z.enum(["operator", "worker"]);
+export type MachineRole = z.infer<typeof MachineRole>;
 
-const Member = z.object({ id: Digest, name: MachineName, role: Role });
+const Member = z.object({ id: Digest, name: MachineName, role: MachineRole });
 export type Member = z.infer<typeof Member>;
 
 /** `admin` is the id of the machine that holds the admin key. */

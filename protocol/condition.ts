@@ -1,12 +1,12 @@
 /** Tells whoever is waiting that something changed. They look for themselves, so nothing queues up. */
-export class Bell {
+export class Condition {
 	readonly #waiters = new Set<() => void>();
 
-	ring(): void {
+	notify(): void {
 		for (const wake of this.#waiters) wake();
 	}
 
-	/** Resolves with the first truthy result of `look`, which runs now and at each ring. Rejects when `signal` aborts. */
+	/** Resolves with the first truthy result of `look`, which runs now and at each `notify`. Rejects when `signal` aborts. */
 	until<T>(look: () => T | false | undefined, signal?: AbortSignal): Promise<T> {
 		return new Promise((resolve, reject) => {
 			const check = () => {

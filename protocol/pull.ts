@@ -8,7 +8,7 @@ export const WorkLine = z.object({ origin: Origin, line: Key.optional() });
 export type WorkLine = z.infer<typeof WorkLine>;
 
 /** A workspace's work, on its way to the origin. */
-export const Changes = WorkLine.extend({
+export const WorkChanges = WorkLine.extend({
 	version: z.literal(1),
 	parcel: Parcel,
 	originHead: ObjectId.optional(),
@@ -25,7 +25,7 @@ export const Changes = WorkLine.extend({
 	lfsObjects: ObjectId.optional(),
 	notes: z.array(Note),
 });
-export type Changes = z.infer<typeof Changes>;
+export type WorkChanges = z.infer<typeof WorkChanges>;
 
 /** docs/workspaces.md describes each. */
 export const PullChoices = z.object({
@@ -66,12 +66,12 @@ export const Destination = z.object({ machine: z.string(), root: z.string() });
 export type Destination = z.infer<typeof Destination>;
 
 /** The changed files that a checkout lacks, and those that it got and has edited since. */
-export const Whereabouts = z.object({ missing: z.array(RawPath), edited: z.array(RawPath) });
-export type Whereabouts = z.infer<typeof Whereabouts>;
+export const WorkSearchResult = z.object({ missing: z.array(RawPath), edited: z.array(RawPath) });
+export type WorkSearchResult = z.infer<typeof WorkSearchResult>;
 
 /** What has to be found elsewhere before a workspace can go. Without `changes`, the instance has changed no file. */
 export const RemovalBrief = z.object({
-	changes: Changes.optional(),
+	changes: WorkChanges.optional(),
 	/** Whether the files are still those that went to another machine when the instance moved. */
 	leftWithInstance: z.boolean().optional(),
 	pulledInto: z.array(Destination),
@@ -79,17 +79,17 @@ export const RemovalBrief = z.object({
 export type RemovalBrief = z.infer<typeof RemovalBrief>;
 
 /** What that search found: the snapshot `files` is elsewhere, but for `missing`. Or why there could be no search. */
-export const Proof = z.object({
+export const RemovalProof = z.object({
 	files: ObjectId.optional(),
 	missing: z.array(RawPath).optional(),
 	failure: Failure.optional(),
 });
-export type Proof = z.infer<typeof Proof>;
+export type RemovalProof = z.infer<typeof RemovalProof>;
 
 /** What is saved of a removed workspace, as paths on its machine. */
-export const Remains = z.object({
+export const SavedWork = z.object({
 	patch: z.string().optional(),
 	kept: z.string().optional(),
 	notes: z.array(z.string()).default([]),
 });
-export type Remains = z.infer<typeof Remains>;
+export type SavedWork = z.infer<typeof SavedWork>;

@@ -9,8 +9,13 @@ import { FORMAT_VERSION } from "./format.ts";
 const OUTCOMES_KEPT = 256;
 
 /** The latest that an instance's agent wrote down. `answer` is the text of `conversation.outcome`. */
-const Progress = z.object({ tag: z.string(), conversation: Conversation, answer: z.string(), exit: Exit.optional() });
-export type Progress = z.infer<typeof Progress>;
+const AgentProgress = z.object({
+	tag: z.string(),
+	conversation: Conversation,
+	answer: z.string(),
+	exit: Exit.optional(),
+});
+export type AgentProgress = z.infer<typeof AgentProgress>;
 
 const QueuedPrompt = z.object({ commandId: z.string(), text: z.string(), position: z.number() });
 export type QueuedPrompt = z.infer<typeof QueuedPrompt>;
@@ -28,11 +33,11 @@ export class Journal {
 		this.#dir = instanceDir;
 	}
 
-	progress(): Progress | undefined {
-		return readJson(join(this.#dir, "progress.json"), Progress);
+	progress(): AgentProgress | undefined {
+		return readJson(join(this.#dir, "progress.json"), AgentProgress);
 	}
 
-	saveProgress(progress: Progress, options?: { durable: boolean }): void {
+	saveProgress(progress: AgentProgress, options?: { durable: boolean }): void {
 		writeJson(join(this.#dir, "progress.json"), { formatVersion: FORMAT_VERSION, ...progress }, options);
 	}
 

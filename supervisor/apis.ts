@@ -6,7 +6,7 @@ import type { Handlers } from "../protocol/peer/methods.ts";
 import type { Context } from "./handlers/context.ts";
 import { lifecycleHandlers } from "./handlers/lifecycle.ts";
 import { observeHandlers } from "./handlers/observe.ts";
-import { lendHandlers } from "./handlers/open-in-terminal.ts";
+import { openInTerminalHandlers } from "./handlers/open-in-terminal.ts";
 import { removeHandlers } from "./handlers/remove.ts";
 import { talkHandlers } from "./handlers/talk.ts";
 import { machineHandlers } from "./machines/handlers.ts";
@@ -52,7 +52,7 @@ export function peerHandlers(context: Context): Handlers<PeerApi> {
 		...pullHandlers(context),
 		...moveHandlers(context),
 		...hostHandlers(context),
-		abilities: (_, signal) => context.inventory.abilities(context.client.env, signal),
+		abilities: (_, signal) => context.abilities.abilities(context.client.env, signal),
 	};
 	const here = thisSite(context, direct(PEER_API, handlers));
 	return handlers;
@@ -93,7 +93,7 @@ export function clientHandlers(context: Context, machines: Machines): Omit<Handl
 		remove: (request, signal) =>
 			remove(request, () => machines.addresses().flatMap((address) => machines.known(address) ?? []), sites, signal),
 		...delegateHandlers(context, sites),
-		...lendHandlers(context, machines),
+		...openInTerminalHandlers(context, machines),
 		spawn: (request, signal) => here.call("spawn", request, signal),
 		introduce({ env }) {
 			context.client.env = env;

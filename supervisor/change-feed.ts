@@ -1,13 +1,13 @@
-import { Bell } from "../protocol/condition.ts";
+import { Condition } from "../protocol/condition.ts";
 
 /** Tells each reader which things changed since it last looked. A slow reader costs one entry for each thing, no more. */
 export class ChangeFeed<T> {
 	readonly #readers = new Set<Set<T>>();
-	readonly #bell = new Bell();
+	readonly #changed = new Condition();
 
 	publish(thing: T): void {
 		for (const unread of this.#readers) unread.add(thing);
-		this.#bell.ring();
+		this.#changed.notify();
 	}
 
 	/** Yields `everything` first, even if that is nothing. */
@@ -19,7 +19,7 @@ export class ChangeFeed<T> {
 				const batch = [...unread];
 				unread.clear();
 				yield batch;
-				await this.#bell.until(() => unread.size > 0, signal);
+				await this.#changed.until(() => unread.size > 0, signal);
 			}
 		} finally {
 			this.#readers.delete(unread);

@@ -17,9 +17,9 @@ import { identify } from "../system/process-table.ts";
 import { rollBackInterrupted, sweep } from "../workspace/index.ts";
 import { clientHandlers, fleetSites, peerHandlers } from "./apis.ts";
 import type { Context } from "./handlers/context.ts";
-import { Nursery } from "./local/instance-factory.ts";
+import { InstanceFactory } from "./local/instance-factory.ts";
 import { LocalFleet } from "./local/local-fleet.ts";
-import { Inventory } from "./local/machine-abilities.ts";
+import { MachineAbilities } from "./local/machine-abilities.ts";
 import { openLog } from "./log.ts";
 import { Machines } from "./machines/machines.ts";
 import { SILENCE_MS } from "./machines/remote-machine.ts";
@@ -91,8 +91,8 @@ export class OrchestratorSupervisor {
 		this.log = fleet.log;
 		this.#parts = {
 			fleet,
-			nursery: new Nursery(fleet),
-			inventory: new Inventory(fleet),
+			factory: new InstanceFactory(fleet),
+			abilities: new MachineAbilities(fleet),
 			coordinator: new Coordinator(),
 		};
 		this.#machines = new Machines(fleet, (socket) => this.#serveOperator(socket));

@@ -5,10 +5,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DEPTH_VARIABLE, type Environment, tagged } from "../pi/environment.ts";
-import { launchPi, ParkedPi, type PiProcess } from "../pi/launcher/launcher.ts";
+import { launchPi, ParkedPi, type PiChildProcess } from "../pi/launcher/launcher.ts";
 import type { PiProgram } from "../pi/locate.ts";
 import { endProcesses } from "../system/process-tree.ts";
-import { postGuard } from "./watchdog.ts";
+import { startWatchdog } from "./watchdog.ts";
 
 const STDERR_TAIL = 2000;
 /** How long a child that has answered may take to leave by itself, before it is asked to. */
@@ -17,22 +17,22 @@ const LEAVE_MS = 200;
 const DRAIN_MS = 1000;
 
 export type Child = {
-	process: PiProcess;
+	process: PiChildProcess;
 	/** Resolves, once it is gone, with how it ended and the last of its stderr. */
 	ended: Promise<string>;
-	/** Ends it and its descendants, in the background. `Crew.settled` waits for that. */
+	/** Ends it and its descendants, in the background. `ChildPool.settled` waits for that. */
 	end(options?: { hasAnswered: boolean }): void;
 };
 
-/** The child processes of one burst of delegation, with their temporary files and their guard. */
-export class Crew {
-	/** Private to the user, and removed with the crew. */
+/** The child processes of one burst of delegation, with their temporary files and their watchdog. */
+export class ChildPool {
+	/** Private to the user, and removed with the pool. */
 	readonly directory: string;
-	/** Whatever runs with this is under the guard. */
+	/** Whatever runs with this is watched by the watchdog. */
 	readonly environment: Environment;
 	readonly #pi: PiProgram;
 	readonly #tag = randomUUID();
-	readonly #dismissGuard: () => void;
+	readonly #stopWatchdog: () => void;
 	readonly #spares: { tag: string; parked: ParkedPi | undefined }[] = [];
 	readonly #endings = new Set<Promise<void>>();
 
@@ -40,7 +40,7 @@ export class Crew {
 		this.directory = directory;
 		this.environment = tagged(env, this.#tag);
 		this.#pi = pi;
-		this.#dismissGuard = postGuard(pi, this.#tag, this.directory);
+		this.#stopWatchdog = startWatchdog(pi, this.#tag, this.directory);
 	}
 
 	/** Parks processes until there are `count`. */
@@ -87,11 +87,11 @@ export class Crew {
 	}
 
 	/** Call it when no task is running. `hasStrays` says that something besides children ran with `environment`. */
-	async disband({ hasStrays } = { hasStrays: false }): Promise<void> {
+	async close({ hasStrays } = { hasStrays: false }): Promise<void> {
 		for (const { parked } of this.#spares.splice(0)) parked?.release();
 		await this.settled();
 		if (hasStrays) await endProcesses(this.#tag);
-		await rm(this.directory, { recursive: true, force: true, maxRetries: 3 }).finally(this.#dismissGuard);
+		await rm(this.directory, { recursive: true, force: true, maxRetries: 3 }).finally(this.#stopWatchdog);
 	}
 
 	#park(api: string | undefined) {

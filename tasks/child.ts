@@ -30,7 +30,7 @@ export function argumentsFor(settings: ChildSettings, directory: string): string
 const failure = (message: string) => new FleetError("internal", message, { remedy: "" });
 
 /** Gives a child its packet and follows it to `agent_settled`. If it ends before that, this throws the cause. */
-export async function* converse(child: Child, packet: string): AsyncGenerator<ChildEvent> {
+export async function* runChild(child: Child, packet: string): AsyncGenerator<ChildEvent> {
 	child.process.stdin.end(packet);
 	for await (const output of readOutput(child.process.stdout.iterator({ destroyOnReturn: false }))) {
 		if (output.kind === "too_long" && output.start.startsWith('{"type":"message_end"')) {

@@ -4,21 +4,21 @@ import { join } from "node:path";
 import type { Environment } from "../pi/environment.ts";
 import type { PiProgram } from "../pi/locate.ts";
 import { skippedWithoutTrust } from "../pi/trust.ts";
-import type { Task, TaskNews } from "../protocol/api/tasks.ts";
+import type { Task, TaskUpdate } from "../protocol/api/tasks.ts";
 import { FleetError } from "../protocol/errors.ts";
 import type { Manifest, Note, Workspace } from "../protocol/workspace.ts";
 import { below } from "../workspace/git/checkout.ts";
 import type { Chunks } from "../workspace/git/git.ts";
 import { diff, pointIntoCopy, prepareWorkspace, receive, saveWorkspace } from "../workspace/index.ts";
 import { inStore, makePrivateDirectory, makeTemporary } from "../workspace/store/store.ts";
-import { argumentsFor, converse } from "./child.ts";
-import { Crew } from "./child-pool.ts";
+import { argumentsFor, runChild } from "./child.ts";
+import { ChildPool } from "./child-pool.ts";
 import { COPY_ROOT_VARIABLE, PARENT_ROOT_VARIABLE } from "./copy-variables.ts";
 
 /** `sweep` takes a temporary directory that has not changed for a day to be abandoned. */
 const RENEW_EVERY_MS = 3_600_000;
 
-export type Surroundings = {
+export type CopyTaskOptions = {
 	/** This machine's workspace store. */
 	store: string;
 	limitBytes: number;
@@ -41,15 +41,15 @@ const messagesOf = (notes: Note[]): string[] =>
 export async function* runInCopy(
 	task: Task,
 	{ manifest, pack, sameMachine }: { manifest: Manifest; pack: Chunks; sameMachine?: boolean },
-	{ store, limitBytes, pi, env, stop, signal }: Surroundings,
-): AsyncGenerator<TaskNews> {
-	// A store of the task's own is one directory for the guard to remove. It shares the machine's object caches.
+	{ store, limitBytes, pi, env, stop, signal }: CopyTaskOptions,
+): AsyncGenerator<TaskUpdate> {
+	// A store of the task's own is one directory for the watchdog to remove. It shares the machine's object caches.
 	const own = await makeTemporary(store);
-	const crew = new Crew(pi, env, own);
+	const pool = new ChildPool(pi, env, own);
 	const renewal = setInterval(() => utimes(own, new Date(), new Date()).catch(() => {}), RENEW_EVERY_MS);
 	const working = AbortSignal.any([stop, signal]);
 	try {
-		crew.warm(1, undefined);
+		pool.warm(1, undefined);
 		// A repository on this machine gets a cache of its own, which must go with the copy.
 		const shared = sameMachine && manifest.repository ? "mirrors" : "caches";
 		await makePrivateDirectory(inStore(store, shared));
@@ -60,13 +60,13 @@ export async function* runInCopy(
 		yield { notes: [...messagesOf(manifest.notes), ...trustNotes(task, workspace)] };
 		const told = await prepareWorkspace(own, workspace, {
 			pushLabel: `subagent-${workspace.id}`,
-			environment: async () => crew.environment,
+			environment: async () => pool.environment,
 			notes: manifest.notes,
 			signal: working,
 		});
 		yield { notes: messagesOf(told) };
 
-		const failure = yield* work(task, manifest, workspace, crew, working);
+		const failure = yield* work(task, manifest, workspace, pool, working);
 		const { notes, filters, patch } = await diff(own, workspace, { limitBytes, signal });
 		yield { notes: messagesOf(notes), filters };
 		for await (const chunk of patch) yield { patch: chunk };
@@ -77,28 +77,28 @@ export async function* runInCopy(
 		if (failure) throw failure;
 	} finally {
 		clearInterval(renewal);
-		await crew.disband({ hasStrays: Boolean(manifest.setup) });
+		await pool.close({ hasStrays: Boolean(manifest.setup) });
 	}
 }
 
 /** Returns, once nothing of the child's can write any more, what it failed with. */
-async function* work(task: Task, manifest: Manifest, workspace: Workspace, crew: Crew, signal: AbortSignal) {
+async function* work(task: Task, manifest: Manifest, workspace: Workspace, pool: ChildPool, signal: AbortSignal) {
 	signal.throwIfAborted();
 	const extensions = task.child.extensions.map((file) => counterpartOf(file, manifest, workspace));
 	// Pi trusts by path, so without a flag the copy would get whatever the store's parents have.
 	const args = [
-		...argumentsFor({ ...task.child, extensions }, crew.directory),
+		...argumentsFor({ ...task.child, extensions }, pool.directory),
 		`--${task.trusted ? "" : "no-"}approve`,
 	];
-	const child = crew.start(args, workspace.cwd, undefined, {
-		...pointIntoCopy(crew.environment, workspace).env,
+	const child = pool.start(args, workspace.cwd, undefined, {
+		...pointIntoCopy(pool.environment, workspace).env,
 		[PARENT_ROOT_VARIABLE]: manifest.root,
 		[COPY_ROOT_VARIABLE]: workspace.root,
 	});
 	const end = () => child.end();
 	signal.addEventListener("abort", end);
 	try {
-		for await (const event of converse(child, task.packet)) yield { event };
+		for await (const event of runChild(child, task.packet)) yield { event };
 		return undefined;
 	} catch (error) {
 		return error;
@@ -106,7 +106,7 @@ async function* work(task: Task, manifest: Manifest, workspace: Workspace, crew:
 		signal.removeEventListener("abort", end);
 		end();
 		child.process.stdout.resume();
-		await crew.settled();
+		await pool.settled();
 	}
 }
 

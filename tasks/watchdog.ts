@@ -14,10 +14,10 @@ const WATCH = `trap '' HUP INT TERM; read -r _ && exit; dir=$1; shift; rm -rf --
  * If this process dies, even by SIGKILL, removes `directory` and ends every process with `tag`.
  * Until then it is one idle shell. Returns the function that dismisses it.
  */
-export function postGuard(pi: PiProgram, tag: string, directory: string): () => void {
+export function startWatchdog(pi: PiProgram, tag: string, directory: string): () => void {
 	// Pi is the one program sure to be here that can run our TypeScript.
 	const piArguments = ["-p", "--no-session", "--offline", "--no-approve", "--no-extensions", "-e", REAPER];
-	const guard = spawn(
+	const watchdog = spawn(
 		"/bin/sh",
 		["-c", WATCH, "pi-fleet-guard", directory, ...commandFor(pi.path, piArguments).flat()],
 		{
@@ -27,8 +27,8 @@ export function postGuard(pi: PiProgram, tag: string, directory: string): () => 
 			stdio: ["pipe", "ignore", "ignore"],
 		},
 	);
-	// Without a guard, children are still ended on every path but SIGKILL.
-	guard.on("error", () => {});
-	guard.stdin.on("error", () => {});
-	return () => guard.stdin.end("\n");
+	// Without a watchdog, children are still ended on every path but SIGKILL.
+	watchdog.on("error", () => {});
+	watchdog.stdin.on("error", () => {});
+	return () => watchdog.stdin.end("\n");
 }

@@ -6,7 +6,7 @@ import { defaultStateDir } from "../../state/paths.ts";
 import { action, repeatable, usageError, withConnection } from "../action.ts";
 import { paint, tell } from "../output.ts";
 import { age, table } from "../views/table.ts";
-import { becomeDaemon } from "./supervisor.ts";
+import { runDaemon } from "./supervisor.ts";
 
 const MODELS_SHOWN = 3;
 const AT_BOOT = "To stay reachable after a reboot, install the unit that `pi-fleet service` prints.";
@@ -59,7 +59,7 @@ export function addMachineCommands(program: Command): void {
 		.option("--tls-key <file>", "and this key")
 		.option("--data-dir <dir>", "where it keeps its key and rosters (default: radius/ in the state directory)")
 		.action(({ dataDir = join(defaultStateDir(process.env), "radius"), ...options }) =>
-			becomeDaemon("radius", JSON.stringify({ ...options, dataDir: resolve(dataDir) })),
+			runDaemon("radius", JSON.stringify({ ...options, dataDir: resolve(dataDir) })),
 		);
 
 	program

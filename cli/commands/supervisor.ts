@@ -8,7 +8,7 @@ import { defaultStateDir } from "../../state/paths.ts";
 import { action } from "../action.ts";
 
 /** Only a new program image sheds the tag of an instance whose shell ran this. */
-export function becomeDaemon(...program: Parameters<typeof daemonArgs>): void {
+export function runDaemon(...program: Parameters<typeof daemonArgs>): void {
 	process.execve?.(process.execPath, [process.execPath, ...daemonArgs(...program)], unowned(process.env));
 }
 
@@ -16,7 +16,7 @@ export function addSupervisorCommands(program: Command): void {
 	program
 		.command("serve")
 		.description("run the supervisor in the foreground")
-		.action(() => becomeDaemon("supervisor", defaultStateDir(process.env), "--foreground"));
+		.action(() => runDaemon("supervisor", defaultStateDir(process.env), "--foreground"));
 
 	program
 		.command("shutdown")

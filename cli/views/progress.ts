@@ -1,4 +1,4 @@
-import type { Progress } from "../../protocol/api/transfer.ts";
+import type { TransferProgress } from "../../protocol/api/transfer.ts";
 import { oneLine } from "../../protocol/text.ts";
 
 const BAR_WIDTH = 24;
@@ -7,14 +7,16 @@ const CLEAR_LINE = "\r\x1b[2K";
 export const megabytes = (bytes: number): string =>
 	bytes < 1e5 ? `${(bytes / 1e3).toFixed(1)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
 
-function bar({ bytes, totalBytes }: Progress): string {
+function bar({ bytes, totalBytes }: TransferProgress): string {
 	if (bytes === undefined || !totalBytes) return "";
 	const filled = Math.round(BAR_WIDTH * Math.max(0, Math.min(1, bytes / totalBytes)));
 	return ` [${"#".repeat(filled).padEnd(BAR_WIDTH, "-")}] ${megabytes(bytes)}`;
 }
 
 /** Shows `work`'s progress on stderr: one line that is redrawn in a terminal, and a line for each step elsewhere. */
-export async function showingProgress<T>(work: (onProgress: (progress: Progress) => void) => Promise<T>): Promise<T> {
+export async function showingProgress<T>(
+	work: (onProgress: (progress: TransferProgress) => void) => Promise<T>,
+): Promise<T> {
 	const { stderr } = process;
 	let shown: string | undefined;
 	try {

@@ -1,13 +1,13 @@
 import { FleetClient } from "../../client/fleet-client.ts";
-import type { Progress } from "../../protocol/api/transfer.ts";
+import type { TransferProgress } from "../../protocol/api/transfer.ts";
 import { WAITING_FOR_TURN } from "../../protocol/api/transfer.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { describeFailure, refusal } from "../describe-failure.ts";
 import { tell, warn } from "../warn.ts";
-import type { Command, Invocation } from "./commands.ts";
+import type { Command, SlashInvocation } from "./commands.ts";
 import { markMoved } from "./moved.ts";
-import { withLoader } from "./spinner.ts";
+import { withSpinner } from "./spinner.ts";
 import { announce, nameOf, showProgress, spawnFromThisPi, thisInstance, withFleet } from "./this-pi.ts";
 
 function machineIn(args: string, usage: string): string | undefined {
@@ -19,7 +19,7 @@ function machineIn(args: string, usage: string): string | undefined {
 export const clone: Command = async (args, invocation) => {
 	const { ctx } = invocation;
 	const to = machineIn(args, "/fleet clone [machine]");
-	const started = await withLoader(invocation, "Cloning this conversation...", () =>
+	const started = await withSpinner(invocation, "Cloning this conversation...", () =>
 		withFleet(invocation, async (fleet) => {
 			const self = await thisInstance(fleet, ctx);
 			return self
@@ -38,10 +38,10 @@ export const move: Command = async (args, invocation) => {
 };
 
 /** The move waits for this instance to be idle, which it is not until the command returns. */
-async function moveInstance(id: string, to: string, { ctx, signal }: Invocation): Promise<void> {
+async function moveInstance(id: string, to: string, { ctx, signal }: SlashInvocation): Promise<void> {
 	const fleet = new FleetClient();
 	const accepted = Promise.withResolvers<void>();
-	const onProgress = ({ step }: Progress) => step === WAITING_FOR_TURN && accepted.resolve();
+	const onProgress = ({ step }: TransferProgress) => step === WAITING_FOR_TURN && accepted.resolve();
 	const moving = fleet.move(id, to, { onProgress }).finally(() => fleet.close());
 	await unlessAborted(Promise.race([moving, accepted.promise]), signal).catch((error) => {
 		fleet.close();
@@ -52,12 +52,12 @@ async function moveInstance(id: string, to: string, { ctx, signal }: Invocation)
 	tell(ctx, `Moving to ${oneLine(to)} once this instance is idle. \`pi-fleet status ${id}\` will say where it went.`);
 }
 
-async function movePlainPi(to: string, invocation: Invocation): Promise<void> {
+async function movePlainPi(to: string, invocation: SlashInvocation): Promise<void> {
 	const { pi, ctx, signal } = invocation;
 	await unlessAborted(ctx.waitForIdle(), signal);
 	const lastMessage = () => ctx.sessionManager.getBranch().findLast(({ type }) => type === "message")?.id;
 	const sent = lastMessage();
-	const started = await withLoader(invocation, `Moving to ${oneLine(to)}...`, () =>
+	const started = await withSpinner(invocation, `Moving to ${oneLine(to)}...`, () =>
 		withFleet(invocation, (fleet) => spawnFromThisPi(fleet, invocation, to)),
 	);
 	if (lastMessage() !== sent || !ctx.isIdle()) {

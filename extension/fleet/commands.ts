@@ -8,7 +8,7 @@ import { tell, warn } from "../warn.ts";
 import { hearRpcAbort } from "./abort.ts";
 import { askBeforeContinuingMoved } from "./moved.ts";
 
-export type Invocation = {
+export type SlashInvocation = {
 	pi: ExtensionAPI;
 	ctx: ExtensionCommandContext;
 	/** Aborts on `cancel`, on Pi's RPC `abort`, and when the session that the command started in ends. */
@@ -17,7 +17,7 @@ export type Invocation = {
 	/** Pi found project resources at the session's start, and loaded them. */
 	piDecidedToTrust: boolean;
 };
-export type Command = (args: string, invocation: Invocation) => Promise<void>;
+export type Command = (args: string, invocation: SlashInvocation) => Promise<void>;
 type Subcommand = { usage: string; description: string; load(): Promise<Command> };
 
 const HANDOFF: Subcommand = {

@@ -1,9 +1,9 @@
 import { BorderedLoader } from "@earendil-works/pi-coding-agent";
-import type { Invocation } from "./commands.ts";
+import type { SlashInvocation } from "./commands.ts";
 
 /** Runs `work` behind a loader in Pi's terminal, where nothing can be typed meanwhile and Escape cancels. */
-export async function withLoader<T>(
-	{ ctx, signal, cancel }: Invocation,
+export async function withSpinner<T>(
+	{ ctx, signal, cancel }: SlashInvocation,
 	message: string,
 	work: () => Promise<T>,
 ): Promise<T> {

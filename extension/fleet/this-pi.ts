@@ -7,10 +7,10 @@ import { FleetClient, type SpawnOptions, type StartedInstance } from "../../clie
 import { INSTANCE_VARIABLE } from "../../pi/environment.ts";
 import { PROMPT_FLAGS, parseFlags, toArgs } from "../../pi/flags.ts";
 import { PACKAGE_ROOT } from "../../pi/package-root.ts";
-import type { Progress } from "../../protocol/api/transfer.ts";
+import type { TransferProgress } from "../../protocol/api/transfer.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
-import type { Invocation } from "./commands.ts";
+import type { SlashInvocation } from "./commands.ts";
 
 /** Pi's flags that say what it loads. */
 const LOADS = /^--(?:no-)?(?:extension|skill|prompt-template|context-file|mcp)s?$/;
@@ -22,7 +22,10 @@ const OUR_OWN = [
 ];
 
 /** Closing the client cancels what it has asked for, so `signal` does too. */
-export async function withFleet<T>({ ctx, signal }: Invocation, use: (fleet: FleetClient) => Promise<T>): Promise<T> {
+export async function withFleet<T>(
+	{ ctx, signal }: SlashInvocation,
+	use: (fleet: FleetClient) => Promise<T>,
+): Promise<T> {
 	signal.throwIfAborted();
 	const { ui } = ctx;
 	const fleet = new FleetClient();
@@ -47,11 +50,11 @@ export async function thisInstance(fleet: FleetClient, ctx: ExtensionContext): P
 
 export const showProgress =
 	({ ui }: ExtensionContext) =>
-	({ step, bytes, totalBytes }: Progress): void =>
+	({ step, bytes, totalBytes }: TransferProgress): void =>
 		ui.setStatus("fleet", oneLine(bytes && totalBytes ? `${step}: ${Math.round((100 * bytes) / totalBytes)}%` : step));
 
 /** For an instance like this Pi, with no conversation. On a `machine` it gets a copy of the files. */
-export function likeThisPi({ pi, ctx, piDecidedToTrust }: Invocation, machine: string | undefined): SpawnOptions {
+export function likeThisPi({ pi, ctx, piDecidedToTrust }: SlashInvocation, machine: string | undefined): SpawnOptions {
 	const tools = pi.getActiveTools();
 	const carried = parseFlags(process.argv.slice(2)).filter(
 		({ name, value = "" }) =>
@@ -74,7 +77,7 @@ export function likeThisPi({ pi, ctx, piDecidedToTrust }: Invocation, machine: s
 }
 
 /** Starts an instance on the active branch. Pi's own file may not exist yet, or may end on another branch. */
-export async function spawnFromThisPi(fleet: FleetClient, invocation: Invocation, machine: string | undefined) {
+export async function spawnFromThisPi(fleet: FleetClient, invocation: SlashInvocation, machine: string | undefined) {
 	const { sessionManager } = invocation.ctx;
 	const entries = [sessionManager.getHeader(), ...sessionManager.getBranch()];
 	const directory = await mkdtemp(join(tmpdir(), "pi-fleet-session-"));

@@ -8,10 +8,10 @@ import {
 import { unlessAborted } from "../../protocol/condition.ts";
 import { printable } from "../../protocol/text.ts";
 import { refusal } from "../describe-failure.ts";
-import type { Command, Invocation } from "../fleet/commands.ts";
-import { withLoader } from "../fleet/spinner.ts";
+import type { Command, SlashInvocation } from "../fleet/commands.ts";
+import { withSpinner } from "../fleet/spinner.ts";
 import { noteModel } from "./model-choice.ts";
-import { distil } from "./write-brief.ts";
+import { summarize } from "./summarize.ts";
 
 type Model = NonNullable<ExtensionContext["model"]>;
 
@@ -33,7 +33,7 @@ export const handoff: Command = async (args, invocation) => {
 	if (!conversation.trim()) throw refusal("There is no conversation to hand off.", "Send the goal as a prompt.");
 
 	const write = () =>
-		withLoader(invocation, "Writing the handoff brief...", () => writeBrief(conversation, goal, model, invocation));
+		withSpinner(invocation, "Writing the handoff brief...", () => writeBrief(conversation, goal, model, invocation));
 	if (machine) return (await import("./to-machine.ts")).handOffTo(machine, write, invocation);
 	const brief = await write();
 
@@ -50,7 +50,7 @@ export const handoff: Command = async (args, invocation) => {
 };
 
 /** The first message of the new session. Each request's cost is added to the current one as it ends. */
-async function writeBrief(conversation: string, goal: string, model: Model, { pi, ctx, signal }: Invocation) {
+async function writeBrief(conversation: string, goal: string, model: Model, { pi, ctx, signal }: SlashInvocation) {
 	const retry = SettingsManager.inMemory(pi.getSettings()).getRetrySettings();
 
 	async function request(systemPrompt: string, content: string) {
@@ -62,7 +62,7 @@ async function writeBrief(conversation: string, goal: string, model: Model, { pi
 	}
 
 	try {
-		const brief = await distil({
+		const brief = await summarize({
 			conversation,
 			goal,
 			contextWindow: model.contextWindow,

@@ -1,15 +1,19 @@
 import { FleetClient } from "../../client/fleet-client.ts";
 import { oneLine, printable } from "../../protocol/text.ts";
-import type { Invocation } from "../fleet/commands.ts";
-import { withLoader } from "../fleet/spinner.ts";
+import type { SlashInvocation } from "../fleet/commands.ts";
+import { withSpinner } from "../fleet/spinner.ts";
 import { announce, likeThisPi, thisInstance, withFleet } from "../fleet/this-pi.ts";
 import { tell } from "../warn.ts";
 
 /** Starts an instance on `machine` with a copy of the files, and gives it the brief. This session stays as it is. */
-export async function handOffTo(machine: string, write: () => Promise<string>, invocation: Invocation): Promise<void> {
+export async function handOffTo(
+	machine: string,
+	write: () => Promise<string>,
+	invocation: SlashInvocation,
+): Promise<void> {
 	const { ctx } = invocation;
 	// The instance comes first, so that a machine that cannot take the work costs no request to the model.
-	const started = await withLoader(invocation, `Starting on ${oneLine(machine)}...`, () =>
+	const started = await withSpinner(invocation, `Starting on ${oneLine(machine)}...`, () =>
 		withFleet(invocation, async (fleet) => {
 			const budget = (await thisInstance(fleet, ctx))?.budget;
 			return fleet.spawn({ ...likeThisPi(invocation, machine), budget });
@@ -33,7 +37,7 @@ export async function handOffTo(machine: string, write: () => Promise<string>, i
 }
 
 /** In Pi's terminal the person has the last word, and may cancel. */
-async function review(draft: string, { ctx, signal, cancel }: Invocation): Promise<string> {
+async function review(draft: string, { ctx, signal, cancel }: SlashInvocation): Promise<string> {
 	const brief =
 		ctx.mode === "tui" ? ((await ctx.ui.editor("Edit the brief, then send it", printable(draft))) ?? "") : draft;
 	if (!brief.trim()) cancel();

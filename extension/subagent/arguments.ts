@@ -25,7 +25,7 @@ function itemsIn(value: unknown): unknown {
  * Mends the ways in which models miswrite `tasks` and `chain`: the list or its items as JSON text, one item without
  * a list, or a bare task as an item. Pi validates the result.
  */
-export function mendLists(call: unknown): unknown {
+export function parseStringLists(call: unknown): unknown {
 	if (!isObject(call)) return call;
 	const lists = ["tasks", "chain"].filter((key) => call[key] !== undefined);
 	return { ...call, ...Object.fromEntries(lists.map((key) => [key, itemsIn(call[key])])) };

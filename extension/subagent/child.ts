@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { OutputContract } from "../../pi/roles/role.ts";
 import { CONTRACT_FLAG } from "../../tasks/contract-flag.ts";
-import { breachOf, describeContract, REPAIR_MESSAGE } from "./contract.ts";
+import { contractViolation, describeContract, REPAIR_MESSAGE } from "./contract.ts";
 import { NO_NESTING } from "./nesting.ts";
 import { guardParentFiles } from "./parent-guard.ts";
 
@@ -24,7 +24,10 @@ export default function subagentChild(pi: ExtensionAPI): void {
 		if (askedForRepair || typeof file !== "string" || last?.stopReason !== "stop") return undefined;
 
 		const contract: OutputContract = JSON.parse(readFileSync(file, "utf8"));
-		const breach = breachOf(contract, last.content.map((part) => (part.type === "text" ? part.text : "")).join(""));
+		const breach = contractViolation(
+			contract,
+			last.content.map((part) => (part.type === "text" ? part.text : "")).join(""),
+		);
 		if (!breach) return undefined;
 		askedForRepair = true;
 		const content = `Your answer does not have the required form: ${breach}.\n\n${describeContract(contract)}\n\nSend the whole answer again, corrected. Do not redo the work.`;

@@ -15,7 +15,7 @@ export function describeContract(contract: OutputContract): string {
 }
 
 /** How `answer` misses the contract, or undefined when it meets it. */
-export function breachOf(contract: OutputContract, answer: string): string | undefined {
+export function contractViolation(contract: OutputContract, answer: string): string | undefined {
 	if (contract.format === "json") return jsonBreach(answer, contract.schema);
 	const headings = new Set(answer.replace(FENCED_BLOCK, "").split("\n").flatMap(headingsIn));
 	const missing = contract.sections.filter((section) => !headings.has(plain(section)));

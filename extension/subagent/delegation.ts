@@ -11,22 +11,22 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { definedVariables } from "../../pi/environment.ts";
 import { locatePi, type PiProgram } from "../../pi/locate.ts";
-import { type Catalog, findRoles, type Scope, type Warning } from "../../pi/roles/catalog.ts";
-import { Crew } from "../../tasks/child-pool.ts";
+import { type Catalog, findRoles, type RoleScope, type Warning } from "../../pi/roles/catalog.ts";
+import { ChildPool } from "../../tasks/child-pool.ts";
 import { registrationsOf } from "../agent-registry.ts";
 import { describeFailure } from "../describe-failure.ts";
 import { execute } from "./execute.ts";
-import type { CopyRunner } from "./isolated-runner.ts";
+import type { IsolatedRunner } from "./isolated-runner.ts";
 import { listAgents, withKnownTools } from "./list.ts";
 import { LocalRunner } from "./local-runner.ts";
 import { fullId, Models } from "./models.ts";
-import { type Plan, type PlannedTask, planCall } from "./plan.ts";
+import { type CallPlan, type PlannedTask, planCall } from "./plan.ts";
 import { childrenFor, firstTaskOf } from "./prewarm.ts";
 import { systemPromptFor } from "./prompts.ts";
 import { type CallReport, isFailure, summarize, type TaskReport, tally } from "./report.ts";
 import type { ChildSpec } from "./runner.ts";
-import { readSettings, type Settings } from "./settings.ts";
-import { Slots } from "./task-limiter.ts";
+import { readSettings, type SubagentSettings } from "./settings.ts";
+import { TaskLimiter } from "./task-limiter.ts";
 import type { Call, Listing } from "./tools.ts";
 import { explainDenial, Trust } from "./trust.ts";
 
@@ -39,7 +39,7 @@ export class Delegator {
 	readonly #pi: ExtensionAPI;
 	readonly #program: PiProgram;
 	readonly #trust: Trust;
-	readonly #slots = new Slots();
+	readonly #limiter = new TaskLimiter();
 	readonly #session = new AbortController();
 	readonly #calls = new Set<Promise<unknown>>();
 	#runner: LocalRunner | undefined;
@@ -64,7 +64,7 @@ export class Delegator {
 		if (children > this.#warmed.children) {
 			this.#warmed.children = children;
 			const spares = Math.min(children, this.#settings(ctx).maxConcurrency) - Number(this.#warmed.guessed);
-			this.#localRunner(ctx).crew.warm(spares, ctx.model?.api);
+			this.#localRunner(ctx).pool.warm(spares, ctx.model?.api);
 		}
 
 		const first = !this.#warmed.guessed && calls[0] && firstTaskOf(calls[0]);
@@ -127,13 +127,13 @@ export class Delegator {
 		const denied = trust.find(({ allowed }) => !allowed);
 		if (denied) return resultOf(explainDenial(denied), reportOf([]), true);
 
-		this.#slots.resize(settings.maxConcurrency);
+		this.#limiter.resize(settings.maxConcurrency);
 		const runner = this.#localRunner(ctx);
 		const copies = plan.tasks.some(({ isolate }) => isolate) ? await this.#copyRunner() : undefined;
 		const limit = timeLimit(settings.timeoutSeconds);
 		let nextUpdate: NodeJS.Timeout | undefined;
 		const results = await execute(plan, {
-			slots: this.#slots,
+			limiter: this.#limiter,
 			runTask: (spec, ...rest) => ((spec.isolate && copies) || runner).run(spec, ...rest),
 			specFor,
 			appendUsage: (record) => this.#pi.appendUsage(record),
@@ -147,7 +147,7 @@ export class Delegator {
 		});
 		clearTimeout(nextUpdate);
 		limit.clear();
-		await runner.crew.settled();
+		await runner.pool.settled();
 		const report = reportOf(results);
 		return resultOf(summarize(report), report, isFailure(report));
 	}
@@ -170,20 +170,20 @@ export class Delegator {
 
 	#localRunner({ modelRegistry }: ExtensionContext): LocalRunner {
 		const apiOf = (id: string) => modelRegistry.getAvailable().find((model) => fullId(model) === id)?.api;
-		this.#runner ??= new LocalRunner(new Crew(this.#program), apiOf);
+		this.#runner ??= new LocalRunner(new ChildPool(this.#program), apiOf);
 		return this.#runner;
 	}
 
 	/** Most calls need none of the code for copies. */
-	async #copyRunner(): Promise<CopyRunner> {
-		return new (await import("./isolated-runner.ts")).CopyRunner(this.#program);
+	async #copyRunner(): Promise<IsolatedRunner> {
+		return new (await import("./isolated-runner.ts")).IsolatedRunner(this.#program);
 	}
 
-	#settings(ctx: ExtensionContext): Settings {
+	#settings(ctx: ExtensionContext): SubagentSettings {
 		return readSettings(getAgentDir(), ctx.cwd, (root) => this.#trust.coversSettings(root, ctx));
 	}
 
-	#catalog(scope: Scope | undefined, ctx: ExtensionContext): Catalog {
+	#catalog(scope: RoleScope | undefined, ctx: ExtensionContext): Catalog {
 		const packages = [...registrationsOf(ctx.sessionManager).values()];
 		const catalog = findRoles({ cwd: ctx.cwd, agentDir: getAgentDir(), scope: scope ?? "user", packages });
 		const tools = this.#pi.getAllTools().map(({ name }) => name);
@@ -198,10 +198,10 @@ const resultOf = (text: string, details: CallReport, isError: boolean): Result =
 });
 
 /** Those about the agents in use, and about a broken file that was probably meant to replace one. */
-const warningsAbout = ({ tasks }: Plan, { warnings }: Catalog): Warning[] =>
+const warningsAbout = ({ tasks }: CallPlan, { warnings }: Catalog): Warning[] =>
 	warnings.filter(({ file }) => tasks.some(({ role }) => file === role.file || basename(file, ".md") === role.name));
 
-function unlistedModels({ tasks }: Plan, models: Models): Warning[] {
+function unlistedModels({ tasks }: CallPlan, models: Models): Warning[] {
 	const files = new Map(tasks.filter(({ model }) => !models.lists(model)).map(({ model, role }) => [model, role.file]));
 	return [...files].map(([model, file]) => ({
 		file,

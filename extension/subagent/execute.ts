@@ -1,13 +1,13 @@
 import { describeFailure } from "../describe-failure.ts";
-import { type Plan, type PlannedTask, PREVIOUS } from "./plan.ts";
-import { type AppendUsage, Progress } from "./progress.ts";
+import { type CallPlan, type PlannedTask, PREVIOUS } from "./plan.ts";
+import { type AppendUsage, TaskProgress } from "./progress.ts";
 import { packetFor } from "./prompts.ts";
 import { describeChanges, type TaskReport } from "./report.ts";
 import type { ChildSpec, RunTask } from "./runner.ts";
-import type { Slots } from "./task-limiter.ts";
+import type { TaskLimiter } from "./task-limiter.ts";
 
 export type Execution = {
-	slots: Slots;
+	limiter: TaskLimiter;
 	runTask: RunTask;
 	specFor(task: PlannedTask): ChildSpec;
 	appendUsage: AppendUsage;
@@ -19,9 +19,9 @@ export type Execution = {
 const SKIPPED = new Error("Not started, since an earlier step did not finish.");
 
 /** Runs a plan's tasks to their ends. It does not throw: every failure is in a report. */
-export async function execute({ mode, tasks }: Plan, execution: Execution): Promise<TaskReport[]> {
-	const { slots, runTask, specFor, appendUsage, onChange, signal } = execution;
-	const steps = tasks.map((task, index) => ({ task, index, progress: new Progress(task, appendUsage) }));
+export async function execute({ mode, tasks }: CallPlan, execution: Execution): Promise<TaskReport[]> {
+	const { limiter, runTask, specFor, appendUsage, onChange, signal } = execution;
+	const steps = tasks.map((task, index) => ({ task, index, progress: new TaskProgress(task, appendUsage) }));
 	const results = steps.map(({ progress }) => progress.report);
 
 	/** Resolves with the answer, or undefined when there is none to build on. */
@@ -33,7 +33,7 @@ export async function execute({ mode, tasks }: Plan, execution: Execution): Prom
 			return mode === "chain" ? task.task.replaceAll(PREVIOUS, () => answer) : task.task;
 		});
 		try {
-			await slots.take(text, signal, async (turn, underWay) => {
+			await limiter.take(text, signal, async (turn, underWay) => {
 				const packet = turn.then((assigned) => {
 					progress.report.status = "running";
 					onChange(results);

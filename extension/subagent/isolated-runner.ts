@@ -4,13 +4,13 @@ import { runOnMachine } from "../../client/remote-task.ts";
 import { definedVariables } from "../../pi/environment.ts";
 import type { PiProgram } from "../../pi/locate.ts";
 import { trustsProject } from "../../pi/trust.ts";
-import type { Task, TaskNews } from "../../protocol/api/tasks.ts";
+import type { Task, TaskUpdate } from "../../protocol/api/tasks.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { readConfig } from "../../state/config.ts";
 import { defaultStateDir } from "../../state/paths.ts";
 import { runInCopy } from "../../tasks/run-in-copy.ts";
 import { holdings, pack, snapshot, sweep } from "../../workspace/index.ts";
-import { Harvest } from "./patch-collector.ts";
+import { PatchCollector } from "./patch-collector.ts";
 import type { RunTask } from "./runner.ts";
 
 /** How long an aborted task has to hand in what it changed. */
@@ -19,7 +19,7 @@ const HAND_IN_MS = 20_000;
 type Limits = { limitBytes: number; stop: AbortSignal; signal: AbortSignal };
 
 /** Runs the tasks of one call that work in copies, on this machine or on others. */
-export class CopyRunner {
+export class IsolatedRunner {
 	readonly #pi: PiProgram;
 	readonly #stateDir = defaultStateDir(process.env);
 	/** A machine's first copy fills its cache. The others wait for it, or each would carry the whole history. */
@@ -33,7 +33,7 @@ export class CopyRunner {
 		// The files are read at the task's turn, so that it sees what earlier steps did to them.
 		const task = { child, packet: await packet, trusted: trustsProject(cwd, trustFlags, process.env) };
 		const limitBytes = readConfig(join(this.#stateDir, "config.json")).maxTransferBytes;
-		const harvest = new Harvest(limitBytes);
+		const collector = new PatchCollector(limitBytes);
 		const deadline = deadlineAfter(stop);
 		const limits = { limitBytes, stop, signal: deadline.signal };
 		const copied = Promise.withResolvers<void>();
@@ -47,17 +47,17 @@ export class CopyRunner {
 			for await (const news of source) {
 				copied.resolve();
 				if ("event" in news) yield news.event;
-				else await harvest.take(news);
+				else await collector.take(news);
 			}
 		} finally {
 			copied.resolve();
 			deadline.clear();
-			const changes = await harvest.finish();
+			const changes = await collector.finish();
 			if (changes) yield { type: "copy_removed", changes };
 		}
 	}
 
-	async *#runHere(task: Task, cwd: string, isFirst: boolean, limits: Limits): AsyncGenerator<TaskNews> {
+	async *#runHere(task: Task, cwd: string, isFirst: boolean, limits: Limits): AsyncGenerator<TaskUpdate> {
 		const store = join(this.#stateDir, "workspaces");
 		const reading = { limitBytes: limits.limitBytes, signal: limits.stop, sameMachine: true };
 		// There may never be a supervisor to do it.

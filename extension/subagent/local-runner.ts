@@ -2,8 +2,8 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { getAgentDir, loadProjectContextFiles } from "@earendil-works/pi-coding-agent";
-import { argumentsFor, converse } from "../../tasks/child.ts";
-import type { Child, Crew } from "../../tasks/child-pool.ts";
+import { argumentsFor, runChild } from "../../tasks/child.ts";
+import type { Child, ChildPool } from "../../tasks/child-pool.ts";
 import type { ChildSpec, RunTask } from "./runner.ts";
 
 /** A started Pi that waits on its stdin for a packet. */
@@ -11,12 +11,12 @@ type Waiting = { child: Child; instructions: string; discard(): void };
 
 /** Runs tasks in processes on this machine, on the parent's own files. */
 export class LocalRunner {
-	readonly crew: Crew;
+	readonly pool: ChildPool;
 	readonly #apiOf: (model: string) => string | undefined;
 	#early: (Waiting & { spec: ChildSpec }) | undefined;
 
-	constructor(crew: Crew, apiOf: (model: string) => string | undefined) {
-		this.crew = crew;
+	constructor(pool: ChildPool, apiOf: (model: string) => string | undefined) {
+		this.pool = pool;
 		this.#apiOf = apiOf;
 	}
 
@@ -38,7 +38,7 @@ export class LocalRunner {
 				waiting.discard();
 				waiting = this.#start(spec);
 			}
-			yield* converse(waiting.child, text);
+			yield* runChild(waiting.child, text);
 		} finally {
 			signal.removeEventListener("abort", stop);
 			waiting.discard();
@@ -48,7 +48,7 @@ export class LocalRunner {
 	/** Call it when no task is running. */
 	async close(): Promise<void> {
 		this.#early?.discard();
-		await this.crew.disband();
+		await this.pool.close();
 	}
 
 	#takeEarly(spec: ChildSpec): Waiting | undefined {
@@ -59,10 +59,10 @@ export class LocalRunner {
 	}
 
 	#start(spec: ChildSpec): Waiting {
-		const directory = mkdtempSync(join(this.crew.directory, "task-"));
+		const directory = mkdtempSync(join(this.pool.directory, "task-"));
 		const instructions = projectInstructions(spec.cwd);
 		const args = [...argumentsFor(spec.child, directory), ...spec.trustFlags];
-		const child = this.crew.start(args, spec.cwd, this.#apiOf(spec.child.model));
+		const child = this.pool.start(args, spec.cwd, this.#apiOf(spec.child.model));
 		function discard(): void {
 			child.end();
 			child.process.stdout.resume();

@@ -1,20 +1,20 @@
 import { appendFile, mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import type { TaskNews } from "../../protocol/api/tasks.ts";
+import type { TaskUpdate } from "../../protocol/api/tasks.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { Git } from "../../workspace/git/git.ts";
 import { fromRaw } from "../../workspace/git/paths.ts";
 import { tooLarge } from "../../workspace/limit.ts";
 import { bypassFlags } from "../../workspace/receive/missing-filter.ts";
-import type { Changes, Patch } from "./report.ts";
+import type { CopyChanges, Patch } from "./report.ts";
 
 const FILES_LISTED = 30;
 const NOTES_KEPT = 24;
 
 /** Gathers what comes back from a copy. It may come from a worker, so it is only stored and measured, never applied. */
-export class Harvest {
+export class PatchCollector {
 	readonly #limitBytes: number;
 	#notes: string[] = [];
 	#root: string | undefined;
@@ -28,7 +28,7 @@ export class Harvest {
 		this.#limitBytes = limitBytes;
 	}
 
-	async take(news: TaskNews): Promise<void> {
+	async take(news: TaskUpdate): Promise<void> {
 		if ("copyOf" in news) this.#root = news.copyOf;
 		if ("notes" in news) {
 			this.#notes = [...new Set([...this.#notes, ...news.notes])].slice(0, NOTES_KEPT);
@@ -45,7 +45,7 @@ export class Harvest {
 	}
 
 	/** Undefined if no copy was made. Half a patch is not kept, since git might apply it without complaint. */
-	async finish(): Promise<Changes | undefined> {
+	async finish(): Promise<CopyChanges | undefined> {
 		const [root, file] = [this.#root, this.#file];
 		if (root === undefined) return undefined;
 		const notes = this.#notes.map((note) => oneLine(note, 800));

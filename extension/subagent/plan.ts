@@ -19,11 +19,11 @@ export type PlannedTask = ModelChoice & {
 	isolate: boolean;
 	machine?: string;
 };
-export type Plan = { mode: Mode; tasks: PlannedTask[] };
+export type CallPlan = { mode: Mode; tasks: PlannedTask[] };
 export type Resources = { catalog: Catalog; models: Models; cwd: string; parentThinking: string };
 
 /** Checks a whole call, so that nothing starts unless everything can. */
-export function planCall(call: Call, { catalog, models, cwd, parentThinking }: Resources): Plan {
+export function planCall(call: Call, { catalog, models, cwd, parentThinking }: Resources): CallPlan {
 	const { mode, items } = itemsOf(call);
 	const tasks = items.map((item, index) => {
 		if (!item.task.trim()) throw refusal(`Task ${index + 1} is empty.`, "Say what the agent should do.");

@@ -6,9 +6,9 @@ import { calculateContextTokens, type ExtensionAPI } from "@earendil-works/pi-co
 import type { ChildMessage } from "../../protocol/api/tasks.ts";
 import { KIB } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";
-import { breachOf, REPAIR_MESSAGE } from "./contract.ts";
+import { contractViolation, REPAIR_MESSAGE } from "./contract.ts";
 import type { PlannedTask } from "./plan.ts";
-import type { Status, TaskReport } from "./report.ts";
+import type { TaskReport, TaskStatus } from "./report.ts";
 import type { TaskEvent } from "./runner.ts";
 
 const MAX_INLINE_BYTES = 24 * KIB;
@@ -19,7 +19,7 @@ const TOOL_CALLS_KEPT = 30;
 export type AppendUsage = ExtensionAPI["appendUsage"];
 
 /** Follows one child's events, and keeps the report of its task. */
-export class Progress {
+export class TaskProgress {
 	readonly report: TaskReport;
 	/** The child's latest answer, in full. */
 	answer = "";
@@ -77,7 +77,7 @@ export class Progress {
 		const { contract } = this.#planned.role;
 		const fault = faultIn(this.#last);
 		const wasRepaired = this.#firstAnswer !== undefined;
-		const breach = contract && (!fault || wasRepaired) ? breachOf(contract, this.answer) : undefined;
+		const breach = contract && (!fault || wasRepaired) ? contractViolation(contract, this.answer) : undefined;
 		if (breach) this.report.contract = "failed";
 		else if (contract && !fault) this.report.contract = wasRepaired ? "repaired" : "met";
 		// A failed repair may be a mere apology, with all the work in the first answer.
@@ -90,7 +90,7 @@ export class Progress {
 		this.finish(error ? "failed" : "done", error || undefined);
 	}
 
-	finish(status: Status, error?: string): void {
+	finish(status: TaskStatus, error?: string): void {
 		Object.assign(this.report, { status, error, output: this.answer });
 		if (Buffer.byteLength(this.answer) <= MAX_INLINE_BYTES) return;
 		// Streaming makes the decoder hold back a character that the cut split.

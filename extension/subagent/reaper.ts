@@ -1,4 +1,4 @@
-// The extension that the guard runs once a parent has died.
+// The extension that the watchdog runs once a parent has died.
 import { endProcesses } from "../../system/process-tree.ts";
 
 export default async function reap(): Promise<never> {

@@ -5,14 +5,14 @@ import {
 	type CallReport,
 	describeChanges,
 	describePatch,
-	type Status,
 	type TaskReport,
+	type TaskStatus,
 	type TaskUsage,
 	tally,
 } from "./report.ts";
 import type { Call } from "./tools.ts";
 
-const MARKS: Record<Status, [mark: string, color: ThemeColor]> = {
+const MARKS: Record<TaskStatus, [mark: string, color: ThemeColor]> = {
 	queued: ["○", "dim"],
 	running: ["●", "accent"],
 	done: ["✓", "success"],

@@ -1,10 +1,10 @@
-import type { Origin, Warning } from "../../pi/roles/catalog.ts";
+import type { RoleOrigin, Warning } from "../../pi/roles/catalog.ts";
 import { plural, printable } from "../../protocol/text.ts";
 import type { ModelChoice } from "./models.ts";
 import type { Mode } from "./plan.ts";
 import type { TrustDecision } from "./trust.ts";
 
-export type Status = "queued" | "running" | "done" | "failed" | "aborted" | "skipped";
+export type TaskStatus = "queued" | "running" | "done" | "failed" | "aborted" | "skipped";
 
 export type TaskUsage = {
 	turns: number;
@@ -29,19 +29,19 @@ export type Patch = {
 };
 
 /** What came of a task's copy of `root`. With `hasLeftovers`, the notes name what it made that no patch holds. */
-export type Changes = { root: string; patch?: Patch; problem?: string; hasLeftovers?: boolean; notes: string[] };
+export type CopyChanges = { root: string; patch?: Patch; problem?: string; hasLeftovers?: boolean; notes: string[] };
 
 export type TaskReport = ModelChoice & {
 	agent: string;
 	file: string;
-	origin: Origin;
+	origin: RoleOrigin;
 	/** As the caller wrote it, cut if it is long. */
 	task: string;
 	cwd: string;
 	isolate?: boolean;
 	machine?: string;
-	changes?: Changes;
-	status: Status;
+	changes?: CopyChanges;
+	status: TaskStatus;
 	/** The latest few, one line each. */
 	toolCalls: string[];
 	toolCallCount: number;
@@ -64,7 +64,7 @@ export type CallReport = {
 
 /** Such as "3/5 done, 2 running". */
 export function tally(results: readonly TaskReport[]): string {
-	const count = (status: Status) => results.filter((result) => result.status === status).length;
+	const count = (status: TaskStatus) => results.filter((result) => result.status === status).length;
 	const others = (["running", "queued", "failed", "aborted", "skipped"] as const).filter(count);
 	return [`${count("done")}/${results.length} done`, ...others.map((status) => `${count(status)} ${status}`)].join(
 		", ",
@@ -102,7 +102,7 @@ const quoted = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
 export const describePatch = ({ fileCount, insertions, deletions }: Patch): string =>
 	`${plural(fileCount, "file")} changed, +${insertions} -${deletions}`;
 
-export function describeChanges({ root, patch, problem, hasLeftovers, notes }: Changes): string {
+export function describeChanges({ root, patch, problem, hasLeftovers, notes }: CopyChanges): string {
 	const lines = patch
 		? [
 				`In its copy, ${describePatch(patch)}:`,

@@ -1,5 +1,5 @@
 import type { ChildEvent, ChildSettings } from "../../protocol/api/tasks.ts";
-import type { Changes } from "./report.ts";
+import type { CopyChanges } from "./report.ts";
 
 /** All that decides which Pi a task runs in. */
 export type ChildSpec = {
@@ -13,7 +13,7 @@ export type ChildSpec = {
 };
 
 /** A child's event, or the last word on the copy that it worked in. */
-export type TaskEvent = ChildEvent | { type: "copy_removed"; changes: Changes };
+export type TaskEvent = ChildEvent | { type: "copy_removed"; changes: CopyChanges };
 
 /**
  * Runs one task in a fresh Pi and streams its events.

@@ -20,7 +20,7 @@ const Section = z.looseObject({
 });
 const SettingsFile = anySpelling(z.object({ piSubagents: anySpelling(Section).optional() }));
 
-export type Settings = {
+export type SubagentSettings = {
 	/** Undefined allows every model. */
 	allowedModels: string[] | undefined;
 	maxConcurrency: number;
@@ -33,7 +33,7 @@ export type Settings = {
 };
 
 /** The user's `piSubagents`, overridden by the nearest project's if that is trusted. */
-export function readSettings(agentDir: string, cwd: string, isTrusted: (root: string) => boolean): Settings {
+export function readSettings(agentDir: string, cwd: string, isTrusted: (root: string) => boolean): SubagentSettings {
 	const warnings: Warning[] = [];
 	const userFile = join(agentDir, "settings.json");
 	const user = readSection(userFile, warnings);

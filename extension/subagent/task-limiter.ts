@@ -6,10 +6,10 @@ import { unlessAborted } from "../../protocol/condition.ts";
 const REQUEST_MS = 100;
 
 /** `turn` says when the task may run. The work calls `underWay` when its child has come up. */
-export type Work<T> = (turn: Promise<T>, underWay: () => void) => Promise<void>;
+export type LimitedTask<T> = (turn: Promise<T>, underWay: () => void) => Promise<void>;
 
 /** Limits how many tasks run at once across a session's calls, and lets as many again get ready. */
-export class Slots {
+export class TaskLimiter {
 	readonly #running = pLimit(1);
 	readonly #alive = pLimit(2);
 	readonly #comingUp = new Set<Promise<void>>();
@@ -23,7 +23,7 @@ export class Slots {
 	 * Calls `work` when the task may get ready. Its `turn` resolves with the value of `input` once there is one and
 	 * a slot is free, and rejects when `input` does or `signal` aborts. The slot is held until `work` ends.
 	 */
-	async take<T>(input: Promise<T>, signal: AbortSignal, work: Work<T>): Promise<void> {
+	async take<T>(input: Promise<T>, signal: AbortSignal, work: LimitedTask<T>): Promise<void> {
 		const done = Promise.withResolvers<void>();
 		const up = Promise.withResolvers<void>();
 		const alive = hold(this.#alive, done.promise);

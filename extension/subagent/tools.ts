@@ -1,9 +1,9 @@
 import { type ExtensionAPI, hasTrustRequiringProjectResources } from "@earendil-works/pi-coding-agent";
 import { type Static, Type } from "typebox";
 import { DEPTH_VARIABLE } from "../../pi/environment.ts";
-import type { Scope } from "../../pi/roles/catalog.ts";
+import type { RoleScope } from "../../pi/roles/catalog.ts";
 import { warn } from "../warn.ts";
-import { mendLists } from "./arguments.ts";
+import { parseStringLists } from "./arguments.ts";
 import type { Delegator } from "./delegation.ts";
 import { NO_NESTING } from "./nesting.ts";
 
@@ -25,7 +25,7 @@ const choices = {
 };
 // Models tend to keep this order, and with the task last its child can start while the text is still streaming.
 const Item = Type.Object({ ...choices, task: Type.String() });
-const agentScope = Type.Optional(Type.Unsafe<Scope>({ type: "string", enum: ["user", "project", "both"] }));
+const agentScope = Type.Optional(Type.Unsafe<RoleScope>({ type: "string", enum: ["user", "project", "both"] }));
 
 const Call = Type.Object({
 	agentScope,
@@ -67,7 +67,7 @@ export async function registerTools(pi: ExtensionAPI): Promise<void> {
 			label: "Subagent",
 			description: DESCRIPTION,
 			parameters: Call,
-			prepareArguments: (call) => mendLists(call) as Call,
+			prepareArguments: (call) => parseStringLists(call) as Call,
 			defaultActive: !isNested,
 			execute: async (_id, call, signal, onUpdate, ctx) => (await delegator()).run(call, ctx, signal, onUpdate),
 			...renderers,

@@ -6,7 +6,7 @@ import { messageOf } from "../../protocol/errors.ts";
 import { statePaths } from "../../state/paths.ts";
 import { claimSession } from "../../state/session-claim.ts";
 import { writeJson } from "../../system/files.ts";
-import { LOAN_VARIABLE, type Loan } from "./variable.ts";
+import { TERMINAL_SESSION_VARIABLE, type TerminalSession } from "./variable.ts";
 
 function costOf({ sessionManager }: ExtensionContext): number {
 	const carriers = sessionManager.getEntries().map((entry) => (entry.type === "message" ? entry.message : entry));
@@ -16,12 +16,12 @@ function costOf({ sessionManager }: ExtensionContext): number {
 	);
 }
 
-export default function loan(pi: ExtensionAPI): void {
-	const terms: Loan = JSON.parse(process.env[LOAN_VARIABLE] ?? "");
+export default function terminalSession(pi: ExtensionAPI): void {
+	const session: TerminalSession = JSON.parse(process.env[TERMINAL_SESSION_VARIABLE] ?? "");
 	let costAtStart = 0;
 
 	function report(_event: unknown, ctx: ExtensionContext): void {
-		const cost = terms.cost + costOf(ctx) - costAtStart;
+		const cost = session.cost + costOf(ctx) - costAtStart;
 		const model = ctx.model && `${ctx.model.provider}/${ctx.model.id}`;
 		const left = {
 			cwd: ctx.cwd,
@@ -30,9 +30,9 @@ export default function loan(pi: ExtensionAPI): void {
 			thinking: pi.getThinkingLevel(),
 			cost,
 		};
-		writeJson(terms.reportFile, left, { durable: false });
+		writeJson(session.reportFile, left, { durable: false });
 		// Each session gets a new copy of this extension, which starts from here.
-		process.env[LOAN_VARIABLE] = JSON.stringify({ ...terms, cost });
+		process.env[TERMINAL_SESSION_VARIABLE] = JSON.stringify({ ...session, cost });
 	}
 
 	pi.on("session_start", (event, ctx) => {
@@ -44,7 +44,7 @@ export default function loan(pi: ExtensionAPI): void {
 
 	pi.on("session_before_switch", ({ targetSessionFile }, ctx) => {
 		try {
-			if (targetSessionFile) claimSession(statePaths(terms.stateDir), targetSessionFile, terms.who);
+			if (targetSessionFile) claimSession(statePaths(session.stateDir), targetSessionFile, session.who);
 			return undefined;
 		} catch (error) {
 			ctx.ui.notify(messageOf(error), "error");

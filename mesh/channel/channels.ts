@@ -5,7 +5,7 @@ import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import { admit } from "../pairing/admin.ts";
 import type { Membership } from "../pairing/membership.ts";
 import type { Member } from "../roster.ts";
-import { greet, Hello, hear, say, type Welcome } from "./greeting.ts";
+import { greet, Hello, readGreeting, sendGreeting, type Welcome } from "./greeting.ts";
 import { acceptAnyKey, connectPinned, type Identity } from "./pinned-tls.ts";
 
 const MAX_HANDSHAKES = 64;
@@ -73,7 +73,7 @@ export class Channels {
 
 	async #receive(raw: Duplex, settle: () => void): Promise<void> {
 		const { socket, id } = await acceptAnyKey(raw, this.#membership.stored.identity);
-		const hello = await hear(socket, Hello);
+		const hello = await readGreeting(socket, Hello);
 		const member = this.#judge(socket, id, hello);
 		if (!member || hello.type !== "drive") {
 			socket.end().resume();
@@ -92,12 +92,12 @@ export class Channels {
 			const member = this.#requireMember(id);
 			if (hello.type === "drive" && member.role !== "operator") throw notOperator(member);
 			const { roster, grant } = this.#membership.stored;
-			say(socket, { type: "welcome", roster, grant });
+			sendGreeting(socket, { type: "welcome", roster, grant });
 			return member;
 		} catch (error) {
 			const failure = FleetError.from(error).toFailure();
 			this.#log.warn({ id, purpose: hello.type, code: failure.code }, "refused a caller");
-			say(socket, { type: "refused", failure });
+			sendGreeting(socket, { type: "refused", failure });
 			return undefined;
 		}
 	}

@@ -5,7 +5,7 @@ import { X509CertificateGenerator } from "@peculiar/x509";
 import type { Identity } from "./pinned-tls.ts";
 
 /** TLS wants a certificate, but peers look only at the key in it. Its name and dates mean nothing. */
-export async function mintIdentity(): Promise<Identity> {
+export async function createIdentity(): Promise<Identity> {
 	const keys = (await webcrypto.subtle.generateKey("Ed25519", true, ["sign", "verify"])) as webcrypto.CryptoKeyPair;
 	const certificate = await X509CertificateGenerator.createSelfSigned({
 		name: "CN=pi-fleet",

@@ -3,7 +3,7 @@ import type { Duplex } from "node:stream";
 import * as z from "zod";
 import { FleetError } from "../../protocol/errors.ts";
 import { encodeFrame } from "../../protocol/framing.ts";
-import { Refused, unpack } from "../encoding.ts";
+import { decode, Refused } from "../encoding.ts";
 import { MAX_FRAME_BYTES } from "../limits.ts";
 import { MachineName, SignedRoster } from "../roster.ts";
 
@@ -14,32 +14,32 @@ export const Hello = z.discriminatedUnion("type", [
 ]);
 export type Hello = z.infer<typeof Hello>;
 
-const Answer = z.discriminatedUnion("type", [
+const HelloReply = z.discriminatedUnion("type", [
 	z.object({ type: z.literal("welcome"), roster: SignedRoster, grant: z.string() }),
 	Refused,
 ]);
-export type Answer = z.infer<typeof Answer>;
-export type Welcome = Extract<Answer, { type: "welcome" }>;
+export type HelloReply = z.infer<typeof HelloReply>;
+export type Welcome = Extract<HelloReply, { type: "welcome" }>;
 
-export function say(socket: Duplex, greeting: Hello | Answer): void {
+export function sendGreeting(socket: Duplex, greeting: Hello | HelloReply): void {
 	socket.write(encodeFrame(greeting));
 }
 
 /** A finished handshake does not mean that the other end accepts us. Only its welcome does. */
 export async function greet(socket: Duplex, hello: Hello): Promise<Welcome> {
-	say(socket, hello);
-	const answer = await hear(socket, Answer);
+	sendGreeting(socket, hello);
+	const answer = await readGreeting(socket, HelloReply);
 	if (answer.type === "refused") throw FleetError.fromFailure(answer.failure);
 	return answer;
 }
 
 /** Reads one frame and not a byte more. */
-export async function hear<Greeting>(socket: Duplex, schema: z.ZodType<Greeting>): Promise<Greeting> {
+export async function readGreeting<Greeting>(socket: Duplex, schema: z.ZodType<Greeting>): Promise<Greeting> {
 	const length = (await readExactly(socket, 4)).readUInt32BE();
 	if (length === 0 || length > MAX_FRAME_BYTES) {
 		throw new FleetError("too_large", `A greeting must have 1 to ${MAX_FRAME_BYTES} bytes, not ${length}.`);
 	}
-	const greeting = unpack(schema, await readExactly(socket, length));
+	const greeting = decode(schema, await readExactly(socket, length));
 	if (!greeting) throw new FleetError("incompatible", "The other machine sent a greeting of an unknown kind.");
 	return greeting;
 }

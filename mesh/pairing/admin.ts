@@ -3,13 +3,13 @@ import { createPrivateKey, randomBytes } from "node:crypto";
 import { FleetError } from "../../protocol/errors.ts";
 import { digest } from "../keys.ts";
 import { MAX_MEMBERS, MAX_OPEN_INVITES } from "../limits.ts";
-import { type Member, type Role, Roster, sameName } from "../roster.ts";
+import { type MachineRole, type Member, Roster, sameName } from "../roster.ts";
 import { type InviteToken, ticketOf } from "./invite-token.ts";
 import type { Membership } from "./membership.ts";
 
 const proofOf = (secret: string) => digest(`pi-fleet proof\n${secret}`);
 
-export function issueInvite(membership: Membership, role: Role, lifetimeMs: number): InviteToken {
+export function issueInvite(membership: Membership, role: MachineRole, lifetimeMs: number): InviteToken {
 	requireRoom(membership);
 	const open = membership.openInvites;
 	if (open.length >= MAX_OPEN_INVITES) {
@@ -39,7 +39,7 @@ export function admit(membership: Membership, secret: string, { id, name }: Omit
 	});
 }
 
-export function expel(membership: Membership, id: string): void {
+export function removeMember(membership: Membership, id: string): void {
 	const remaining = membership.roster.members.filter((member) => member.id !== id);
 	membership.commit({ roster: nextRoster(membership, remaining) });
 }

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { FleetError } from "../../protocol/errors.ts";
-import { pack, unpack } from "../encoding.ts";
+import { decode, encode } from "../encoding.ts";
 import { digest } from "../keys.ts";
 import { radiusOrigin } from "../radius-url.ts";
 
@@ -19,13 +19,13 @@ const checksum = (body: string) => digest(body).slice(0, 4);
 
 export function encodeToken({ radiusUrls, inviter, secret, expiresAtMs }: InviteToken): string {
 	const fields = [radiusUrls, Buffer.from(inviter, "hex"), Buffer.from(secret, "hex"), expiresAtMs];
-	const body = pack(fields).toString("base64url");
+	const body = encode(fields).toString("base64url");
 	return `${PREFIX}${body}${checksum(body)}`;
 }
 
 function fieldsOf(body: string): z.output<typeof Fields> | undefined {
 	try {
-		return unpack(Fields, Buffer.from(body, "base64url"));
+		return decode(Fields, Buffer.from(body, "base64url"));
 	} catch {
 		// Four digits of checksum let some damage through.
 		return undefined;

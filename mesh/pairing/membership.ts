@@ -7,12 +7,12 @@ import { explain, FleetError, hasCode, messageOf } from "../../protocol/errors.t
 import { Identity } from "../channel/pinned-tls.ts";
 import { Digest, keyId, publicKeyOf, signText } from "../keys.ts";
 import { radiusOrigin } from "../radius-url.ts";
-import { type Member, Role, Roster, SignedRoster } from "../roster.ts";
+import { MachineRole, type Member, Roster, SignedRoster } from "../roster.ts";
 
 const FORMAT_VERSION = 1;
 
 /** Holds two digests of the secret and never the secret. Radius knows `ticket`; only the token gives `proof`. */
-const Invite = z.object({ ticket: Digest, proof: Digest, role: Role, expiresAtMs: z.number() });
+const Invite = z.object({ ticket: Digest, proof: Digest, role: MachineRole, expiresAtMs: z.number() });
 export type Invite = z.infer<typeof Invite>;
 
 const Stored = z.looseObject({

@@ -8,8 +8,8 @@ import { commandFor, type PiProgram } from "../locate.ts";
 import { withLauncherVariables } from "../managed-install.ts";
 import { PACKAGE_ROOT } from "../package-root.ts";
 
-export type PiProcess = ChildProcessWithoutNullStreams;
-export type Launch = { pi: PiProgram; args: readonly string[]; cwd: string; env: Environment };
+export type PiChildProcess = ChildProcessWithoutNullStreams;
+export type PiLaunch = { pi: PiProgram; args: readonly string[]; cwd: string; env: Environment };
 
 const PARKED_SCRIPT = join(PACKAGE_ROOT, "pi/launcher/parked.mjs");
 
@@ -42,7 +42,7 @@ export const canPreload = ({ path }: PiProgram): boolean =>
 export class ParkedPi {
 	/** Resolves when loading is over, or the process is gone. A launch need not wait for it. */
 	readonly ready: Promise<void>;
-	readonly #process: PiProcess;
+	readonly #process: PiChildProcess;
 	readonly #channel: Duplex;
 	readonly #key: string;
 	readonly #tags: string | undefined;
@@ -78,7 +78,7 @@ export class ParkedPi {
 	}
 
 	/** Becomes the Pi that `launch` describes. Returns undefined, and lets the process go, when it does not fit. */
-	become({ pi, args, cwd, env }: Launch): PiProcess | undefined {
+	become({ pi, args, cwd, env }: PiLaunch): PiChildProcess | undefined {
 		if (!this.fits(pi, env) || !existsSync(`${cwd}/`)) {
 			this.release();
 			return undefined;
@@ -100,7 +100,7 @@ export class ParkedPi {
  * Starts Pi on stdio pipes: from `parked` if that fits, else cold. Either way `parked` is used up.
  * As with `spawn`, failing to start is an "error" event. Do not wait for "spawn", which a parked process is past.
  */
-export function launchPi(launch: Launch, parked?: ParkedPi): PiProcess {
+export function launchPi(launch: PiLaunch, parked?: ParkedPi): PiChildProcess {
 	const { pi, args, cwd } = launch;
 	const env = withLauncherVariables(pi.path, launch.env);
 	return parked?.become({ ...launch, env }) ?? spawn(...commandFor(pi.path, args), { cwd, env });

@@ -15,7 +15,7 @@ async function preload() {
 	// Pi loads the client for the model's API on first use.
 	const chunks = join(dirname(script), "chunks");
 	for (const file of readdirSync(chunks)) if (file.replace(/-\w+\.js$/, "") === api) await load(chunks, file);
-	for (const step of rehearsal(pi)) {
+	for (const step of warmUpSteps(pi)) {
 		await setImmediate();
 		// A launch that is already waiting would only be held up.
 		if (pieces.length > 0) return;
@@ -24,14 +24,14 @@ async function preload() {
 }
 
 /** V8 compiles a function when it is first called, so these run the slowest parts of Pi's start, for no result. */
-function rehearsal({ discoverAndLoadExtensions, ModelRuntime, parseFrontmatter }) {
+function warmUpSteps({ discoverAndLoadExtensions, ModelRuntime, parseFrontmatter }) {
 	// As the project and as the agent directory, this folder has nothing to find, so only our extension loads.
 	const here = import.meta.dirname;
 	const noLogins = { read: async () => undefined, list: async () => [] };
 	return [
 		() => discoverAndLoadExtensions([join(here, "../..")], here, here),
 		() => ModelRuntime.create({ credentials: noLogins, modelsPath: null }),
-		() => parseFrontmatter("---\nname: rehearsal\n---\n"),
+		() => parseFrontmatter("---\nname: warm-up\n---\n"),
 	];
 }
 

@@ -9,7 +9,7 @@ import { parseRole, type Role } from "./role.ts";
 import { anySpelling, List } from "./spelling.ts";
 import { worstFirst } from "./warnings.ts";
 
-export type Scope = "user" | "project" | "both";
+export type RoleScope = "user" | "project" | "both";
 
 /** A directory of agents that a Pi package provides. `root` and `directory` are canonical. */
 export type AgentPackage = Readonly<{
@@ -20,7 +20,7 @@ export type AgentPackage = Readonly<{
 	directory: string;
 }>;
 
-export type Origin = {
+export type RoleOrigin = {
 	source: "project" | "project-config" | "project-package" | "user" | "user-package";
 	directory: string;
 	package?: AgentPackage;
@@ -28,10 +28,10 @@ export type Origin = {
 	projectRoot?: string;
 };
 
-export type FoundRole = Role & { file: string; origin: Origin };
+export type FoundRole = Role & { file: string; origin: RoleOrigin };
 export type Warning = { file: string; problem: string };
 export type Catalog = { roles: FoundRole[]; warnings: Warning[] };
-export type Search = { cwd: string; agentDir: string; scope: Scope; packages: readonly AgentPackage[] };
+export type Search = { cwd: string; agentDir: string; scope: RoleScope; packages: readonly AgentPackage[] };
 
 const CONFIG_FILE = ".pi/subagents.json";
 const ProjectConfig = anySpelling(z.object({ agentDirs: List.optional() }));
@@ -55,7 +55,7 @@ export function findRoles(search: Search): Catalog {
 	return { roles: catalog.roles, warnings: worstFirst(catalog.warnings) };
 }
 
-function add({ roles, warnings }: Catalog, file: string, origin: Origin): void {
+function add({ roles, warnings }: Catalog, file: string, origin: RoleOrigin): void {
 	const warn = (problem: string) => void warnings.push({ file, problem });
 	try {
 		const text = readText(file);
@@ -76,7 +76,7 @@ function add({ roles, warnings }: Catalog, file: string, origin: Origin): void {
 	}
 }
 
-function userOrigins({ agentDir, packages }: Search): Origin[] {
+function userOrigins({ agentDir, packages }: Search): RoleOrigin[] {
 	const installed = packages.filter(({ source }) => source === "user");
 	return [
 		{ source: "user", directory: join(agentDir, "agents") },
@@ -84,9 +84,9 @@ function userOrigins({ agentDir, packages }: Search): Origin[] {
 	];
 }
 
-function projectOrigins({ cwd, packages }: Search, warnings: Warning[]): Origin[] {
+function projectOrigins({ cwd, packages }: Search, warnings: Warning[]): RoleOrigin[] {
 	const start = realpathSync(cwd);
-	const origins: Origin[] = [];
+	const origins: RoleOrigin[] = [];
 	const agentsRoot = nearestHolding(start, ".pi/agents");
 	if (agentsRoot)
 		origins.push({ source: "project", directory: join(agentsRoot, ".pi/agents"), projectRoot: agentsRoot });

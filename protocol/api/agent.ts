@@ -72,7 +72,7 @@ export type Once = z.infer<typeof Once>;
 const nothing = z.object({});
 
 /** Clients reach these through the supervisor, which adds only the instance's address. */
-export const TALK = {
+export const CONVERSATION_METHODS = {
 	submit: {
 		params: z.object({
 			commandId: SafeId,
@@ -95,7 +95,7 @@ export const TALK = {
 } satisfies Api;
 
 export const AGENT_API = {
-	...TALK,
+	...CONVERSATION_METHODS,
 	/** Waits for a revision later than `after`. */
 	state: { params: z.object({ after: z.number() }), result: AgentState },
 	environment: { params: nothing, result: Environment },

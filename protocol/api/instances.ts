@@ -2,8 +2,8 @@
 import * as z from "zod";
 import { Cursor, Instance, Label, Outcome, SafeId, THINKING_LEVELS } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
-import { Remains } from "../pull.ts";
-import { TALK } from "./agent.ts";
+import { SavedWork } from "../pull.ts";
+import { CONVERSATION_METHODS } from "./agent.ts";
 
 const address = { instance: z.string() };
 export const Target = z.object(address);
@@ -37,10 +37,10 @@ export type BranchRequest = z.infer<typeof BranchRequest>;
 export const Place = z.object({ entryId: z.string(), text: z.string(), at: z.string().optional() });
 export type Place = z.infer<typeof Place>;
 
-export const Changes = z.object({ instances: z.array(Instance), removed: z.array(z.string()) });
-export type Changes = z.infer<typeof Changes>;
+export const InstanceChanges = z.object({ instances: z.array(Instance), removed: z.array(z.string()) });
+export type InstanceChanges = z.infer<typeof InstanceChanges>;
 
-export const Removed = Instance.extend(Remains.shape);
+export const Removed = Instance.extend(SavedWork.shape);
 export type Removed = z.infer<typeof Removed>;
 
 export const INSTANCE_API = {
@@ -70,12 +70,12 @@ export const INSTANCE_API = {
 		item: z.object({ entries: z.array(z.string()), cursor: Cursor.optional() }),
 	},
 
-	submit: { ...TALK.submit, params: TALK.submit.params.extend(address) },
-	outcome: { ...TALK.outcome, params: TALK.outcome.params.extend(address) },
-	abort: { ...TALK.abort, params: TALK.abort.params.extend(address) },
-	answer: { ...TALK.answer, params: TALK.answer.params.extend(address) },
-	rpc: { ...TALK.rpc, params: TALK.rpc.params.extend(address) },
-	post: { ...TALK.post, params: TALK.post.params.extend(address) },
-	events: { ...TALK.events, params: TALK.events.params.extend(address) },
+	submit: { ...CONVERSATION_METHODS.submit, params: CONVERSATION_METHODS.submit.params.extend(address) },
+	outcome: { ...CONVERSATION_METHODS.outcome, params: CONVERSATION_METHODS.outcome.params.extend(address) },
+	abort: { ...CONVERSATION_METHODS.abort, params: CONVERSATION_METHODS.abort.params.extend(address) },
+	answer: { ...CONVERSATION_METHODS.answer, params: CONVERSATION_METHODS.answer.params.extend(address) },
+	rpc: { ...CONVERSATION_METHODS.rpc, params: CONVERSATION_METHODS.rpc.params.extend(address) },
+	post: { ...CONVERSATION_METHODS.post, params: CONVERSATION_METHODS.post.params.extend(address) },
+	events: { ...CONVERSATION_METHODS.events, params: CONVERSATION_METHODS.events.params.extend(address) },
 } satisfies Api;
 export type InstanceApi = typeof INSTANCE_API;

@@ -4,7 +4,7 @@ import { Failure } from "../errors.ts";
 import type { Api } from "../peer/methods.ts";
 
 const nothing = z.object({});
-export const Role = z.enum(["worker", "operator"]);
+export const MachineRole = z.enum(["worker", "operator"]);
 
 /** What a machine has to work with. A part that is missing says why in `problems`. */
 export const Abilities = z.object({
@@ -19,7 +19,7 @@ export type Abilities = z.infer<typeof Abilities>;
 /** A machine that is not in a fleet has no role. Its abilities are known to itself and to operators. */
 export const Machine = Abilities.partial().extend({
 	name: z.string(),
-	role: Role.optional(),
+	role: MachineRole.optional(),
 	self: z.boolean(),
 	reachable: z.boolean(),
 	lastSeenAt: z.string().optional(),
@@ -34,11 +34,11 @@ export const RadiusState = z.object({
 export type RadiusState = z.infer<typeof RadiusState>;
 
 /** `operators` names the other machines that can now drive this one. */
-const Joined = z.object({ name: z.string(), role: Role, operators: z.array(z.string()) });
+const Joined = z.object({ name: z.string(), role: MachineRole, operators: z.array(z.string()) });
 
 export const MACHINE_API = {
 	init: { params: z.object({ name: z.string(), radiusUrls: z.array(z.string()).min(1) }), result: Joined },
-	invite: { params: z.object({ role: Role }), result: z.object({ token: z.string(), expiresAt: z.string() }) },
+	invite: { params: z.object({ role: MachineRole }), result: z.object({ token: z.string(), expiresAt: z.string() }) },
 	join: { params: z.object({ name: z.string(), token: z.string().max(4096) }), result: Joined },
 	revoke: {
 		params: z.object({ name: z.string() }),

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { Instance } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
 
-import { Changes, INSTANCE_API, Target } from "./instances.ts";
+import { INSTANCE_API, InstanceChanges, Target } from "./instances.ts";
 import { LISTING_API, Scope } from "./listing.ts";
 import { Abilities, MACHINE_API } from "./machines.ts";
 import { TASK_API, TASK_STEPS } from "./tasks.ts";
@@ -10,7 +10,7 @@ import { TRANSFER_API, TRANSFER_STEPS } from "./transfer.ts";
 
 const nothing = z.object({});
 
-export const LeftOff = z.object({
+export const TerminalSessionEnd = z.object({
 	cwd: z.string(),
 	sessionFile: z.string(),
 	model: z.string().optional(),
@@ -23,7 +23,7 @@ const SHARED = {
 	...TRANSFER_API,
 	list: LISTING_API.list,
 	/** Every instance, then those that changed. A slow reader gets fewer, larger batches. */
-	watch: { params: Scope, item: Changes },
+	watch: { params: Scope, item: InstanceChanges },
 } satisfies Api;
 
 /** Everything a local client may ask of its supervisor. An address may name another machine. */
@@ -36,7 +36,7 @@ export const SUPERVISOR_API = {
 	lend: { params: Target, result: z.object({ instance: Instance, args: z.array(z.string()) }) },
 	/** Starts it again where that Pi left off. */
 	takeBack: {
-		params: Target.extend({ left: LeftOff.optional() }),
+		params: Target.extend({ left: TerminalSessionEnd.optional() }),
 		result: Instance,
 	},
 	shutdown: {

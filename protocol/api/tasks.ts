@@ -71,7 +71,7 @@ export type Task = z.infer<typeof Task>;
  * `copyOf` comes first, once the copy exists, and names the root that it was made from.
  * The patch comes last, also from a child that failed or was stopped. `complete` says that none of it is missing.
  */
-export const TaskNews = z.union([
+export const TaskUpdate = z.union([
 	z.object({ event: ChildEvent }),
 	z.object({ copyOf: z.string() }),
 	z.object({
@@ -84,13 +84,13 @@ export const TaskNews = z.union([
 	z.object({ patch: bytes }),
 	z.object({ complete: z.literal(true) }),
 ]);
-export type TaskNews = z.infer<typeof TaskNews>;
+export type TaskUpdate = z.infer<typeof TaskUpdate>;
 
 const id = { id: SafeId };
 
 /** What a parent asks. Unlike any other request, `delegate` is not safe to send again. */
 export const TASK_API = {
-	delegate: { params: Task.extend({ ...id, machine: z.string(), directory: z.string() }), item: TaskNews },
+	delegate: { params: Task.extend({ ...id, machine: z.string(), directory: z.string() }), item: TaskUpdate },
 	/** Ends the child, and lets the stream finish with its patch. */
 	recall: { params: z.object({ ...id, machine: z.string() }), result: nothing },
 } satisfies Api;
@@ -100,7 +100,7 @@ export const TASK_STEPS = {
 	/** It waits for `supplyTask` after its first item. */
 	runTask: {
 		params: Task.extend({ ...id, manifest: Manifest }),
-		item: z.union([TaskNews, z.object({ ready: z.literal(true) })]),
+		item: z.union([TaskUpdate, z.object({ ready: z.literal(true) })]),
 	},
 	supplyTask: { params: z.object(id), input: bytes, result: nothing },
 	stopTask: { params: z.object(id), result: nothing },

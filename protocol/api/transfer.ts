@@ -4,15 +4,15 @@ import * as z from "zod";
 import { Instance, Moving, SafeId } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
 import {
-	Changes,
 	Destination,
 	DiffStat,
-	Proof,
 	PullChoices,
 	PullResult,
 	RemovalBrief,
-	Whereabouts,
+	RemovalProof,
+	WorkChanges,
 	WorkLine,
+	WorkSearchResult,
 } from "../pull.ts";
 import { Holdings, Manifest, Note, ObjectId, Parcel } from "../workspace.ts";
 import { NewInstance, Removed, Started, Target } from "./instances.ts";
@@ -43,8 +43,12 @@ export type TransferRequest = z.infer<typeof TransferRequest>;
 /** The step at which a move has passed its checks, and needs the instance to be idle. */
 export const WAITING_FOR_TURN = "Waiting for the turn to end";
 
-export const Progress = z.object({ step: z.string(), bytes: z.number().optional(), totalBytes: z.number().optional() });
-export type Progress = z.infer<typeof Progress>;
+export const TransferProgress = z.object({
+	step: z.string(),
+	bytes: z.number().optional(),
+	totalBytes: z.number().optional(),
+});
+export type TransferProgress = z.infer<typeof TransferProgress>;
 
 /** The source's account of itself. Whoever asked decides how much of it to believe. */
 export const Departure = z.object({
@@ -90,8 +94,8 @@ export const Arrival = NewInstance.extend({
 export type Arrival = z.infer<typeof Arrival>;
 
 /** A pack, if there is a workspace, and then the session's entries as JSON text. */
-export const Cargo = z.union([z.object({ pack: bytes }), z.object({ entries: z.array(z.string()) })]);
-export type Cargo = z.infer<typeof Cargo>;
+export const TransferChunk = z.union([z.object({ pack: bytes }), z.object({ entries: z.array(z.string()) })]);
+export type TransferChunk = z.infer<typeof TransferChunk>;
 
 export const PullRequest = Target.extend({ ...PullChoices.shape, undo: z.boolean().optional() });
 export type PullRequest = z.infer<typeof PullRequest>;
@@ -101,7 +105,10 @@ const into = PullChoices.shape.into;
 
 /** What a client asks. */
 export const TRANSFER_API = {
-	transfer: { params: TransferRequest, item: z.union([z.object({ progress: Progress }), z.object({ done: Started })]) },
+	transfer: {
+		params: TransferRequest,
+		item: z.union([z.object({ progress: TransferProgress }), z.object({ done: Started })]),
+	},
 	pull: {
 		params: PullRequest,
 		needs: { ...NEW_CHOICES, undo: "pull-options" },
@@ -136,7 +143,7 @@ export const TRANSFER_STEPS = {
 		params: z.object({ parcel: Parcel, holdings: Holdings }),
 		item: z.object({ pack: bytes, estimatedBytes: z.number() }),
 	},
-	arrive: { params: Arrival, input: Cargo, result: Started },
+	arrive: { params: Arrival, input: TransferChunk, result: Started },
 
 	/** Stops the instance at the end of its turn. Nothing starts it again until `endMove`. */
 	beginMove: {
@@ -153,11 +160,11 @@ export const TRANSFER_STEPS = {
 
 	changes: {
 		params: Target.extend({ forBranch: z.boolean() }),
-		result: z.object({ changes: Changes, originMachine: z.string().optional() }),
+		result: z.object({ changes: WorkChanges, originMachine: z.string().optional() }),
 	},
-	originHoldings: { params: z.object({ changes: Changes, into }), result: Holdings, needs: NEW_CHOICES },
+	originHoldings: { params: z.object({ changes: WorkChanges, into }), result: Holdings, needs: NEW_CHOICES },
 	applyChanges: {
-		params: PullChoices.extend({ changes: Changes }),
+		params: PullChoices.extend({ changes: WorkChanges }),
 		input: bytes,
 		result: PullResult,
 		needs: NEW_CHOICES,
@@ -182,14 +189,14 @@ export const TRANSFER_STEPS = {
 
 	briefRemoval: { params: Target, result: RemovalBrief, needs: "proven-removal" },
 	findWork: {
-		params: z.object({ changes: Changes, into }),
+		params: z.object({ changes: WorkChanges, into }),
 		input: bytes,
-		result: Whereabouts,
+		result: WorkSearchResult,
 		needs: "proven-removal",
 	},
 	/** As `remove`, with what the caller has found out on other machines. */
 	removeProven: {
-		params: Target.extend({ proof: Proof.optional(), dependents: z.array(z.string()) }),
+		params: Target.extend({ proof: RemovalProof.optional(), dependents: z.array(z.string()) }),
 		result: Removed,
 		needs: "proven-removal",
 	},

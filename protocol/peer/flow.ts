@@ -1,5 +1,5 @@
 import type * as z from "zod";
-import { Bell } from "../condition.ts";
+import { Condition } from "../condition.ts";
 import { checked } from "../errors.ts";
 import { KIB } from "../limits.ts";
 import type { Link } from "./link.ts";
@@ -11,7 +11,7 @@ const WINDOW_BYTES = 512 * KIB;
 export class Flow {
 	readonly #link: Link;
 	readonly #id: number;
-	readonly #changed = new Bell();
+	readonly #changed = new Condition();
 	readonly #arrived: { value: unknown; bytes: number }[] = [];
 	#owedBytes = 0;
 	#inFlightBytes = 0;
@@ -33,20 +33,20 @@ export class Flow {
 
 	acknowledged(bytes: number): void {
 		this.#inFlightBytes -= bytes;
-		this.#changed.ring();
+		this.#changed.notify();
 	}
 
 	arrived(value: unknown, bytes: number): void {
 		if (this.#owedBytes >= WINDOW_BYTES) throw new Error("it sent more than its window");
 		this.#owedBytes += bytes;
 		this.#arrived.push({ value, bytes });
-		this.#changed.ring();
+		this.#changed.notify();
 	}
 
 	/** The reader gets the items that have arrived, then the end or `error`. The first ending counts. */
 	end(error?: unknown): void {
 		this.#ending ??= { error };
-		this.#changed.ring();
+		this.#changed.notify();
 	}
 
 	async *receiveAll(schema: z.ZodType): AsyncGenerator<unknown> {

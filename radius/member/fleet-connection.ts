@@ -4,14 +4,14 @@ import type { Membership } from "../../mesh/pairing/membership.ts";
 import { type Member, Roster } from "../../mesh/roster.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import type { LinkOptions, LinkTiming, RelayLink } from "../relay/link.ts";
+import type { LinkTiming, RelayLink, RelayLinkOptions } from "../relay/link.ts";
 import { type LinkState, Uplink } from "../relay/uplink.ts";
 import type { Seen } from "../wire/frames.ts";
 
 /** `online` and `lastSeenAt` are radius's word. Only a channel proves that a machine is there. */
 export type MachineView = Member & { self: boolean; admin: boolean; online: boolean; lastSeenAt?: string };
 
-type SeatOptions = {
+type FleetConnectionOptions = {
 	env: NodeJS.ProcessEnv;
 	log: Logger;
 	timing: LinkTiming & { handshakeMs: number };
@@ -20,20 +20,20 @@ type SeatOptions = {
 };
 
 /** A membership at work: it keeps the link to radius, the open channels and the roster in step. */
-export class Seat {
+export class FleetConnection {
 	readonly membership: Membership;
-	readonly #options: SeatOptions;
+	readonly #options: FleetConnectionOptions;
 	readonly #channels: Channels;
 	readonly #uplink: Uplink | undefined;
 	readonly #seen = new Map<string, { online: boolean; atMs: number }>();
 
-	constructor(membership: Membership, options: SeatOptions) {
+	constructor(membership: Membership, options: FleetConnectionOptions) {
 		const { env, log, timing, accept } = options;
 		this.membership = membership;
 		this.#options = options;
 		this.#channels = new Channels(membership, accept, timing.handshakeMs, log);
 		membership.onChange = () => this.#membershipChanged();
-		const link: LinkOptions = {
+		const link: RelayLinkOptions = {
 			env,
 			timing,
 			introduce: (nonce) => membership.login(nonce),
@@ -120,9 +120,9 @@ export class Seat {
 		this.link?.send({ type: "update", roster: this.membership.roster.signed, tickets: this.membership.tickets });
 	}
 
-	#note(sightings: Seen[]): void {
+	#note(locations: Seen[]): void {
 		let changed = false;
-		for (const { id, online, agoMs } of sightings.filter(({ id }) => this.membership.roster.member(id))) {
+		for (const { id, online, agoMs } of locations.filter(({ id }) => this.membership.roster.member(id))) {
 			changed ||= online !== this.#seen.get(id)?.online;
 			this.#seen.set(id, { online, atMs: Date.now() - agoMs });
 		}

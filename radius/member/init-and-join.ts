@@ -11,7 +11,7 @@ import { oneLine } from "../../protocol/text.ts";
 import { accessTo } from "../net/address.ts";
 import { type LinkTiming, RelayLink } from "../relay/link.ts";
 
-export type Surroundings = {
+export type PairingOptions = {
 	file: string;
 	env: NodeJS.ProcessEnv;
 	timing: LinkTiming & { handshakeMs: number };
@@ -20,7 +20,7 @@ export type Surroundings = {
 export type InitRequest = { name: string; radiusUrls: string[]; apiKey?: string };
 export type JoinRequest = { name: string; token: string };
 
-export async function foundFleet(request: InitRequest, { file, env, timing }: Surroundings): Promise<Membership> {
+export async function createFleet(request: InitRequest, { file, env, timing }: PairingOptions): Promise<Membership> {
 	const name = checkedName(request.name);
 	const radiusUrls = [...new Set(request.radiusUrls.map(radiusOrigin))];
 	const apiKey = (request.apiKey || env.PI_RADIUS_API_KEY)?.trim();
@@ -41,7 +41,7 @@ export async function foundFleet(request: InitRequest, { file, env, timing }: Su
 
 export async function joinFleet(
 	request: JoinRequest,
-	{ file, env, timing, signal }: Surroundings,
+	{ file, env, timing, signal }: PairingOptions,
 ): Promise<Membership> {
 	const name = checkedName(request.name);
 	const { radiusUrls, inviter, secret, expiresAtMs } = decodeToken(request.token);
@@ -68,7 +68,7 @@ function checkedName(name: string): string {
 	throw new FleetError("bad_machine_name", `"${oneLine(name, 80)}" cannot be the name of a machine.`);
 }
 
-const mint = async () => (await import("../../mesh/channel/create-identity.ts")).mintIdentity();
+const mint = async () => (await import("../../mesh/channel/create-identity.ts")).createIdentity();
 
 /** When all fail, a refusal says more than a radius that is down. */
 async function firstThatWorks<T>(urls: string[], attempt: (url: string) => Promise<T>): Promise<T> {

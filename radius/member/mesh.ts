@@ -2,18 +2,18 @@ import type { Duplex } from "node:stream";
 import type { Logger } from "pino";
 import { notOperator, type TrustedPeer } from "../../mesh/channel/channels.ts";
 import { membershipFile } from "../../mesh/configured.ts";
-import { expel, issueInvite, requireAdminKey } from "../../mesh/pairing/admin.ts";
+import { issueInvite, removeMember, requireAdminKey } from "../../mesh/pairing/admin.ts";
 import { encodeToken } from "../../mesh/pairing/invite-token.ts";
 import { Membership } from "../../mesh/pairing/membership.ts";
-import { type Member, type Role, sameName } from "../../mesh/roster.ts";
-import { Bell, unlessAborted } from "../../protocol/condition.ts";
+import { type MachineRole, type Member, sameName } from "../../mesh/roster.ts";
+import { Condition, unlessAborted } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { type Access, accessTo } from "../net/address.ts";
 import { LINK_TIMING, type RelayLink } from "../relay/link.ts";
 import type { LinkState } from "../relay/uplink.ts";
-import { type MachineView, Seat } from "./fleet-connection.ts";
-import { foundFleet, type InitRequest, type JoinRequest, joinFleet, type Surroundings } from "./init-and-join.ts";
+import { FleetConnection, type MachineView } from "./fleet-connection.ts";
+import { createFleet, type InitRequest, type JoinRequest, joinFleet, type PairingOptions } from "./init-and-join.ts";
 
 export type { LinkState, MachineView, Member, TrustedPeer };
 
@@ -40,8 +40,8 @@ export class Mesh {
 	readonly #timing: typeof TIMING;
 	readonly #lifetime = new AbortController();
 	readonly #listeners = new Set<() => void>();
-	readonly #bell = new Bell();
-	#seat: Seat | undefined;
+	readonly #changes = new Condition();
+	#connection: FleetConnection | undefined;
 	/** Why fleet.json cannot be used. The file is then left alone. */
 	#damage: FleetError | undefined;
 	#pairing = false;
@@ -52,7 +52,7 @@ export class Mesh {
 		this.#timing = { ...TIMING, ...options.timing };
 		try {
 			const membership = Membership.load(membershipFile(options.stateDir));
-			if (membership) this.#sit(membership);
+			if (membership) this.#connect(membership);
 		} catch (error) {
 			this.#damage = FleetError.from(error);
 			options.log.error(this.#damage.toFailure(), "cannot take part in the fleet");
@@ -61,21 +61,21 @@ export class Mesh {
 
 	/** Undefined before `init` or `join`, and after being revoked. */
 	get self(): Member | undefined {
-		return this.#seat?.membership.member(this.#seat.membership.id);
+		return this.#connection?.membership.member(this.#connection.membership.id);
 	}
 
 	get link(): LinkState {
 		if (this.#damage) return { status: "down", failure: this.#damage.toFailure() };
-		return this.#seat?.state ?? { status: "off" };
+		return this.#connection?.state ?? { status: "off" };
 	}
 
 	/** Every member, this machine included, as last heard. `survey` brings it up to date. */
 	get members(): MachineView[] {
-		return this.#seat?.machines ?? [];
+		return this.#connection?.machines ?? [];
 	}
 
 	get presenceAccess(): Access | undefined {
-		const link = this.#seat?.link;
+		const link = this.#connection?.link;
 		return link?.pass && accessTo(link.url, link.pass.token);
 	}
 
@@ -87,7 +87,7 @@ export class Mesh {
 
 	/** Asks radius who is connected. When it is slow or away, returns what was last heard. */
 	async survey(): Promise<MachineView[]> {
-		const link = this.#seat?.link;
+		const link = this.#connection?.link;
 		link?.send({ type: "who" });
 		await settled(link, this.#timing.surveyMs);
 		return this.members;
@@ -95,27 +95,27 @@ export class Mesh {
 
 	/** `apiKey` defaults to PI_RADIUS_API_KEY, and is not stored. */
 	init(request: InitRequest): Promise<Joined> {
-		return this.#pair((surroundings) => foundFleet(request, surroundings));
+		return this.#pair((surroundings) => createFleet(request, surroundings));
 	}
 
 	join(request: JoinRequest): Promise<Joined> {
 		return this.#pair((surroundings) => joinFleet(request, surroundings));
 	}
 
-	async invite(role: Role): Promise<{ token: string; expiresAt: string }> {
-		const seat = this.#requireSeat();
-		requireAdminKey(seat.membership);
+	async invite(role: MachineRole): Promise<{ token: string; expiresAt: string }> {
+		const connection = this.#requireConnection();
+		requireAdminKey(connection.membership);
 		await this.#linkUp();
-		if (seat.state.status === "down") throw FleetError.fromFailure(seat.state.failure);
-		const invite = issueInvite(seat.membership, role, this.#timing.inviteMs);
-		await settled(seat.link, this.#timing.connectMs);
+		if (connection.state.status === "down") throw FleetError.fromFailure(connection.state.failure);
+		const invite = issueInvite(connection.membership, role, this.#timing.inviteMs);
+		await settled(connection.link, this.#timing.connectMs);
 		return { token: encodeToken(invite), expiresAt: new Date(invite.expiresAtMs).toISOString() };
 	}
 
 	/** Takes effect here at once, with or without radius. Acknowledgements come from inside TLS, so cannot be forged. */
 	async revoke(name: string): Promise<Revocation> {
-		const seat = this.#requireSeat();
-		const { membership } = seat;
+		const connection = this.#requireConnection();
+		const { membership } = connection;
 		const { id } = this.#named(name);
 		if (id === membership.id) {
 			throw new FleetError("bad_request", "A machine cannot revoke itself.", {
@@ -123,14 +123,14 @@ export class Mesh {
 			});
 		}
 		const scope = membership.stored.adminKey ? "fleet" : "local";
-		if (scope === "fleet") expel(membership, id);
+		if (scope === "fleet") removeMember(membership, id);
 		else membership.enforce({ barred: [...membership.stored.barred, id] });
 
 		const { members } = membership;
 		const { acknowledgeMs } = this.#timing;
 		const knows = (member: Member) =>
-			member.id === membership.id || (scope === "fleet" && seat.shareRoster(member, acknowledgeMs));
-		const [heard] = await Promise.all([Promise.all(members.map(knows)), settled(seat.link, acknowledgeMs)]);
+			member.id === membership.id || (scope === "fleet" && connection.shareRoster(member, acknowledgeMs));
+		const [heard] = await Promise.all([Promise.all(members.map(knows)), settled(connection.link, acknowledgeMs)]);
 		const names = (wanted: boolean) => members.filter((_, at) => heard[at] === wanted).map(({ name }) => name);
 		return { scope, acknowledged: names(true), pending: names(false) };
 	}
@@ -144,18 +144,18 @@ export class Mesh {
 	 * - The channel is destroyed on any loss and when either end is revoked. Its end never means success.
 	 */
 	async dial(name: string): Promise<Duplex> {
-		const seat = this.#requireSeat();
+		const connection = this.#requireConnection();
 		const member = this.#named(name);
 		if (this.self?.role === "worker") throw notOperator(this.self);
-		return (await seat.call(member, "drive")).socket;
+		return (await connection.call(member, "drive")).socket;
 	}
 
 	close(): void {
 		this.#lifetime.abort();
-		this.#seat?.close();
+		this.#connection?.close();
 	}
 
-	async #pair(enter: (surroundings: Surroundings) => Promise<Membership>): Promise<Joined> {
+	async #pair(enter: (surroundings: PairingOptions) => Promise<Membership>): Promise<Joined> {
 		this.#requireFree();
 		const { stateDir, env } = this.#options;
 		const { signal } = this.#lifetime;
@@ -163,7 +163,7 @@ export class Mesh {
 		try {
 			const membership = await enter({ file: membershipFile(stateDir), env, timing: this.#timing, signal });
 			signal.throwIfAborted();
-			this.#sit(membership);
+			this.#connect(membership);
 		} finally {
 			this.#pairing = false;
 		}
@@ -175,14 +175,18 @@ export class Mesh {
 		return { self, operators: operators.map(({ name }) => name) };
 	}
 
-	#sit(membership: Membership): void {
-		this.#seat?.close();
-		this.#seat = new Seat(membership, { ...this.#options, timing: this.#timing, onChange: () => this.#changed() });
+	#connect(membership: Membership): void {
+		this.#connection?.close();
+		this.#connection = new FleetConnection(membership, {
+			...this.#options,
+			timing: this.#timing,
+			onChange: () => this.#changed(),
+		});
 	}
 
 	/** Gives the link a little time. The caller looks at how it turned out. */
 	async #linkUp(): Promise<void> {
-		await this.#bell
+		await this.#changes
 			.until(() => this.link.status === "up", AbortSignal.timeout(this.#timing.connectMs))
 			.catch(() => {});
 	}
@@ -193,26 +197,26 @@ export class Mesh {
 		const { self, link } = this;
 		// A machine revoked while it was away has only radius's word for it. That never replaces an admin key.
 		const expelled =
-			link.status === "down" && link.failure.code === "revoked" && !this.#seat?.membership.stored.adminKey;
+			link.status === "down" && link.failure.code === "revoked" && !this.#connection?.membership.stored.adminKey;
 		if (self && !expelled)
 			throw new FleetError("already_joined", `This machine is already in a fleet, as "${self.name}".`);
 	}
 
-	#requireSeat(): Seat {
-		if (this.#seat && this.self) return this.#seat;
+	#requireConnection(): FleetConnection {
+		if (this.#connection && this.self) return this.#connection;
 		const { link } = this;
 		if (link.status === "down") throw FleetError.fromFailure(link.failure);
 		throw new FleetError("not_joined", "This machine is not in a fleet.");
 	}
 
 	#named(name: string): Member {
-		const member = this.#seat?.membership.members.find((other) => sameName(other.name, name));
+		const member = this.#connection?.membership.members.find((other) => sameName(other.name, name));
 		if (member) return member;
 		throw new FleetError("unknown_machine", `This fleet has no machine called "${oneLine(name, 80)}".`);
 	}
 
 	#changed(): void {
-		this.#bell.ring();
+		this.#changes.notify();
 		for (const listener of this.#listeners) {
 			try {
 				listener();

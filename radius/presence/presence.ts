@@ -9,7 +9,7 @@ import { readMachine, recordRegistration } from "../../state/machine.ts";
 import type { Mesh } from "../member/mesh.ts";
 import { type Access, accessTo } from "../net/address.ts";
 import { RadiusClient } from "../net/radius-client.ts";
-import { Lease, PRESENCE_BACKOFF } from "./registration.ts";
+import { PRESENCE_BACKOFF, Registration } from "./registration.ts";
 
 const DEFAULT_RADIUS_URL = "https://radius.pi.dev/";
 const CLOSE_DEADLINE_MS = 500;
@@ -38,9 +38,9 @@ export type PresenceOptions = {
 export class Presence {
 	readonly #options: PresenceOptions;
 	readonly #unsubscribe: (() => void) | undefined;
-	readonly #leases = new Map<string, { instance: OnlineInstance; lease: Lease }>();
+	readonly #registrations = new Map<string, { instance: OnlineInstance; registration: Registration }>();
 	#online = new Map<string, OnlineInstance>();
-	#session: { access: Access; client: RadiusClient; machine: Lease; machineId?: string } | undefined;
+	#session: { access: Access; client: RadiusClient; machine: Registration; machineId?: string } | undefined;
 	#misconfigured: FleetError | undefined;
 
 	constructor(options: PresenceOptions) {
@@ -52,8 +52,11 @@ export class Presence {
 	get state(): PresenceState {
 		const link = this.#options.mesh?.link;
 		if (link?.status === "down") return { status: "failing", failure: link.failure };
-		const leases = [this.#session?.machine, ...this.#leases.values().map(({ lease }) => lease)];
-		const failure = this.#misconfigured ?? leases.find((lease) => lease?.failure)?.failure;
+		const registrations = [
+			this.#session?.machine,
+			...this.#registrations.values().map(({ registration }) => registration),
+		];
+		const failure = this.#misconfigured ?? registrations.find((registration) => registration?.failure)?.failure;
 		if (failure) return { status: "failing", failure: failure.toFailure() };
 		if (!this.#session) return { status: link?.status === "connecting" ? "connecting" : "off" };
 		const { access, machineId } = this.#session;
@@ -72,9 +75,9 @@ export class Presence {
 	async close(): Promise<void> {
 		this.#unsubscribe?.();
 		const session = this.#session;
-		const instances = Array.from(this.#leases.values(), ({ lease }) => lease.release());
+		const instances = Array.from(this.#registrations.values(), ({ registration }) => registration.release());
 		this.#session = undefined;
-		this.#leases.clear();
+		this.#registrations.clear();
 		session?.machine.abandon();
 		const goodbye = Promise.all(instances).then(() => session?.machine.release());
 		await unlessAborted(goodbye, AbortSignal.timeout(CLOSE_DEADLINE_MS)).catch(() => {});
@@ -101,7 +104,7 @@ export class Presence {
 	#start(access: Access): void {
 		const { stateDir, socketPath, version, env, log, mesh, timing } = this.#options;
 		const client = new RadiusClient(access, env, timing?.deadlineMs);
-		const machine = new Lease(client, {
+		const machine = new Registration(client, {
 			kind: "machines",
 			registration: async () => {
 				const known = await readMachine(stateDir);
@@ -131,21 +134,22 @@ export class Presence {
 	}
 
 	#reconcile(): void {
-		for (const [id, { instance, lease }] of this.#leases) {
+		for (const [id, { instance, registration }] of this.#registrations) {
 			if (isDeepStrictEqual(instance, this.#online.get(id))) continue;
-			this.#leases.delete(id);
-			void lease.release();
+			this.#registrations.delete(id);
+			void registration.release();
 		}
 		if (!this.#session?.machineId) return;
 		const { client, machineId } = this.#session;
 		for (const [id, instance] of this.#online) {
-			if (!this.#leases.has(id)) this.#leases.set(id, { instance, lease: this.#announce(client, machineId, instance) });
+			if (!this.#registrations.has(id))
+				this.#registrations.set(id, { instance, registration: this.#announce(client, machineId, instance) });
 		}
 	}
 
-	#announce(client: RadiusClient, machineId: string, { id, ...described }: OnlineInstance): Lease {
+	#announce(client: RadiusClient, machineId: string, { id, ...described }: OnlineInstance): Registration {
 		const { mesh, timing, onRegistered } = this.#options;
-		return new Lease(client, {
+		return new Registration(client, {
 			kind: "pis",
 			registration: () => ({
 				...described,
@@ -163,8 +167,8 @@ export class Presence {
 	}
 
 	#abandonInstances(): void {
-		for (const { lease } of this.#leases.values()) lease.abandon();
-		this.#leases.clear();
+		for (const { registration } of this.#registrations.values()) registration.abandon();
+		this.#registrations.clear();
 	}
 
 	#changed(): void {

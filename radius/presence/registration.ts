@@ -13,7 +13,7 @@ const Registered = z.object({
 	heartbeatIntervalMs: z.number().transform((ms) => Math.min(Math.max(ms, 20), 3_600_000)),
 });
 
-export type LeaseTerms = {
+export type RegistrationOptions = {
 	kind: "machines" | "pis";
 	registration: () => object | Promise<object>;
 	heartbeat: object;
@@ -25,9 +25,9 @@ export type LeaseTerms = {
 };
 
 /** Keeps one machine or instance registered, through any failure, until it is released or abandoned. */
-export class Lease {
+export class Registration {
 	readonly #client: RadiusClient;
-	readonly #terms: LeaseTerms;
+	readonly #terms: RegistrationOptions;
 	readonly #lifetime = new AbortController();
 	readonly #kept: Promise<void>;
 	#held: z.infer<typeof Registered> | undefined;
@@ -37,7 +37,7 @@ export class Lease {
 	/** Why the last request failed, if it did. */
 	failure: FleetError | undefined;
 
-	constructor(client: RadiusClient, terms: LeaseTerms) {
+	constructor(client: RadiusClient, terms: RegistrationOptions) {
 		this.#client = client;
 		this.#terms = terms;
 		this.#kept = this.#keep(this.#lifetime.signal);

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { type ClientOptions, WebSocket } from "ws";
-import { pack, unpack } from "../../mesh/encoding.ts";
+import { decode, encode } from "../../mesh/encoding.ts";
 import { MAX_FRAME_BYTES } from "../../mesh/limits.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError, messageOf } from "../../protocol/errors.ts";
@@ -14,7 +14,7 @@ export type LinkTiming = { connectMs: number; pingMs: number };
 export const LINK_TIMING: LinkTiming = { connectMs: 5_000, pingMs: 4_000 };
 const PINGS_ALLOWED = 3;
 
-export type LinkOptions = {
+export type RelayLinkOptions = {
 	env: NodeJS.ProcessEnv;
 	timing: LinkTiming;
 	/** Answers radius's challenge. */
@@ -29,7 +29,7 @@ export type LinkOptions = {
 export class RelayLink {
 	readonly url: string;
 	readonly #socket: WebSocket;
-	readonly #options: LinkOptions;
+	readonly #options: RelayLinkOptions;
 	readonly #streams = new Map<string, RelayStream>();
 	readonly #welcome = Promise.withResolvers<void>();
 	readonly #ended = Promise.withResolvers<FleetError>();
@@ -44,7 +44,7 @@ export class RelayLink {
 	pass: Extract<FromRadius, { type: "welcome" }>["pass"];
 
 	/** Resolves once radius has let this machine in. `owner` cancels only the attempt. */
-	static async open(url: string, options: LinkOptions, owner: AbortSignal): Promise<RelayLink> {
+	static async open(url: string, options: RelayLinkOptions, owner: AbortSignal): Promise<RelayLink> {
 		const deadline = AbortSignal.timeout(options.timing.connectMs);
 		const signal = AbortSignal.any([owner, deadline]);
 		let link: RelayLink | undefined;
@@ -59,7 +59,7 @@ export class RelayLink {
 		}
 	}
 
-	private constructor(url: string, socket: WebSocket, options: LinkOptions) {
+	private constructor(url: string, socket: WebSocket, options: RelayLinkOptions) {
 		this.url = url;
 		this.#socket = socket;
 		this.#options = options;
@@ -67,7 +67,7 @@ export class RelayLink {
 		socket.on("message", (bytes: Buffer) => {
 			this.#silentPings = 0;
 			try {
-				const frame = unpack(FromRadius, bytes);
+				const frame = decode(FromRadius, bytes);
 				if (frame && !this.#failure) this.#receive(frame);
 			} catch (error) {
 				this.close(lost(url, `a frame could not be used (${oneLine(messageOf(error), 200)})`));
@@ -88,7 +88,7 @@ export class RelayLink {
 	}
 
 	send(frame: ToRadius): void {
-		if (this.#socket.readyState === WebSocket.OPEN) this.#socket.send(pack(frame));
+		if (this.#socket.readyState === WebSocket.OPEN) this.#socket.send(encode(frame));
 	}
 
 	/** Resolves when radius has handled everything sent so far, or the link has closed. */

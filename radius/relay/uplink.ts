@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Backoff, backoffDelayMs } from "../../protocol/backoff.ts";
 import { type Failure, FleetError } from "../../protocol/errors.ts";
-import { type LinkOptions, RelayLink } from "./link.ts";
+import { RelayLink, type RelayLinkOptions } from "./link.ts";
 
 const LINK_BACKOFF: Backoff = { baseDelayMs: 250, maxDelayMs: 10_000 };
 /** A link that closes sooner counts as a failed attempt, so a radius that drops everyone is not hammered. */
@@ -18,7 +18,7 @@ export class Uplink {
 	state: LinkState = { status: "connecting" };
 	link: RelayLink | undefined;
 
-	constructor(urls: readonly string[], options: LinkOptions, onChange: () => void) {
+	constructor(urls: readonly string[], options: RelayLinkOptions, onChange: () => void) {
 		this.#onChange = onChange;
 		void this.#keep(urls, options, this.#lifetime.signal);
 	}
@@ -29,7 +29,7 @@ export class Uplink {
 		this.link = undefined;
 	}
 
-	async #keep(urls: readonly string[], options: LinkOptions, signal: AbortSignal): Promise<void> {
+	async #keep(urls: readonly string[], options: RelayLinkOptions, signal: AbortSignal): Promise<void> {
 		let failedRounds = 0;
 		while (!signal.aborted) {
 			for (const url of urls) {
@@ -40,7 +40,7 @@ export class Uplink {
 	}
 
 	/** Returns how long the link was up. */
-	async #hold(url: string, options: LinkOptions, signal: AbortSignal): Promise<number> {
+	async #hold(url: string, options: RelayLinkOptions, signal: AbortSignal): Promise<number> {
 		const link = await RelayLink.open(url, options, signal).catch(FleetError.from);
 		const openedAtMs = performance.now();
 		if (link instanceof RelayLink) {

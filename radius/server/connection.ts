@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { WebSocket } from "ws";
-import { pack, unpack } from "../../mesh/encoding.ts";
+import { decode, encode } from "../../mesh/encoding.ts";
 import { FleetError, messageOf } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { type FromRadius, ToRadius } from "../wire/frames.ts";
@@ -9,7 +9,7 @@ import type { Services } from "./services.ts";
 const GOODBYE_MS = 1_000;
 
 /** One machine's WebSocket: frames in and out, a deadline, and an end that is reported exactly once. */
-export class Connection {
+export class RelayConnection {
 	readonly id: string = randomUUID();
 	readonly #socket: WebSocket;
 	readonly #services: Services;
@@ -40,7 +40,7 @@ export class Connection {
 	send(frame: FromRadius): void {
 		if (this.#ended) return;
 		if (this.queuedBytes > 2 * this.#services.limits.queuedBytes) this.#socket.terminate();
-		else this.#socket.send(pack(frame));
+		else this.#socket.send(encode(frame));
 	}
 
 	/** Says why, then closes. Nothing more is taken from the connection. */
@@ -58,7 +58,7 @@ export class Connection {
 	#receive(bytes: Buffer): void {
 		if (this.#ended) return;
 		try {
-			const frame = unpack(ToRadius, bytes);
+			const frame = decode(ToRadius, bytes);
 			if (frame) this.onFrame(frame, bytes.length);
 		} catch (error) {
 			this.refuse(error instanceof FleetError ? error : brokeProtocol(error));

@@ -6,7 +6,7 @@ import type { Cluster } from "./cluster.ts";
 import type { ServerLimits } from "./limits.ts";
 
 /** `scope` is a fleet's id, and `owner` a member's. Holders of the API key share one scope, with no owner. */
-export type Caller = { scope: string; owner?: string };
+export type PresenceCaller = { scope: string; owner?: string };
 export type Kind = "machines" | "pis";
 
 const Entry = z.object({
@@ -49,7 +49,7 @@ export class Directory {
 	}
 
 	/** Keeps the offered id unless another has it. The machine's earlier entries go, so a restart leaves no ghosts. */
-	registerMachine(caller: Caller, offeredId: string | undefined, details: Entry["details"]): string {
+	registerMachine(caller: PresenceCaller, offeredId: string | undefined, details: Entry["details"]): string {
 		const holder = offeredId && this.#byId.get(keyOf(caller.scope, offeredId))?.entry;
 		const free = !holder || (holder.kind === "machines" && holder.owner === caller.owner);
 		const id = (free && offeredId) || randomUUID();
@@ -58,7 +58,7 @@ export class Directory {
 		return this.#add({ kind: "machines", ...caller, id, machineId: id, details });
 	}
 
-	registerInstance(caller: Caller, machineId: string, details: Entry["details"]): string {
+	registerInstance(caller: PresenceCaller, machineId: string, details: Entry["details"]): string {
 		this.#owned(caller, "machines", machineId);
 		const limit = this.#limits.instancesPerMachine;
 		if ((this.#scopes.get(caller.scope)?.get(machineId)?.size ?? 0) > limit) {
@@ -67,15 +67,15 @@ export class Directory {
 		return this.#add({ kind: "pis", ...caller, id: randomUUID(), machineId, details });
 	}
 
-	heartbeat(caller: Caller, kind: Kind, id: string): void {
+	heartbeat(caller: PresenceCaller, kind: Kind, id: string): void {
 		this.#renew(this.#owned(caller, kind, id));
 	}
 
-	disconnect(caller: Caller, kind: Kind, id: string): void {
+	disconnect(caller: PresenceCaller, kind: Kind, id: string): void {
 		this.#remove(this.#owned(caller, kind, id));
 	}
 
-	list({ scope }: Caller, kind: Kind): object[] {
+	list({ scope }: PresenceCaller, kind: Kind): object[] {
 		return [...(this.#scopes.get(scope)?.values() ?? [])]
 			.flatMap((filed) => [...filed.values()])
 			.filter(({ entry }) => entry.kind === kind)
@@ -100,7 +100,7 @@ export class Directory {
 		return [...(this.#scopes.get(scope) ?? [])].flatMap(([id, filed]) => filed.get(id)?.entry ?? []);
 	}
 
-	#owned({ scope, owner }: Caller, kind: Kind, id: string): Entry {
+	#owned({ scope, owner }: PresenceCaller, kind: Kind, id: string): Entry {
 		const entry = this.#byId.get(keyOf(scope, id))?.entry;
 		if (entry?.kind === kind && entry.owner === owner) return entry;
 		throw new FleetError("not_registered", "That id is not registered.");

@@ -15,22 +15,22 @@ const Report = z.object({
 	tickets: z.array(z.string()),
 });
 type Report = z.infer<typeof Report>;
-export type Sighting = Report & { atMs: number };
+export type MachineLocation = Report & { atMs: number };
 
 /** Where each machine is connected, across all processes. Each process reports its own links, at every ping. */
-export class Sightings {
-	readonly #fleets = new Map<string, Map<string, Sighting>>();
+export class MachineLocations {
+	readonly #fleets = new Map<string, Map<string, MachineLocation>>();
 	readonly #cluster: Cluster;
-	readonly #onMove: (sighting: Sighting) => void;
+	readonly #onMove: (location: MachineLocation) => void;
 
 	/** `onMove` is called when a machine connects, leaves or changes its link. */
-	constructor(cluster: Cluster, onMove: (sighting: Sighting) => void) {
+	constructor(cluster: Cluster, onMove: (location: MachineLocation) => void) {
 		this.#cluster = cluster;
 		this.#onMove = onMove;
 		cluster.subscribe("sighting", Report, (report) => this.#note(report));
 		cluster.onGap((node) => {
-			for (const sighting of this.#online()) {
-				if (sighting.at.node === cluster.node) cluster.publish("sighting", sighting, node);
+			for (const location of this.#online()) {
+				if (location.at.node === cluster.node) cluster.publish("sighting", location, node);
 			}
 		});
 	}
@@ -46,8 +46,8 @@ export class Sightings {
 	}
 
 	find(fleet: string, machine: string): Address | undefined {
-		const sighting = this.#fleets.get(fleet)?.get(machine);
-		return sighting?.online ? sighting.at : undefined;
+		const location = this.#fleets.get(fleet)?.get(machine);
+		return location?.online ? location.at : undefined;
 	}
 
 	inviterWith(ticket: string): Address | undefined {
@@ -61,9 +61,9 @@ export class Sightings {
 	dropRevoked(roster: Roster): void {
 		const machines = this.#fleets.get(roster.fleet);
 		const members = new Set(roster.members.map(({ id }) => id));
-		for (const [id, sighting] of machines ?? []) {
+		for (const [id, location] of machines ?? []) {
 			if (members.has(id)) continue;
-			this.#lose(sighting);
+			this.#lose(location);
 			machines?.delete(id);
 		}
 	}
@@ -71,33 +71,33 @@ export class Sightings {
 	/** Marks the machines of another process offline if that process has died. */
 	async check(node: string): Promise<void> {
 		if (node === this.#cluster.node || !(await this.#cluster.isGone(node))) return;
-		for (const sighting of this.#online()) if (sighting.at.node === node) this.#lose(sighting);
+		for (const location of this.#online()) if (location.at.node === node) this.#lose(location);
 	}
 
 	/** Finds the processes that have died, and the machines of those that hang. */
 	sweep(silenceMs: number): void {
 		const others = new Set<string>();
-		for (const sighting of this.#online().filter(({ at }) => at.node !== this.#cluster.node)) {
-			if (Date.now() - sighting.atMs > silenceMs) this.#lose(sighting);
-			else others.add(sighting.at.node);
+		for (const location of this.#online().filter(({ at }) => at.node !== this.#cluster.node)) {
+			if (Date.now() - location.atMs > silenceMs) this.#lose(location);
+			else others.add(location.at.node);
 		}
 		for (const node of others) void this.check(node);
 	}
 
 	#note(report: Report): void {
 		const { at, online } = report;
-		const machines = this.#fleets.get(at.fleet) ?? new Map<string, Sighting>();
+		const machines = this.#fleets.get(at.fleet) ?? new Map<string, MachineLocation>();
 		const before = machines.get(at.machine);
 		const sameLink = before?.at.link === at.link;
 		// Neither the end of an old link nor a late word of it says anything about a newer one.
 		if (!sameLink && (!online || (before?.online && before.rank > report.rank))) return;
-		const sighting = { ...report, atMs: online || !before ? Date.now() : before.atMs };
-		this.#fleets.set(at.fleet, machines.set(at.machine, sighting));
-		if (!sameLink || before.online !== online) this.#onMove(sighting);
+		const location = { ...report, atMs: online || !before ? Date.now() : before.atMs };
+		this.#fleets.set(at.fleet, machines.set(at.machine, location));
+		if (!sameLink || before.online !== online) this.#onMove(location);
 	}
 
-	#lose(sighting: Sighting): void {
-		this.#note({ ...sighting, online: false });
+	#lose(location: MachineLocation): void {
+		this.#note({ ...location, online: false });
 	}
 
 	#all() {
@@ -109,7 +109,7 @@ export class Sightings {
 	}
 }
 
-export const toSeen = ({ at, online, atMs }: Sighting): Seen => ({
+export const toSeen = ({ at, online, atMs }: MachineLocation): Seen => ({
 	id: at.machine,
 	online,
 	agoMs: Math.max(0, Date.now() - atMs),

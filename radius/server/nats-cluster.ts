@@ -1,7 +1,7 @@
 import { connect, type NatsConnection, RequestError } from "@nats-io/transport-node";
 import type { Logger } from "pino";
 import type * as z from "zod";
-import { pack, unpack } from "../../mesh/encoding.ts";
+import { decode, encode } from "../../mesh/encoding.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError, messageOf } from "../../protocol/errors.ts";
 import { Cluster, type Topic } from "./cluster.ts";
@@ -63,7 +63,7 @@ export class NatsCluster extends Cluster {
 	}
 
 	override publish(topic: Topic, message: unknown, node?: string): void {
-		if (this.healthy) this.#nats.publish(this.#subject(topic, node), pack(message));
+		if (this.healthy) this.#nats.publish(this.#subject(topic, node), encode(message));
 	}
 
 	override subscribe<Message>(topic: Topic, schema: z.ZodType<Message>, receive: (message: Message) => void): void {
@@ -72,7 +72,7 @@ export class NatsCluster extends Cluster {
 				callback: (error, delivery) => {
 					try {
 						if (error) throw error;
-						const message = unpack(schema, delivery.data);
+						const message = decode(schema, delivery.data);
 						if (message) receive(message);
 					} catch (err) {
 						this.#log.warn({ err, topic }, "dropped a message from NATS");

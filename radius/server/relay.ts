@@ -4,13 +4,13 @@ import { isSignedBy, keyId, sameSecret } from "../../mesh/keys.ts";
 import type { Roster } from "../../mesh/roster.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import type { ToRadius } from "../wire/frames.ts";
-import { brokeProtocol, Connection } from "./connection.ts";
-import { type Address, type Sighting, Sightings, toSeen } from "./machine-locations.ts";
+import { brokeProtocol, RelayConnection } from "./connection.ts";
+import { type Address, type MachineLocation, MachineLocations, toSeen } from "./machine-locations.ts";
 import type { Services } from "./services.ts";
 import { Switchboard } from "./switchboard.ts";
 
 type Login = Extract<ToRadius, { type: "login" }>;
-type Seated = { connection: Connection; machine: string; operator: boolean };
+type Seated = { connection: RelayConnection; machine: string; operator: boolean };
 
 const revoked = () => new FleetError("revoked", "Radius says that this machine has been revoked.");
 
@@ -18,16 +18,16 @@ const revoked = () => new FleetError("revoked", "Radius says that this machine h
 export class Relay {
 	readonly #services: Services;
 	readonly #switchboard: Switchboard;
-	readonly #sightings: Sightings;
+	readonly #locations: MachineLocations;
 	/** Connections that have not logged in, oldest first. */
-	readonly #strangers = new Set<Connection>();
+	readonly #strangers = new Set<RelayConnection>();
 	/** The links of members on this process, by fleet. */
 	readonly #seated = new Map<string, Set<Seated>>();
 
 	constructor(services: Services) {
 		this.#services = services;
 		this.#switchboard = new Switchboard(services);
-		this.#sightings = new Sightings(services.cluster, (sighting) => this.#moved(sighting));
+		this.#locations = new MachineLocations(services.cluster, (location) => this.#moved(location));
 		services.fleets.onChange((roster) => this.#rosterChanged(roster));
 		services.metrics.gauge("links", "Machines logged in to this process.", () => this.#members().length);
 	}
@@ -39,13 +39,14 @@ export class Relay {
 			const [oldest] = this.#strangers;
 			oldest?.refuse(new FleetError("overloaded", `Radius lets ${limits.strangers} links wait to log in.`));
 		}
-		const connection = new Connection(socket, this.#services);
+		const connection = new RelayConnection(socket, this.#services);
 		const nonce = randomBytes(16).toString("base64url");
 		this.#strangers.add(connection);
 		connection.allow(limits.loginMs);
 		connection.onEnd = () => this.#release(connection);
 		connection.onFrame = (frame) => {
-			if (frame.type === "login") this.#seat(connection, this.#authenticate(connection, frame, nonce), frame.tickets);
+			if (frame.type === "login")
+				this.#register(connection, this.#authenticate(connection, frame, nonce), frame.tickets);
 			else if (frame.type === "visit") this.#visit(connection, frame.ticket);
 			else throw brokeProtocol(`"${frame.type}" came before the login`);
 		};
@@ -58,10 +59,10 @@ export class Relay {
 			if (connection.deadlineMs > nowMs) continue;
 			connection.refuse(new FleetError("radius_unreachable", "Radius closed the link, which had run out of time."));
 		}
-		this.#sightings.sweep(this.#services.limits.silenceMs);
+		this.#locations.sweep(this.#services.limits.silenceMs);
 	}
 
-	#authenticate(connection: Connection, login: Login, nonce: string): Address {
+	#authenticate(connection: RelayConnection, login: Login, nonce: string): Address {
 		const { credentials, fleets } = this.#services;
 		const fleet = keyId(login.roster.adminKey);
 		if (!fleets.get(fleet) && !sameSecret(login.grant, credentials.grant(fleet))) {
@@ -80,16 +81,16 @@ export class Relay {
 		throw revoked();
 	}
 
-	#seat(connection: Connection, at: Address, offered: string[]): void {
+	#register(connection: RelayConnection, at: Address, offered: string[]): void {
 		const { credentials, fleets, limits, log } = this.#services;
 		const { fleet, machine, link } = at;
 		const seated = { connection, machine, operator: fleets.get(fleet)?.member(machine)?.role === "operator" };
-		const rank = this.#sightings.rankForNewLink(at);
+		const rank = this.#locations.rankForNewLink(at);
 		let tickets = offered;
 		let reportedAtMs = 0;
 		const report = (online: boolean) => {
 			reportedAtMs = performance.now();
-			this.#sightings.report({ at, rank, online, tickets });
+			this.#locations.report({ at, rank, online, tickets });
 		};
 
 		connection.onEnd = () => {
@@ -103,8 +104,8 @@ export class Relay {
 			// Any frame counts, since a ping can queue behind a transfer.
 			if (performance.now() - reportedAtMs > limits.silenceMs / 8) report(true);
 			if (frame.type === "ping") connection.send({ type: "pong" });
-			else if (frame.type === "who") connection.send({ type: "seen", machines: this.#sightings.of(fleet) });
-			else if (frame.type === "open") this.#open(link, frame.stream, this.#sightings.find(fleet, frame.to));
+			else if (frame.type === "who") connection.send({ type: "seen", machines: this.#locations.of(fleet) });
+			else if (frame.type === "open") this.#open(link, frame.stream, this.#locations.find(fleet, frame.to));
 			else if (frame.type === "update") {
 				if (keyId(frame.roster.adminKey) !== fleet) throw brokeProtocol("the roster is another fleet's");
 				tickets = frame.tickets;
@@ -116,16 +117,16 @@ export class Relay {
 		this.#seated.set(fleet, (this.#seated.get(fleet) ?? new Set()).add(seated));
 		this.#plug(connection, at, limits.silenceMs);
 		report(true);
-		connection.send({ type: "seen", machines: this.#sightings.of(fleet) });
+		connection.send({ type: "seen", machines: this.#locations.of(fleet) });
 		const pass = { token: credentials.memberToken(fleet, machine), grant: credentials.grant(fleet) };
 		connection.send({ type: "welcome", pass });
 		log.debug(at, "a machine logged in");
 	}
 
 	/** A visitor stays a stranger. It gets one stream to its inviter, and little time and few bytes. */
-	#visit(connection: Connection, ticket: string): void {
+	#visit(connection: RelayConnection, ticket: string): void {
 		const { limits } = this.#services;
-		const inviter = this.#sightings.inviterWith(ticket);
+		const inviter = this.#locations.inviterWith(ticket);
 		if (!inviter) {
 			throw new FleetError("bad_invite", "This invite has been used, or the machine that made it is not connected.");
 		}
@@ -138,7 +139,7 @@ export class Relay {
 			}
 			if (frame.type === "open" && !opened) {
 				opened = true;
-				this.#open(connection.id, frame.stream, this.#sightings.find(inviter.fleet, inviter.machine));
+				this.#open(connection.id, frame.stream, this.#locations.find(inviter.fleet, inviter.machine));
 			} else this.#forward(connection.id, frame);
 		};
 		this.#plug(connection, this.#addressOf(connection, inviter.fleet, ticket), limits.visitMs);
@@ -147,7 +148,7 @@ export class Relay {
 
 	#open(link: string, stream: string, to: Address | undefined): void {
 		this.#switchboard.open(link, stream, to);
-		if (to) void this.#sightings.check(to.node);
+		if (to) void this.#locations.check(to.node);
 	}
 
 	#forward(link: string, frame: ToRadius): void {
@@ -156,13 +157,13 @@ export class Relay {
 		else throw brokeProtocol(`"${frame.type}" is out of place`);
 	}
 
-	#moved(sighting: Sighting): void {
-		const { at, online } = sighting;
+	#moved(location: MachineLocation): void {
+		const { at, online } = location;
 		const stale = (peer: Address) => peer.machine === at.machine && (!online || peer.link !== at.link);
 		for (const { connection, machine, operator } of this.#seated.get(at.fleet) ?? []) {
 			if (machine !== at.machine) {
 				this.#switchboard.cut(connection.id, stale);
-				if (operator) connection.send({ type: "seen", machines: [toSeen(sighting)] });
+				if (operator) connection.send({ type: "seen", machines: [toSeen(location)] });
 			} else if (online && connection.id !== at.link) {
 				const remedy = "If this repeats, two machines share one fleet.json. Remove it from one and join again.";
 				connection.refuse(new FleetError("disconnected", "This machine's key has logged in elsewhere.", { remedy }));
@@ -175,24 +176,24 @@ export class Relay {
 			connection.send({ type: "roster", roster: roster.signed });
 			if (!roster.member(machine)) connection.refuse(revoked());
 		}
-		this.#sightings.dropRevoked(roster);
+		this.#locations.dropRevoked(roster);
 	}
 
-	#plug(connection: Connection, at: Address, allowedMs: number): void {
+	#plug(connection: RelayConnection, at: Address, allowedMs: number): void {
 		connection.allow(allowedMs);
 		this.#switchboard.plug({ at, send: (frame) => connection.send(frame), queuedBytes: () => connection.queuedBytes });
 	}
 
-	#release(connection: Connection): void {
+	#release(connection: RelayConnection): void {
 		this.#strangers.delete(connection);
 		this.#switchboard.unplug(connection.id);
 	}
 
-	#addressOf(connection: Connection, fleet: string, machine: string): Address {
+	#addressOf(connection: RelayConnection, fleet: string, machine: string): Address {
 		return { fleet, machine, node: this.#services.cluster.node, link: connection.id };
 	}
 
-	#members(): Connection[] {
+	#members(): RelayConnection[] {
 		return [...this.#seated.values()].flatMap((links) => Array.from(links, ({ connection }) => connection));
 	}
 }

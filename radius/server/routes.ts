@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import * as z from "zod";
 import { SignedRoster } from "../../mesh/roster.ts";
 import { explain, FleetError } from "../../protocol/errors.ts";
-import type { Caller, Kind } from "./directory.ts";
+import type { Kind, PresenceCaller } from "./directory.ts";
 import type { Services } from "./services.ts";
 
 const STATUSES: Record<string, number> = {
@@ -63,8 +63,13 @@ export async function handleRequest(services: Services, request: IncomingMessage
 	}
 }
 
-function dispatch({ directory, fleets, credentials, limits }: Services, caller: Caller, route: string, body: unknown) {
-	const lease = (id: string) => ({ id, heartbeatIntervalMs: limits.heartbeatMs, expiresInMs: limits.expiryMs });
+function dispatch(
+	{ directory, fleets, credentials, limits }: Services,
+	caller: PresenceCaller,
+	route: string,
+	body: unknown,
+) {
+	const registration = (id: string) => ({ id, heartbeatIntervalMs: limits.heartbeatMs, expiresInMs: limits.expiryMs });
 	switch (route) {
 		case "GET /v1/machines":
 			return { machines: directory.list(caller, "machines") };
@@ -72,11 +77,11 @@ function dispatch({ directory, fleets, credentials, limits }: Services, caller: 
 			return { pis: directory.list(caller, "pis") };
 		case "POST /v1/machines/register": {
 			const { machineId, ...details } = Machine.parse(body);
-			return lease(directory.registerMachine(caller, machineId, details));
+			return registration(directory.registerMachine(caller, machineId, details));
 		}
 		case "POST /v1/pis/register": {
 			const { machineId, ...details } = Instance.parse(body);
-			return lease(directory.registerInstance(caller, machineId, details));
+			return registration(directory.registerInstance(caller, machineId, details));
 		}
 		case "POST /v1/fleets/enrol": {
 			if (caller.owner) throw new FleetError("credential_refused", "Enrolling a fleet needs the API key.");
@@ -90,7 +95,7 @@ function dispatch({ directory, fleets, credentials, limits }: Services, caller: 
 	return {};
 }
 
-function authenticate({ headers }: IncomingMessage, { credentials, fleets }: Services): Caller {
+function authenticate({ headers }: IncomingMessage, { credentials, fleets }: Services): PresenceCaller {
 	const token = headers.authorization?.match(/^Bearer (.+)$/i)?.[1] ?? "";
 	if (credentials.isApiKey(token)) return { scope: "api-key" };
 	const bearer = credentials.bearerOf(token);

@@ -10,7 +10,7 @@ import { activeBranch, continuationOf, copyOf, cutAt } from "../instance/active-
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { directoryFromHome, realDirectory } from "../instance/plan-launch.ts";
 import { readyAgent } from "../instance/reach.ts";
-import type { Context, Some } from "./context.ts";
+import type { Context, HandlersOf } from "./context.ts";
 
 async function copySession(file: string, chooseCwd: (original?: string) => string): Promise<NewSession> {
 	const tree = await SessionTree.read(file);
@@ -23,7 +23,11 @@ async function sessionToSpawn({ cwd, callerCwd, session }: SpawnRequest): Promis
 	return session === undefined ? { cwd: chooseCwd() } : copySession(resolve(callerCwd, session), chooseCwd);
 }
 
-export function lifecycleHandlers({ fleet, nursery, client }: Context): Some<"spawn" | "branch" | "resume" | "stop"> {
+export function lifecycleHandlers({
+	fleet,
+	factory,
+	client,
+}: Context): HandlersOf<"spawn" | "branch" | "resume" | "stop"> {
 	const { registry } = fleet;
 
 	/** Pi runs in the directory that the session's header names, so another directory takes a copy of the session. */
@@ -38,14 +42,14 @@ export function lifecycleHandlers({ fleet, nursery, client }: Context): Some<"sp
 
 	return {
 		spawn: (request, signal) =>
-			nursery.create(request, client.env, signal, async () => {
+			factory.create(request, client.env, signal, async () => {
 				const { model, thinking, budget, args, callerCwd } = request;
 				return { model, thinking, budget, args: acceptArgs(args, callerCwd), session: await sessionToSpawn(request) };
 			}),
 
 		branch(request, signal) {
 			const source = registry.find(request.instance);
-			return nursery.create(request, source.env ?? client.env, signal, async () => {
+			return factory.create(request, source.env ?? client.env, signal, async () => {
 				const active = await activeBranch(source);
 				const branch = request.at ? cutAt(active, request.at) : active;
 				const { cwd, model, thinking, sessionFile } = source.conversation;
@@ -84,12 +88,12 @@ export function lifecycleHandlers({ fleet, nursery, client }: Context): Some<"sp
 				throw error;
 			});
 			if (budget) await readyAgent(instance)?.call("setBudget", { budget }, signal);
-			return nursery.started(instance);
+			return factory.started(instance);
 		},
 
 		async stop({ instance: address }) {
 			const instance = registry.find(address);
-			if (instance.isLent) instance.requireHere();
+			if (instance.isOpenInTerminal) instance.requireHere();
 			if (!instance.record.moving && !instance.record.movedTo) await instance.stop("by request");
 			fleet.store.flush();
 			return fleet.describe(instance);

@@ -1,7 +1,7 @@
 import { inBatches } from "../../protocol/batches.ts";
 import { activeBranch } from "../instance/active-branch.ts";
 import { readyAgent } from "../instance/reach.ts";
-import type { Context, Some } from "./context.ts";
+import type { Context, HandlersOf } from "./context.ts";
 
 /** `status` must answer even when the agent does not. */
 const PATIENCE_MS = 1_000;
@@ -9,7 +9,7 @@ const PATIENCE_MS = 1_000;
 /** None of these wakes an instance, or keeps one awake. */
 export function observeHandlers({
 	fleet,
-}: Context): Some<"list" | "watch" | "status" | "track" | "history" | "places"> {
+}: Context): HandlersOf<"list" | "watch" | "status" | "track" | "history" | "places"> {
 	const { registry } = fleet;
 	return {
 		list: () => ({

@@ -8,7 +8,7 @@ import type { Machines } from "../machines/machines.ts";
 import type { Context } from "./context.ts";
 
 /** For `pi-fleet open`. The Pi in the terminal holds the session's claim, which is what keeps us from writing it. */
-export function lendHandlers(
+export function openInTerminalHandlers(
 	{ fleet, client }: Context,
 	machines: Machines,
 ): Pick<Handlers<SupervisorApi>, "lend" | "takeBack"> {

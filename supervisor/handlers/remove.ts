@@ -1,19 +1,19 @@
 import { dirname } from "node:path";
 import type { Removed } from "../../protocol/api/instances.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import type { Proof, Remains } from "../../protocol/pull.ts";
+import type { RemovalProof, SavedWork } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
 import { below } from "../../workspace/git/checkout.ts";
 import { checkRemoval, removeWorkspace, saveWorkspace } from "../../workspace/index.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { readyAgent } from "../instance/reach.ts";
-import type { Context, Some } from "./context.ts";
+import type { Context, HandlersOf } from "./context.ts";
 
 /** `dependents` are the instances on other machines that were copied from this one's workspace. */
-type Request = { instance: string; force: boolean; proof?: Proof; dependents?: string[] };
+type Request = { instance: string; force: boolean; proof?: RemovalProof; dependents?: string[] };
 
-export function removeHandlers({ fleet, client }: Context): Some<"remove" | "removeProven"> {
+export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" | "removeProven"> {
 	const { registry } = fleet;
 	const store = fleet.paths.workspaces;
 
@@ -38,13 +38,13 @@ export function removeHandlers({ fleet, client }: Context): Some<"remove" | "rem
 		const instance = registry.find(address);
 		const { workspace, label, reason, detail } = instance.record;
 		const removal = { ...fleet.transferLimit(signal), label, proof, force };
-		if (!force && (instance.record.moving || instance.isLent)) instance.requireHere();
+		if (!force && (instance.record.moving || instance.isOpenInTerminal)) instance.requireHere();
 		if (!force && workspace && !fleet.sharesWorkspace(instance)) {
 			refuseDependents(instance, workspace, dependents);
 			await checkRemoval(store, workspace, removal);
 		}
 
-		async function clearWorkspace(): Promise<Remains> {
+		async function clearWorkspace(): Promise<SavedWork> {
 			if (!workspace) return { notes: [] };
 			if (fleet.sharesWorkspace(instance))
 				return saveWorkspace(store, workspace, { ...removal, parts: "patch" }).catch((error) => ({
@@ -66,7 +66,7 @@ export function removeHandlers({ fleet, client }: Context): Some<"remove" | "rem
 			while (!instance.atRest) await instance.stop("by request");
 			// Nothing wakes an instance that was stopped by request, so no Pi writes to the files from here on.
 			if (instance.record.reason !== "moved") instance.update({ reason: "by request" });
-			const remains = await clearWorkspace().catch(async (error) => {
+			const saved = await clearWorkspace().catch(async (error) => {
 				if (wasRunning)
 					await instance
 						.start(client.env)
@@ -76,7 +76,7 @@ export function removeHandlers({ fleet, client }: Context): Some<"remove" | "rem
 			});
 			while (!instance.atRest) await instance.stop("by request");
 			fleet.forget(instance);
-			return { ...fleet.describe(instance), ...remains };
+			return { ...fleet.describe(instance), ...saved };
 		});
 	}
 

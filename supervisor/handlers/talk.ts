@@ -3,7 +3,7 @@ import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { endedAs, isQuery } from "../../protocol/instance.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { agentOrRest, notRunning, type Reach, reach, reachAwake } from "../instance/reach.ts";
-import type { Context, Some } from "./context.ts";
+import type { Context, HandlersOf } from "./context.ts";
 
 const aged = <T extends Once>(params: T, lostForMs: number): T => ({ ...params, ageMs: params.ageMs + lostForMs });
 
@@ -17,7 +17,7 @@ async function thenRefresh<T>(instance: ManagedInstance, work: Promise<T>): Prom
 export function talkHandlers({
 	fleet,
 	client,
-}: Context): Some<"submit" | "outcome" | "wait" | "abort" | "answer" | "rpc" | "post" | "events"> {
+}: Context): HandlersOf<"submit" | "outcome" | "wait" | "abort" | "answer" | "rpc" | "post" | "events"> {
 	const { registry } = fleet;
 	const awake = <T>(instance: ManagedInstance, signal: AbortSignal, use: Reach<T>["use"]) =>
 		reachAwake(instance, client.env, signal, use);

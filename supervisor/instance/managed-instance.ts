@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import type { Environment } from "../../pi/environment.ts";
 import { argsForLaterStarts } from "../../pi/flags.ts";
 import type { AgentState, Conversation, Exit, Launch } from "../../protocol/api/agent.ts";
-import { Bell } from "../../protocol/condition.ts";
+import { Condition } from "../../protocol/condition.ts";
 import { type Failure, FleetError } from "../../protocol/errors.ts";
 import type { Reason } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
@@ -13,21 +13,21 @@ import { isClaimed } from "../../state/session-claim.ts";
 import type { RecordStore } from "../../state/store.ts";
 import { hasProcess, nextStatus, type Trigger } from "../../state/transitions.ts";
 import { processTable } from "../../system/process-table.ts";
-import type { Starter } from "../local/agent-pool.ts";
+import type { AgentPool } from "../local/agent-pool.ts";
 import { AgentRun } from "./agent-run.ts";
 import { conversationOf } from "./describe.ts";
 import { judgeEnding } from "./ending.ts";
 import type { IdleAgent } from "./fork-agent.ts";
 
 /** What an instance needs from the supervisor around it. */
-export type Host = {
+export type InstanceServices = {
 	paths: StatePaths;
 	store: RecordStore;
 	log: Logger;
 	plan(record: InstanceRecord, env: Environment | undefined): Promise<Launch>;
 	/** Calls `enter` at a moment when there is room for one more running instance. */
 	admit(enter: () => void): Promise<void>;
-	starter: Starter;
+	agentPool: AgentPool;
 	changed(instance: ManagedInstance): void;
 	/** For an instance that never came online. */
 	discard(instance: ManagedInstance): void;
@@ -37,7 +37,7 @@ const CLEAN_SLATE = { reason: undefined, detail: undefined, exitCode: undefined,
 
 /** The life of one instance: its record, its moves through the status table, and its agent when it has one. */
 export class ManagedInstance {
-	readonly changed = new Bell();
+	readonly changed = new Condition();
 	readonly journal: Journal;
 	record: InstanceRecord;
 	run: AgentRun | undefined;
@@ -45,15 +45,15 @@ export class ManagedInstance {
 	env: Environment | undefined;
 	starting: Promise<void> | undefined;
 	removed = false;
-	readonly #host: Host;
+	readonly #services: InstanceServices;
 	#startFailure: FleetError | undefined;
 	#restart: NodeJS.Timeout | undefined;
 	#endTurn = () => {};
 
-	constructor(record: InstanceRecord, host: Host) {
+	constructor(record: InstanceRecord, services: InstanceServices) {
 		this.record = record;
-		this.journal = new Journal(host.paths.instance(record.id));
-		this.#host = host;
+		this.journal = new Journal(services.paths.instance(record.id));
+		this.#services = services;
 	}
 
 	get name(): string {
@@ -69,16 +69,16 @@ export class ManagedInstance {
 		return !hasProcess(this.record.status) && !this.record.restartAt;
 	}
 
-	/** For as long as the Pi in the terminal holds the claim on the session that it was lent. */
-	get isLent(): boolean {
+	/** For as long as the Pi in the terminal holds the claim on its session. */
+	get isOpenInTerminal(): boolean {
 		const { reason, sessionFile = "" } = this.record;
-		return reason === ("opened in a terminal" satisfies Reason) && isClaimed(this.#host.paths, sessionFile);
+		return reason === ("opened in a terminal" satisfies Reason) && isClaimed(this.#services.paths, sessionFile);
 	}
 
 	/** Throws if another machine, or a Pi in a terminal, may be running this conversation. */
 	requireHere(): void {
 		const { moving, movedTo } = this.record;
-		if (this.isLent) throw new FleetError("open_in_terminal", `${this.name} is open in a terminal.`);
+		if (this.isOpenInTerminal) throw new FleetError("open_in_terminal", `${this.name} is open in a terminal.`);
 		if (moving) throw new FleetError("moving", `${this.name} is being moved to ${moving.to}.`);
 		if (movedTo) throw new FleetError("moved", `${this.name} was moved to ${oneLine(movedTo)}.`);
 	}
@@ -87,7 +87,7 @@ export class ManagedInstance {
 	recover(): void {
 		const { status, run, restartAt } = this.record;
 		const hostRestarted = run !== undefined && run.bootId !== processTable.bootId();
-		if (this.record.provisional && !hasProcess(status)) this.#host.discard(this);
+		if (this.record.provisional && !hasProcess(status)) this.#services.discard(this);
 		else if (restartAt && hostRestarted)
 			this.#rest("stop", { ...CLEAN_SLATE, reason: "host restarted" satisfies Reason });
 		else if (restartAt) this.#scheduleRestart(restartAt);
@@ -95,7 +95,7 @@ export class ManagedInstance {
 		// After a restart of the host, the pids in the record are other processes'.
 		else if (!run || hostRestarted) this.#conclude(undefined, hostRestarted);
 		else {
-			this.run = new AgentRun(run, this.#host.paths, () => this.#observe());
+			this.run = new AgentRun(run, this.#services.paths, () => this.#observe());
 			if (status === "stopping") void this.run.stop();
 			void this.#follow(this.run);
 		}
@@ -114,8 +114,8 @@ export class ManagedInstance {
 		if (!hasProcess(this.record.status)) {
 			this.requireHere();
 			const { reason } = this.record;
-			const launch = await this.#host.plan({ ...this.record, ...changes }, this.env ?? env);
-			await this.#host.admit(() => {
+			const launch = await this.#services.plan({ ...this.record, ...changes }, this.env ?? env);
+			await this.#services.admit(() => {
 				const stoppedMeanwhile = this.removed || this.record.moving || this.record.reason !== reason;
 				if (stoppedMeanwhile || !this.#move("start", { ...CLEAN_SLATE, run: undefined })) return;
 				this.env ??= env;
@@ -151,7 +151,7 @@ export class ManagedInstance {
 	update(changes: Partial<InstanceRecord>): void {
 		if (this.removed) return;
 		this.record = { ...this.record, ...changes, lastSeenAt: new Date().toISOString() };
-		this.#host.store.save(this.record);
+		this.#services.store.save(this.record);
 		this.#announce();
 	}
 
@@ -159,13 +159,13 @@ export class ManagedInstance {
 	markRead(at = this.conversation.outcome?.at): void {
 		if (this.removed || !at || at <= (this.record.readAt ?? "")) return;
 		this.record = { ...this.record, readAt: at };
-		this.#host.store.saveLightly(this.record);
+		this.#services.store.saveLightly(this.record);
 		this.#announce();
 	}
 
 	#announce(): void {
-		this.changed.ring();
-		this.#host.changed(this);
+		this.changed.notify();
+		this.#services.changed(this);
 	}
 
 	#move(trigger: Trigger, changes: Partial<InstanceRecord>): boolean {
@@ -174,25 +174,25 @@ export class ManagedInstance {
 		clearTimeout(this.#restart);
 		this.update({ ...changes, status });
 		const { id, label, reason, detail } = this.record;
-		this.#host.log.info({ id, label, reason, detail }, status);
+		this.#services.log.info({ id, label, reason, detail }, status);
 		return true;
 	}
 
 	async #launch(launch: Launch): Promise<void> {
 		this.#startFailure = undefined;
-		this.#endTurn = await this.#host.starter.turn();
+		this.#endTurn = await this.#services.agentPool.turn();
 		if (this.record.status !== "starting") return this.#conclude(undefined);
 		let agent: IdleAgent | undefined;
 		try {
-			agent = this.#host.starter.agentFor(launch);
+			agent = this.#services.agentPool.agentFor(launch);
 			// An agent that is not on record could not be found again.
-			this.#host.store.saveOrThrow({ ...this.record, run: agent.run });
+			this.#services.store.saveOrThrow({ ...this.record, run: agent.run });
 		} catch (error) {
 			agent?.dismiss();
 			return this.#conclude({ failure: FleetError.from(error).toFailure() });
 		}
 		this.record = { ...this.record, run: agent.run };
-		this.run = new AgentRun(agent.run, this.#host.paths, () => this.#observe());
+		this.run = new AgentRun(agent.run, this.#services.paths, () => this.#observe());
 		await this.#follow(this.run, await agent.launch(launch));
 	}
 
@@ -232,7 +232,7 @@ export class ManagedInstance {
 
 	#rest(trigger: Trigger, changes: Partial<InstanceRecord>): void {
 		this.#move(trigger, changes);
-		if (this.record.provisional) this.#host.discard(this);
+		if (this.record.provisional) this.#services.discard(this);
 		else if (this.record.restartAt) this.#scheduleRestart(this.record.restartAt);
 		else this.#abandonQueue();
 	}
@@ -241,7 +241,7 @@ export class ManagedInstance {
 		try {
 			this.journal.abandonQueue("The instance stopped before the prompt ran.");
 		} catch (error) {
-			this.#host.log.warn({ err: error, id: this.record.id }, "could not clear the queue");
+			this.#services.log.warn({ err: error, id: this.record.id }, "could not clear the queue");
 		}
 	}
 

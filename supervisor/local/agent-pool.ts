@@ -14,7 +14,7 @@ const SPARE_LIFE_SECONDS = 600;
 type Spare = { agent: IdleAgent; preload: Preload; key: string };
 
 /** Hands out agents no faster than the cores can start Pis, and keeps a few ready with Pi already loaded. */
-export class Starter {
+export class AgentPool {
 	readonly #paths: StatePaths;
 	readonly #limit = pLimit(availableParallelism());
 	#spares: Spare[] = [];
@@ -50,7 +50,7 @@ export class Starter {
 	}
 
 	/** Lets go of spares that are unwanted or out of date, and adds one when no start needs the cores. */
-	tend({ warmSpares, sleepAfterSeconds }: Config): void {
+	maintainSpares({ warmSpares, sleepAfterSeconds }: Config): void {
 		const lifeMs = 1000 * Math.min(sleepAfterSeconds || SPARE_LIFE_SECONDS, SPARE_LIFE_SECONDS);
 		if (this.#expected && Date.now() - this.#expected.atMs > lifeMs) this.#expected = undefined;
 		const wanted = this.#expected ? warmSpares : 0;

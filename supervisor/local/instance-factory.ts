@@ -12,7 +12,7 @@ import { environmentFor } from "../instance/plan-launch.ts";
 import type { LocalFleet } from "./local-fleet.ts";
 
 type Inherited = "model" | "thinking" | "budget" | "parent" | "cost" | "workspace" | "originMachine";
-export type Blueprint = Partial<Pick<InstanceRecord, Inherited>> & {
+export type NewInstancePlan = Partial<Pick<InstanceRecord, Inherited>> & {
 	args: string[];
 	session: NewSession;
 	/** Used, or something like it, when the client asked for no label. */
@@ -23,10 +23,10 @@ export type Blueprint = Partial<Pick<InstanceRecord, Inherited>> & {
 };
 
 type Request = { id: string; label?: string };
-type Draw = () => Promise<Blueprint>;
+type MakePlan = () => Promise<NewInstancePlan>;
 
 /** Makes new instances. Each comes online, or leaves nothing behind. */
-export class Nursery {
+export class InstanceFactory {
 	readonly #fleet: LocalFleet;
 	readonly #underWay = new Map<string, Promise<Started>>();
 	/** A request that is still on its way dies with this process, so these need not outlive it. */
@@ -37,10 +37,10 @@ export class Nursery {
 	}
 
 	/** A repeated `id` gets the instance that the first request made. `signal` counts only until Pi is started. */
-	create(request: Request, env: Environment | undefined, signal: AbortSignal, draw: Draw): Promise<Started> {
+	create(request: Request, env: Environment | undefined, signal: AbortSignal, makePlan: MakePlan): Promise<Started> {
 		const creation =
 			this.#underWay.get(request.id) ??
-			this.#create(request, env, signal, draw).finally(() => this.#underWay.delete(request.id));
+			this.#create(request, env, signal, makePlan).finally(() => this.#underWay.delete(request.id));
 		this.#underWay.set(request.id, creation);
 		return creation;
 	}
@@ -74,7 +74,7 @@ export class Nursery {
 		{ id, label }: Request,
 		env: Environment | undefined,
 		signal: AbortSignal,
-		draw: Draw,
+		makePlan: MakePlan,
 	): Promise<Started> {
 		const fleet = this.#fleet;
 		await fleet.discarding(id);
@@ -89,7 +89,7 @@ export class Nursery {
 		}
 
 		fleet.registry.requireFree(label);
-		const { session, suggestedLabel, notes = [], copy, cost = 0, ...settings } = await draw();
+		const { session, suggestedLabel, notes = [], copy, cost = 0, ...settings } = await makePlan();
 		const instance = fleet.add({
 			id,
 			status: "stopped",

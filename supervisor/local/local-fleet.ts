@@ -17,11 +17,11 @@ import { namesIn } from "../../system/files.ts";
 import { endProcesses } from "../../system/process-tree.ts";
 import { discardWorkspace } from "../../workspace/index.ts";
 import { describe } from "../instance/describe.ts";
-import { type Host, ManagedInstance } from "../instance/managed-instance.ts";
+import { type InstanceServices, ManagedInstance } from "../instance/managed-instance.ts";
 import { environmentFor, planLaunch } from "../instance/plan-launch.ts";
 import { agentOrRest } from "../instance/reach.ts";
 import { Queues } from "../queues.ts";
-import { Starter } from "./agent-pool.ts";
+import { AgentPool } from "./agent-pool.ts";
 import { Registry } from "./registry.ts";
 import { SleepPolicy } from "./sleep-policy.ts";
 
@@ -38,21 +38,21 @@ export class LocalFleet {
 	readonly removals = new Queues();
 	readonly #sleep = new SleepPolicy(this.registry);
 	readonly #discards = new Map<string, Promise<void>>();
-	readonly #starter: Starter;
-	readonly #host: Host;
+	readonly #agentPool: AgentPool;
+	readonly #services: InstanceServices;
 	/** The name that its instances report. */
 	machine = hostname();
 
 	constructor(paths: StatePaths, loaded: Loaded, log: Logger) {
 		this.paths = paths;
 		this.log = log;
-		this.#starter = new Starter(paths);
+		this.#agentPool = new AgentPool(paths);
 		this.store = new RecordStore(paths, loaded, (message) => log.warn(message));
-		this.#host = {
+		this.#services = {
 			paths,
 			log,
 			store: this.store,
-			starter: this.#starter,
+			agentPool: this.#agentPool,
 			plan: async (record, env) => planLaunch(record, await environmentFor(env, () => this.config), paths),
 			admit: (enter) => this.#sleep.admit(this.config.maxRunning, enter),
 			changed: (instance) => this.registry.changed(instance),
@@ -78,7 +78,7 @@ export class LocalFleet {
 		const env = unowned(process.env);
 		// A missing Pi is for the first spawn to report.
 		locatePi(env).then(
-			(pi) => this.#starter.expect({ pi, env }),
+			(pi) => this.#agentPool.expect({ pi, env }),
 			() => {},
 		);
 		await Promise.allSettled(online.map((instance) => agentOrRest(instance, patience)));
@@ -88,7 +88,7 @@ export class LocalFleet {
 	tick(): void {
 		const { config } = this;
 		this.#sleep.tick(config.sleepAfterSeconds);
-		this.#starter.tend(config);
+		this.#agentPool.maintainSpares(config);
 	}
 
 	describe({ record, run }: ManagedInstance): Instance {
@@ -98,7 +98,7 @@ export class LocalFleet {
 	/** A label that is empty or taken is replaced by a free one. */
 	add(record: InstanceRecord): ManagedInstance {
 		const label = this.registry.freeLabel(record.label);
-		const instance = new ManagedInstance({ ...record, label, formatVersion: FORMAT_VERSION }, this.#host);
+		const instance = new ManagedInstance({ ...record, label, formatVersion: FORMAT_VERSION }, this.#services);
 		this.registry.add(instance);
 		return instance;
 	}
@@ -152,7 +152,7 @@ export class LocalFleet {
 	 * Frees a label for an instance that is moving back, if only its own old address has it.
 	 * That record stays, since an unfinished earlier move may still ask whether it arrived.
 	 */
-	vacate(label: string | undefined): void {
+	freeLabelOfOldAddress(label: string | undefined): void {
 		const old = label && this.registry.has(label) ? this.registry.find(label) : undefined;
 		if (old?.record.movedTo) this.registry.relabel(old, `${label}-moved`);
 	}

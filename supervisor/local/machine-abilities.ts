@@ -12,7 +12,7 @@ import type { LocalFleet } from "./local-fleet.ts";
 const NO_MODELS: UsableModels = { models: [], builtInProviders: [] };
 
 /** What this machine can run. Listing models takes starting a Pi, so the last list is kept. */
-export class Inventory {
+export class MachineAbilities {
 	readonly #fleet: LocalFleet;
 	#usable = NO_MODELS;
 

@@ -74,7 +74,7 @@ export class Registry {
 		this.#byId.delete(instance.record.id);
 		this.#byLabel.delete(instance.record.label);
 		instance.removed = true;
-		instance.changed.ring();
+		instance.changed.notify();
 		this.changed(instance);
 	}
 }

@@ -2,7 +2,7 @@ import type { Duplex } from "node:stream";
 import * as z from "zod";
 import { PEER_API, type PeerApi } from "../../protocol/api/supervisor-api.ts";
 import { backoffDelayMs } from "../../protocol/backoff.ts";
-import { Bell } from "../../protocol/condition.ts";
+import { Condition } from "../../protocol/condition.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { Instance } from "../../protocol/instance.ts";
 import { Caller } from "../../protocol/peer/caller.ts";
@@ -32,7 +32,7 @@ export type RemoteOptions = {
 /** An operator's link to one other machine, kept up by itself, and a mirror of that machine's instances. */
 export class RemoteMachine {
 	readonly name: string;
-	readonly changed = new Bell();
+	readonly changed = new Condition();
 	readonly #options: RemoteOptions;
 	readonly #lifetime = new AbortController();
 	readonly #instances = new Map<string, Instance>();
@@ -101,7 +101,7 @@ export class RemoteMachine {
 	/** Something changed that makes dialling worth another try now. */
 	nudge(): void {
 		this.#nudged = true;
-		this.changed.ring();
+		this.changed.notify();
 	}
 
 	close(): void {
@@ -155,7 +155,7 @@ export class RemoteMachine {
 		this.#seenAt = new Date().toISOString();
 		for (const id of ids) this.#options.changed(`${this.name}:${id}`);
 		this.#saving ??= setTimeout(() => this.#save(), SAVE_DELAY_MS);
-		this.changed.ring();
+		this.changed.notify();
 	}
 
 	#save(): void {

@@ -3,20 +3,20 @@
 import type { Removed } from "../../protocol/api/instances.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
-import type { Changes, Proof, Whereabouts } from "../../protocol/pull.ts";
+import type { RemovalProof, WorkChanges, WorkSearchResult } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { nameSome } from "../../workspace/git/paths.ts";
 import type { Site, Sites } from "../transfer/site.ts";
 import { type Located, locate, successorOf } from "./follow-move.ts";
 import { packFor } from "./pull.ts";
 
-type Search = { proof: Proof; notes: string[] };
+type Search = { proof: RemovalProof; notes: string[] };
 type Place = { machine: string; root?: string };
 
 async function searchIn(
 	{ machine, root: into }: Place,
 	site: Site,
-	changes: Changes,
+	changes: WorkChanges,
 	sites: Sites,
 	signal: AbortSignal,
 ) {
@@ -53,7 +53,7 @@ async function search(
 		if (!(next instanceof FleetError) && (!next || next.instance.origin))
 			return { proof: { files: changes.files }, notes: [] };
 	}
-	const results: (Whereabouts | FleetError)[] = [];
+	const results: (WorkSearchResult | FleetError)[] = [];
 	for (const place of [...pulledInto, { machine: originMachine }]) {
 		const found = await searchIn(place, site, changes, sites, signal).catch(FleetError.from);
 		if (found instanceof FleetError || found.missing.length > 0) results.unshift(found);

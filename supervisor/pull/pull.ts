@@ -1,6 +1,6 @@
 import type { PullRequest } from "../../protocol/api/transfer.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
-import type { Changes, PullResult } from "../../protocol/pull.ts";
+import type { PullResult, WorkChanges } from "../../protocol/pull.ts";
 import { type Site, type Sites, unlessRemoved } from "../transfer/site.ts";
 import { type Located, locateFiles } from "./follow-move.ts";
 
@@ -10,7 +10,7 @@ type Carried = { origin: Site; result: PullResult };
 export async function packFor(
 	site: Site,
 	origin: Site,
-	changes: Changes,
+	changes: WorkChanges,
 	into: string | undefined,
 	signal: AbortSignal,
 ) {

@@ -13,12 +13,12 @@ import {
 	updateProgress,
 } from "../../workspace/index.ts";
 import { bypassFlags } from "../../workspace/receive/missing-filter.ts";
-import type { Context, Some } from "../handlers/context.ts";
+import type { Context, HandlersOf } from "../handlers/context.ts";
 
 type AtWorkspace = "diff" | "changes" | "markPulled" | "workLine" | "briefRemoval";
 type AtOrigin = "originHoldings" | "applyChanges" | "undoPull" | "findWork";
 
-export function pullHandlers({ fleet }: Context): Some<AtWorkspace | AtOrigin> {
+export function pullHandlers({ fleet }: Context): HandlersOf<AtWorkspace | AtOrigin> {
 	const store = fleet.paths.workspaces;
 
 	function workspaceOf(address: string) {

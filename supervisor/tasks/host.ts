@@ -3,12 +3,12 @@ import { locatePi } from "../../pi/locate.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import type { Chunks } from "../../workspace/git/git.ts";
-import type { Context, Some } from "../handlers/context.ts";
+import type { Context, HandlersOf } from "../handlers/context.ts";
 import { environmentFor } from "../instance/plan-launch.ts";
 
 type Hosted = { supply(pack: Chunks): void; stop(): void; over: Promise<void> };
 
-export function hostHandlers({ fleet, client }: Context): Some<"runTask" | "supplyTask" | "stopTask"> {
+export function hostHandlers({ fleet, client }: Context): HandlersOf<"runTask" | "supplyTask" | "stopTask"> {
 	const hosted = new Map<string, Hosted>();
 	return {
 		async *runTask({ id, manifest, ...task }, signal) {

@@ -2,10 +2,10 @@ import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { acceptArgs } from "../../pi/flags.ts";
 import type { Started } from "../../protocol/api/instances.ts";
-import type { Progress, TransferRequest } from "../../protocol/api/transfer.ts";
-import { Bell } from "../../protocol/condition.ts";
+import type { TransferProgress, TransferRequest } from "../../protocol/api/transfer.ts";
+import { Condition } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import type { Some } from "../handlers/context.ts";
+import type { HandlersOf } from "../handlers/context.ts";
 import type { Machines } from "../machines/machines.ts";
 import { pull } from "../pull/pull.ts";
 import { Queues } from "../queues.ts";
@@ -15,20 +15,20 @@ import { type Sites, unlessRemoved } from "./site.ts";
 
 const HEAL_INTERVAL_MS = 1_000;
 
-type Report = (progress: Progress) => void;
+type Report = (progress: TransferProgress) => void;
 
 /** Runs `work`, and yields its latest progress whenever the reader is ready for more. */
 async function* withProgress(work: (report: Report) => Promise<Started>) {
-	const changed = new Bell();
-	let latest: Progress | undefined;
+	const changed = new Condition();
+	let latest: TransferProgress | undefined;
 	let over = false;
 	const done = work((progress) => {
 		latest = progress;
-		changed.ring();
+		changed.notify();
 	});
 	void Promise.allSettled([done]).then(() => {
 		over = true;
-		changed.ring();
+		changed.notify();
 	});
 	while (!over) {
 		await changed.until(() => latest || over);
@@ -44,7 +44,7 @@ export class Coordinator {
 	/** The moves that this supervisor is carrying out, by the id of the instance that is leaving. */
 	readonly #moves = new Queues();
 
-	handlers(sites: Sites): Some<"transfer" | "pull"> {
+	handlers(sites: Sites): HandlersOf<"transfer" | "pull"> {
 		return {
 			transfer: (request, signal) => withProgress((report) => this.#transfer(request, sites, report, signal)),
 
@@ -96,24 +96,24 @@ export class Coordinator {
 				directory: resolve(source.callerCwd, source.directory),
 			};
 		const to = request.to === undefined ? from : await sites.named(request.to, signal);
-		const journey = { request: { ...request, source }, from, to, report };
+		const transfer = { request: { ...request, source }, from, to, report };
 
 		if (request.move) {
 			if (!("instance" in source)) throw new FleetError("bad_request", "Only an instance can be moved.");
 			const { id } = await from.endpoint.call("status", source, signal);
-			return this.#moves.inTurn(id, () => move(journey, id, sites, signal));
+			return this.#moves.inTurn(id, () => move(transfer, id, sites, signal));
 		}
 		if (from.name === to.name && !from.isHere) {
 			// The files need not come here and go back.
-			for await (const item of from.endpoint.stream("transfer", { ...journey.request, to: undefined }, signal)) {
+			for await (const item of from.endpoint.stream("transfer", { ...transfer.request, to: undefined }, signal)) {
 				if ("done" in item) return { ...item.done, instance: from.stamp(item.done.instance) };
 				report(item.progress);
 			}
 		}
 		const existing = await to.endpoint.call("status", { instance: request.id }, signal).catch(() => undefined);
-		if (!existing) await preflight(journey, signal);
-		if (existing || !("instance" in source)) return copy(journey, signal);
+		if (!existing) await preflight(transfer, signal);
+		if (existing || !("instance" in source)) return copy(transfer, signal);
 		const original = await from.endpoint.call("status", source, signal);
-		return unlessRemoved(copy(journey, signal), from, original, signal);
+		return unlessRemoved(copy(transfer, signal), from, original, signal);
 	}
 }

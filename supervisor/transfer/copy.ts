@@ -1,16 +1,22 @@
 import { portableArgs, withoutTrustFlags } from "../../pi/flags.ts";
 import type { Started } from "../../protocol/api/instances.ts";
-import type { Arrival, Cargo, Departure, Progress, TransferRequest } from "../../protocol/api/transfer.ts";
+import type {
+	Arrival,
+	Departure,
+	TransferChunk,
+	TransferProgress,
+	TransferRequest,
+} from "../../protocol/api/transfer.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { FEATURES } from "../../protocol/features.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Site } from "./site.ts";
 
 /** `request.source` is an address on `from`. */
-export type Journey = { request: TransferRequest; from: Site; to: Site; report(progress: Progress): void };
+export type Transfer = { request: TransferRequest; from: Site; to: Site; report(progress: TransferProgress): void };
 
 /** Refuses, before anything changes, a target that could not run the instance. */
-export async function preflight({ request, from, to, report }: Journey, signal: AbortSignal): Promise<void> {
+export async function preflight({ request, from, to, report }: Transfer, signal: AbortSignal): Promise<void> {
 	const { source, label, cwd } = request;
 	const original = "instance" in source ? await from.endpoint.call("status", source, signal) : undefined;
 	// On one machine the copy runs with its source's environment, which the start checks soon enough.
@@ -20,7 +26,7 @@ export async function preflight({ request, from, to, report }: Journey, signal: 
 }
 
 /** Decides how much of the source's account reaches the target, and says what does not. */
-function plan({ request, from, to }: Journey, departure: Departure): { arrival: Arrival; notes: string[] } {
+function plan({ request, from, to }: Transfer, departure: Departure): { arrival: Arrival; notes: string[] } {
 	const { manifest, session, cwd, droppedFlags } = departure;
 	const crossing = from.name !== to.name;
 	const vouchedFor = request.trust || from.isTrusted || !crossing;
@@ -76,8 +82,8 @@ function plan({ request, from, to }: Journey, departure: Departure): { arrival: 
 }
 
 /** Makes a new instance on the target from the source's conversation and files. The source is not disturbed. */
-export async function copy(journey: Journey, owner: AbortSignal): Promise<Started> {
-	const { request, from, to, report } = journey;
+export async function copy(transfer: Transfer, owner: AbortSignal): Promise<Started> {
+	const { request, from, to, report } = transfer;
 	const over = new AbortController();
 	const signal = AbortSignal.any([owner, over.signal]);
 	const workspace = request.cwd === undefined;
@@ -89,7 +95,7 @@ export async function copy(journey: Journey, owner: AbortSignal): Promise<Starte
 		signal,
 	);
 
-	async function* cargo({ manifest, session }: Departure): AsyncGenerator<Cargo> {
+	async function* chunksToSend({ manifest, session }: Departure): AsyncGenerator<TransferChunk> {
 		if (manifest) {
 			const holdings = await to.endpoint.call("holdings", { manifest, sameMachine }, signal);
 			let bytes = 0;
@@ -122,8 +128,8 @@ export async function copy(journey: Journey, owner: AbortSignal): Promise<Starte
 		if (!departure || Boolean(departure.manifest) !== workspace) {
 			throw new FleetError("bad_transfer", `${from.name} did not describe what was asked for.`);
 		}
-		const { arrival, notes } = plan(journey, departure);
-		const started = await to.endpoint.upload("arrive", arrival, cargo(departure), signal);
+		const { arrival, notes } = plan(transfer, departure);
+		const started = await to.endpoint.upload("arrive", arrival, chunksToSend(departure), signal);
 		return { instance: to.stamp(started.instance), notes: [...notes, ...started.notes], sentBytes };
 	} finally {
 		over.abort();

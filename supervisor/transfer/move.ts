@@ -7,10 +7,10 @@ import type { Instance } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { processTable } from "../../system/process-table.ts";
 import { backgroundJobs } from "../../system/process-tree.ts";
-import type { Context, Some } from "../handlers/context.ts";
+import type { Context, HandlersOf } from "../handlers/context.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { stopAtTurnEnd } from "../instance/reach.ts";
-import { copy, type Journey, preflight } from "./copy.ts";
+import { copy, preflight, type Transfer } from "./copy.ts";
 import type { Site, Sites } from "./site.ts";
 
 const SETTLE_MS = 90_000;
@@ -21,7 +21,7 @@ function describeJobs({ record, run }: ManagedInstance): string[] {
 }
 
 /** The steps that run where the instance is. */
-export function moveHandlers({ fleet, client }: Context): Some<"beginMove" | "endMove"> {
+export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove" | "endMove"> {
 	return {
 		async beginMove({ instance: address, now, ...move }, signal) {
 			const instance = fleet.registry.find(address);
@@ -85,8 +85,8 @@ export async function settleMove(
 }
 
 /** Asking again, after any failure, first finishes the earlier attempt. */
-export async function move(journey: Journey, address: string, sites: Sites, signal: AbortSignal): Promise<Started> {
-	const { from, to, request, report } = journey;
+export async function move(transfer: Transfer, address: string, sites: Sites, signal: AbortSignal): Promise<Started> {
+	const { from, to, request, report } = transfer;
 	let source = await from.endpoint.call("status", { instance: address }, signal);
 	if (source.moving) {
 		await settleMove(from, source, sites);
@@ -101,7 +101,7 @@ export async function move(journey: Journey, address: string, sites: Sites, sign
 			remedy: "Name another machine with --to.",
 		});
 	}
-	await preflight(journey, signal);
+	await preflight(transfer, signal);
 
 	report({ step: WAITING_FOR_TURN });
 	const attempt = { id: crypto.randomUUID(), to: to.name, by: (await sites.named(undefined, signal)).name };
@@ -112,7 +112,7 @@ export async function move(journey: Journey, address: string, sites: Sites, sign
 	);
 	// From here on it carries on if the client leaves. The client may well be the instance itself.
 	const copied = copy(
-		{ ...journey, request: { ...request, id: attempt.id, source: { instance: source.id } } },
+		{ ...transfer, request: { ...request, id: attempt.id, source: { instance: source.id } } },
 		new AbortController().signal,
 	);
 	const [result] = await Promise.allSettled([copied]);

@@ -8,7 +8,7 @@ import { inBatches } from "../../protocol/batches.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
 import type { InstanceRecord } from "../../state/record.ts";
 import { pack, snapshot, updateProgress } from "../../workspace/index.ts";
-import type { Context, Some } from "../handlers/context.ts";
+import type { Context, HandlersOf } from "../handlers/context.ts";
 import { type ActiveBranch, activeBranch, continuationOf, cutAt } from "../instance/active-branch.ts";
 import { realDirectory } from "../instance/plan-launch.ts";
 
@@ -16,7 +16,7 @@ type Leaving = Pick<InstanceRecord, "cwd" | "args" | "cost"> & Partial<InstanceR
 
 const holds = (workspace: Workspace | undefined, cwd: string) => `${cwd}/`.startsWith(`${workspace?.root}/`);
 
-export function sourceHandlers({ fleet, client }: Context): Some<"depart" | "pack"> {
+export function sourceHandlers({ fleet, client }: Context): HandlersOf<"depart" | "pack"> {
 	const { registry, paths } = fleet;
 
 	async function read(source: Source): Promise<Leaving> {

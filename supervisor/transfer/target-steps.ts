@@ -2,20 +2,20 @@
 import { Entry } from "../../pi/session/read.ts";
 import { appenderAt, noteToModel } from "../../pi/session/write.ts";
 import { skippedWithoutTrust } from "../../pi/trust.ts";
-import type { Arrival, Cargo } from "../../protocol/api/transfer.ts";
+import type { Arrival, TransferChunk } from "../../protocol/api/transfer.ts";
 import { refuseCrowdedJson } from "../../protocol/count-values.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { GIB, MAX_SESSION_BYTES } from "../../protocol/limits.ts";
 import { parseJson } from "../../protocol/lines.ts";
 import { checkGit, holdings, receive } from "../../workspace/index.ts";
-import type { Context, Some } from "../handlers/context.ts";
+import type { Context, HandlersOf } from "../handlers/context.ts";
 import { directoryFromHome } from "../instance/plan-launch.ts";
-import type { Blueprint } from "../local/instance-factory.ts";
+import type { NewInstancePlan } from "../local/instance-factory.ts";
 
 /** Splits one stream into its pack and its entries, which must be read in that order. */
-function unload(cargo: AsyncIterable<Cargo>) {
-	const items = cargo[Symbol.asyncIterator]();
-	let next: IteratorResult<Cargo> | undefined;
+function splitChunks(chunks: AsyncIterable<TransferChunk>) {
+	const items = chunks[Symbol.asyncIterator]();
+	let next: IteratorResult<TransferChunk> | undefined;
 	async function* pack(): AsyncGenerator<Uint8Array> {
 		for (next = await items.next(); !next.done && "pack" in next.value; next = await items.next())
 			yield next.value.pack;
@@ -45,7 +45,7 @@ async function* withNote(entries: AsyncIterable<string>, note: string): AsyncGen
 	yield appenderAt(leafId)(noteToModel(note));
 }
 
-function orientation({ from, place }: Arrival, machine: string, cwd: string): string {
+function noteOnNewPlace({ from, place }: Arrival, machine: string, cwd: string): string {
 	const files =
 		"manifest" in place
 			? "The files there are a copy of the old ones, uncommitted changes included and ignored files left out."
@@ -56,10 +56,10 @@ function orientation({ from, place }: Arrival, machine: string, cwd: string): st
 
 export function targetHandlers({
 	fleet,
-	nursery,
-	inventory,
+	factory,
+	abilities,
 	client,
-}: Context): Some<"preflight" | "holdings" | "arrive" | "settleArrival"> {
+}: Context): HandlersOf<"preflight" | "holdings" | "arrive" | "settleArrival"> {
 	const store = fleet.paths.workspaces;
 
 	async function makePlace({ place, args, from }: Arrival, pack: AsyncIterable<Uint8Array>, signal: AbortSignal) {
@@ -87,28 +87,28 @@ export function targetHandlers({
 		async preflight({ model, label, cwd }, signal) {
 			fleet.registry.requireFree(label);
 			if (cwd !== undefined) directoryFromHome(cwd);
-			await Promise.all([inventory.requireModel(model, client.env), cwd === undefined && checkGit(signal)]);
+			await Promise.all([abilities.requireModel(model, client.env), cwd === undefined && checkGit(signal)]);
 			return {};
 		},
 
 		holdings: ({ manifest, sameMachine }) => holdings(store, manifest, { sameMachine }),
 
-		arrive: (arrival, signal, cargo) =>
-			nursery.create(arrival, client.env, signal, async (): Promise<Blueprint> => {
-				const { pack, entries } = unload(cargo);
+		arrive: (arrival, signal, chunks) =>
+			factory.create(arrival, client.env, signal, async (): Promise<NewInstancePlan> => {
+				const { pack, entries } = splitChunks(chunks);
 				const { cwd, ...place } = await makePlace(arrival, pack(), signal);
 				const { model, thinking, budget, parent, cost, suggestedLabel, from } = arrival;
 				const conversation = from && {
 					version: from.version,
 					parentSession: `${from.machine}:${from.file}`,
-					entries: withNote(entries(), orientation(arrival, fleet.machine, cwd)),
+					entries: withNote(entries(), noteOnNewPlace(arrival, fleet.machine, cwd)),
 				};
-				if (from?.moved) fleet.vacate(suggestedLabel);
+				if (from?.moved) fleet.freeLabelOfOldAddress(suggestedLabel);
 				return { model, thinking, budget, parent, cost, suggestedLabel, ...place, session: { cwd, ...conversation } };
 			}),
 
 		async settleArrival({ id }) {
-			const instance = await nursery.settle(id);
+			const instance = await factory.settle(id);
 			return instance && fleet.describe(instance);
 		},
 	};

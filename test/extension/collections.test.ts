@@ -1,7 +1,7 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { mendLists } from "../../extension/subagent/arguments.ts";
+import { parseStringLists } from "../../extension/subagent/arguments.ts";
 import { startFleet } from "../support/fleet.ts";
 import { agentFile, delegatingScript, startParent } from "../support/pi-parent.ts";
 
@@ -58,5 +58,5 @@ test.each([
 	["broken JSON, which Pi then refuses", '[{"task": ', '[{"task": '],
 ])("tasks and chain may be %s", (_story, sent, meant) => {
 	const task = json([item]);
-	expect(mendLists({ task, tasks: sent, chain: sent })).toEqual({ task, tasks: meant, chain: meant });
+	expect(parseStringLists({ task, tasks: sent, chain: sent })).toEqual({ task, tasks: meant, chain: meant });
 });

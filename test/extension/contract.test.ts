@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { breachOf } from "../../extension/subagent/contract.ts";
+import { contractViolation } from "../../extension/subagent/contract.ts";
 
 const sections = { format: "markdown_sections", sections: ["Key Code"] };
 const json = { format: "json", schema: { type: "object", properties: { n: { type: "integer" } }, required: ["n"] } };
@@ -19,7 +19,7 @@ test.each([
 	[json, '{"n": 1, "code": "```\\nx\\n```"}'],
 	[{ format: "json" }, "[]"],
 ])("%#: an answer in an accepted form meets the contract", (contract, answer) => {
-	expect(breachOf(contract, answer)).toBeUndefined();
+	expect(contractViolation(contract, answer)).toBeUndefined();
 });
 
 test.each([
@@ -29,5 +29,5 @@ test.each([
 	[json, "n is 1", "not valid JSON"],
 	[json, '```\n{"n": 1}\n```\n```\n{"n": 2}\n```', "more than one"],
 ])("%#: a miss says what is wrong", (contract, answer, reason) => {
-	expect(breachOf(contract, answer)).toContain(reason);
+	expect(contractViolation(contract, answer)).toContain(reason);
 });

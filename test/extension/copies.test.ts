@@ -2,7 +2,7 @@ import { execSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Harvest } from "../../extension/subagent/patch-collector.ts";
+import { PatchCollector } from "../../extension/subagent/patch-collector.ts";
 import { ChildEvent } from "../../protocol/api/tasks.ts";
 import { isRunning, kill, startFleet } from "../support/fleet.ts";
 import { git, makeRepository, readTree, writeFiles } from "../support/git.ts";
@@ -166,12 +166,12 @@ test("what a worker sends back is only data", async () => {
 	expect(message).toMatchObject({ content: [], usage: { input: 0, cost: { total: 0 } } });
 	expect(ChildEvent.safeParse({ type: "copy_removed", changes: {} }).success).toBe(false);
 
-	const harvest = new Harvest(10);
-	await harvest.take({ copyOf: "/project" });
-	await harvest.take({ notes: ["\x1b[2J"] });
-	await harvest.take({ patch: Buffer.from("diff --git") });
-	await expect(harvest.take({ patch: Buffer.from("!") })).rejects.toThrow("transfer limit");
-	expect(await harvest.finish()).toEqual({ root: "/project", notes: ["\\x1b[2J"], problem: expect.any(String) });
+	const collector = new PatchCollector(10);
+	await collector.take({ copyOf: "/project" });
+	await collector.take({ notes: ["\x1b[2J"] });
+	await collector.take({ patch: Buffer.from("diff --git") });
+	await expect(collector.take({ patch: Buffer.from("!") })).rejects.toThrow("transfer limit");
+	expect(await collector.finish()).toEqual({ root: "/project", notes: ["\\x1b[2J"], problem: expect.any(String) });
 });
 
 test("what an isolated child's patch leaves out is kept and named, and its Git LFS edits apply", async () => {

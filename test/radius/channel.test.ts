@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { connect } from "node:tls";
 import { expect, onTestFinished, test } from "vitest";
 import * as z from "zod";
-import { mintIdentity } from "../../mesh/channel/create-identity.ts";
+import { createIdentity } from "../../mesh/channel/create-identity.ts";
 import { greet } from "../../mesh/channel/greeting.ts";
 import { acceptAnyKey, connectPinned } from "../../mesh/channel/pinned-tls.ts";
 import { decodeToken, ticketOf } from "../../mesh/pairing/invite-token.ts";
@@ -47,7 +47,7 @@ test("a worker, an unknown key and a caller with no key never reach accept", asy
 	const promoted = roster.text.replace("worker", "operator").replace('"version":2', '"version":3');
 	await failsWith(drive(identity, { ...roster, text: promoted }), "peer_not_trusted");
 	// Its handshake succeeds, so only the missing welcome tells it that it was refused.
-	await failsWith(drive(await mintIdentity(), roster), "peer_not_trusted");
+	await failsWith(drive(await createIdentity(), roster), "peer_not_trusted");
 
 	const keyless = connect({ socket: link.dial(to), rejectUnauthorized: false }).on("error", () => {});
 	await expect(greet(keyless, { type: "drive", roster })).rejects.toThrow("closed");
@@ -64,7 +64,7 @@ test("a worker, an unknown key and a caller with no key never reach accept", asy
 test("a dial that reaches the wrong key sends it nothing", async () => {
 	const radius = await startTestRadius();
 	const { laptop, box } = await pairMeshes(radius.url);
-	const impostor = await mintIdentity();
+	const impostor = await createIdentity();
 	const heard = Promise.withResolvers();
 	await bareLink(box, radius.url, async (raw) => {
 		const chunks = [];
@@ -81,7 +81,7 @@ test("the ticket that radius sees does not get anyone in", async () => {
 	const { laptop, box } = await pairMeshes(radius.url);
 	const { inviter, secret } = decodeToken((await laptop.mesh.invite("operator")).token);
 	const { link } = await bareLink(box, radius.url);
-	const socket = await connectPinned(link.dial(inviter), await mintIdentity(), inviter);
+	const socket = await connectPinned(link.dial(inviter), await createIdentity(), inviter);
 	await failsWith(greet(socket, { type: "join", name: "relay", secret: ticketOf(secret) }), "bad_invite");
 });
 

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { backoffDelayMs } from "../../protocol/backoff.ts";
-import { Bell } from "../../protocol/condition.ts";
+import { Condition } from "../../protocol/condition.ts";
 import { proxyFor } from "../../radius/net/address.ts";
 import { Presence } from "../../radius/presence/presence.ts";
 import { PRESENCE_BACKOFF } from "../../radius/presence/registration.ts";
@@ -17,7 +17,7 @@ const api = { id: "one", label: "api", cwd: "/srv/api", sessionId: "s1" };
 const keyed = (url, key = API_KEY) => ({ PI_RADIUS_URL: url, PI_RADIUS_API_KEY: key });
 
 function startPresence(env, { stateDir = scratchDir(), ...options } = {}) {
-	const bell = new Bell();
+	const changed = new Condition();
 	const ids = new Map();
 	const presence = new Presence({
 		stateDir,
@@ -27,18 +27,18 @@ function startPresence(env, { stateDir = scratchDir(), ...options } = {}) {
 		log,
 		onRegistered(id, radiusPiId) {
 			ids.set(id, radiusPiId);
-			bell.ring();
+			changed.notify();
 		},
-		onChange: () => bell.ring(),
+		onChange: () => changed.notify(),
 		...options,
 	});
 	onTestFinished(() => presence.close());
-	return { presence, ids, stateDir, until: (look) => bell.until(look) };
+	return { presence, ids, stateDir, until: (look) => changed.until(look) };
 }
 
 /** Stands for any service with upstream's six routes. `statusFor` may return undefined, to hang. */
 async function startScriptedRadius(statusFor = (_route) => 200) {
-	const bell = new Bell();
+	const changed = new Condition();
 	const requests = [];
 	const server = createServer(async (request, response) => {
 		const route = request.url.replace("/v1/", "");
@@ -47,10 +47,10 @@ async function startScriptedRadius(statusFor = (_route) => 200) {
 		const status = statusFor(route);
 		const id = `${route[0]}${requests.filter((other) => other.route === route).length}`;
 		if (status) response.writeHead(status).end(JSON.stringify({ id, heartbeatIntervalMs: 20 }));
-		bell.ring();
+		changed.notify();
 	});
 	const all = (route) => requests.filter((request) => request.route === route);
-	const nth = (route, count = 1) => bell.until(() => all(route)[count - 1]);
+	const nth = (route, count = 1) => changed.until(() => all(route)[count - 1]);
 	return { ...(await listenOnLoopback(server)), requests, all, nth };
 }
 

@@ -10,7 +10,7 @@ import { SubjectAlternativeNameExtension, X509CertificateGenerator } from "@pecu
 import { build } from "esbuild";
 import { expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
-import { pack, unpack } from "../../mesh/encoding.ts";
+import { decode, encode } from "../../mesh/encoding.ts";
 import { MAX_FRAME_BYTES, MAX_OPEN_INVITES } from "../../mesh/limits.ts";
 import { decodeToken, ticketOf } from "../../mesh/pairing/invite-token.ts";
 import { Membership } from "../../mesh/pairing/membership.ts";
@@ -37,13 +37,13 @@ async function rawLink(url) {
 	const messages = on(socket, "message", { close: ["close"] });
 	const next = async (type) => {
 		while (true) {
-			const frame = unpack(FromRadius, (await messages.next()).value[0]);
+			const frame = decode(FromRadius, (await messages.next()).value[0]);
 			if (frame.type === type) return frame;
 		}
 	};
 	const { nonce } = await next("challenge");
 	const refusal = async () => (await next("refused")).failure.code;
-	return { socket, nonce, next, refusal, send: (frame) => socket.send(pack(frame)) };
+	return { socket, nonce, next, refusal, send: (frame) => socket.send(encode(frame)) };
 }
 
 async function rawMember(url, machine) {
@@ -154,9 +154,9 @@ test("strangers get little time, little room and no way past the login", async (
 		link.socket.send(bytes);
 		return link.refusal();
 	};
-	expect(await refusalOf(pack(login))).toBe("peer_not_trusted");
-	expect(await refusalOf(pack({ type: "open", stream: "s", to: laptop.mesh.self.id }))).toBe("incompatible");
-	expect(await refusalOf(pack({ type: "visit", ticket: "0".repeat(64) }))).toBe("bad_invite");
+	expect(await refusalOf(encode(login))).toBe("peer_not_trusted");
+	expect(await refusalOf(encode({ type: "open", stream: "s", to: laptop.mesh.self.id }))).toBe("incompatible");
+	expect(await refusalOf(encode({ type: "visit", ticket: "0".repeat(64) }))).toBe("bad_invite");
 	expect(await refusalOf("not a frame")).toBe("incompatible");
 
 	const oversized = await rawLink(url);

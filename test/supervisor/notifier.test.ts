@@ -1,20 +1,20 @@
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { expect, test } from "vitest";
-import { Bell } from "../../protocol/condition.ts";
+import { Condition } from "../../protocol/condition.ts";
 import { startMachines } from "../support/machines.ts";
 import { listenOnLoopback } from "../support/radius-proxies.ts";
 
 test("notifyCommand hears once of each answer, failure, question and budget, on any machine, even one it was down for", async () => {
 	const heard = [];
-	const bell = new Bell();
+	const changed = new Condition();
 	const webhook = createServer(async (request, response) => {
 		heard.push(await json(request));
 		response.end();
-		bell.ring();
+		changed.notify();
 	});
 	const { url } = await listenOnLoopback(webhook);
-	const hears = (count) => bell.until(() => heard.length >= count);
+	const hears = (count) => changed.until(() => heard.length >= count);
 	const { laptop, box, model } = await startMachines();
 	laptop.configure({ notifyCommand: `node -e 'fetch("${url}", { method: "POST", body: fs.readFileSync(0) })'` });
 	const label = "$(touch pwned) '\"";

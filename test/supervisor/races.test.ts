@@ -8,7 +8,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { statePaths } from "../../state/paths.ts";
 import { loadRecords } from "../../state/store.ts";
 import { agentOrRest } from "../../supervisor/instance/reach.ts";
-import { Nursery } from "../../supervisor/local/instance-factory.ts";
+import { InstanceFactory } from "../../supervisor/local/instance-factory.ts";
 import { LocalFleet } from "../../supervisor/local/local-fleet.ts";
 import { kill, startFleet } from "../support/fleet.ts";
 import { makeRepository, writeFiles } from "../support/git.ts";
@@ -137,9 +137,9 @@ test("a start or an arrival that another move overtakes fails with that cause", 
 	await instance.stop("moving", "to box");
 	expect(await started).toMatchObject({ code: "moving" });
 
-	const nursery = new Nursery(fleet);
-	expect(await nursery.settle("late")).toBeUndefined();
-	await expect(nursery.create({ id: "late" })).rejects.toMatchObject({ code: "aborted" });
+	const factory = new InstanceFactory(fleet);
+	expect(await factory.settle("late")).toBeUndefined();
+	await expect(factory.create({ id: "late" })).rejects.toMatchObject({ code: "aborted" });
 });
 
 test("a pull or a copy whose instance is removed half-way says so", async () => {

@@ -6,7 +6,7 @@ import { expect, onTestFinished } from "vitest";
 import { FleetClient } from "../../client/index.ts";
 import { FLEET_BIN } from "../../demo/scratch-home.ts";
 import { supervisorPidOf } from "../../demo/scratch-machine.ts";
-import { Bell } from "../../protocol/condition.ts";
+import { Condition } from "../../protocol/condition.ts";
 import { identify } from "../../system/process-table.ts";
 import { signalProcess, waitForExit } from "../../system/process-tree.ts";
 import { startSandbox } from "./sandbox.ts";
@@ -53,11 +53,11 @@ export async function startFleet({ config = {}, defaults = false, ...options } =
 		const child = spawn(process.execPath, [FLEET_BIN, ...args], { cwd, env: { ...env, ...extra } });
 		commands.push(child);
 		const output = { stdout: "", stderr: "" };
-		const grew = new Bell();
+		const grew = new Condition();
 		for (const name of ["stdout", "stderr"]) {
 			child[name].setEncoding("utf8").on("data", (text) => {
 				output[name] += text;
-				grew.ring();
+				grew.notify();
 			});
 		}
 		child.stdin.on("error", () => {});

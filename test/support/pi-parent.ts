@@ -6,7 +6,7 @@ import { PI_SCRIPT } from "../../demo/scratch-home.ts";
 import { echoScript } from "../../demo/scripted-model.ts";
 import { readOutput } from "../../pi/output.ts";
 import { PACKAGE_ROOT } from "../../pi/package-root.ts";
-import { Bell } from "../../protocol/condition.ts";
+import { Condition } from "../../protocol/condition.ts";
 
 /** The task in a child's packet, or undefined for a request that is not a child's. */
 export const taskOf = (turn) => turn.textsOf("user")[0]?.match(/\n<task>\n(.*)\n<\/task>$/s)?.[1];
@@ -34,7 +34,7 @@ export function startParent(sandbox, { args = [], cwd = sandbox.project, env = {
 	const exited = once(child, "close");
 	const gone = new AbortController();
 	const events = [];
-	const arrived = new Bell();
+	const arrived = new Condition();
 	let stderr = "";
 	let lastId = 0;
 	child.stderr.on("data", (text) => {
@@ -44,7 +44,7 @@ export function startParent(sandbox, { args = [], cwd = sandbox.project, env = {
 	(async () => {
 		for await (const { record } of readOutput(child.stdout)) {
 			if (record) events.push(record);
-			arrived.ring();
+			arrived.notify();
 		}
 	})();
 	onTestFinished(async () => {

@@ -4,7 +4,7 @@ import { createServer as createHttpServer } from "node:http";
 import { connect, createServer } from "node:net";
 import { onTestFinished } from "vitest";
 import { WebSocket, WebSocketServer } from "ws";
-import { pack, unpack } from "../../mesh/encoding.ts";
+import { decode, encode } from "../../mesh/encoding.ts";
 import { FromRadius, RELAY_PATH } from "../../radius/wire/frames.ts";
 
 export async function listenOnLoopback(server) {
@@ -76,12 +76,12 @@ export async function startMeddlingRelay(radiusUrl) {
 	const server = createHttpServer();
 	new WebSocketServer({ server }).on("connection", (near) => {
 		const far = new WebSocket(new URL(RELAY_PATH, radiusUrl));
-		relay.inject = (frame) => near.send(pack(frame));
+		relay.inject = (frame) => near.send(encode(frame));
 		near.on("message", (bytes) => far.send(bytes));
 		far.on("message", (bytes) => {
-			const frame = unpack(FromRadius, bytes);
+			const frame = decode(FromRadius, bytes);
 			relay.frames.push(frame);
-			for (const sent of relay.tamper(frame)) near.send(pack(sent));
+			for (const sent of relay.tamper(frame)) near.send(encode(sent));
 		});
 		near.on("error", () => {}).on("close", () => far.terminate());
 		far.on("error", () => {}).on("close", () => near.close());

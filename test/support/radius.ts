@@ -4,7 +4,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { pino } from "pino";
 import { onTestFinished, test } from "vitest";
 import { membershipFile } from "../../mesh/configured.ts";
-import { Bell } from "../../protocol/condition.ts";
+import { Condition } from "../../protocol/condition.ts";
 import { Mesh } from "../../radius/member/mesh.ts";
 import { startRadius } from "../../radius/server/server.ts";
 import { API_KEY, launchNats, launchRadius, NATS_SERVER } from "./radius-processes.ts";
@@ -63,13 +63,13 @@ export function setRadiusUrls(stateDir, radiusUrls) {
 
 /** A Mesh with no supervisor. It echoes what operators send, until `serve` is replaced. */
 export function startMachine({ stateDir = scratchDir(), env = {}, timing = {} } = {}) {
-	const bell = new Bell();
+	const changed = new Condition();
 	const machine = {
 		stateDir,
 		mesh: undefined,
 		peers: [],
 		serve: ({ socket }) => socket.pipe(socket),
-		until: (look) => bell.until(() => look(machine.mesh), AbortSignal.timeout(30_000)),
+		until: (look) => changed.until(() => look(machine.mesh), AbortSignal.timeout(30_000)),
 		online: () => machine.until(({ link }) => link.status === "up"),
 		sees: (name, online = true) =>
 			machine.until(({ members }) => members.some((other) => other.name === name && other.online === online)),
@@ -86,7 +86,7 @@ export function startMachine({ stateDir = scratchDir(), env = {}, timing = {} } 
 	}
 	function start() {
 		machine.mesh = new Mesh({ stateDir, log, env, timing, accept });
-		machine.mesh.subscribe(() => bell.ring());
+		machine.mesh.subscribe(() => changed.notify());
 	}
 	start();
 	onTestFinished(() => machine.mesh.close());

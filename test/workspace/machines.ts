@@ -2,7 +2,7 @@ import { existsSync, mkdtempSync, readdirSync, realpathSync, rmSync } from "node
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
-import { Changes, PullResult, RemovalBrief, Whereabouts } from "../../protocol/pull.ts";
+import { PullResult, RemovalBrief, WorkChanges, WorkSearchResult } from "../../protocol/pull.ts";
 import { Holdings, Manifest, Workspace } from "../../protocol/workspace.ts";
 import * as library from "../../workspace/index.ts";
 import { git, makeRepository, writeFiles } from "../support/git.ts";
@@ -72,7 +72,7 @@ const readable = (result) => ({
 
 export async function pull(from, to, workspace, { replyIsLost = false, ...choices } = {}) {
 	const forBranch = Boolean(choices.branch);
-	const changes = overWire(Changes, await library.collectChanges(from, workspace, { signal, forBranch }));
+	const changes = overWire(WorkChanges, await library.collectChanges(from, workspace, { signal, forBranch }));
 	const chunks = await chunksFor(from, to, changes, choices.into);
 	const result = overWire(PullResult, await library.applyChanges(to, changes, chunks, { signal, ...choices }));
 	if (!replyIsLost) await library.markPulled(from, workspace, result.pulled, signal);
@@ -86,7 +86,7 @@ async function searchOrigin(from, to, workspace) {
 	const { changes } = overWire(RemovalBrief, await library.briefRemoval(from, workspace, { signal }));
 	if (!changes) return {};
 	const found = await library.findWork(to, changes, await chunksFor(from, to, changes), { signal });
-	return { files: changes.files, ...overWire(Whereabouts, found) };
+	return { files: changes.files, ...overWire(WorkSearchResult, found) };
 }
 
 /** What `rm` would refuse with, or undefined. */

@@ -7,12 +7,12 @@ import { Git } from "./git.ts";
 import { fromRaw, unlessMissing } from "./paths.ts";
 
 /** Every value of every git setting, the one that wins last. */
-export type Settings = Map<string, string[]>;
+export type GitSettings = Map<string, string[]>;
 
-export type Setting = readonly [key: string, value: string];
+export type GitSetting = readonly [key: string, value: string];
 
-export async function readSettings({ git }: Pick<Checkout, "git">): Promise<Settings> {
-	const settings: Settings = new Map();
+export async function readSettings({ git }: Pick<Checkout, "git">): Promise<GitSettings> {
+	const settings: GitSettings = new Map();
 	const records = await git.records(["config", "--list", "--show-scope", "-z"]);
 	for (let at = 0; at < records.length; at += 2) {
 		// Those of the command line are ours, and turn hooks off.
@@ -23,17 +23,17 @@ export async function readSettings({ git }: Pick<Checkout, "git">): Promise<Sett
 	return settings;
 }
 
-export const setting = (settings: Settings, key: string): string | undefined => settings.get(key)?.at(-1);
+export const setting = (settings: GitSettings, key: string): string | undefined => settings.get(key)?.at(-1);
 
-export const listSettings = (settings: Settings): Setting[] =>
-	[...settings].flatMap(([key, values]) => values.map((value): Setting => [key, value]));
+export const listSettings = (settings: GitSettings): GitSetting[] =>
+	[...settings].flatMap(([key, values]) => values.map((value): GitSetting => [key, value]));
 
 /** The settings that git has on this machine outside any repository. */
-export const machineSettings = (signal: AbortSignal): Promise<Settings> =>
+export const machineSettings = (signal: AbortSignal): Promise<GitSettings> =>
 	readSettings({ git: new Git("/", signal, { GIT_DIR: "/dev/null" }) });
 
 /** The settings that a checkout has beyond the machine's, such as its own and those of a conditional include. */
-export function ownSettings(settings: Settings, machine: Settings): Settings {
+export function ownSettings(settings: GitSettings, machine: GitSettings): GitSettings {
 	const own = [...settings].map(([key, values]) => {
 		const firstOwn = values.findIndex((value, at) => value !== machine.get(key)?.[at]);
 		return [key, firstOwn < 0 ? [] : values.slice(firstOwn)] as const;
@@ -43,18 +43,18 @@ export function ownSettings(settings: Settings, machine: Settings): Settings {
 
 const isOn = (value: string | undefined): boolean => /^(?:true|yes|on|1)$/i.test(value ?? "");
 
-export const requiredFilters = (settings: Settings): string[] =>
+export const requiredFilters = (settings: GitSettings): string[] =>
 	[...settings.keys()].flatMap(
 		(key) => (isOn(setting(settings, key)) && /^filter\.(.+)\.required$/.exec(key)?.[1]) || [],
 	);
 
-export const lfsObjects = (settings: Settings, { root, repository }: Checkout): string =>
+export const lfsObjects = (settings: GitSettings, { root, repository }: Checkout): string =>
 	resolve(repository?.commonDirectory ?? root, setting(settings, "lfs.storage") ?? "lfs", "objects");
 
-export const isPartialClone = (settings: Settings): boolean =>
+export const isPartialClone = (settings: GitSettings): boolean =>
 	settings.keys().some((key) => /^(?:remote\..+\.promisor|extensions\.partialclone)$/.test(key));
 
-export function carriedConfig(settings: Settings): CarriedConfig {
+export function carriedConfig(settings: GitSettings): CarriedConfig {
 	const carried = Object.entries(CarriedConfig.shape).flatMap(([key, schema]) => {
 		let value = setting(settings, key);
 		if (key.startsWith("core."))
@@ -79,7 +79,7 @@ function withoutCredentials(url: string | undefined, root: string): string | und
 	return RemoteUrl.safeParse(bare).data;
 }
 
-export function carriedRemotes(settings: Settings, root: string) {
+export function carriedRemotes(settings: GitSettings, root: string) {
 	const remotes: RepositoryState["remotes"] = [];
 	const dropped: string[] = [];
 	for (const [key, [first]] of settings) {
@@ -96,7 +96,7 @@ export function carriedRemotes(settings: Settings, root: string) {
 export const readText = async (path: string): Promise<string> => (await unlessMissing(readFile(path, "utf8"))) ?? "";
 
 /** The ignore rules and attributes that live outside the tree. The repository's come last, and so win. */
-export async function localRules(settings: Settings, root: string, { commonDirectory }: Repository) {
+export async function localRules(settings: GitSettings, root: string, { commonDirectory }: Repository) {
 	const read = async (key: string, globalName: string, localName: string) => {
 		const usual = join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "git", globalName);
 		const global = setting(settings, key)?.replace(/^~(?=\/)/, homedir()) ?? usual;

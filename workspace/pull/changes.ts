@@ -1,5 +1,5 @@
 import { FleetError } from "../../protocol/errors.ts";
-import type { Changes, Destination } from "../../protocol/pull.ts";
+import type { Destination, WorkChanges } from "../../protocol/pull.ts";
 import { DEFAULT_TRANSFER_LIMIT_BYTES, type Workspace } from "../../protocol/workspace.ts";
 import { readFilters } from "../git/attributes.ts";
 import { refuseOperationInProgress, resolveCommit } from "../git/checkout.ts";
@@ -25,12 +25,12 @@ export function collectChanges(
 	store: string,
 	workspace: Workspace,
 	options: Limited & { forBranch?: boolean },
-): Promise<Changes> {
+): Promise<WorkChanges> {
 	const { signal, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
 	return withWork(store, workspace, { limitBytes, signal }, (work) => changesOf(store, work, options.forBranch));
 }
 
-export async function changesOf(store: string, work: Work, forBranch = false): Promise<Changes> {
+export async function changesOf(store: string, work: Work, forBranch = false): Promise<WorkChanges> {
 	const { workspace, checkout, fetched } = work;
 	const { id: outbox, objectFormat, origin, line, originHead } = workspace;
 	await refuseOperationInProgress(checkout);

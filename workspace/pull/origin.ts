@@ -1,7 +1,7 @@
 // The checkout that work is pulled into, and the checks that the work passes before anything looks at it.
 import { mkdir } from "node:fs/promises";
 import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
-import type { Changes, WorkLine } from "../../protocol/pull.ts";
+import type { WorkChanges, WorkLine } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { DEFAULT_TRANSFER_LIMIT_BYTES, type Holdings, type Origin, type Parcel } from "../../protocol/workspace.ts";
 import { type Checkout, checkoutAt, exists, findCheckout } from "../git/checkout.ts";
@@ -20,7 +20,7 @@ type Target = { checkout: Checkout; id: string; record: OriginRecord | undefined
 export type Incoming = {
 	checkout: Checkout;
 	scratch: Scratch;
-	changes: Changes;
+	changes: WorkChanges;
 	/** The snapshot that was sent, and those before it, newest first. */
 	ancestry: string[];
 	originId: string;
@@ -80,7 +80,7 @@ export async function withTargetScratch<T>(
 /** At the origin: what it still has of the snapshot that the work began from. */
 export async function originHoldings(
 	store: string,
-	changes: Changes,
+	changes: WorkChanges,
 	signal: AbortSignal,
 	into?: string,
 ): Promise<Holdings> {
@@ -104,7 +104,7 @@ export async function originHoldings(
 /** At the origin: takes in a pack of work, and runs `use` once it is known to be whole, safe and begun from here. */
 export async function withIncoming<T>(
 	store: string,
-	changes: Changes,
+	changes: WorkChanges,
 	chunks: Chunks,
 	{ into, signal, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES }: Limited & { into?: string },
 	use: (incoming: Incoming) => Promise<T>,

@@ -1,5 +1,5 @@
 import { FleetError } from "../../protocol/errors.ts";
-import type { Changes, PullChoices, PullResult } from "../../protocol/pull.ts";
+import type { PullChoices, PullResult, WorkChanges } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { DEFAULT_TRANSFER_LIMIT_BYTES, RefName } from "../../protocol/workspace.ts";
 import type { Chunks } from "../git/git.ts";
@@ -15,7 +15,7 @@ import { lineOf, makeDestination, withIncoming } from "./origin.ts";
  */
 export async function applyChanges(
 	store: string,
-	changes: Changes,
+	changes: WorkChanges,
 	chunks: Chunks,
 	options: Limited & PullChoices,
 ): Promise<PullResult> {

@@ -6,11 +6,11 @@ import { MIB } from "../../protocol/limits.ts";
 import { type Checkout, exists, type Repository } from "../git/checkout.ts";
 import { together } from "../git/git.ts";
 import { unlessMissing } from "../git/paths.ts";
-import { lfsObjects, ownSettings, readSettings, type Settings, setting } from "../git/settings.ts";
+import { type GitSettings, lfsObjects, ownSettings, readSettings, setting } from "../git/settings.ts";
 import { measure } from "../store/measure.ts";
 import { linkLfsObjects } from "./link-objects.ts";
 
-export type Source = Checkout & { repository: Repository };
+export type SourceCheckout = Checkout & { repository: Repository };
 
 /** These describe the source's own folder or disk. An included file's settings are listed in their own right. */
 const NOT_INHERITED =
@@ -21,9 +21,13 @@ const GIT_FOLDERS = /^(?:branches|hooks|info|lfs|logs|modules|objects|refs|refta
 const MAX_TOOL_FOLDER_BYTES = MIB;
 
 /** Reads the source's settings. `root` is the copy's, and already has its files. */
-export async function inheritSettings(source: Source, root: string, machine: Settings): Promise<Settings> {
+export async function inheritSettings(
+	source: SourceCheckout,
+	root: string,
+	machine: GitSettings,
+): Promise<GitSettings> {
 	const all = await readSettings(source);
-	const settings: Settings = new Map([...ownSettings(all, machine)].filter(([key]) => !NOT_INHERITED.test(key)));
+	const settings: GitSettings = new Map([...ownSettings(all, machine)].filter(([key]) => !NOT_INHERITED.test(key)));
 	for (const [key, values] of settings) {
 		const anchored = (url: string) => (url.includes(":") || url.startsWith("~") ? url : resolve(source.root, url));
 		if (/^remote\..+\.(?:push)?url$/.test(key)) settings.set(key, values.map(anchored));
@@ -38,7 +42,7 @@ export async function inheritSettings(source: Source, root: string, machine: Set
 }
 
 /** Copies the source's hooks and its tools' folders into `gitDirectory`, and shares its Git LFS objects. */
-export async function inheritFiles(store: string, source: Source, gitDirectory: string): Promise<void> {
+export async function inheritFiles(store: string, source: SourceCheckout, gitDirectory: string): Promise<void> {
 	const { commonDirectory } = source.repository;
 	const filter = async (path: string) => {
 		const stats = await lstat(path);

@@ -5,7 +5,7 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Repository } from "../git/checkout.ts";
 import type { Git } from "../git/git.ts";
-import { readText, type Setting, type Settings } from "../git/settings.ts";
+import { type GitSetting, type GitSettings, readText } from "../git/settings.ts";
 
 /** In the git directory. `stored/ID` holds the id of that content's stored form, and `plain/ID` the other way round. */
 const FOLDER = "pi-fleet-filter";
@@ -24,11 +24,14 @@ id=$(git hash-object -w --stdin) || exit
 echo "$id" >"$here/stored/$id" && exec git cat-file blob "$id"
 `;
 
-export const missingFilters = (settings: Settings): string[] => settings.get(SETTING) ?? [];
+export const missingFilters = (settings: GitSettings): string[] => settings.get(SETTING) ?? [];
 
-export const standInSettings = (name: string): Setting[] => [
+export const standInSettings = (name: string): GitSetting[] => [
 	...["clean", "smudge"].map(
-		(step): Setting => [`filter.${name}.${step}`, `sh "$(git rev-parse --git-common-dir)/${FOLDER}/filter" ${step} %f`],
+		(step): GitSetting => [
+			`filter.${name}.${step}`,
+			`sh "$(git rev-parse --git-common-dir)/${FOLDER}/filter" ${step} %f`,
+		],
 	),
 	[`filter.${name}.required`, "true"],
 	[SETTING, name],
@@ -48,9 +51,9 @@ export const storedIdOf = async ({ commonDirectory }: Repository, plain: string)
 	(await readText(join(commonDirectory, FOLDER, "stored", plain))).trim() || undefined;
 
 /** The settings that make git take the files of these filters as they are on disk. */
-const bypassSettings = (names: string[]): Setting[] =>
+const bypassSettings = (names: string[]): GitSetting[] =>
 	names.flatMap((name) => [
-		...["clean", "smudge", "process"].map((key): Setting => [`filter.${name}.${key}`, ""]),
+		...["clean", "smudge", "process"].map((key): GitSetting => [`filter.${name}.${key}`, ""]),
 		[`filter.${name}.required`, "false"],
 	]);
 

@@ -4,7 +4,7 @@ import { type Note, RefName, type Workspace } from "../../protocol/workspace.ts"
 import { type Checkout, checkoutAt } from "../git/checkout.ts";
 import { toRaw } from "../git/paths.ts";
 import { withScratch } from "../git/scratch.ts";
-import { readSettings, type Settings } from "../git/settings.ts";
+import { type GitSettings, readSettings } from "../git/settings.ts";
 import { note } from "../notes.ts";
 import { listIgnored } from "../snapshot/files.ts";
 import { writeInstructions } from "../snapshot/instructions.ts";
@@ -29,7 +29,7 @@ function pushBranchFor(label: string): string {
 }
 
 /** git still picks the remote as it does at home. Returns the settings that add refspecs from outside the repository. */
-async function directPushes({ git }: Checkout, settings: Settings, label: string): Promise<string[]> {
+async function directPushes({ git }: Checkout, settings: GitSettings, label: string): Promise<string[]> {
 	const remotes = new Set<string>();
 	for (const [key, values] of settings) {
 		const name = /^remote\.(.+)\.url$/.exec(key)?.[1];
@@ -50,7 +50,7 @@ export async function prepareWorkspace(store: string, workspace: Workspace, prep
 	const { pushLabel, signal } = preparation;
 	const { root, setup, copiedFrom, objectFormat } = workspace;
 	const checkout = await checkoutAt(store, root, signal);
-	const settings: Settings = checkout.repository ? await readSettings(checkout) : new Map();
+	const settings: GitSettings = checkout.repository ? await readSettings(checkout) : new Map();
 	const alsoPushed = pushLabel === undefined ? [] : await directPushes(checkout, settings, pushLabel);
 
 	const env = setup || copiedFrom ? await preparation.environment() : {};

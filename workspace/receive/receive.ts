@@ -14,7 +14,7 @@ import { admit, cacheKey, holdings, openLinkedCache } from "../store/cache.ts";
 import { readOrigin } from "../store/origins.ts";
 import { writeProgress } from "../store/progress.ts";
 import { discard, inStore, makePrivateDirectory, randomKey, useObjects } from "../store/store.ts";
-import type { Source } from "./inherit.ts";
+import type { SourceCheckout } from "./inherit.ts";
 import { linkObjects } from "./link-objects.ts";
 import { buildWorktree } from "./worktree.ts";
 
@@ -57,7 +57,7 @@ export async function receive(store: string, manifest: Manifest, chunks: Chunks,
 
 type Place = {
 	copiedFrom?: string;
-	source?: Source;
+	source?: SourceCheckout;
 	linkedCache?: string;
 	refs?: Awaited<ReturnType<typeof listRefs>>;
 };

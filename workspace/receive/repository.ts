@@ -2,21 +2,21 @@ import { appendFile, mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Parcel, RepositoryState } from "../../protocol/workspace.ts";
 import { Git } from "../git/git.ts";
-import { listSettings, type Setting, type Settings } from "../git/settings.ts";
+import { type GitSetting, type GitSettings, listSettings } from "../git/settings.ts";
 
 export type CopiedRef = { name: string; id: string; target?: string };
 
 /** With line feeds escaped, no name or value can start a line of its own. */
 const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
 
-function configEntry([key, value]: Setting): string {
+function configEntry([key, value]: GitSetting): string {
 	const [section = "", ...middle] = key.split(".");
 	const name = middle.pop();
 	return `[${section}${middle.length > 0 ? ` ${quoted(middle.join("."))}` : ""}]\n\t${name} = ${quoted(value)}\n`;
 }
 
 /** The settings that came with a manifest. */
-export function carriedSettings({ config, remotes, branch, upstream, settings = [] }: RepositoryState): Settings {
+export function carriedSettings({ config, remotes, branch, upstream, settings = [] }: RepositoryState): GitSettings {
 	const entries: (readonly [string, string | undefined])[] = [...Object.entries(config)];
 	for (const { name, url, pushUrl } of remotes) {
 		entries.push([`remote.${name}.url`, url], [`remote.${name}.pushurl`, pushUrl]);
@@ -38,7 +38,7 @@ export async function initRepository(root: string, { objectFormat }: Parcel, bra
 	await git.text(["init", "--quiet", "--template=", `--object-format=${objectFormat}`, `--initial-branch=${branch}`]);
 }
 
-type Contents = { objects: string; parcel: Parcel; state: RepositoryState; settings: Settings; refs: CopiedRef[] };
+type Contents = { objects: string; parcel: Parcel; state: RepositoryState; settings: GitSettings; refs: CopiedRef[] };
 
 /** Gives a new repository everything but an index. It borrows the object directory `objects`. */
 export async function fillRepository(gitDirectory: string, { objects, parcel, state, settings, refs }: Contents) {

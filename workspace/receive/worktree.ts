@@ -6,11 +6,11 @@ import type { Manifest, RepositoryState } from "../../protocol/workspace.ts";
 import { Git, together } from "../git/git.ts";
 import { nameSome, nulTerminated, onDisk, paced, parentsOf, toRaw, unlessMissing } from "../git/paths.ts";
 import type { Scratch } from "../git/scratch.ts";
-import { machineSettings, type Settings, setting } from "../git/settings.ts";
+import { type GitSettings, machineSettings, setting } from "../git/settings.ts";
 import { folded } from "../git/spelling.ts";
 import { listEntries, makeScratchFolder } from "../git/trees.ts";
 import { restoreIndex } from "../snapshot/staging.ts";
-import { inheritFiles, inheritSettings, type Source } from "./inherit.ts";
+import { inheritFiles, inheritSettings, type SourceCheckout } from "./inherit.ts";
 import { installStandIn, standInSettings } from "./missing-filter.ts";
 import { type CopiedRef, carriedSettings, fillRepository, initRepository } from "./repository.ts";
 
@@ -23,7 +23,7 @@ export type WorktreeRequest = {
 	/** The raw paths of the files. */
 	paths: Set<string>;
 	/** A checkout on this machine to take settings and hooks from. With `refs`, it is the one that was copied. */
-	source?: Source;
+	source?: SourceCheckout;
 	refs?: CopiedRef[];
 };
 
@@ -55,7 +55,7 @@ export async function buildWorktree(scratch: Scratch, request: WorktreeRequest):
 		restoreIndex(git, scratch, state.index),
 	]);
 	const taken = [...(inherited ?? [])].filter(([key]) => refs || !OF_THE_WORK.test(key));
-	const settings: Settings = new Map([...carriedSettings(state), ...taken]);
+	const settings: GitSettings = new Map([...carriedSettings(state), ...taken]);
 	const isSet = (key: string) => setting(settings, key) ?? setting(machine, key);
 	const missing = state.filters?.names.filter(
 		(name) => !isSet(`filter.${name}.clean`) && !isSet(`filter.${name}.process`),

@@ -1,5 +1,5 @@
 // At the origin: looks for a workspace's work in the files and in the history, so that `rm` need not trust a record.
-import type { Changes, Whereabouts } from "../../protocol/pull.ts";
+import type { WorkChanges, WorkSearchResult } from "../../protocol/pull.ts";
 import { readFilters } from "../git/attributes.ts";
 import type { Chunks } from "../git/git.ts";
 import { fromRaw } from "../git/paths.ts";
@@ -61,7 +61,7 @@ async function notInHistory(incoming: Incoming, record: OriginRecord, paths: str
 	return [...versions.keys()];
 }
 
-async function search(incoming: Incoming): Promise<Whereabouts> {
+async function search(incoming: Incoming): Promise<WorkSearchResult> {
 	const { checkout, scratch, changes } = incoming;
 	const record = await incoming.readRecord();
 	const { tree } = await readWorkingFiles(incoming, record);
@@ -81,10 +81,10 @@ async function search(incoming: Incoming): Promise<Whereabouts> {
 
 export function findWork(
 	store: string,
-	changes: Changes,
+	changes: WorkChanges,
 	chunks: Chunks,
 	options: Limited & { into?: string },
-): Promise<Whereabouts> {
+): Promise<WorkSearchResult> {
 	return withIncoming(store, changes, chunks, options, (incoming) =>
 		withCheckoutToItself(store, recordsOf(store, incoming.checkout.root), options.signal, () => search(incoming)),
 	);

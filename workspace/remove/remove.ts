@@ -1,5 +1,5 @@
 import { FleetError, messageOf } from "../../protocol/errors.ts";
-import type { Proof, Remains, RemovalBrief } from "../../protocol/pull.ts";
+import type { RemovalBrief, RemovalProof, SavedWork } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
 import { exists } from "../git/checkout.ts";
@@ -12,12 +12,12 @@ import { isLinkedCache } from "../store/cache.ts";
 import { discard, inStore, withLock } from "../store/store.ts";
 import { MAX_SAVED_MIB, sortUntracked } from "./ignored.ts";
 import { describeKinds, describeOnlyHere, filesBesideRoot } from "./only-here.ts";
-import { type Saving, saveRemains } from "./save-work.ts";
+import { type Saving, saveWork } from "./save-work.ts";
 
 export type Removal = Limited & {
 	label: string;
 	/** What a search elsewhere found. A released coordinator makes none, and then the record of pulls decides. */
-	proof?: Proof;
+	proof?: RemovalProof;
 };
 
 const isUnchanged = async ({ scratch, tree }: Work, snapshot: string | undefined): Promise<boolean> =>
@@ -77,8 +77,8 @@ export function saveWorkspace(
 	store: string,
 	workspace: Workspace,
 	{ into = store, ...options }: Removal & Pick<Saving, "parts"> & { into?: string },
-): Promise<Remains> {
-	return withWork(store, workspace, options, (work) => saveRemains(work, { ...options, store: into }));
+): Promise<SavedWork> {
+	return withWork(store, workspace, options, (work) => saveWork(work, { ...options, store: into }));
 }
 
 /** Deletes a workspace and saves nothing. One that is already gone is no error. */
@@ -95,18 +95,18 @@ export async function removeWorkspace(
 	store: string,
 	workspace: Workspace,
 	removal: Removal & { force?: boolean },
-): Promise<Remains> {
+): Promise<SavedWork> {
 	const { force, label, signal } = removal;
-	let remains: Remains = { notes: [] };
+	let saved: SavedWork = { notes: [] };
 	if (await exists(workspace.root)) {
-		remains = await withWork(store, workspace, removal, async (work) => {
+		saved = await withWork(store, workspace, removal, async (work) => {
 			if (!force) await refuseLoss(work, removal);
-			return saveRemains(work, { store, label, parts: "all" });
+			return saveWork(work, { store, label, parts: "all" });
 		}).catch((error) => {
 			if (!force || signal.aborted) throw error;
 			return { notes: [`Nothing of its workspace could be kept: ${oneLine(messageOf(error))}`] };
 		});
 	} else if (!force) await checkRemoval(store, workspace, removal);
 	await discardWorkspace(store, workspace, signal);
-	return remains;
+	return saved;
 }

@@ -4,7 +4,7 @@ import { copyFile, lstat, readdir, readlink, rename, symlink } from "node:fs/pro
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { hasCode, messageOf } from "../../protocol/errors.ts";
-import type { Remains } from "../../protocol/pull.ts";
+import type { SavedWork } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { resolveCommit } from "../git/checkout.ts";
 import { present, revisions } from "../git/pack.ts";
@@ -95,7 +95,7 @@ export type Saving = {
 	parts: "patch" | "leftovers" | "all";
 };
 
-export async function saveRemains(work: Work, { store, label, parts }: Saving): Promise<Remains> {
+export async function saveWork(work: Work, { store, label, parts }: Saving): Promise<SavedWork> {
 	const { scratch, baseline, tree } = work;
 	const draft = await makeScratchFolder(scratch);
 	const name = [

@@ -7,11 +7,11 @@ import type { Scratch } from "../git/scratch.ts";
 import {
 	carriedConfig,
 	carriedRemotes,
+	type GitSettings,
 	isPartialClone,
 	listSettings,
 	localRules,
 	readText,
-	type Settings,
 	setting,
 } from "../git/settings.ts";
 import { note } from "../notes.ts";
@@ -29,7 +29,7 @@ export type Description = {
 };
 
 export type DescribeOptions = {
-	settings: Settings;
+	settings: GitSettings;
 	listing: Listing;
 	/** A copy on this machine reads the refs, settings and hooks for itself, and nothing of them stays behind. */
 	sameMachine: boolean;
@@ -40,7 +40,7 @@ export type DescribeOptions = {
 export const shallowCommits = async ({ commonDirectory }: Repository): Promise<string[]> =>
 	(await readText(join(commonDirectory, "shallow"))).split("\n").filter(Boolean);
 
-async function readUpstream(git: Git, settings: Settings, local: string): Promise<RepositoryState["upstream"]> {
+async function readUpstream(git: Git, settings: GitSettings, local: string): Promise<RepositoryState["upstream"]> {
 	const remote = RefName.safeParse(setting(settings, `branch.${local}.remote`)).data;
 	const branch = RefName.safeParse(setting(settings, `branch.${local}.merge`)?.replace(/^refs\/heads\//, "")).data;
 	if (!remote || !branch) return undefined;

@@ -7,7 +7,7 @@ import { below, type Checkout, checkoutAt, findCheckout, refuseOperationInProgre
 import { together } from "../git/git.ts";
 import { paced, parentsOf, unlessMissing } from "../git/paths.ts";
 import { alsoReading, commitTree, withScratch } from "../git/scratch.ts";
-import { readSettings, type Settings, setting } from "../git/settings.ts";
+import { type GitSettings, readSettings, setting } from "../git/settings.ts";
 import type { Limited } from "../limit.ts";
 import { note } from "../notes.ts";
 import { writeOrigin } from "../store/origins.ts";
@@ -35,7 +35,7 @@ export type SnapshotOptions = Limited & {
 type Request = Required<Limited> & {
 	store: string;
 	checkout: Checkout;
-	settings: Settings;
+	settings: GitSettings;
 	include: string[];
 	known: string[];
 	sameMachine: boolean;

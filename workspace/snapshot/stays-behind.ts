@@ -6,11 +6,11 @@ import type { Checkout, Repository } from "../git/checkout.ts";
 import { toRaw } from "../git/paths.ts";
 import type { Scratch } from "../git/scratch.ts";
 import {
+	type GitSettings,
 	listSettings,
 	machineSettings,
 	ownSettings,
 	requiredFilters,
-	type Settings,
 	setting,
 } from "../git/settings.ts";
 import { note } from "../notes.ts";
@@ -22,7 +22,7 @@ import { findUntouched } from "./unchanged.ts";
 const UNREMARKABLE =
 	/^(?:core\.(?:repositoryformatversion|bare|logallrefupdates|worktree|ignorecase|precomposeunicode|hookspath|excludesfile|attributesfile)$|remote\..+\.(?:url|pushurl|fetch)$|(?:branch|submodule|extensions|include|includeif|filter|lfs|index|pi-fleet)\.)/;
 
-export async function settingNotes({ git }: Checkout, settings: Settings): Promise<Note[]> {
+export async function settingNotes({ git }: Checkout, settings: GitSettings): Promise<Note[]> {
 	const own = listSettings(ownSettings(settings, await machineSettings(git.signal)));
 	const left = own.filter(
 		(entry) => !isDataSetting(entry) && !UNREMARKABLE.test(entry[0]) && !(entry[0] in CarriedConfig.shape),
@@ -33,7 +33,7 @@ export async function settingNotes({ git }: Checkout, settings: Settings): Promi
 	return note("settings", [...new Set(keys)].map(toRaw));
 }
 
-export async function hookNotes(root: string, { commonDirectory }: Repository, settings: Settings): Promise<Note[]> {
+export async function hookNotes(root: string, { commonDirectory }: Repository, settings: GitSettings): Promise<Note[]> {
 	const folder = resolve(root, setting(settings, "core.hookspath") ?? join(commonDirectory, "hooks"));
 	const hooks = (await namesIn(folder)).filter((name) => /^[a-z]+(?:-[a-z]+)+$/.test(name));
 	return note("hooks", hooks);
@@ -42,7 +42,7 @@ export async function hookNotes(root: string, { commonDirectory }: Repository, s
 export async function describeFilters(
 	checkout: Checkout,
 	scratch: Scratch,
-	settings: Settings,
+	settings: GitSettings,
 	{ sizes }: Listing,
 	localAttributes: string,
 ): Promise<{ filters?: RepositoryState["filters"]; notes: Note[] }> {

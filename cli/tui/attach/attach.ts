@@ -1,6 +1,6 @@
 import { initTheme, type SessionEntry, SettingsManager } from "@earendil-works/pi-coding-agent";
 import { KeybindingsManager, setKeybindings, TUI_KEYBINDINGS } from "@earendil-works/pi-tui";
-import { Bell } from "../../../protocol/condition.ts";
+import { Condition } from "../../../protocol/condition.ts";
 import type { Instance } from "../../../protocol/instance.ts";
 import { oneLine, printable } from "../../../protocol/text.ts";
 import { nameOf, stateOf } from "../../views/instance.ts";
@@ -39,7 +39,7 @@ class Follower {
 	readonly #screen: Screen;
 	readonly #view: AttachView;
 	readonly #signal: AbortSignal;
-	readonly #changed = new Bell();
+	readonly #changed = new Condition();
 	#session = new AbortController();
 
 	constructor(screen: Screen, view: AttachView, signal: AbortSignal) {
@@ -55,7 +55,7 @@ class Follower {
 			// No event says that Pi has swapped its session.
 			if (now.sessionFile !== view.instance.sessionFile) this.#session.abort();
 			view.update(now);
-			this.#changed.ring();
+			this.#changed.notify();
 			// Asking for its commands also wakes an instance that nobody chose to stop.
 			const life = `${now.status} ${now.reason} ${now.unreachableSince} ${now.pid} ${now.sessionFile}`;
 			if (life !== greeted && !now.unreachableSince && ["online", "stopped"].includes(now.status)) view.loadCommands();

@@ -6,7 +6,7 @@ import { messageOf } from "../../../protocol/errors.ts";
 import { oneLine, plural, printable } from "../../../protocol/text.ts";
 import { paint } from "../../output.ts";
 import { dim } from "../parts.ts";
-import { defused, plain } from "./escape-controls.ts";
+import { plain, withControlsEscaped } from "./escape-controls.ts";
 
 type Event = pi.JsonAgentSessionEvent;
 type Message = Extract<Event, { type: "message_end" }>["message"];
@@ -92,7 +92,7 @@ export class Chat extends Container {
 				if (event.message.role === "assistant") this.#beginDraft(event.message);
 				break;
 			case "message_update":
-				if (this.#draft) this.#extendDraft(this.#draft, defused(event.assistantMessageEvent));
+				if (this.#draft) this.#extendDraft(this.#draft, withControlsEscaped(event.assistantMessageEvent));
 				break;
 			case "message_end":
 				this.#addMessage(event.message);
@@ -139,7 +139,7 @@ export class Chat extends Container {
 		if (this.#draft?.stale) {
 			const { view, message, args } = this.#draft;
 			view.updateContent({ ...message, content: message.content.filter(Boolean) }, true);
-			for (const call of args.values()) call.view.updateArgs(defused(parseStreamingJson(call.json)));
+			for (const call of args.values()) call.view.updateArgs(withControlsEscaped(parseStreamingJson(call.json)));
 			this.#draft.stale = false;
 		}
 		return super.render(width);
@@ -156,7 +156,7 @@ export class Chat extends Container {
 			this.#finishCall(raw.toolCallId, raw);
 			return;
 		}
-		const message = defused(raw);
+		const message = withControlsEscaped(raw);
 		switch (message.role) {
 			case "user": {
 				this.#abandonCalls();
@@ -192,7 +192,7 @@ export class Chat extends Container {
 	#beginDraft(message: AssistantMessage): Draft {
 		this.#abandonCalls();
 		const view = this.add(new pi.AssistantMessageComponent());
-		this.#draft = { message: { ...defused(message), content: [] }, view, args: new Map(), stale: false };
+		this.#draft = { message: { ...withControlsEscaped(message), content: [] }, view, args: new Map(), stale: false };
 		return this.#draft;
 	}
 

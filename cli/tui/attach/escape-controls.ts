@@ -10,8 +10,8 @@ function mapStrings(value: unknown, change: (text: string) => string): unknown {
 }
 
 /** A copy of a JSON value in which control characters are spelt out. */
-export const defused = <T>(value: T): T => mapStrings(value, printable) as T;
+export const withControlsEscaped = <T>(value: T): T => mapStrings(value, printable) as T;
 
-/** As `defused`, for the output of programs, where colours and progress bars are ordinary and would only be noise. */
+/** As `withControlsEscaped`, for the output of programs, where colours and progress bars are ordinary and would only be noise. */
 export const plain = <T>(value: T): T =>
 	mapStrings(value, (text) => printable(stripVTControlCharacters(text).replace(/\r+\n?/g, "\n"))) as T;

@@ -9,7 +9,7 @@ import { plain } from "./escape-controls.ts";
 const MAX_WIDGET_LINES = 10;
 
 /** What Pi and its extensions show around the editor. It lasts as long as the Pi process does. */
-export class Surroundings {
+export class StatusContext {
 	readonly #statuses = new Map<string, string | undefined>();
 	readonly #widgets = new Map<string, string[] | undefined>();
 	#queue: string[] = [];

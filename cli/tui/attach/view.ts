@@ -16,7 +16,7 @@ import { explainError, type Screen } from "../screen.ts";
 import { Chat } from "./chat.ts";
 import { SlashCommands } from "./commands.ts";
 import { plain } from "./escape-controls.ts";
-import { footerLines, Surroundings, stateLine } from "./status.ts";
+import { footerLines, StatusContext, stateLine } from "./status.ts";
 
 export type PiEvent =
 	JsonAgentSessionEvent | RpcExtensionUIRequest | { type: "extension_error"; event: string; error: string };
@@ -35,7 +35,7 @@ export class AttachView implements Component {
 	readonly #commands: SlashCommands;
 	readonly #shells = new Map<string | undefined, BashExecutionComponent>();
 	readonly #answered = new Set<string>();
-	#surroundings = new Surroundings();
+	#surroundings = new StatusContext();
 	#question: { id: string; dialog: Dialog } | undefined;
 	#picker: Dialog | undefined;
 	/** Showing an outcome is not reading it. The mark stays until a key proves that someone is there. */
@@ -74,7 +74,7 @@ export class AttachView implements Component {
 	}
 
 	update(instance: Instance): void {
-		if (instance.pid !== this.instance.pid) this.#surroundings = new Surroundings();
+		if (instance.pid !== this.instance.pid) this.#surroundings = new StatusContext();
 		this.instance = instance;
 		this.#unread ||= instance.unread === true;
 		this.#showNextQuestion();

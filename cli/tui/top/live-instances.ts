@@ -1,9 +1,9 @@
-import type { Changes } from "../../../protocol/api/instances.ts";
+import type { InstanceChanges } from "../../../protocol/api/instances.ts";
 import type { Instance } from "../../../protocol/instance.ts";
 import { arrange, type Row } from "./arrange.ts";
 
 /** The instances that `top` knows, and the person's place among them. The selection stays with its instance. */
-export class Board {
+export class LiveInstances {
 	readonly #instances = new Map<string, Instance>();
 	#rows: Row[] | undefined;
 	#filter = "";
@@ -12,7 +12,7 @@ export class Board {
 	#firstShown = 0;
 
 	/** With `whole`, the changes replace everything known so far. */
-	apply({ instances, removed }: Changes, whole: boolean): void {
+	apply({ instances, removed }: InstanceChanges, whole: boolean): void {
 		if (whole) this.#instances.clear();
 		for (const address of removed) this.#instances.delete(address);
 		for (const instance of instances) this.#instances.set(instance.address, instance);

@@ -6,7 +6,7 @@ import { nameOf } from "../../views/instance.ts";
 import { Dialog, type DialogSpec } from "../dialog.ts";
 import { alarm, clip, dim, joined, keyHints, newsOf, spread } from "../parts.ts";
 import { explainError, type Screen } from "../screen.ts";
-import { Board } from "./live-instances.ts";
+import { LiveInstances } from "./live-instances.ts";
 import { summaryOf, tableLines } from "./table.ts";
 
 const HINTS = { "↵": "attach", p: "prompt", a: "answer", c: "clone", s: "stop", r: "resume", "/": "filter", q: "quit" };
@@ -21,7 +21,7 @@ export async function top(screen: Screen): Promise<void> {
 	await screen.persist(signal, async () => {
 		let first = true;
 		for await (const changes of screen.fleet.watch({ allMachines: true, signal })) {
-			view.board.apply(changes, first);
+			view.live.apply(changes, first);
 			first = false;
 			view.update();
 		}
@@ -31,7 +31,7 @@ export async function top(screen: Screen): Promise<void> {
 class TopView implements Component {
 	/** Paging keys move the selection. */
 	readonly capturesViewportInput = true;
-	readonly board = new Board();
+	readonly live = new LiveInstances();
 	readonly #screen: Screen;
 	readonly #keys: [KeyId[], () => unknown][];
 	#loaded = false;
@@ -42,16 +42,16 @@ class TopView implements Component {
 
 	constructor(screen: Screen, quit: () => void) {
 		this.#screen = screen;
-		const { board } = this;
+		const { live } = this;
 		const onSelected = (act: (instance: Instance) => Promise<string | undefined>) => () =>
-			board.selected && this.#report(act.call(this, board.selected.instance));
+			live.selected && this.#report(act.call(this, live.selected.instance));
 		this.#keys = [
-			[["up", "k"], () => board.move(-1)],
-			[["down", "j"], () => board.move(1)],
-			[["pageUp"], () => board.move(-this.#pageSize)],
-			[["pageDown"], () => board.move(this.#pageSize)],
-			[["home", "g"], () => board.move(-board.rows.length)],
-			[["end", "shift+g"], () => board.move(board.rows.length)],
+			[["up", "k"], () => live.move(-1)],
+			[["down", "j"], () => live.move(1)],
+			[["pageUp"], () => live.move(-this.#pageSize)],
+			[["pageDown"], () => live.move(this.#pageSize)],
+			[["home", "g"], () => live.move(-live.rows.length)],
+			[["end", "shift+g"], () => live.move(live.rows.length)],
 			[["enter"], onSelected(this.#attach)],
 			[["p"], onSelected(this.#prompt)],
 			[["a"], onSelected(this.#answer)],
@@ -68,7 +68,7 @@ class TopView implements Component {
 	update(): void {
 		this.#loaded = true;
 		const id = this.#dialog?.questionId;
-		if (id && !this.board.instances.some(({ questions }) => questions?.some((question) => question.id === id))) {
+		if (id && !this.live.instances.some(({ questions }) => questions?.some((question) => question.id === id))) {
 			this.#dialog = undefined;
 			this.#notice = "That question is no longer open.";
 		}
@@ -80,27 +80,27 @@ class TopView implements Component {
 		const field = matchesKey(key, "ctrl+c") ? undefined : (this.#dialog?.view ?? this.#search);
 		if (field) field.handleInput(key);
 		else this.#keys.find(([names]) => names.some((name) => matchesKey(key, name)))?.[1]();
-		if (this.#search) this.board.filter = this.#search.getValue();
+		if (this.#search) this.live.filter = this.#search.getValue();
 	}
 
 	handleMouse({ wheelDelta }: TuiMouseEvent) {
-		if (wheelDelta) this.board.move(wheelDelta);
+		if (wheelDelta) this.live.move(wheelDelta);
 		return wheelDelta ? { handled: true } : undefined;
 	}
 
 	render(width: number): string[] {
-		const { board } = this;
+		const { live } = this;
 		const { outage, tui } = this.#screen;
-		const { instances, rows, selected } = board;
-		const place = joined(board.filter && `/${oneLine(board.filter)}`, selected && `${board.index + 1}/${rows.length}`);
+		const { instances, rows, selected } = live;
+		const place = joined(live.filter && `/${oneLine(live.filter)}`, selected && `${live.index + 1}/${rows.length}`);
 		const head = [spread(`${paint("bold", "pi-fleet")}  ${summaryOf(instances)}`, place, width)];
 		if (outage) head.push(alarm(outage));
 		const foot = this.#dialog?.view.render(width) ?? this.#footer(selected?.instance, width);
 		this.#pageSize = Math.max(1, tui.terminal.rows - head.length - foot.length - 1);
 		const showMachine = instances.some(({ id, address }) => id !== address);
-		const body = tableLines(board.window(this.#pageSize), selected, showMachine, width);
+		const body = tableLines(live.window(this.#pageSize), selected, showMachine, width);
 		if (!selected && this.#loaded)
-			body.push(dim(board.filter ? "   Nothing matches." : "   No instances yet. Start one with `pi-fleet spawn`."));
+			body.push(dim(live.filter ? "   Nothing matches." : "   No instances yet. Start one with `pi-fleet spawn`."));
 		while (body.length <= this.#pageSize) body.push("");
 		return [...head, ...body, ...foot].map((line) => clip(line, width));
 	}
@@ -128,7 +128,7 @@ class TopView implements Component {
 
 	#endSearch(filter: string): void {
 		this.#search = undefined;
-		this.board.filter = filter;
+		this.live.filter = filter;
 	}
 
 	async #report(work: Promise<string | undefined>): Promise<void> {
@@ -184,7 +184,7 @@ class TopView implements Component {
 
 	/** The selected instance's question, or else the first on the board. */
 	async #answer(selected: Instance) {
-		const candidates = [selected, ...this.board.rows.map((row) => row.instance)];
+		const candidates = [selected, ...this.live.rows.map((row) => row.instance)];
 		const asker = candidates.find(({ questions, unreachableSince }) => questions?.length && !unreachableSince);
 		const question = asker?.questions?.[0];
 		if (!question) return "There is no question to answer.";

@@ -22,7 +22,7 @@ const WINDOW_SHARE = 0.5;
 const BYTES_PER_TOKEN = 3;
 const SMALLEST_PART = 1000;
 
-export type Distillation = {
+export type SummaryRequest = {
 	conversation: string;
 	goal: string;
 	contextWindow: number;
@@ -37,7 +37,13 @@ const failure = (cause: string) =>
 	});
 
 /** Writes the brief. A conversation too long for one request is read in parts, each revising the brief so far. */
-export async function distil({ conversation, goal, contextWindow, ask, onProgress }: Distillation): Promise<string> {
+export async function summarize({
+	conversation,
+	goal,
+	contextWindow,
+	ask,
+	onProgress,
+}: SummaryRequest): Promise<string> {
 	const charactersPerByte = conversation.length / Buffer.byteLength(conversation);
 	let partLength = Math.max(SMALLEST_PART, contextWindow * WINDOW_SHARE * BYTES_PER_TOKEN * charactersPerByte);
 	let brief = "";
