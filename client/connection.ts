@@ -15,8 +15,7 @@ const START_TIMEOUT_MS = 30_000;
 const POLL_MS = 25;
 /** Between our attempts to start a supervisor. After losing one, it also lets a service manager restart its own first. */
 const START_INTERVAL_MS = 1_000;
-/** These wait for a machine however long it is away. The rest give up after about a minute of tries. */
-const OUTLASTS_ABSENCE: string[] = ["submit", "outcome", "wait"];
+/** About a minute of them. */
 const MAX_ABSENT_TRIES = 15;
 const RETRY = { baseDelayMs: 10, maxDelayMs: 2_000 };
 const SUPERVISOR = {
@@ -58,7 +57,7 @@ type Supervisor = Caller<SupervisorApi>;
 type Params<Name extends keyof SupervisorApi> =
 	ParamsOf<SupervisorApi[Name]> | ((ageMs: number) => ParamsOf<SupervisorApi[Name]>);
 
-/** A connection to the supervisor that outlasts the supervisor. Whatever it retries is safe to send again. */
+/** A connection to the supervisor that outlasts the supervisor. It sends a request again as its method allows. */
 export class Connection {
 	readonly paths: StatePaths;
 	readonly #env: NodeJS.ProcessEnv;
@@ -88,9 +87,7 @@ export class Connection {
 				const ageMs = failures > 0 ? nowMs() - firstSentAt : 0;
 				return await supervisor.call(method, typeof params === "function" ? params(ageMs) : params, signal);
 			} catch (error) {
-				if (!OUTLASTS_ABSENCE.includes(method) && failures > MAX_ABSENT_TRIES && hasCode(error, "unreachable")) {
-					throw inDoubt(error);
-				}
+				this.#refuseRetry(method, error, failures > MAX_ABSENT_TRIES && hasCode(error, "unreachable"));
 				await this.#recoverFrom(error, ++failures, failures > 1 || method === "outcome", signal);
 			}
 		}
@@ -111,9 +108,7 @@ export class Connection {
 				}
 				return;
 			} catch (error) {
-				if (method === "transfer" && failures > MAX_ABSENT_TRIES && hasCode(error, "disconnected", "unreachable")) {
-					throw inDoubt(error);
-				}
+				this.#refuseRetry(method, error, failures > MAX_ABSENT_TRIES && hasCode(error, "disconnected", "unreachable"));
 				await this.#recoverFrom(error, ++failures, begun, signal);
 			}
 		}
@@ -139,6 +134,13 @@ export class Connection {
 
 	get #current(): Supervisor | undefined {
 		return this.#supervisor?.closed.aborted ? undefined : this.#supervisor;
+	}
+
+	/** Throws if the method's own rule says that it is not to be sent again. */
+	#refuseRetry(method: keyof SupervisorApi, error: unknown, hasTriedEnough: boolean): void {
+		const { retry } = known[method];
+		const wasCutOff = hasCode(error, "disconnected") && !this.#lifetime.signal.aborted;
+		if (retry === "never" ? wasCutOff : retry === "bounded" && hasTriedEnough) throw inDoubt(error);
 	}
 
 	/** A machine that is unreachable from the outset is an error. One that goes after the work has `begun` is waited for. */

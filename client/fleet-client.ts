@@ -13,6 +13,7 @@ import type {
 	THINKING_LEVELS,
 } from "../protocol/instance.ts";
 import { parseAddress } from "../protocol/instance.ts";
+import { type InstanceSpec, specOf } from "../protocol/instance-spec.ts";
 import { oneLine } from "../protocol/text.ts";
 import { Connection, type ConnectOptions } from "./connection.ts";
 import {
@@ -27,12 +28,7 @@ import { type CopyOptions, type Diff, type Pulled, type PullOptions, readDiff, t
 
 /** Aborting stops the waiting. It does not undo what was asked. */
 export type Abortable = { signal?: AbortSignal };
-type InstanceOptions = CopyOptions & {
-	label?: string;
-	model?: string;
-	thinking?: (typeof THINKING_LEVELS)[number];
-	budget?: number;
-};
+type InstanceOptions = InstanceSpec & CopyOptions & { label?: string; thinking?: (typeof THINKING_LEVELS)[number] };
 export type SpawnOptions = InstanceOptions & {
 	cwd?: string;
 	session?: string;
@@ -59,6 +55,12 @@ export type StartedInstance = Instance & { notes: string[]; sentBytes?: number }
 export type RemovedInstance = Instance & { patch?: string; kept?: string; notes: string[] };
 
 const SHUTDOWN_TIMEOUT_MS = 10_000;
+const newInstance = (options: InstanceOptions) => ({
+	...specOf(options),
+	id: crypto.randomUUID(),
+	label: options.label,
+	thinking: options.thinking,
+});
 const flatten = ({ instance, ...rest }: Started): StartedInstance => ({ ...instance, ...rest });
 
 /**
@@ -77,8 +79,7 @@ export class FleetClient {
 	async spawn({ on, worktree, cwd, session, args = [], ...options }: SpawnOptions = {}): Promise<StartedInstance> {
 		const callerCwd = process.cwd();
 		if (on === undefined && !worktree) {
-			const { label, model, thinking, budget } = options;
-			const request = { id: crypto.randomUUID(), label, model, thinking, budget, cwd, callerCwd, session, args };
+			const request = { ...newInstance(options), cwd, callerCwd, session, args };
 			return flatten(await this.#connection.call("spawn", request));
 		}
 		// On another machine `cwd` is a directory there, unless a copy was asked for.
@@ -291,9 +292,6 @@ export class FleetClient {
 		if (worktree || options.to !== undefined || options.cwd !== undefined) {
 			return flatten(await transfer(this.#connection, { ...options, source }));
 		}
-		const { label, model, thinking, budget } = options;
-		return flatten(
-			await this.#connection.call("branch", { ...source, id: crypto.randomUUID(), label, model, thinking, budget }),
-		);
+		return flatten(await this.#connection.call("branch", { ...source, ...newInstance(options) }));
 	}
 }

@@ -25,6 +25,11 @@ export class FleetError extends Error {
 	/** Anything that is not already a FleetError is a fault of ours, unless it is the disk's. */
 	static from(error: unknown): FleetError {
 		if (error instanceof FleetError) return error;
+		if (hasCode(error, "ERR_MODULE_NOT_FOUND")) {
+			const remedy = "Run `pi-fleet shutdown` there, then try again. Its instances keep running.";
+			const message = `pi-fleet was upgraded or removed under a running supervisor. ${messageOf(error)}`;
+			return new FleetError("incompatible", message, { cause: error, remedy });
+		}
 		const code = hasCode(error, "ENOSPC", "EDQUOT", "EROFS") ? "state_unwritable" : "internal";
 		return new FleetError(code, messageOf(error), { cause: error });
 	}

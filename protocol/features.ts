@@ -1,11 +1,40 @@
-/**
- * What a release can do beyond the first one, as words that finish "… is too old to".
- * Each end lists its own in `hello`. An older peer drops a field that it does not know, so a method that gains an
- * option names the feature in `needs`, and the caller refuses the request instead.
- */
-export const FEATURES = {
+// What a release can do beyond the first one. Each end lists its own features in `hello`.
+// An older peer drops a field that it does not know, so a method that gains one names its feature in `needs`, and the
+// caller refuses the request instead of sending it.
+import { FleetError } from "./errors.ts";
+import { OPTION_FEATURES } from "./instance-spec.ts";
+
+/** Each with the words that finish "… is too old to". */
+const ABILITIES = {
 	"pull-options": "pull with --again, --undo, --into or --without-mine",
 	"proven-removal": "check that an instance's work is elsewhere",
 	"guarded-filters": "keep filtered files from being committed unfiltered",
-} as const;
-export type Feature = keyof typeof FEATURES;
+};
+export type Feature = keyof typeof ABILITIES | `option:${string}`;
+
+export const FEATURES = [...Object.keys(ABILITIES), ...Object.values(OPTION_FEATURES)];
+
+export const describeFeature = (feature: Feature): string =>
+	ABILITIES[feature as keyof typeof ABILITIES] ?? `keep the option ${feature.slice("option:".length)}`;
+
+/** One feature for any request, or one for each parameter that needs it. */
+export type Needs = Feature | Record<string, Feature>;
+
+/** What to call the other end of a connection, and how to upgrade it. */
+export type PeerName = { name: string; upgrade?: string };
+
+export function requireFeatures(
+	needs: Needs,
+	params: unknown,
+	has: (feature: Feature) => boolean,
+	peer: PeerName,
+): void {
+	const isSet = (name: string) => ((params as Record<string, unknown>)[name] ?? false) !== false;
+	const needed =
+		typeof needs === "string" ? [needs] : Object.entries(needs).flatMap(([name, one]) => (isSet(name) ? one : []));
+	const lacking = needed.find((feature) => !has(feature));
+	if (lacking)
+		throw new FleetError("incompatible", `${peer.name} is too old to ${describeFeature(lacking)}.`, {
+			remedy: peer.upgrade,
+		});
+}

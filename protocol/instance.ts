@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { InstanceSpec } from "./instance-spec.ts";
 import { MAX_LABEL_LENGTH } from "./limits.ts";
 
 export const Status = z.enum(["starting", "online", "stopping", "stopped", "error"]);
@@ -133,11 +134,9 @@ export const Instance = z.object({
 	sessionId: text,
 	sessionFile: text,
 	sessionName: text,
-	model: text,
-	thinking: text,
+	...InstanceSpec.shape,
 	contextPercent: number,
 	cost: z.number(),
-	budget: number,
 	parent: text,
 	origin: text,
 	moving: Moving.optional(),

@@ -32,6 +32,13 @@ const BUNDLES: Record<string, BuildOptions & { source: string }> = {
 	sdk: { source: "client/index.ts", ...PROGRAM },
 	"guard-extension": { source: "instance-agent/guard-extension.ts" },
 	"agents-api": { source: "extension/agents-api.ts" },
+	// One file, so that an upgrade can never mix two builds. Pi compiles it, which would be slow with its libraries inside.
+	"extension-late": {
+		source: "extension/late-entry.ts",
+		splitting: false,
+		packages: "external",
+		outExtension: { ".js": ".ts" },
+	},
 };
 
 rmSync("dist", { recursive: true, force: true });

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { Conversation } from "../protocol/api/agent.ts";
 import { Moving, SafeId, Status } from "../protocol/instance.ts";
+import { InstanceSpec } from "../protocol/instance-spec.ts";
 import { Workspace } from "../protocol/workspace.ts";
 
 /** One agent with its Pi. Every process that Pi starts carries `tag`. */
@@ -23,11 +24,11 @@ export const InstanceRecord = z.looseObject({
 	label: z.string().default(""),
 	radiusPiId: z.string().optional(),
 	formatVersion: z.number().optional(),
+	...InstanceSpec.shape,
 	...Conversation.shape,
 
 	/** Pi's flags, passed again at each start. */
 	args: z.array(z.string()).default([]),
-	budget: z.number().optional(),
 	parent: z.string().optional(),
 	/** The copy of a checkout that it works in. The work began on `originMachine`, or here if there is none. */
 	workspace: Workspace.optional(),

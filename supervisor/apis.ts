@@ -18,10 +18,13 @@ import { diff } from "./pull/pull.ts";
 import { pullHandlers } from "./pull/steps.ts";
 import { delegateHandlers } from "./tasks/delegate.ts";
 import { hostHandlers } from "./tasks/host.ts";
+import type { Coordinator } from "./transfer/coordinator.ts";
 import { moveHandlers } from "./transfer/move.ts";
 import type { Site, Sites } from "./transfer/site.ts";
 import { sourceHandlers } from "./transfer/source-steps.ts";
 import { targetHandlers } from "./transfer/target-steps.ts";
+
+export type ApiContext = Context & { coordinator: Coordinator };
 
 function thisSite({ fleet }: Context, endpoint: Endpoint<PeerApi>): Site {
 	return {
@@ -36,7 +39,7 @@ function thisSite({ fleet }: Context, endpoint: Endpoint<PeerApi>): Site {
 }
 
 /** What this machine does itself, whoever asks. */
-export function peerHandlers(context: Context): Handlers<PeerApi> {
+export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 	async function named(name: string | undefined): Promise<Site> {
 		if (name === undefined || name === here.name) return here;
 		throw new FleetError("not_operator", `${here.name} passes no request on to another machine.`);
@@ -58,7 +61,7 @@ export function peerHandlers(context: Context): Handlers<PeerApi> {
 	return handlers;
 }
 
-export function fleetSites(context: Context, machines: Machines): Sites & { here: Site } {
+export function fleetSites(context: ApiContext, machines: Machines): Sites & { here: Site } {
 	const here = thisSite(context, direct(PEER_API, peerHandlers(context)));
 	async function siteOf(remote: RemoteMachine | undefined, signal: AbortSignal): Promise<Site> {
 		if (!remote) return here;
@@ -82,7 +85,7 @@ export function fleetSites(context: Context, machines: Machines): Sites & { here
 }
 
 /** What a local client may ask, of this machine and through it. */
-export function clientHandlers(context: Context, machines: Machines): Omit<Handlers<SupervisorApi>, "shutdown"> {
+export function clientHandlers(context: ApiContext, machines: Machines): Omit<Handlers<SupervisorApi>, "shutdown"> {
 	const sites = fleetSites(context, machines);
 	const here = sites.here.endpoint;
 	return {

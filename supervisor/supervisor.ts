@@ -6,6 +6,7 @@ import type { Logger } from "pino";
 import { FleetClient } from "../client/fleet-client.ts";
 import { PEER_API, SUPERVISOR_API } from "../protocol/api/supervisor-api.ts";
 import { FleetError, hasCode, messageOf } from "../protocol/errors.ts";
+import type { Link } from "../protocol/peer/link.ts";
 import { serve } from "../protocol/peer/serve.ts";
 import { connectTo, listenAt } from "../protocol/peer/unix.ts";
 import { readConfig } from "../state/config.ts";
@@ -15,8 +16,7 @@ import { lockStateDir } from "../state/supervisor-lock.ts";
 import { makeDir } from "../system/files.ts";
 import { identify } from "../system/process-table.ts";
 import { rollBackInterrupted, sweep } from "../workspace/index.ts";
-import { clientHandlers, fleetSites, peerHandlers } from "./apis.ts";
-import type { Context } from "./handlers/context.ts";
+import { type ApiContext, clientHandlers, fleetSites, peerHandlers } from "./apis.ts";
 import { InstanceFactory } from "./local/instance-factory.ts";
 import { LocalFleet } from "./local/local-fleet.ts";
 import { MachineAbilities } from "./local/machine-abilities.ts";
@@ -58,7 +58,7 @@ export class OrchestratorSupervisor {
 	readonly log: Logger;
 	/** Resolves once it has been asked to end and has let go of the state directory. The process should then exit. */
 	readonly ended: Promise<void>;
-	readonly #parts: Omit<Context, "client">;
+	readonly #parts: Omit<ApiContext, "client">;
 	readonly #machines: Machines;
 	readonly #lifetime = new AbortController();
 	readonly #server = createServer((socket) => this.#serveClient(socket));
@@ -122,7 +122,7 @@ export class OrchestratorSupervisor {
 		this.#upstreamServer.on("connection", (socket) => void serveUpstream(socket, self));
 		await Promise.all([listenAt(this.#server, paths.socket), listenAt(this.#upstreamServer, paths.upstreamSocket)]);
 
-		const sites = fleetSites({ ...this.#parts, client: {} }, this.#machines);
+		const sites = fleetSites({ ...this.#parts, client: { has: () => true } }, this.#machines);
 		this.#every(TICK_MS, () => fleet.tick());
 		this.#every(DAY_MS, () => existsSync(paths.workspaces) && sweep(paths.workspaces, signal));
 		coordinator.healMoves(this.#machines, sites, signal).catch(() => {});
@@ -141,13 +141,17 @@ export class OrchestratorSupervisor {
 	readonly #onFault = (err: unknown, method: string) => this.log.error({ err, method }, "request failed");
 
 	#serveClient(socket: Duplex): void {
-		const handlers = clientHandlers({ ...this.#parts, client: {} }, this.#machines);
+		const handlers = clientHandlers(
+			{ ...this.#parts, client: { has: (feature) => link.has(feature) } },
+			this.#machines,
+		);
 		const shutdown = ({ stopInstances }: { stopInstances: boolean }) => this.#shutdown(stopInstances);
-		serve(socket, SUPERVISOR_API, { ...handlers, shutdown }, { onFault: this.#onFault });
+		const link: Link = serve(socket, SUPERVISOR_API, { ...handlers, shutdown }, { onFault: this.#onFault });
 	}
 
 	#serveOperator(socket: Duplex): void {
-		serve(socket, PEER_API, peerHandlers({ ...this.#parts, client: {} }), {
+		const handlers = peerHandlers({ ...this.#parts, client: { has: (feature) => link.has(feature) } });
+		const link: Link = serve(socket, PEER_API, handlers, {
 			onFault: this.#onFault,
 			silenceMs: SILENCE_MS,
 		});

@@ -15,7 +15,11 @@ const ROWS = [
 ];
 const folderOf = (path) => path.split("/")[0];
 const rowOf = (path) => ROWS.findIndex((row) => row.includes(folderOf(path)));
-const sources = globSync(`{${ROWS.flat()}}/**/*.{ts,mjs}`, { cwd: PACKAGE_ROOT });
+/** These only pass a released Pi on to the extension's bundle. */
+const FORWARDERS = ["client/start-supervisor.ts", "protocol/api/supervisor.ts"];
+const sources = globSync(`{${ROWS.flat()}}/**/*.{ts,mjs}`, { cwd: PACKAGE_ROOT }).filter(
+	(file) => !FORWARDERS.includes(file),
+);
 
 /** Read from the text, because a bundler does not see imports of types. */
 function importsOf(file) {
@@ -30,6 +34,16 @@ test("a folder imports only from rows below its own, so each can be read, tested
 	const crossing = imports.filter(({ file, target }) => folderOf(file) !== folderOf(target));
 	expect(crossing.length).toBeGreaterThan(100);
 	expect(crossing.filter(({ file, target }) => rowOf(target) <= rowOf(file))).toEqual([]);
+});
+
+test("no file imports itself through others, so each can be read after those that it imports", () => {
+	const imports = new Map(sources.map((file) => [file, importsOf(file)]));
+	const circular = sources.filter((file) => {
+		const reached = new Set(imports.get(file));
+		for (const other of reached) for (const next of imports.get(other) ?? []) reached.add(next);
+		return reached.has(file);
+	});
+	expect(circular).toEqual([]);
 });
 
 const { metafile } = await build({
@@ -84,6 +98,12 @@ test.each([
 		when: "ever",
 		banned: ["mesh/channel/", "mesh/pairing/", "radius/member/", "pi/", "workspace/", PI],
 		why: "the relay must never hold plaintext",
+	},
+	{
+		entry: "extension/index.ts",
+		when: "ever",
+		banned: ["client/", "workspace/", "tasks/"],
+		why: "what loads late must come from the bundle, or an upgrade would mix two builds",
 	},
 	{
 		entry: "extension/index.ts",

@@ -5,7 +5,7 @@ import { unlessAborted } from "../../protocol/condition.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { describeFailure, refusal } from "../describe-failure.ts";
 import { tell, warn } from "../warn.ts";
-import type { Command, SlashInvocation } from "./commands.ts";
+import type { Command, SlashInvocation } from "./invocation.ts";
 import { markMoved } from "./moved.ts";
 import { withSpinner } from "./spinner.ts";
 import { announce, nameOf, showProgress, spawnFromThisPi, thisInstance, withFleet } from "./this-pi.ts";

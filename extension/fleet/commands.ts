@@ -4,26 +4,18 @@ import {
 	hasTrustRequiringProjectResources,
 } from "@earendil-works/pi-coding-agent";
 import { keepModelAcrossHandoff } from "../handoff/model-choice.ts";
+import { late } from "../late.ts";
 import { tell, warn } from "../warn.ts";
 import { hearRpcAbort } from "./abort.ts";
+import type { Command } from "./invocation.ts";
 import { askBeforeContinuingMoved } from "./moved.ts";
 
-export type SlashInvocation = {
-	pi: ExtensionAPI;
-	ctx: ExtensionCommandContext;
-	/** Aborts on `cancel`, on Pi's RPC `abort`, and when the session that the command started in ends. */
-	signal: AbortSignal;
-	cancel(): void;
-	/** Pi found project resources at the session's start, and loaded them. */
-	piDecidedToTrust: boolean;
-};
-export type Command = (args: string, invocation: SlashInvocation) => Promise<void>;
 type Subcommand = { usage: string; description: string; load(): Promise<Command> };
 
 const HANDOFF: Subcommand = {
 	usage: "[--to <machine>] <goal>",
 	description: "Continue in a new session, from a brief of this one",
-	load: async () => (await import("../handoff/handoff.ts")).handoff,
+	load: async () => (await (await late()).handoff()).handoff,
 };
 
 const SUBCOMMANDS = new Map<string, Subcommand>(
@@ -31,17 +23,17 @@ const SUBCOMMANDS = new Map<string, Subcommand>(
 		list: {
 			usage: "",
 			description: "Show the instances on every machine",
-			load: async () => (await import("./list-instances.ts")).list,
+			load: async () => (await (await late()).listInstances()).list,
 		},
 		clone: {
 			usage: "[machine]",
 			description: "Branch this conversation into a background instance",
-			load: async () => (await import("./clone-and-move.ts")).clone,
+			load: async () => (await (await late()).cloneAndMove()).clone,
 		},
 		move: {
 			usage: "<machine>",
 			description: "Send this conversation and its files to another machine",
-			load: async () => (await import("./clone-and-move.ts")).move,
+			load: async () => (await (await late()).cloneAndMove()).move,
 		},
 		handoff: HANDOFF,
 	}),
@@ -62,7 +54,7 @@ export function registerCommands(pi: ExtensionAPI): void {
 			await (await load())(args.trim(), { pi, ctx, signal, cancel: () => cancelled.abort(), piDecidedToTrust });
 		} catch (error) {
 			if (signal.aborted && !session.signal.aborted) return tell(ctx, "Cancelled.");
-			const text = (await import("../describe-failure.ts")).describeFailure(error);
+			const text = (await (await late()).failures()).describeFailure(error);
 			// A session that has ended has no UI left, but Pi reports what a command throws.
 			if (session.signal.aborted || !ctx.hasUI) throw new Error(text);
 			ctx.ui.notify(text, "error");

@@ -1,7 +1,7 @@
 import type { Instance } from "../../protocol/instance.ts";
 import { dollars, oneLine } from "../../protocol/text.ts";
 import { tell } from "../warn.ts";
-import type { Command } from "./commands.ts";
+import type { Command } from "./invocation.ts";
 import { nameOf, thisInstance, withFleet } from "./this-pi.ts";
 
 function describe(instance: Instance, isThisOne: boolean): string {

@@ -1,5 +1,5 @@
 import { BorderedLoader } from "@earendil-works/pi-coding-agent";
-import type { SlashInvocation } from "./commands.ts";
+import type { SlashInvocation } from "./invocation.ts";
 
 /** Runs `work` behind a loader in Pi's terminal, where nothing can be typed meanwhile and Escape cancels. */
 export async function withSpinner<T>(

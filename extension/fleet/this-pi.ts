@@ -10,7 +10,7 @@ import { PACKAGE_ROOT } from "../../pi/package-root.ts";
 import type { TransferProgress } from "../../protocol/api/transfer.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
-import type { SlashInvocation } from "./commands.ts";
+import type { SlashInvocation } from "./invocation.ts";
 
 /** Pi's flags that say what it loads. */
 const LOADS = /^--(?:no-)?(?:extension|skill|prompt-template|context-file|mcp)s?$/;

@@ -8,7 +8,7 @@ import {
 import { unlessAborted } from "../../protocol/condition.ts";
 import { printable } from "../../protocol/text.ts";
 import { refusal } from "../describe-failure.ts";
-import type { Command, SlashInvocation } from "../fleet/commands.ts";
+import type { Command, SlashInvocation } from "../fleet/invocation.ts";
 import { withSpinner } from "../fleet/spinner.ts";
 import { noteModel } from "./model-choice.ts";
 import { summarize } from "./summarize.ts";

@@ -1,6 +1,6 @@
 import { FleetClient } from "../../client/fleet-client.ts";
 import { oneLine, printable } from "../../protocol/text.ts";
-import type { SlashInvocation } from "../fleet/commands.ts";
+import type { SlashInvocation } from "../fleet/invocation.ts";
 import { withSpinner } from "../fleet/spinner.ts";
 import { announce, likeThisPi, thisInstance, withFleet } from "../fleet/this-pi.ts";
 import { tell } from "../warn.ts";
@@ -15,8 +15,8 @@ export async function handOffTo(
 	// The instance comes first, so that a machine that cannot take the work costs no request to the model.
 	const started = await withSpinner(invocation, `Starting on ${oneLine(machine)}...`, () =>
 		withFleet(invocation, async (fleet) => {
-			const budget = (await thisInstance(fleet, ctx))?.budget;
-			return fleet.spawn({ ...likeThisPi(invocation, machine), budget });
+			const { thinking, ...inherited } = specOf((await thisInstance(fleet, ctx)) ?? {});
+			return fleet.spawn({ ...inherited, ...likeThisPi(invocation, machine) });
 		}),
 	);
 	const place = `You work in a copy of ${ctx.cwd}, without its ignored files. Where this brief names a path there, use the same file under ${started.cwd}.`;

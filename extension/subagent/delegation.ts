@@ -11,7 +11,8 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { definedVariables } from "../../pi/environment.ts";
 import { locatePi, type PiProgram } from "../../pi/locate.ts";
-import { type Catalog, findRoles, type RoleScope, type Warning } from "../../pi/roles/catalog.ts";
+import { type Catalog, findRoles, type RoleScope } from "../../pi/roles/catalog.ts";
+import type { Warning } from "../../pi/roles/warnings.ts";
 import { ChildPool } from "../../tasks/child-pool.ts";
 import { registrationsOf } from "../agent-registry.ts";
 import { describeFailure } from "../describe-failure.ts";
@@ -20,6 +21,7 @@ import type { IsolatedRunner } from "./isolated-runner.ts";
 import { listAgents, withKnownTools } from "./list.ts";
 import { LocalRunner } from "./local-runner.ts";
 import { fullId, Models } from "./models.ts";
+import type { Call, Listing } from "./parameters.ts";
 import { type CallPlan, type PlannedTask, planCall } from "./plan.ts";
 import { childrenFor, firstTaskOf } from "./prewarm.ts";
 import { systemPromptFor } from "./prompts.ts";
@@ -27,7 +29,6 @@ import { type CallReport, isFailure, summarize, type TaskReport, tally } from ".
 import type { ChildSpec } from "./runner.ts";
 import { readSettings, type SubagentSettings } from "./settings.ts";
 import { TaskLimiter } from "./task-limiter.ts";
-import type { Call, Listing } from "./tools.ts";
 import { explainDenial, Trust } from "./trust.ts";
 
 const UPDATE_EVERY_MS = 100;

@@ -5,7 +5,7 @@ import { type Catalog, type FoundRole, roleNamed } from "../../pi/roles/catalog.
 import { namesLike } from "../../pi/roles/search.ts";
 import { refusal } from "../describe-failure.ts";
 import type { ModelChoice, Models } from "./models.ts";
-import type { Call, Item } from "./tools.ts";
+import type { Call, Item } from "./parameters.ts";
 
 const MAX_TASKS = 8;
 const MAX_STEPS = 32;

@@ -1,4 +1,4 @@
-import type { Call } from "./tools.ts";
+import type { Call } from "./parameters.ts";
 
 /** Waiting to count a parallel call's tasks would leave the last of them no time to load. */
 const LIKELY_TASKS = 4;

@@ -1,6 +1,7 @@
 import { getMarkdownTheme, type Theme, type ThemeColor, type ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Component, Container, Markdown, Spacer, Text, TruncatedText } from "@earendil-works/pi-tui";
 import { dollars, oneLine, plural, printable } from "../../protocol/text.ts";
+import type { Call } from "./parameters.ts";
 import {
 	type CallReport,
 	describeChanges,
@@ -10,7 +11,6 @@ import {
 	type TaskUsage,
 	tally,
 } from "./report.ts";
-import type { Call } from "./tools.ts";
 
 const MARKS: Record<TaskStatus, [mark: string, color: ThemeColor]> = {
 	queued: ["○", "dim"],

@@ -1,4 +1,5 @@
-import type { RoleOrigin, Warning } from "../../pi/roles/catalog.ts";
+import type { RoleOrigin } from "../../pi/roles/catalog.ts";
+import type { Warning } from "../../pi/roles/warnings.ts";
 import { plural, printable } from "../../protocol/text.ts";
 import type { ModelChoice } from "./models.ts";
 import type { Mode } from "./plan.ts";

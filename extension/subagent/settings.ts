@@ -1,9 +1,9 @@
 import { realpathSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import * as z from "zod";
-import type { Warning } from "../../pi/roles/catalog.ts";
 import { badFile, nearestHolding, readJson } from "../../pi/roles/files.ts";
 import { anySpelling, List } from "../../pi/roles/spelling.ts";
+import type { Warning } from "../../pi/roles/warnings.ts";
 import { explain } from "../../protocol/errors.ts";
 import { refusal } from "../describe-failure.ts";
 

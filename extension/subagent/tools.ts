@@ -1,11 +1,11 @@
 import { type ExtensionAPI, hasTrustRequiringProjectResources } from "@earendil-works/pi-coding-agent";
-import { type Static, Type } from "typebox";
 import { DEPTH_VARIABLE } from "../../pi/environment.ts";
-import type { RoleScope } from "../../pi/roles/catalog.ts";
+import { late } from "../late.ts";
 import { warn } from "../warn.ts";
 import { parseStringLists } from "./arguments.ts";
 import type { Delegator } from "./delegation.ts";
 import { NO_NESTING } from "./nesting.ts";
+import { Call, Listing } from "./parameters.ts";
 
 // The model is sent all of this with every request, so each word has to earn its place. The skill has the rest.
 const DESCRIPTION =
@@ -13,33 +13,6 @@ const DESCRIPTION =
 	"Use one of: task; tasks (parallel, max 8); chain (in order; {previous} in a task is the prior step's answer). " +
 	"isolate: work in a private copy of the files and return a patch to apply. machine: the same, on that fleet machine. " +
 	"Agents: general (default), scout (code recon), planner, worker (edits), reviewer.";
-
-const text = Type.Optional(Type.String());
-const choices = {
-	agent: text,
-	cwd: text,
-	model: text,
-	thinking: text,
-	isolate: Type.Optional(Type.Boolean()),
-	machine: text,
-};
-// Models tend to keep this order, and with the task last its child can start while the text is still streaming.
-const Item = Type.Object({ ...choices, task: Type.String() });
-const agentScope = Type.Optional(Type.Unsafe<RoleScope>({ type: "string", enum: ["user", "project", "both"] }));
-
-const Call = Type.Object({
-	agentScope,
-	confirmProjectAgents: Type.Optional(Type.Boolean()),
-	...choices,
-	task: text,
-	tasks: Type.Optional(Type.Array(Item)),
-	chain: Type.Optional(Type.Array(Item)),
-});
-const Listing = Type.Object({ agentScope, search: text, includeModels: Type.Optional(Type.Boolean()) });
-
-export type Item = Static<typeof Item>;
-export type Call = Static<typeof Call>;
-export type Listing = Static<typeof Listing>;
 
 export async function registerTools(pi: ExtensionAPI): Promise<void> {
 	const isNested = Number(process.env[DEPTH_VARIABLE]) > 0;
@@ -58,7 +31,9 @@ export async function registerTools(pi: ExtensionAPI): Promise<void> {
 		const piDecidedToTrust = session.isProjectTrusted() && hasTrustRequiringProjectResources(session.cwd);
 		function delegator(): Promise<Delegator> {
 			if (isNested) throw new Error(NO_NESTING);
-			loaded ??= import("./delegation.ts").then((module) => module.Delegator.create(pi, piDecidedToTrust));
+			loaded ??= late()
+				.then((entry) => entry.delegation())
+				.then((module) => module.Delegator.create(pi, piDecidedToTrust));
 			return loaded;
 		}
 

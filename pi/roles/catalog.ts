@@ -7,7 +7,7 @@ import { badFile, nearestHolding, readJson, readText } from "./files.ts";
 import { agentFilesIn } from "./folders.ts";
 import { parseRole, type Role } from "./role.ts";
 import { anySpelling, List } from "./spelling.ts";
-import { worstFirst } from "./warnings.ts";
+import { type Warning, worstFirst } from "./warnings.ts";
 
 export type RoleScope = "user" | "project" | "both";
 
@@ -29,7 +29,6 @@ export type RoleOrigin = {
 };
 
 export type FoundRole = Role & { file: string; origin: RoleOrigin };
-export type Warning = { file: string; problem: string };
 export type Catalog = { roles: FoundRole[]; warnings: Warning[] };
 export type Search = { cwd: string; agentDir: string; scope: RoleScope; packages: readonly AgentPackage[] };
 

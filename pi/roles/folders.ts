@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../protocol/errors.ts";
-import type { Warning } from "./catalog.ts";
+import type { Warning } from "./warnings.ts";
 
 const MAX_FOLDERS = 1000;
 const PAPERWORK = /^(readme|changelog|contributing|license|code_of_conduct)\.md$/i;

@@ -1,4 +1,4 @@
-import type { Warning } from "./catalog.ts";
+export type Warning = { file: string; problem: string };
 
 /** How each kind of warning begins: an agent that is missing, one that is hidden, one that lacks a tool. */
 const WORST_FIRST = [/^not /, /^duplicate /, /^(tools? |this Pi has no tool)/];

@@ -2,6 +2,7 @@
 import * as z from "zod";
 import { Failure } from "../errors.ts";
 import { Activity, Answer, Cursor, EventBatch, Outcome, PiCommand, PiResponse, Question, SafeId } from "../instance.ts";
+import { InstanceSpec } from "../instance-spec.ts";
 import type { Api } from "../peer/methods.ts";
 
 export const Environment = z.record(z.string(), z.string());
@@ -28,11 +29,11 @@ export type Preload = z.infer<typeof Preload>;
 
 /** Sent on the agent's stdin, because `env` must not reach the disk or the process list. */
 export const Launch = Preload.extend({
+	...InstanceSpec.shape,
 	instanceId: z.string(),
 	label: z.string(),
 	args: z.array(z.string()),
 	conversation: Conversation.required({ sessionFile: true }),
-	budget: z.number().optional(),
 });
 export type Launch = z.infer<typeof Launch>;
 
@@ -74,6 +75,7 @@ const nothing = z.object({});
 /** Clients reach these through the supervisor, which adds only the instance's address. */
 export const CONVERSATION_METHODS = {
 	submit: {
+		retry: "unbounded",
 		params: z.object({
 			commandId: SafeId,
 			text: z.string().regex(/\S/, "is empty"),
@@ -81,14 +83,15 @@ export const CONVERSATION_METHODS = {
 		}),
 		result: z.object({ ahead: z.number() }),
 	},
-	outcome: { params: z.object({ commandId: SafeId }), result: Outcome },
-	abort: { params: Once, result: z.object({ wasBusy: z.boolean(), dropped: z.array(z.string()) }) },
-	answer: { params: Once.extend({ questionId: z.string(), answer: Answer }), result: nothing },
-	rpc: { params: Once.extend({ command: PiCommand }), result: PiResponse },
+	outcome: { retry: "unbounded", params: z.object({ commandId: SafeId }), result: Outcome },
+	abort: { retry: "bounded", params: Once, result: z.object({ wasBusy: z.boolean(), dropped: z.array(z.string()) }) },
+	answer: { retry: "bounded", params: Once.extend({ questionId: z.string(), answer: Answer }), result: nothing },
+	rpc: { retry: "bounded", params: Once.extend({ command: PiCommand }), result: PiResponse },
 	/** As `rpc`, but the response arrives among the events of the watcher named `mailbox`, in Pi's own order. */
-	post: { params: Once.extend({ command: PiCommand, mailbox: SafeId }), result: nothing },
+	post: { retry: "bounded", params: Once.extend({ command: PiCommand, mailbox: SafeId }), result: nothing },
 	/** Ends when Pi does. Without a cursor it starts now, with the open dialogs. An attached watcher prevents sleep. */
 	events: {
+		retry: "unbounded",
 		params: z.object({ cursor: Cursor.optional(), mailbox: SafeId.optional(), attached: z.boolean().default(false) }),
 		item: EventBatch,
 	},
@@ -97,18 +100,19 @@ export const CONVERSATION_METHODS = {
 export const AGENT_API = {
 	...CONVERSATION_METHODS,
 	/** Waits for a revision later than `after`. */
-	state: { params: z.object({ after: z.number() }), result: AgentState },
-	environment: { params: nothing, result: Environment },
+	state: { retry: "unbounded", params: z.object({ after: z.number() }), result: AgentState },
+	environment: { retry: "bounded", params: nothing, result: Environment },
 	/** Waits until there is nothing left to run. */
-	settle: { params: nothing, result: z.object({ outcome: Outcome.optional() }) },
+	settle: { retry: "unbounded", params: nothing, result: z.object({ outcome: Outcome.optional() }) },
 	/** The session entries after `since`, the live leaf, and the cursor of the first event that they do not cover. */
 	position: {
+		retry: "bounded",
 		params: z.object({ since: z.string().optional() }),
 		result: z.object({ entries: z.array(z.string()), leafId: z.string().nullable(), cursor: Cursor }),
 	},
-	setBudget: { params: z.object({ budget: z.number() }), result: nothing },
-	keptAwakeBy: { params: nothing, result: z.array(z.string()) },
+	setBudget: { retry: "bounded", params: z.object({ budget: z.number() }), result: nothing },
+	keptAwakeBy: { retry: "bounded", params: nothing, result: z.array(z.string()) },
 	/** Ends the agent unless work would be lost, and returns what prevented it. Only sleep yields to clients and jobs. */
-	retire: { params: z.object({ reason: z.string() }), result: z.array(z.string()) },
+	retire: { retry: "bounded", params: z.object({ reason: z.string() }), result: z.array(z.string()) },
 } satisfies Api;
 export type AgentApi = typeof AGENT_API;

@@ -1,6 +1,7 @@
 // What a client asks about the instances of one machine.
 import * as z from "zod";
 import { Cursor, Instance, Label, Outcome, SafeId, THINKING_LEVELS } from "../instance.ts";
+import { InstanceSpec, OPTION_FEATURES } from "../instance-spec.ts";
 import type { Api } from "../peer/methods.ts";
 import { SavedWork } from "../pull.ts";
 import { CONVERSATION_METHODS } from "./agent.ts";
@@ -14,7 +15,7 @@ export const Started = z.object({ instance: Instance, notes: z.array(z.string())
 export type Started = z.infer<typeof Started>;
 
 /** The client chooses the `id`, so that a request repeated after a lost connection makes no second instance. */
-export const NewInstance = z.object({
+export const NewInstance = InstanceSpec.extend({
 	id: SafeId,
 	label: Label.optional(),
 	model: z.string().min(1).optional(),
@@ -44,10 +45,11 @@ export const Removed = Instance.extend(SavedWork.shape);
 export type Removed = z.infer<typeof Removed>;
 
 export const INSTANCE_API = {
-	spawn: { params: SpawnRequest, result: Started },
-	branch: { params: BranchRequest, result: Started },
-	places: { params: Target, result: z.array(Place) },
+	spawn: { retry: "bounded", params: SpawnRequest, result: Started, needs: OPTION_FEATURES },
+	branch: { retry: "bounded", params: BranchRequest, result: Started, needs: OPTION_FEATURES },
+	places: { retry: "bounded", params: Target, result: z.array(Place) },
 	resume: {
+		retry: "bounded",
 		params: Target.extend({
 			cwd: z.string().optional(),
 			model: NewInstance.shape.model,
@@ -56,16 +58,17 @@ export const INSTANCE_API = {
 		}),
 		result: Started,
 	},
-	stop: { params: Target, result: Instance },
-	remove: { params: Target.extend({ force: z.boolean().default(false) }), result: Removed },
+	stop: { retry: "bounded", params: Target, result: Instance },
+	remove: { retry: "bounded", params: Target.extend({ force: z.boolean().default(false) }), result: Removed },
 
-	status: { params: Target, result: Instance },
+	status: { retry: "bounded", params: Target, result: Instance },
 	/** Waits until the instance has nothing left to run, or no process and no restart ahead. */
-	wait: { params: Target, result: z.object({ instance: Instance, outcome: Outcome.optional() }) },
+	wait: { retry: "unbounded", params: Target, result: z.object({ instance: Instance, outcome: Outcome.optional() }) },
 	/** The instance now and after each change, until it is removed. */
-	track: { params: Target, item: Instance },
+	track: { retry: "unbounded", params: Target, item: Instance },
 	/** The active branch of the session as JSON text. The last item of a running instance has the cursor to follow from. */
 	history: {
+		retry: "unbounded",
 		params: Target.extend({ markRead: z.boolean().default(true) }),
 		item: z.object({ entries: z.array(z.string()), cursor: Cursor.optional() }),
 	},

@@ -7,6 +7,10 @@ export const Scope = z.object({ allMachines: z.boolean().optional() });
 
 export const LISTING_API = {
 	/** The environment for the instances that this connection starts. */
-	introduce: { params: z.object({ env: z.record(z.string(), z.string()) }), result: z.object({}) },
-	list: { params: Scope, result: z.object({ instances: z.array(Instance), warnings: z.array(z.string()) }) },
+	introduce: { retry: "bounded", params: z.object({ env: z.record(z.string(), z.string()) }), result: z.object({}) },
+	list: {
+		retry: "bounded",
+		params: Scope,
+		result: z.object({ instances: z.array(Instance), warnings: z.array(z.string()) }),
+	},
 } satisfies Api;

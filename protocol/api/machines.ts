@@ -37,10 +37,19 @@ export type RadiusState = z.infer<typeof RadiusState>;
 const Joined = z.object({ name: z.string(), role: MachineRole, operators: z.array(z.string()) });
 
 export const MACHINE_API = {
-	init: { params: z.object({ name: z.string(), radiusUrls: z.array(z.string()).min(1) }), result: Joined },
-	invite: { params: z.object({ role: MachineRole }), result: z.object({ token: z.string(), expiresAt: z.string() }) },
-	join: { params: z.object({ name: z.string(), token: z.string().max(4096) }), result: Joined },
+	init: {
+		retry: "never",
+		params: z.object({ name: z.string(), radiusUrls: z.array(z.string()).min(1) }),
+		result: Joined,
+	},
+	invite: {
+		retry: "bounded",
+		params: z.object({ role: MachineRole }),
+		result: z.object({ token: z.string(), expiresAt: z.string() }),
+	},
+	join: { retry: "never", params: z.object({ name: z.string(), token: z.string().max(4096) }), result: Joined },
 	revoke: {
+		retry: "bounded",
 		params: z.object({ name: z.string() }),
 		result: z.object({
 			scope: z.enum(["fleet", "local"]),
@@ -48,5 +57,9 @@ export const MACHINE_API = {
 			pending: z.array(z.string()),
 		}),
 	},
-	machines: { params: nothing, result: z.object({ machines: z.array(Machine), radius: RadiusState }) },
+	machines: {
+		retry: "bounded",
+		params: nothing,
+		result: z.object({ machines: z.array(Machine), radius: RadiusState }),
+	},
 } satisfies Api;

@@ -23,7 +23,7 @@ const SHARED = {
 	...TRANSFER_API,
 	list: LISTING_API.list,
 	/** Every instance, then those that changed. A slow reader gets fewer, larger batches. */
-	watch: { params: Scope, item: InstanceChanges },
+	watch: { retry: "unbounded", params: Scope, item: InstanceChanges },
 } satisfies Api;
 
 /** Everything a local client may ask of its supervisor. An address may name another machine. */
@@ -33,13 +33,15 @@ export const SUPERVISOR_API = {
 	...TASK_API,
 	introduce: LISTING_API.introduce,
 	/** Stops the instance at the end of its turn, for a Pi in a terminal to take over. */
-	lend: { params: Target, result: z.object({ instance: Instance, args: z.array(z.string()) }) },
+	lend: { retry: "bounded", params: Target, result: z.object({ instance: Instance, args: z.array(z.string()) }) },
 	/** Starts it again where that Pi left off. */
 	takeBack: {
+		retry: "bounded",
 		params: Target.extend({ left: TerminalSessionEnd.optional() }),
 		result: Instance,
 	},
 	shutdown: {
+		retry: "bounded",
 		params: z.object({ stopInstances: z.boolean() }),
 		result: z.object({ pid: z.number(), started: z.string(), leftRunning: z.number() }),
 	},
@@ -51,6 +53,6 @@ export const PEER_API = {
 	...SHARED,
 	...TRANSFER_STEPS,
 	...TASK_STEPS,
-	abilities: { params: nothing, result: Abilities },
+	abilities: { retry: "bounded", params: nothing, result: Abilities },
 } satisfies Api;
 export type PeerApi = typeof PEER_API;

@@ -88,20 +88,25 @@ export type TaskUpdate = z.infer<typeof TaskUpdate>;
 
 const id = { id: SafeId };
 
-/** What a parent asks. Unlike any other request, `delegate` is not safe to send again. */
+/** What a parent asks. */
 export const TASK_API = {
-	delegate: { params: Task.extend({ ...id, machine: z.string(), directory: z.string() }), item: TaskUpdate },
+	delegate: {
+		retry: "never",
+		params: Task.extend({ ...id, machine: z.string(), directory: z.string() }),
+		item: TaskUpdate,
+	},
 	/** Ends the child, and lets the stream finish with its patch. */
-	recall: { params: z.object({ ...id, machine: z.string() }), result: nothing },
+	recall: { retry: "bounded", params: z.object({ ...id, machine: z.string() }), result: nothing },
 } satisfies Api;
 
 /** The steps that it takes, all on one connection. */
 export const TASK_STEPS = {
 	/** It waits for `supplyTask` after its first item. */
 	runTask: {
+		retry: "never",
 		params: Task.extend({ ...id, manifest: Manifest }),
 		item: z.union([TaskUpdate, z.object({ ready: z.literal(true) })]),
 	},
-	supplyTask: { params: z.object(id), input: bytes, result: nothing },
-	stopTask: { params: z.object(id), result: nothing },
+	supplyTask: { retry: "never", params: z.object(id), input: bytes, result: nothing },
+	stopTask: { retry: "bounded", params: z.object(id), result: nothing },
 } satisfies Api;

@@ -2,6 +2,7 @@
 // The machine that was asked reads from the source and writes to the target, so those two never need to reach each other.
 import * as z from "zod";
 import { Instance, Moving, SafeId } from "../instance.ts";
+import { InstanceSpec, OPTION_FEATURES } from "../instance-spec.ts";
 import type { Api } from "../peer/methods.ts";
 import {
 	Destination,
@@ -51,13 +52,10 @@ export const TransferProgress = z.object({
 export type TransferProgress = z.infer<typeof TransferProgress>;
 
 /** The source's account of itself. Whoever asked decides how much of it to believe. */
-export const Departure = z.object({
+export const Departure = InstanceSpec.extend({
 	cwd: z.string(),
 	label: z.string().optional(),
 	parent: z.string().optional(),
-	model: z.string().optional(),
-	thinking: z.string().optional(),
-	budget: z.number().optional(),
 	cost: z.number(),
 	args: z.array(z.string()),
 	droppedFlags: z.array(z.string()),
@@ -106,15 +104,19 @@ const into = PullChoices.shape.into;
 /** What a client asks. */
 export const TRANSFER_API = {
 	transfer: {
+		retry: "bounded",
 		params: TransferRequest,
+		needs: OPTION_FEATURES,
 		item: z.union([z.object({ progress: TransferProgress }), z.object({ done: Started })]),
 	},
 	pull: {
+		retry: "bounded",
 		params: PullRequest,
 		needs: { ...NEW_CHOICES, undo: "pull-options" },
 		result: PullResult.extend({ machine: z.string() }),
 	},
 	diff: {
+		retry: "never",
 		params: Target,
 		item: z.union([z.object({ stat: DiffStat, notes: z.array(Note) }), z.object({ patch: bytes })]),
 	},
@@ -123,11 +125,14 @@ export const TRANSFER_API = {
 /** The steps that it takes. */
 export const TRANSFER_STEPS = {
 	preflight: {
-		params: z.object({ model: z.string().optional(), label: z.string().optional(), cwd: z.string().optional() }),
+		retry: "bounded",
+		params: InstanceSpec.extend({ label: z.string().optional(), cwd: z.string().optional() }),
+		needs: OPTION_FEATURES,
 		result: nothing,
 	},
 	/** The Departure, then the session's entries as they were just before the snapshot. */
 	depart: {
+		retry: "bounded",
 		params: z.object({
 			source: Source,
 			workspace: z.boolean(),
@@ -138,38 +143,53 @@ export const TRANSFER_STEPS = {
 		}),
 		item: z.union([z.object({ departure: Departure }), z.object({ entries: z.array(z.string()) })]),
 	},
-	holdings: { params: z.object({ manifest: Manifest, sameMachine: z.boolean().optional() }), result: Holdings },
+	holdings: {
+		retry: "bounded",
+		params: z.object({ manifest: Manifest, sameMachine: z.boolean().optional() }),
+		result: Holdings,
+	},
 	pack: {
+		retry: "bounded",
 		params: z.object({ parcel: Parcel, holdings: Holdings }),
 		item: z.object({ pack: bytes, estimatedBytes: z.number() }),
 	},
-	arrive: { params: Arrival, input: TransferChunk, result: Started },
+	arrive: { retry: "bounded", params: Arrival, needs: OPTION_FEATURES, input: TransferChunk, result: Started },
 
 	/** Stops the instance at the end of its turn. Nothing starts it again until `endMove`. */
 	beginMove: {
+		retry: "bounded",
 		params: Target.extend({ ...Moving.shape, now: z.boolean() }),
 		result: Instance.extend({ endedJobs: z.array(z.string()).optional() }),
 	},
 	/** The instance that arrived with this id. If there is none, there never will be. */
-	settleArrival: { params: z.object({ id: SafeId }), result: Instance.optional() },
+	settleArrival: { retry: "bounded", params: z.object({ id: SafeId }), result: Instance.optional() },
 	/** With `movedTo` the instance is gone for good. Without, it carries on here, and shows any `failure`. */
 	endMove: {
+		retry: "bounded",
 		params: Target.extend({ id: SafeId, movedTo: z.string().optional(), failure: z.string().optional() }),
 		result: nothing,
 	},
 
 	changes: {
+		retry: "bounded",
 		params: Target.extend({ forBranch: z.boolean() }),
 		result: z.object({ changes: WorkChanges, originMachine: z.string().optional() }),
 	},
-	originHoldings: { params: z.object({ changes: WorkChanges, into }), result: Holdings, needs: NEW_CHOICES },
+	originHoldings: {
+		retry: "bounded",
+		params: z.object({ changes: WorkChanges, into }),
+		result: Holdings,
+		needs: NEW_CHOICES,
+	},
 	applyChanges: {
+		retry: "bounded",
 		params: PullChoices.extend({ changes: WorkChanges }),
 		input: bytes,
 		result: PullResult,
 		needs: NEW_CHOICES,
 	},
 	markPulled: {
+		retry: "bounded",
 		params: Target.extend({ pulled: ObjectId, into: Destination.optional() }),
 		result: nothing,
 		needs: NEW_CHOICES,
@@ -177,18 +197,21 @@ export const TRANSFER_STEPS = {
 
 	/** Which work an instance's workspace holds. It reads no file. */
 	workLine: {
+		retry: "bounded",
 		params: Target,
 		result: z.object({ work: WorkLine, root: z.string(), originMachine: z.string().optional() }),
 		needs: "pull-options",
 	},
 	undoPull: {
+		retry: "bounded",
 		params: PullChoices.pick({ into: true, commandId: true }).extend({ work: WorkLine }),
 		result: PullResult,
 		needs: "pull-options",
 	},
 
-	briefRemoval: { params: Target, result: RemovalBrief, needs: "proven-removal" },
+	briefRemoval: { retry: "bounded", params: Target, result: RemovalBrief, needs: "proven-removal" },
 	findWork: {
+		retry: "bounded",
 		params: z.object({ changes: WorkChanges, into }),
 		input: bytes,
 		result: WorkSearchResult,
@@ -196,6 +219,7 @@ export const TRANSFER_STEPS = {
 	},
 	/** As `remove`, with what the caller has found out on other machines. */
 	removeProven: {
+		retry: "bounded",
 		params: Target.extend({ proof: RemovalProof.optional(), dependents: z.array(z.string()) }),
 		result: Removed,
 		needs: "proven-removal",

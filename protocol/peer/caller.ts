@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
 import type * as z from "zod";
 import { checked, FleetError } from "../errors.ts";
-import { FEATURES, type Feature } from "../features.ts";
+import { type Feature, type PeerName, requireFeatures } from "../features.ts";
 import { Flow } from "./flow.ts";
 import { type Exchange, Link, type LinkOptions } from "./link.ts";
 import type { Api, CallName, InputOf, ItemOf, ParamsOf, ResultOf, StreamName, UploadName } from "./methods.ts";
@@ -14,10 +14,7 @@ type Request = {
 	fail(error: unknown): void;
 };
 
-export type CallerOptions = LinkOptions & {
-	/** What to call the other end, and how to upgrade it, when it lacks a feature. */
-	peer?: { name: string; upgrade: string };
-};
+export type CallerOptions = LinkOptions & { peer?: PeerName };
 
 /**
  * The asking end of a connection. Requests run concurrently.
@@ -27,7 +24,7 @@ export class Caller<A extends Api> {
 	readonly #api: A;
 	readonly #link: Link;
 	readonly #requests = new Map<number, Request>();
-	readonly #peer: CallerOptions["peer"];
+	readonly #peer: PeerName;
 	#lastId = 0;
 
 	static async open<A extends Api>(socket: Duplex, api: A, options?: CallerOptions): Promise<Caller<A>> {
@@ -38,7 +35,7 @@ export class Caller<A extends Api> {
 
 	private constructor(socket: Duplex, api: A, options?: CallerOptions) {
 		this.#api = api;
-		this.#peer = options?.peer;
+		this.#peer = options?.peer ?? { name: "The other side" };
 		this.#link = new Link(socket, (message, bytes) => this.#receive(message, bytes), options);
 		this.closed.addEventListener("abort", () => {
 			for (const request of this.#requests.values()) request.fail(this.closed.reason);
@@ -50,7 +47,7 @@ export class Caller<A extends Api> {
 	}
 
 	has(feature: Feature): boolean {
-		return this.#link.features.includes(feature);
+		return this.#link.has(feature);
 	}
 
 	close(reason?: FleetError): void {
@@ -102,20 +99,9 @@ export class Caller<A extends Api> {
 		return checked(result, value, `reply to ${method}`) as ResultOf<A[Name]>;
 	}
 
-	#requireFeatures(method: string, params: unknown): void {
-		const { needs = {} } = this.#api[method] ?? {};
-		const isSet = (name: string) => Boolean((params as Record<string, unknown>)[name]);
-		const needed =
-			typeof needs === "string" ? [needs] : Object.entries(needs).flatMap(([name, one]) => (isSet(name) ? one : []));
-		const lacking = needed.find((feature) => !this.has(feature));
-		if (!lacking) return;
-		const message = `${this.#peer?.name ?? "The other side"} is too old to ${FEATURES[lacking]}.`;
-		throw new FleetError("incompatible", message, { remedy: this.#peer?.upgrade });
-	}
-
 	#send(method: string, value: unknown, signal?: AbortSignal): Request {
 		signal?.throwIfAborted();
-		this.#requireFeatures(method, value);
+		requireFeatures(this.#api[method]?.needs ?? {}, value, (feature) => this.has(feature), this.#peer);
 		const id = ++this.#lastId;
 		this.#link.send({ type: "request", id, method, value });
 		this.closed.throwIfAborted();

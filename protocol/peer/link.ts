@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
 import * as z from "zod";
 import { checked, Failure, FleetError, messageOf } from "../errors.ts";
-import { FEATURES } from "../features.ts";
+import { FEATURES, type Feature } from "../features.ts";
 import { encodeFrame, FrameDecoder } from "../framing.ts";
 import { MAX_MESSAGE_BYTES } from "../limits.ts";
 
@@ -44,12 +44,11 @@ export class Link {
 	readonly #greeting = Promise.withResolvers<void>();
 	readonly #receive: (message: Exchange, bytes: number) => void;
 	#protocol: number | undefined;
+	#features: string[] = [];
 
 	/** Aborts, with a FleetError as its reason, when the link closes for any cause. */
 	readonly closed = this.#lifetime.signal;
 	readonly ready = this.#greeting.promise;
-	/** The features of the other end, once `ready` has resolved. */
-	features: readonly string[] = [];
 
 	constructor(socket: Duplex, receive: (message: Exchange, bytes: number) => void, options: LinkOptions = {}) {
 		this.#socket = socket;
@@ -72,7 +71,12 @@ export class Link {
 		const overdue = setTimeout(() => this.#closeAsSilent(HELLO_TIMEOUT_MS), HELLO_TIMEOUT_MS).unref();
 		this.ready.finally(() => clearTimeout(overdue)).catch(() => {});
 		if (options.silenceMs) this.#watchForSilence(options.silenceMs);
-		this.send({ type: "hello", protocols: PROTOCOLS, features: Object.keys(FEATURES) });
+		this.send({ type: "hello", protocols: PROTOCOLS, features: FEATURES });
+	}
+
+	/** Whether the other end has a feature. That is known once `ready` has resolved. */
+	has(feature: Feature): boolean {
+		return this.#features.includes(feature);
 	}
 
 	/** Returns the size of the frame. Throws only for a message over the limit. */
@@ -100,7 +104,7 @@ export class Link {
 	}
 
 	#agree(theirs: number[], features: string[] = []): void {
-		this.features = features;
+		this.#features = features;
 		this.#protocol = PROTOCOLS.findLast((version) => theirs.includes(version));
 		if (this.#protocol !== undefined) this.#greeting.resolve();
 		else this.close(new FleetError("incompatible", `This side speaks protocol ${PROTOCOLS}, the other ${theirs}.`));

@@ -1,10 +1,14 @@
 import type * as z from "zod";
-import type { Feature } from "../features.ts";
+import type { Needs } from "../features.ts";
 
 type Method = {
 	params: z.ZodType;
-	/** The feature that the other end must have: for any request, or by the parameter that a request sets. */
-	needs?: Feature | Record<string, Feature>;
+	/**
+	 * Whether a request may be sent again when the link is lost before its reply.
+	 * While the machine that it is for is away, "bounded" gives up after about a minute, and "unbounded" keeps waiting.
+	 */
+	retry: "never" | "bounded" | "unbounded";
+	needs?: Needs;
 };
 type Call = Method & { result: z.ZodType; input?: z.ZodType };
 type Stream = Method & { item: z.ZodType };

@@ -1,18 +1,17 @@
 import type { Environment } from "../../pi/environment.ts";
 import type { PeerApi } from "../../protocol/api/supervisor-api.ts";
+import type { Feature } from "../../protocol/features.ts";
 import type { Handlers } from "../../protocol/peer/methods.ts";
 import type { InstanceFactory } from "../local/instance-factory.ts";
 import type { LocalFleet } from "../local/local-fleet.ts";
 import type { MachineAbilities } from "../local/machine-abilities.ts";
-import type { Coordinator } from "../transfer/coordinator.ts";
 
-/** What the handlers of one connection work with. Only a local client has an `env`. */
+/** What the handlers of one connection work with. Only a local client has an `env`. `has` tells its features. */
 export type Context = {
 	fleet: LocalFleet;
 	factory: InstanceFactory;
 	abilities: MachineAbilities;
-	coordinator: Coordinator;
-	client: { env?: Environment };
+	client: { env?: Environment; has(feature: Feature): boolean };
 };
 
 export type HandlersOf<Name extends keyof PeerApi> = Pick<Handlers<PeerApi>, Name>;

@@ -6,6 +6,7 @@ import { type NewSession, writeSession } from "../../pi/session/write.ts";
 import type { Conversation } from "../../protocol/api/agent.ts";
 import type { SpawnRequest } from "../../protocol/api/instances.ts";
 import { FleetError } from "../../protocol/errors.ts";
+import { specOf } from "../../protocol/instance-spec.ts";
 import { activeBranch, continuationOf, copyOf, cutAt } from "../instance/active-branch.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { directoryFromHome, realDirectory } from "../instance/plan-launch.ts";
@@ -43,8 +44,8 @@ export function lifecycleHandlers({
 	return {
 		spawn: (request, signal) =>
 			factory.create(request, client.env, signal, async () => {
-				const { model, thinking, budget, args, callerCwd } = request;
-				return { model, thinking, budget, args: acceptArgs(args, callerCwd), session: await sessionToSpawn(request) };
+				const { args, callerCwd } = request;
+				return { spec: specOf(request), args: acceptArgs(args, callerCwd), session: await sessionToSpawn(request) };
 			}),
 
 		branch(request, signal) {
@@ -52,11 +53,9 @@ export function lifecycleHandlers({
 			return factory.create(request, source.env ?? client.env, signal, async () => {
 				const active = await activeBranch(source);
 				const branch = request.at ? cutAt(active, request.at) : active;
-				const { cwd, model, thinking, sessionFile } = source.conversation;
+				const { cwd, sessionFile } = source.conversation;
 				return {
-					model: request.model ?? model,
-					thinking: request.thinking ?? thinking,
-					budget: request.budget ?? source.record.budget,
+					spec: specOf(fleet.describe(source), request),
 					args: source.record.args,
 					parent: source.record.id,
 					workspace: source.record.workspace,

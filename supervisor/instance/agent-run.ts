@@ -13,6 +13,11 @@ const RECONNECT = { baseDelayMs: 5, maxDelayMs: 1_000 };
 /** An agent needs the grace period for Pi, and a moment to write down how it ended. */
 const AGENT_GRACE_MS = STOP_GRACE_MS + 2_000;
 
+const AGENT = {
+	name: "The process that runs this instance",
+	upgrade: "Run `pi-fleet stop` and `pi-fleet resume` on the instance, which starts it on this release.",
+};
+
 export type Agent = Caller<AgentApi>;
 
 /** The supervisor's hold on one agent process, whether it started the agent or found it running. */
@@ -39,7 +44,7 @@ export class AgentRun {
 		for (let failures = 1; isAlive(this.id.agent); failures++) {
 			let agent: Agent | undefined;
 			try {
-				agent = await Caller.open(await connectTo(this.#socket), AGENT_API);
+				agent = await Caller.open(await connectTo(this.#socket), AGENT_API, { peer: AGENT });
 				await onConnect(agent);
 				this.agent = agent;
 				failures = 1;

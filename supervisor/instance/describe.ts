@@ -1,5 +1,6 @@
 import type { AgentState, Conversation } from "../../protocol/api/agent.ts";
 import type { Instance } from "../../protocol/instance.ts";
+import { specOf } from "../../protocol/instance-spec.ts";
 import type { InstanceRecord } from "../../state/record.ts";
 import { hasProcess } from "../../state/transitions.ts";
 
@@ -9,7 +10,7 @@ export const conversationOf = (record: InstanceRecord, state: AgentState | undef
 
 /** What clients see: the record, brought up to date by the agent if there is one. */
 export function describe(record: InstanceRecord, state: AgentState | undefined, machine: string): Instance {
-	const { id, label, status, reason, detail, exitCode, restartAt, budget, parent, createdAt, radiusPiId } = record;
+	const { id, label, status, reason, detail, exitCode, restartAt, parent, createdAt, radiusPiId } = record;
 	const live = status === "online" ? state : undefined;
 	const { outcome, cwd, sessionId, sessionFile, sessionName, model, thinking, contextPercent, cost } = conversationOf(
 		record,
@@ -39,11 +40,11 @@ export function describe(record: InstanceRecord, state: AgentState | undefined, 
 		sessionId,
 		sessionFile,
 		sessionName,
+		...specOf(record),
 		model,
 		thinking,
 		contextPercent,
 		cost,
-		budget,
 		parent,
 		origin: record.workspace && `${record.originMachine ?? machine}:${record.workspace.origin.root}`,
 		moving: record.moving && { id: record.moving.id, to: record.moving.to, by: record.moving.by },

@@ -8,6 +8,7 @@ import { locatePi } from "../../pi/locate.ts";
 import { writeSession } from "../../pi/session/write.ts";
 import { Conversation, type Launch } from "../../protocol/api/agent.ts";
 import { FleetError } from "../../protocol/errors.ts";
+import { specOf } from "../../protocol/instance-spec.ts";
 import type { Config } from "../../state/config.ts";
 import type { StatePaths } from "../../state/paths.ts";
 import type { InstanceRecord } from "../../state/record.ts";
@@ -44,7 +45,7 @@ export async function environmentFor(client: Environment | undefined, config: ()
 
 /** Checks all that can be checked without starting a process, and says what to start. */
 export async function planLaunch(record: InstanceRecord, env: Environment, paths: StatePaths): Promise<Launch> {
-	const { id, label, cwd, model, thinking, budget, sessionFile, workspace } = record;
+	const { id, label, cwd, model, thinking, sessionFile, workspace } = record;
 	requireDirectory(cwd);
 	// Pi would take a missing file for a new session, and say nothing.
 	if (sessionFile && record.sessionSaved && !existsSync(sessionFile)) {
@@ -62,7 +63,7 @@ export async function planLaunch(record: InstanceRecord, env: Environment, paths
 		args: [...choices, ...record.args],
 		env: { ...(workspace ? pointIntoCopy(env, workspace).env : env), PI_FLEET_DIR: paths.dir, [INSTANCE_VARIABLE]: id },
 		conversation: { ...Conversation.parse(record), ...session },
-		budget,
+		...specOf(record),
 	};
 }
 

@@ -3,6 +3,7 @@ import { type NewSession, writeSession } from "../../pi/session/write.ts";
 import type { Started } from "../../protocol/api/instances.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { isOverBudget } from "../../protocol/instance.ts";
+import type { InstanceSpec } from "../../protocol/instance-spec.ts";
 import { dollars } from "../../protocol/text.ts";
 import type { Note } from "../../protocol/workspace.ts";
 import type { InstanceRecord } from "../../state/record.ts";
@@ -11,8 +12,9 @@ import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { environmentFor } from "../instance/plan-launch.ts";
 import type { LocalFleet } from "./local-fleet.ts";
 
-type Inherited = "model" | "thinking" | "budget" | "parent" | "cost" | "workspace" | "originMachine";
+type Inherited = "parent" | "cost" | "workspace" | "originMachine";
 export type NewInstancePlan = Partial<Pick<InstanceRecord, Inherited>> & {
+	spec: InstanceSpec;
 	args: string[];
 	session: NewSession;
 	/** Used, or something like it, when the client asked for no label. */
@@ -89,12 +91,13 @@ export class InstanceFactory {
 		}
 
 		fleet.registry.requireFree(label);
-		const { session, suggestedLabel, notes = [], copy, cost = 0, ...settings } = await makePlan();
+		const { spec, session, suggestedLabel, notes = [], copy, cost = 0, ...settings } = await makePlan();
 		const instance = fleet.add({
 			id,
 			status: "stopped",
 			cwd: session.cwd,
 			label: label ?? suggestedLabel ?? "",
+			...spec,
 			...settings,
 			createdAt: new Date().toISOString(),
 			cost,

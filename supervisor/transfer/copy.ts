@@ -8,7 +8,8 @@ import type {
 	TransferRequest,
 } from "../../protocol/api/transfer.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import { FEATURES } from "../../protocol/features.ts";
+import { describeFeature } from "../../protocol/features.ts";
+import { specOf } from "../../protocol/instance-spec.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Site } from "./site.ts";
 
@@ -22,7 +23,7 @@ export async function preflight({ request, from, to, report }: Transfer, signal:
 	// On one machine the copy runs with its source's environment, which the start checks soon enough.
 	if (from.name === to.name) return;
 	report({ step: `Checking ${to.name}` });
-	await to.endpoint.call("preflight", { model: request.model ?? original?.model, label, cwd }, signal);
+	await to.endpoint.call("preflight", { ...specOf(original ?? {}, request), label, cwd }, signal);
 }
 
 /** Decides how much of the source's account reaches the target, and says what does not. */
@@ -39,7 +40,7 @@ function plan({ request, from, to }: Transfer, departure: Departure): { arrival:
 	const notes = told.map(({ message }) => message);
 	if (manifest?.repository?.filters && !to.endpoint.has("guarded-filters"))
 		notes.push(
-			`pi-fleet on ${to.name} is too old to ${FEATURES["guarded-filters"]}. Upgrade it before the instance pushes.`,
+			`pi-fleet on ${to.name} is too old to ${describeFeature("guarded-filters")}. Upgrade it before the instance pushes.`,
 		);
 	if (droppedFlags.length > 0) notes.push(`These flags of Pi's do not cross machines: ${droppedFlags.join(", ")}.`);
 	if (manifest?.setup && !vouchedFor) {
@@ -52,9 +53,7 @@ function plan({ request, from, to }: Transfer, departure: Departure): { arrival:
 		label: request.label,
 		suggestedLabel: departure.label,
 		parent: departure.parent,
-		model: request.model ?? departure.model,
-		thinking: request.thinking ?? departure.thinking,
-		budget: request.budget ?? departure.budget,
+		...specOf(departure, request),
 		cost: request.move ? departure.cost : 0,
 		args: crossing ? portableArgs(departure.args).args : withoutTrustFlags(departure.args),
 		place: manifest

@@ -1,10 +1,13 @@
 // The steps of a transfer that run where the instance is.
+
 import { statSync } from "node:fs";
 import { portableArgs, promptText, withoutTrustFlags } from "../../pi/flags.ts";
 import { SessionTree } from "../../pi/session/tree.ts";
 import { trustsProject } from "../../pi/trust.ts";
 import type { Source } from "../../protocol/api/transfer.ts";
 import { inBatches } from "../../protocol/batches.ts";
+import { requireFeatures } from "../../protocol/features.ts";
+import { OPTION_FEATURES, specOf } from "../../protocol/instance-spec.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
 import type { InstanceRecord } from "../../state/record.ts";
 import { pack, snapshot, updateProgress } from "../../workspace/index.ts";
@@ -34,6 +37,7 @@ export function sourceHandlers({ fleet, client }: Context): HandlersOf<"depart" 
 		async *depart({ source, workspace, include, crossing, sameMachine }, signal) {
 			// The conversation is fixed first. The files may then be ahead of it, but never lack an edit that it reports.
 			const { branch, cwd, args, ...leaving } = await read(source);
+			requireFeatures(OPTION_FEATURES, leaving, client.has, { name: "pi-fleet on the machine that was asked" });
 			if (branch) branch.tree.requireWhole(branch.path);
 			const continues = holds(leaving.workspace, cwd) ? leaving.workspace : undefined;
 			const manifest = workspace
@@ -44,10 +48,11 @@ export function sourceHandlers({ fleet, client }: Context): HandlersOf<"depart" 
 			const carried = crossing
 				? portableArgs(withoutTrustFlags(args), promptText)
 				: { args: withoutTrustFlags(args), dropped: [] };
-			const { id: parent, label, model, thinking, budget, cost } = leaving;
+			const { id: parent, label, cost } = leaving;
 			yield {
 				departure: {
-					...{ cwd, parent, label, model, thinking, budget, cost, manifest },
+					...specOf(leaving),
+					...{ cwd, parent, label, cost, manifest },
 					args: carried.args,
 					droppedFlags: carried.dropped,
 					trusted: trustsProject(cwd, args, client.env ?? process.env),

@@ -1,10 +1,12 @@
 // The steps of a transfer that run where the copy is made.
+
 import { Entry } from "../../pi/session/read.ts";
 import { appenderAt, noteToModel } from "../../pi/session/write.ts";
 import { skippedWithoutTrust } from "../../pi/trust.ts";
 import type { Arrival, TransferChunk } from "../../protocol/api/transfer.ts";
 import { refuseCrowdedJson } from "../../protocol/count-values.ts";
 import { FleetError } from "../../protocol/errors.ts";
+import { specOf } from "../../protocol/instance-spec.ts";
 import { GIB, MAX_SESSION_BYTES } from "../../protocol/limits.ts";
 import { parseJson } from "../../protocol/lines.ts";
 import { checkGit, holdings, receive } from "../../workspace/index.ts";
@@ -97,14 +99,14 @@ export function targetHandlers({
 			factory.create(arrival, client.env, signal, async (): Promise<NewInstancePlan> => {
 				const { pack, entries } = splitChunks(chunks);
 				const { cwd, ...place } = await makePlace(arrival, pack(), signal);
-				const { model, thinking, budget, parent, cost, suggestedLabel, from } = arrival;
+				const { parent, cost, suggestedLabel, from } = arrival;
 				const conversation = from && {
 					version: from.version,
 					parentSession: `${from.machine}:${from.file}`,
 					entries: withNote(entries(), noteOnNewPlace(arrival, fleet.machine, cwd)),
 				};
 				if (from?.moved) fleet.freeLabelOfOldAddress(suggestedLabel);
-				return { model, thinking, budget, parent, cost, suggestedLabel, ...place, session: { cwd, ...conversation } };
+				return { spec: specOf(arrival), parent, cost, suggestedLabel, ...place, session: { cwd, ...conversation } };
 			}),
 
 		async settleArrival({ id }) {

@@ -14,7 +14,17 @@ const commandsOf = async (parent) =>
 test("two copies give one set of tools, commands and agents", async () => {
 	const sandbox = await startSandbox({ script: delegatingScript });
 	const copy = join(sandbox.home, "copy");
-	for (const part of ["package.json", "extension", "pi", "protocol", "system", "agents", "prompts", "skills"]) {
+	for (const part of [
+		"package.json",
+		"dist/extension-late.ts",
+		"extension",
+		"pi",
+		"protocol",
+		"system",
+		"agents",
+		"prompts",
+		"skills",
+	]) {
 		cpSync(join(PACKAGE_ROOT, part), join(copy, part), { recursive: true });
 	}
 	symlinkSync(join(PACKAGE_ROOT, "node_modules"), join(copy, "node_modules"));

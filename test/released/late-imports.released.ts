@@ -10,6 +10,7 @@ import { CURRENT, install, RELEASES } from "./builds.ts";
 const LOADED_LATE = {
 	"bin/run.cjs": [],
 	"client/start-supervisor.ts": ["startSupervisor"],
+	"dist/extension-late.ts": ["delegation", "listInstances", "cloneAndMove", "handoff", "failures"],
 	"dist/guard-extension.js": ["default"],
 	"extension/failure.ts": ["describeFailure"],
 	"extension/fleet/branch.ts": ["clone", "move"],
@@ -22,6 +23,8 @@ const LOADED_LATE = {
 	"extension/subagent/delegator.ts": ["Delegator"],
 	"extension/subagent/reaper.ts": ["default"],
 	"pi/launcher/parked.mjs": [],
+	"pi/model-listing-extension.ts": ["default"],
+	"extension/terminal-session/index.ts": ["default"],
 	"protocol/api/supervisor.ts": ["SUPERVISOR_API"],
 };
 /** The extension imports this with `import()` too, but while Pi starts. */

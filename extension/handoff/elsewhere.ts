@@ -1,0 +1,4 @@
+// A Pi that release 0.1.0 started imports this path after an upgrade. Nothing else uses it.
+import { late } from "../late.ts";
+
+export const { handOffTo } = await (await late()).handoffToMachine();

@@ -1,0 +1,28 @@
+import * as z from "zod";
+
+/**
+ * The options that an instance keeps for life. A field added here is taken by spawn, clone, fork and move, on any
+ * machine, and by the SDK. It is stored, inherited by copies, shown to clients and given to the agent at each start.
+ * A peer that does not know it is refused. The field needs only its flag and the code that uses it.
+ */
+export const InstanceSpec = z.object({
+	model: z.string().optional(),
+	thinking: z.string().optional(),
+	/** In US dollars. */
+	budget: z.number().optional(),
+});
+export type InstanceSpec = z.infer<typeof InstanceSpec>;
+
+const OPTIONS = Object.keys(InstanceSpec.shape) as (keyof InstanceSpec)[];
+const IN_FIRST_RELEASE = ["model", "thinking", "budget"];
+
+/** The feature that a peer needs for each option that came later. */
+export const OPTION_FEATURES = Object.fromEntries(
+	OPTIONS.filter((name) => !IN_FIRST_RELEASE.includes(name)).map((name) => [name, `option:${name}` as const]),
+);
+
+/** Picks the options out of requests and records. For each option, the last source that sets it wins. */
+export function specOf(...sources: InstanceSpec[]): InstanceSpec {
+	const entries = OPTIONS.map((name) => [name, sources.findLast((source) => source[name] !== undefined)?.[name]]);
+	return Object.fromEntries(entries);
+}
