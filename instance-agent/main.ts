@@ -3,7 +3,6 @@
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { tagged } from "../pi/environment.ts";
 import { launchPi, ParkedPi } from "../pi/launcher/launcher.ts";
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
 import { AGENT_API, Launch, Preload } from "../protocol/api/agent.ts";
@@ -13,6 +12,7 @@ import { serve } from "../protocol/peer/serve.ts";
 import { listenAt } from "../protocol/peer/unix.ts";
 import { Journal } from "../state/journal.ts";
 import { type StatePaths, statePaths } from "../state/paths.ts";
+import { tagged } from "../system/process-tags.ts";
 import { InstanceAgent } from "./agent.ts";
 import { agentLog } from "./agent-log.ts";
 import { agentHandlers } from "./handlers.ts";

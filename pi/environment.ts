@@ -28,9 +28,3 @@ export function unowned(env: NodeJS.ProcessEnv): Environment {
 	const kept = Object.entries(definedVariables(env)).filter(([name]) => !describesCaller(name));
 	return { ...Object.fromEntries(kept), [TAGS_VARIABLE]: UNOWNED };
 }
-
-/** Adds `tag` to the tags that `env` already carries. */
-export function tagged(env: NodeJS.ProcessEnv, tag: string): Environment {
-	const inherited = (env[TAGS_VARIABLE] ?? "").split(",").filter((found) => found && found !== UNOWNED);
-	return { ...definedVariables(env), [TAGS_VARIABLE]: [...inherited, tag].join(",") };
-}

@@ -1,14 +1,10 @@
-import { spawn } from "node:child_process";
-import { randomUUID } from "node:crypto";
-import { once } from "node:events";
 import pLimit from "p-limit";
 import * as z from "zod";
-import { tagged } from "../pi/environment.ts";
 import { type Instance, isOverBudget, type Question } from "../protocol/instance.ts";
 import { oneLine } from "../protocol/text.ts";
 import { FORMAT_VERSION } from "../state/format.ts";
 import { readJson, writeJson } from "../system/files.ts";
-import { endProcesses } from "../system/process-tree.ts";
+import { runCommand } from "../system/run-command.ts";
 import type { LocalFleet } from "./local/local-fleet.ts";
 import type { Machines } from "./machines/machines.ts";
 
@@ -120,16 +116,9 @@ export class Notifier {
 	}
 
 	async #run(command: string, notification: object): Promise<void> {
-		const tag = randomUUID();
-		const env = tagged({ ...process.env, PI_FLEET_DIR: this.#fleet.paths.dir }, tag);
-		const child = spawn(command, { shell: true, env, stdio: ["pipe", "ignore", "pipe"] });
-		const timer = setTimeout(() => void endProcesses(tag), TIMEOUT_MS);
-		let stderr = "";
-		child.stderr.on("data", (text) => {
-			stderr = `${stderr}${text}`.slice(-1000);
-		});
-		child.stdin.on("error", () => {}).end(`${JSON.stringify(notification)}\n`);
-		const [code, signal] = await once(child, "exit").finally(() => clearTimeout(timer));
-		if (code !== 0) throw new Error(`It ended with ${signal ?? `code ${code}`}. ${stderr}`);
+		const env = { ...process.env, PI_FLEET_DIR: this.#fleet.paths.dir };
+		const input = `${JSON.stringify(notification)}\n`;
+		const { failure, stderr } = await runCommand(command, { env, input, timeoutMs: TIMEOUT_MS });
+		if (failure) throw new Error(`It ${failure}. ${stderr.slice(-1000)}`);
 	}
 }

@@ -4,9 +4,10 @@ import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { DEPTH_VARIABLE, type Environment, tagged } from "../pi/environment.ts";
+import { DEPTH_VARIABLE, definedVariables, type Environment } from "../pi/environment.ts";
 import { launchPi, ParkedPi, type PiChildProcess } from "../pi/launcher/launcher.ts";
 import type { PiProgram } from "../pi/locate.ts";
+import { tagged } from "../system/process-tags.ts";
 import { endProcesses } from "../system/process-tree.ts";
 import { startWatchdog } from "./watchdog.ts";
 
@@ -38,7 +39,7 @@ export class ChildPool {
 
 	constructor(pi: PiProgram, env = process.env, directory = mkdtempSync(join(tmpdir(), "pi-fleet-subagents-"))) {
 		this.directory = directory;
-		this.environment = tagged(env, this.#tag);
+		this.environment = tagged(definedVariables(env), this.#tag);
 		this.#pi = pi;
 		this.#stopWatchdog = startWatchdog(pi, this.#tag, this.directory);
 	}

@@ -1,4 +1,5 @@
 import { FleetClient } from "../../client/fleet-client.ts";
+import { specOf } from "../../protocol/instance-spec.ts";
 import { oneLine, printable } from "../../protocol/text.ts";
 import type { SlashInvocation } from "../fleet/invocation.ts";
 import { withSpinner } from "../fleet/spinner.ts";

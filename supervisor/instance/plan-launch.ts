@@ -1,17 +1,18 @@
-import { exec } from "node:child_process";
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
-import { parseEnv, promisify } from "node:util";
+import { parseEnv } from "node:util";
 import { definedVariables, type Environment, INSTANCE_VARIABLE, unowned } from "../../pi/environment.ts";
 import { locatePi } from "../../pi/locate.ts";
 import { writeSession } from "../../pi/session/write.ts";
 import { Conversation, type Launch } from "../../protocol/api/agent.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { specOf } from "../../protocol/instance-spec.ts";
+import { oneLine } from "../../protocol/text.ts";
 import type { Config } from "../../state/config.ts";
 import type { StatePaths } from "../../state/paths.ts";
 import type { InstanceRecord } from "../../state/record.ts";
+import { runCommand } from "../../system/run-command.ts";
 import { pointIntoCopy } from "../../workspace/index.ts";
 
 const ENV_COMMAND_TIMEOUT_MS = 30_000;
@@ -34,12 +35,11 @@ export async function environmentFor(client: Environment | undefined, config: ()
 	const { envCommand } = config();
 	const env = unowned(client ?? process.env);
 	if (!envCommand) return env;
-	const { stdout } = await promisify(exec)(envCommand, { env, timeout: ENV_COMMAND_TIMEOUT_MS }).catch((error) => {
-		const cause = error.killed
-			? `took over ${ENV_COMMAND_TIMEOUT_MS / 1000} s`
-			: `failed: ${error.stderr.trim() || `exit code ${error.code}`}`;
-		throw new FleetError("bad_config", `envCommand ${cause}.`, { remedy: "Correct it in config.json." });
-	});
+	const { failure, stdout, stderr } = await runCommand(envCommand, { env, timeoutMs: ENV_COMMAND_TIMEOUT_MS });
+	if (failure) {
+		const message = `envCommand ${failure}. ${oneLine(stderr.slice(-1000))}`.trim();
+		throw new FleetError("bad_config", message, { remedy: "Correct it in config.json." });
+	}
 	return { ...definedVariables(parseEnv(stdout)), ...env };
 }
 

@@ -1,4 +1,4 @@
-import { type Environment, tagged } from "../../pi/environment.ts";
+import type { Environment } from "../../pi/environment.ts";
 import { type NewSession, writeSession } from "../../pi/session/write.ts";
 import type { Started } from "../../protocol/api/instances.ts";
 import { FleetError } from "../../protocol/errors.ts";
@@ -7,6 +7,7 @@ import type { InstanceSpec } from "../../protocol/instance-spec.ts";
 import { dollars } from "../../protocol/text.ts";
 import type { Note } from "../../protocol/workspace.ts";
 import type { InstanceRecord } from "../../state/record.ts";
+import { tagged } from "../../system/process-tags.ts";
 import { prepareWorkspace } from "../../workspace/index.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { environmentFor } from "../instance/plan-launch.ts";

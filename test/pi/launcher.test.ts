@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { PI_SCRIPT } from "../../demo/scratch-home.ts";
-import { tagged } from "../../pi/environment.ts";
 import { launchKey, launchPi, ParkedPi } from "../../pi/launcher/launcher.ts";
 import { identify } from "../../system/process-table.ts";
+import { tagged } from "../../system/process-tags.ts";
 import { ownedProcesses } from "../../system/process-tree.ts";
 import { startSandbox } from "../support/sandbox.ts";
 

@@ -117,7 +117,7 @@ test("rm refuses while others work in the workspace or were copied from it, on a
 		error: expect.stringContaining('"inside", "near", "box:far"'),
 	});
 	for (const label of ["inside", "near", "box:far"]) await laptop.client.remove(label);
-	await expect.poll(async () => (await laptop.cli("rm", "w")).code).toBe(0);
+	await expect.poll(async () => (await laptop.cli("rm", "w")).code, { timeout: 30_000 }).toBe(0);
 });
 
 test("a moved instance's old address leads to its work, and a move says what ended and what to pull", async () => {

@@ -1,15 +1,11 @@
-import { spawn } from "node:child_process";
-import { addAbortListener, once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
-import { FleetError, hasCode } from "../../protocol/errors.ts";
+import { FleetError } from "../../protocol/errors.ts";
 import { KIB } from "../../protocol/limits.ts";
 import { oneLine, printable } from "../../protocol/text.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
+import { runCommand } from "../../system/run-command.ts";
 
 const DEFAULT_TIMEOUT_MS = 10 * 60 * 1000;
 const TAIL_LENGTH = 4 * KIB;
-/** A server that the command leaves running would hold its output open for ever. */
-const DRAIN_MS = 200;
 
 export type SetupOptions = { env: NodeJS.ProcessEnv; timeoutMs?: number; signal: AbortSignal };
 
@@ -20,39 +16,8 @@ export type SetupOptions = { env: NodeJS.ProcessEnv; timeoutMs?: number; signal:
 export async function runSetup({ setup, root }: Workspace, options: SetupOptions): Promise<void> {
 	if (!setup) return;
 	const { env, signal, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
-	signal.throwIfAborted();
-	const child = spawn("/bin/sh", ["-c", setup], { cwd: root, env, detached: true, stdio: ["ignore", "pipe", "pipe"] });
-	const closed = new Promise((resolve) => child.on("close", resolve));
-	let tail = "";
-	for (const output of [child.stdout, child.stderr]) {
-		output.setEncoding("utf8").on("data", (text: string) => {
-			tail = (tail + text).slice(-TAIL_LENGTH);
-		});
-	}
-
-	const timeout = AbortSignal.timeout(timeoutMs);
-	const listener = addAbortListener(AbortSignal.any([signal, timeout]), () => killGroup(child.pid));
-	const [code, killedBy] = await once(child, "exit").finally(() => listener[Symbol.dispose]());
-	const ending = timeout.aborted
-		? `did not finish in ${timeoutMs / 1000}s`
-		: `ended with ${killedBy ?? `code ${code}`}`;
-	await Promise.race([closed, sleep(DRAIN_MS)]);
-	child.stdout.destroy();
-	child.stderr.destroy();
-
-	signal.throwIfAborted();
-	if (code === 0) return;
-	throw new FleetError(
-		"setup_failed",
-		`The set-up command \`${oneLine(setup, 200)}\` ${ending}.\n${printable(tail)}`.trim(),
-	);
-}
-
-function killGroup(leader: number | undefined): void {
-	try {
-		if (leader) process.kill(-leader, "SIGKILL");
-	} catch (error) {
-		// macOS answers EPERM for a group that has only zombies left.
-		if (!hasCode(error, "ESRCH", "EPERM")) throw error;
-	}
+	const { failure, output } = await runCommand(setup, { env, timeoutMs, cwd: root, signal });
+	if (!failure) return;
+	const tail = printable(output.slice(-TAIL_LENGTH));
+	throw new FleetError("setup_failed", `The set-up command \`${oneLine(setup, 200)}\` ${failure}.\n${tail}`.trim());
 }

@@ -1,0 +1,76 @@
+// Runs a shell command of the user's: a set-up, environment or notify command.
+import { spawn } from "node:child_process";
+import { addAbortListener, once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { hasCode } from "../protocol/errors.ts";
+import { MIB } from "../protocol/limits.ts";
+import { tagged } from "./process-tags.ts";
+import { endProcesses } from "./process-tree.ts";
+
+const MAX_OUTPUT_LENGTH = MIB;
+/** A server that the command leaves running would hold its output open for ever. */
+const DRAIN_MS = 200;
+
+export type CommandOptions = {
+	env: NodeJS.ProcessEnv;
+	timeoutMs: number;
+	cwd?: string;
+	input?: string;
+	signal?: AbortSignal;
+};
+
+export type CommandResult = {
+	/** How it ended, as words that follow its name. Undefined if it exited with 0. */
+	failure: string | undefined;
+	/** The last MiB of each. `output` is the two as they came. */
+	stdout: string;
+	stderr: string;
+	output: string;
+};
+
+function killGroup(leader: number | undefined): void {
+	try {
+		if (leader) process.kill(-leader, "SIGKILL");
+	} catch (error) {
+		// macOS answers EPERM for a group that has only zombies left.
+		if (!hasCode(error, "ESRCH", "EPERM")) throw error;
+	}
+}
+
+/**
+ * Runs `command` with `sh`.
+ *
+ * Contract:
+ * - At the timeout, or when `signal` aborts, the command and all that it started are ended. An abort then throws.
+ * - What a command that ends by itself leaves running stays, and carries any tag that `env` has.
+ */
+export async function runCommand(command: string, options: CommandOptions): Promise<CommandResult> {
+	const { env, timeoutMs, cwd, input = "", signal } = options;
+	signal?.throwIfAborted();
+	const tag = crypto.randomUUID();
+	const child = spawn("/bin/sh", ["-c", command], { cwd, env: tagged(env, tag), detached: true });
+	const closed = new Promise((resolve) => child.on("close", resolve));
+	const text = { stdout: "", stderr: "", output: "" };
+	for (const name of ["stdout", "stderr"] as const) {
+		child[name].setEncoding("utf8").on("data", (more: string) => {
+			for (const kept of [name, "output"] as const) text[kept] = (text[kept] + more).slice(-MAX_OUTPUT_LENGTH);
+		});
+	}
+	// A command need not read its input.
+	child.stdin.on("error", () => {}).end(input);
+
+	const timeout = AbortSignal.timeout(timeoutMs);
+	const cutOff = AbortSignal.any([timeout, ...(signal ? [signal] : [])]);
+	const listener = addAbortListener(cutOff, () => killGroup(child.pid));
+	const [code, killedBy] = await once(child, "exit").finally(() => listener[Symbol.dispose]());
+	const ending = timeout.aborted
+		? `did not finish in ${timeoutMs / 1000} s`
+		: `ended with ${killedBy ?? `code ${code}`}`;
+	// Some may have left the process group.
+	if (cutOff.aborted) await endProcesses(tag);
+	await Promise.race([closed, sleep(DRAIN_MS)]);
+	child.stdout.destroy();
+	child.stderr.destroy();
+	signal?.throwIfAborted();
+	return { failure: code === 0 ? undefined : ending, ...text };
+}
