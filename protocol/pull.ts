@@ -69,9 +69,11 @@ export type Destination = z.infer<typeof Destination>;
 export const WorkSearchResult = z.object({ missing: z.array(RawPath), edited: z.array(RawPath) });
 export type WorkSearchResult = z.infer<typeof WorkSearchResult>;
 
-/** What has to be found elsewhere before a workspace can go. Without `changes`, the instance has changed no file. */
+/** What has to be found elsewhere before a workspace can go. Without `changes`, its files are gone already. */
 export const RemovalBrief = z.object({
 	changes: WorkChanges.optional(),
+	/** Whether the instance has changed no file. */
+	isUnchanged: z.boolean().optional(),
 	/** Whether the files are still those that went to another machine when the instance moved. */
 	leftWithInstance: z.boolean().optional(),
 	pulledInto: z.array(Destination),
@@ -83,6 +85,8 @@ export const RemovalProof = z.object({
 	files: ObjectId.optional(),
 	missing: z.array(RawPath).optional(),
 	failure: Failure.optional(),
+	/** The checkout no longer exists, so even a workspace that nobody has changed may be the last copy. */
+	isOriginGone: z.boolean().optional(),
 });
 export type RemovalProof = z.infer<typeof RemovalProof>;
 

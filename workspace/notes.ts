@@ -20,7 +20,12 @@ const NOTES = {
 	push: "A bare `git push` in the copy also pushes what these global git settings name",
 	variables: "These variables still point into the original checkout, so what uses them does not see the copy's files",
 	missing: "Work that was pulled earlier is no longer in these files (`pull --again` brings it back)",
-	edited: "Work that was pulled earlier has been edited or deleted here, and stays so",
+	edited: "Work that was pulled earlier has been edited or deleted here, and stays so (`pull --branch` has it whole)",
+	tidied:
+		"Your uncommitted edits to these files are gone from the copy. That is not counted as its work, so they stay at home",
+	"stored-form":
+		"The copy has these files only as git stores them, since their filter is missing there, so a pull leaves them alone",
+	deleted: "The work deleted these files, and git has no copy of them as they were (`pull --undo` brings them back)",
 	"left-out": "The branch lacks the changes to these files, which git ignores (a pull without --branch brings them)",
 	mine: "The branch also holds the uncommitted edits that you had when the copy was made (--without-mine leaves them out)",
 	"mine-left-out": "Your own uncommitted edits were left out of the branch",

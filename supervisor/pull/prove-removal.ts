@@ -30,7 +30,8 @@ function cannotSearch({ label }: Instance, error: FleetError): Search {
 	const remedy = hasCode(error, "not_operator")
 		? "Run `pi-fleet rm` on the machine where the work began, or pass --force."
 		: `${error.remedy} Or pass --force.`;
-	return { proof: { failure: { code: "unpulled_work", message, remedy } }, notes: [] };
+	const failure = { code: "unpulled_work", message, remedy };
+	return { proof: { failure, isOriginGone: hasCode(error, "unknown_origin") }, notes: [] };
 }
 
 /** Undefined if the origin runs a release that cannot search. */
@@ -41,7 +42,7 @@ async function search(
 	signal: AbortSignal,
 ): Promise<Search | undefined> {
 	const { site, instance } = located;
-	const { changes, leftWithInstance, pulledInto } = await site.endpoint.call(
+	const { changes, isUnchanged, leftWithInstance, pulledInto } = await site.endpoint.call(
 		"briefRemoval",
 		{ instance: instance.id },
 		signal,
@@ -52,6 +53,12 @@ async function search(
 		const next = await successorOf(instance, sites, signal).catch(FleetError.from);
 		if (!(next instanceof FleetError) && (!next || next.instance.origin))
 			return { proof: { files: changes.files }, notes: [] };
+	}
+	if (isUnchanged && pulledInto.length === 0) {
+		// There is no work to look for. An origin that is only out of reach is taken to be there.
+		const origin = await sites.named(originMachine, signal);
+		await origin.endpoint.call("originHoldings", { changes }, signal);
+		return { proof: { files: changes.files }, notes: [] };
 	}
 	const results: (WorkSearchResult | FleetError)[] = [];
 	for (const place of [...pulledInto, { machine: originMachine }]) {

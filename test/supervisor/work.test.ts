@@ -1,5 +1,5 @@
 // pull and rm from the command line. test/workspace/ has the cases that need no supervisor.
-import { chmodSync, existsSync, readFileSync, statSync, watch } from "node:fs";
+import { chmodSync, existsSync, readFileSync, renameSync, statSync, watch } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { startFleet } from "../support/fleet.ts";
@@ -148,4 +148,16 @@ test("a moved instance's old address leads to its work, and a move says what end
 	for (const old of ["w-moved", "box:w"])
 		expect((await laptop.client.remove(old)).notes[0]).toContain("only its old address");
 	expect((await laptop.client.status("w")).status).toBe("online");
+});
+
+test("rm refuses to delete even an untouched copy once its checkout is gone", async () => {
+	const { fleet, root } = await startCopy();
+	renameSync(root, `${root}-renamed`);
+	await expect(fleet.client.remove("w")).rejects.toMatchObject({
+		code: "unpulled_work",
+		remedy: expect.stringContaining("--into"),
+	});
+	await fleet.client.pull("w", { into: root });
+	await fleet.client.remove("w");
+	expect(readTree(root)).toEqual({ file: "1\n" });
 });

@@ -69,3 +69,14 @@ test("undoing the pull that made a branch deletes it, and the work counts as unp
 	expect(git(source, "branch", "--list", "work")).toBe("");
 	expect(await refusal(b, a, workspace)).toContain("changes to other");
 });
+
+test("a branch that is being rebased is not moved", async () => {
+	const { a, b, source, root, workspace } = await startWork();
+	writeFiles(root, { other: "first\n", dirty: null });
+	await pull(b, a, workspace, { branch: "work" });
+	expect(() => git(source, "rebase", "--exec", "false", "main", "work")).toThrow();
+	writeFiles(root, { other: "second\n" });
+	await expect(pull(b, a, workspace, { branch: "work" })).rejects.toMatchObject(
+		failure("operation_in_progress", "work"),
+	);
+});

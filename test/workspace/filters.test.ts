@@ -92,7 +92,6 @@ test("a secret that an instance committed in clear never becomes a branch", asyn
 	const { a, b, source } = startCrypt();
 	const { root, workspace } = await send(a, b, source);
 	git(root, "config", "--remove-section", "filter.git-crypt");
-	git(root, "config", "--unset", "pi-fleet.missingfilter");
 	git(root, "add", "--renormalize", ".");
 	writeFiles(root, { code: "2\n" });
 	expect((await pull(b, a, workspace, { branch: "ours" })).paths).toEqual(["code"]);
@@ -155,4 +154,52 @@ test("a patch of a Git LFS file applies, and once committed elsewhere counts as 
 	commitFiles(source, {});
 	git(source, "checkout", "main");
 	expect(await refusal(a, a, workspace)).toBeUndefined();
+});
+
+test.each([
+	{ story: "the instance added its pattern", inCopy: { "sub/.gitattributes": "* filter=git-crypt\n.git* !filter\n" } },
+	{ story: "the origin has lost its patterns", atHome: (source) => git(source, "rm", ".gitattributes") },
+])("a new secret is encrypted on its branch although $story", async ({ inCopy, atHome }) => {
+	const { a, b, source } = startCrypt();
+	const { root, workspace } = await send(a, b, source);
+	const path = inCopy ? "sub/token" : "new.key";
+	writeFiles(root, { ...inCopy, [path]: "hunter5\n" });
+	atHome?.(source);
+	await pull(b, a, workspace, { branch: "work" });
+	expect(everyObject(source)).not.toContain("hunter");
+	git(source, "checkout", "--force", "work");
+	expect(readTree(source)[path]).toBe("hunter5\n");
+});
+
+test("a locked checkout takes secrets that a copy encrypted, and refuses those that it would have to", async () => {
+	const { a, b, source } = startCrypt();
+	const [near, far] = [await copyHere(a, source), await send(a, b, source)];
+	for (const { root } of [near, far]) writeFiles(root, { "new.key": "hunter5\n" });
+	git(source, "crypt", "lock");
+	expect((await pull(a, a, near.workspace, { branch: "near" })).paths).toEqual(["new.key"]);
+	await expect(pull(b, a, far.workspace, { branch: "far" })).rejects.toMatchObject(failure("bad_branch", "not set up"));
+	expect(everyObject(source)).not.toContain("hunter");
+});
+
+test("a secret that git checked out without its filter is never pulled over the readable one", async () => {
+	const { a, b, source } = startCrypt();
+	commitFiles(source, { "api.key": "hunter3\n" });
+	const { root, workspace } = await send(a, b, source);
+	git(root, "checkout", "HEAD~", "api.key");
+	writeFiles(root, { code: "2\n" });
+	const { paths, notes } = await pull(b, a, workspace);
+	expect([paths, notes["stored-form"]]).toEqual([["code"], expect.stringMatching(/: api\.key\.$/)]);
+	expect([readTree(source)["api.key"], await refusal(b, a, workspace)]).toEqual(["hunter3\n", undefined]);
+});
+
+test("a copy cannot commit a secret in clear when git-crypt comes to the repository after it was made", async () => {
+	const { a, repository } = startMachines();
+	const source = repository({ code: "1\n" });
+	const copy = await copyHere(a, source);
+	expect(await prepareCopy(a, copy)).toEqual([]);
+	git(source, "crypt", "init");
+	commitFiles(source, { ".gitattributes": "*.key filter=git-crypt\n", "api.key": "hunter2\n" });
+	git(copy.root, "pull", source, "main");
+	commitFiles(copy.root, { code: "2\n" });
+	expect(() => commitFiles(copy.root, { "new.key": "hunter3\n" })).toThrow("filter is missing");
 });

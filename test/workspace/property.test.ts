@@ -53,7 +53,9 @@ test("a random dirty repository arrives identical, and random edits to the copy 
 		expect(describeCheckout(source)).toEqual(before);
 
 		for (const step of edits) applyEdit(root, step);
-		await pull(b, a, workspace);
+		const { notes } = await pull(b, a, workspace);
+		// Edits that happen to restore the last commit look like tidying, which a pull does not repeat.
+		fc.pre(!notes.tidied);
 		expect(describeCheckout(source)).toMatchObject({ index: before.index });
 		expect(readTree(source)).toEqual(readTree(root));
 	}

@@ -22,6 +22,7 @@ import {
 	remove,
 	send,
 	signal,
+	startMachines,
 	startWork,
 	undo,
 } from "./machines.ts";
@@ -251,4 +252,42 @@ test("work whose origin is gone goes into the renamed folder, a fresh clone or a
 	writeFiles(root, { "a.env": "changed\n" });
 	await expect(pull(b, c, workspace, { into: fresh })).rejects.toMatchObject(failure("pull_conflict", "a.env"));
 	expect((await undo(c, workspace, { into: fresh })).paths).toEqual(["file"]);
+});
+
+test.each([
+	{ tidying: "stash --include-untracked" },
+	{ tidying: "checkout . && clean -fdx" },
+	{ tidying: "reset --hard && clean -fd" },
+])("an instance's git $tidying takes nothing from the user", async ({ tidying }) => {
+	const { a, b, repository } = startMachines();
+	const source = repository({ file: lines(1, 7), second: "1\n", ".gitignore": "*.env\n" });
+	writeFiles(source, { file: lines(1, "mine"), second: "mine\n", note: "mine\n", "a.env": "mine\n" });
+	const before = readTree(source);
+	const { root, workspace } = await send(a, b, source, { include: ["a.env"] });
+	for (const command of tidying.split(" && ")) git(root, ...command.split(" "));
+	writeFiles(root, { file: lines("theirs", 7) });
+
+	const { paths, notes } = await pull(b, a, workspace);
+
+	expect([paths, notes.tidied]).toEqual([["file"], expect.stringMatching(/: file, second, .*note\.$/)]);
+	expect(readTree(source)).toEqual({ ...before, file: lines("theirs", "mine") });
+	expect((await diff(b, workspace, { signal })).stat).toMatchObject({ fileCount: 1, insertions: 1, deletions: 1 });
+});
+
+test("a new file of the user's that the work deletes on purpose is named, and lines added after the work are not", async () => {
+	const { a, b, source, root, workspace } = await startWork();
+	writeFiles(root, { dirty: null, other: null, added: "theirs\n" });
+	expect((await pull(b, a, workspace)).notes).toEqual({ deleted: expect.stringMatching(/--undo.*: dirty\.$/) });
+	writeFiles(source, { added: "theirs\nmine\n" });
+	expect((await pull(b, a, workspace)).notes).toEqual({});
+});
+
+test("an empty folder inside the checkout gets all the files, and the checkout none", async () => {
+	const { a, b, source, root, workspace } = await startWork();
+	const into = join(source, "sub");
+	for (const text of ["first\n", "second\n"]) {
+		writeFiles(root, { other: text });
+		await pull(b, a, workspace, { into });
+		expect([readTree(into), readTree(source).other]).toEqual([readTree(root), "other\n"]);
+	}
 });

@@ -16,6 +16,7 @@ import {
 	send,
 	signal,
 	startMachines,
+	startTeam,
 	startWork,
 } from "./machines.ts";
 
@@ -86,7 +87,7 @@ test("the user's other branches and tags in a copy are nobody's unpulled work", 
 test("pulled work counts only while it is in the files, a commit or the stash", async () => {
 	const { a, b, source, root, workspace } = await startWork();
 	const verdict = () => refusal(b, a, workspace);
-	writeFiles(root, { file: lines("theirs", 7), added: "new\n" });
+	writeFiles(root, { file: lines("theirs", 7), added: "new\nlines\n" });
 	writeFiles(source, { file: lines(1, "mine") });
 	await pull(b, a, workspace);
 	expect(await verdict()).toBeUndefined();
@@ -102,9 +103,11 @@ test("pulled work counts only while it is in the files, a commit or the stash", 
 	expect(await verdict()).toMatch(/changes to added, file\.$/);
 
 	await pull(b, a, workspace, { again: true });
-	writeFiles(source, { added: "reworded\n" });
+	writeFiles(source, { added: "written\nanew\n" });
+	expect(await verdict()).toMatch(/changes to added\.$/);
+	writeFiles(source, { added: "new\nreworded\n" });
 	expect(await verdict()).toBeUndefined();
-	writeFiles(root, { added: "newer\n" });
+	writeFiles(root, { added: "new\nnewer\n" });
 	expect(await verdict()).toMatch(/changes to added\.$/);
 });
 
@@ -165,4 +168,21 @@ test("a read-only folder is removed by a user who is not root", () => {
 		await removeTree("cache");`;
 	execFileSync(process.execPath, ["--input-type=module", "--eval", script], { cwd: join(home, "store") });
 	expect(entriesOf(home, "store")).toEqual([]);
+});
+
+test("the edits that a copy began with are saved, and with its commits are enough for a fresh clone", async () => {
+	const { home, a, source, upstream } = startTeam({ file: "1\n" });
+	commitFiles(source, { unpushed: "mine\n" });
+	writeFiles(source, { file: "uncommitted\n", note: "mine\n" });
+	const { root, workspace } = await copyHere(a, source);
+	git(root, "commit", "--allow-empty", "-m", "Theirs");
+	const expected = readTree(source);
+	git(source, "reset", "--hard", "origin/main");
+
+	const { kept } = await remove(a, a, workspace);
+
+	git(home, "clone", upstream, "fresh");
+	git(join(home, "fresh"), "pull", join(kept, "commits.bundle"), "HEAD");
+	git(join(home, "fresh"), "apply", join(kept, "starting-edits.patch"));
+	expect(readTree(join(home, "fresh"))).toEqual(expected);
 });

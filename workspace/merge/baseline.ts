@@ -1,5 +1,5 @@
 // An instance's work is the difference between its files and its baseline. The baseline starts as the files that left
-// the origin, and gains other people's commits when the instance pulls them from a remote.
+// the origin, and follows every change that is not the instance's own, such as commits that it pulls from a remote.
 // A snapshot whose baseline has changed carries the new one as its second parent.
 import { join } from "node:path";
 import { hasCode } from "../../protocol/errors.ts";
@@ -8,7 +8,7 @@ import { exists, resolveCommit } from "../git/checkout.ts";
 import type { Git } from "../git/git.ts";
 import { revisions } from "../git/pack.ts";
 import { alsoReading, commitTree, type Scratch } from "../git/scratch.ts";
-import { listChanges, pathsOf, SUBMODULE, sidesOf } from "../git/trees.ts";
+import { editTree, listChanges, listEntries, pathsOf, SUBMODULE, sidesOf } from "../git/trees.ts";
 import { type Conversion, matchLineEnds } from "./line-ends.ts";
 import { mergeTrees } from "./merge-trees.ts";
 
@@ -22,7 +22,15 @@ export async function baselineOf(git: Git, snapshot: string, base: string): Prom
 /** What to merge from, so that only the instance's own changes between two snapshots are merged. */
 export async function mergeBaseFor(scratch: Scratch, from: string, to: string, base: string): Promise<string> {
 	const [earlier, later] = [await baselineOf(scratch.git, from, base), await baselineOf(scratch.git, to, base)];
-	return earlier === later ? from : (await mergeTrees(scratch, { base: earlier, ours: from, theirs: later })).tree;
+	if (earlier === later) return from;
+	const { tree, conflicts } = await mergeTrees(scratch, { base: earlier, ours: from, theirs: later });
+	// A file that is now just as the baseline has it holds nothing of the instance's, whatever it held before.
+	const [own, entries] = [
+		new Set(pathsOf(await listChanges(scratch.git, later, to))),
+		await listEntries(scratch, later),
+	];
+	const settled = conflicts.filter((path) => !own.has(path)).map((path) => [path, entries.get(path)] as const);
+	return editTree(scratch, tree, settled);
 }
 
 const mergeBase = (git: Git, ...commits: string[]) => git.text(["merge-base", ...commits], { allow: [1] });

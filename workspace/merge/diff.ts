@@ -34,7 +34,7 @@ export async function diffStat(git: Git, from: string, to: string): Promise<Diff
 	return stat;
 }
 
-export const patchCommand = ({ baseline, tree }: Work): string[] => [
+export const patchCommand = ({ baseline, tree }: Pick<Work, "baseline" | "tree">): string[] => [
 	...["diff-tree", "-r", "--patch", "--binary", "--find-renames"],
 	...[baseline, tree],
 ];

@@ -46,7 +46,7 @@ export async function planIntoBranch(
 	const published = await user.lines(["for-each-ref", "--format=%(objectname)", "refs/remotes"]);
 	const whole = await filterLastCommit(incoming, changes.branchTip);
 	const commits = await listCommits(git, whole, [...others, ...published]);
-	await refuseUnfiltered(incoming, commits);
+	await refuseUnfiltered(incoming, commits, whole);
 	const mine = await findOwnEdits(incoming, commits, head, record.base);
 	const tip = withoutMine ? await mine.leaveOut(whole) : whole;
 
@@ -60,7 +60,7 @@ export async function planIntoBranch(
 				"bad_branch",
 				`The branch ${oneLine(name)} ${made ? "has changed since it was pulled" : "already exists"}.`,
 			);
-		await refuseCheckedOut(user, name);
+		await refuseCheckedOut(checkout, name);
 		const input = git.stream(["pack-objects", "--revs", "--quiet", "--stdout"], { input: revisions([tip], held) });
 		// These objects join the user's history, so they get all of git's checks.
 		await user.text(["index-pack", "--stdin", "--strict"], { input, failure: "bad_transfer" });

@@ -6,11 +6,13 @@ import { emptyId, listChanges, pathsOf, type TreeChange } from "../git/trees.ts"
 import { baselineOf } from "../merge/baseline.ts";
 import { diffStat } from "../merge/diff.ts";
 import { note } from "../notes.ts";
+import type { Listing } from "../snapshot/files.ts";
 import { refuseUnmerged } from "../snapshot/staging.ts";
 import type { OriginRecord } from "../store/origins.ts";
 import type { Modes } from "../transaction/record.ts";
 import { MAX_NAMED_CONFLICTS, type Plan } from "../transaction/transaction.ts";
 import type { Incoming } from "./origin.ts";
+import { survivingShares } from "./surviving-lines.ts";
 import { findLacking, lastMerged, mergeWork, readWorkingFiles } from "./working-files.ts";
 
 /** Merges the work that is new since the last pull. With `restoring`, it first puts back what is missing of the rest. */
@@ -32,11 +34,11 @@ async function conflictError(incoming: Incoming, record: OriginRecord, ours: str
 	return new FleetError("pull_conflict", `The work conflicts with edits made here, in ${names}.${hint}`);
 }
 
-/** A private file stays private under its new name. */
-async function modesOfRenamed({ checkout, scratch }: Incoming, changes: TreeChange[], from: string, to: string) {
-	const modes: Modes = new Map();
-	if (changes.every((change) => change.to) || changes.every((change) => change.from)) return modes;
-	const renames = await scratch.git.records([
+/** The old path of each renamed file, by its new one. */
+async function findRenames({ scratch }: Incoming, changes: TreeChange[], from: string, to: string) {
+	const renames = new Map<string, string>();
+	if (changes.every((change) => change.to) || changes.every((change) => change.from)) return renames;
+	const records = await scratch.git.records([
 		"diff-tree",
 		"-r",
 		"-z",
@@ -46,13 +48,22 @@ async function modesOfRenamed({ checkout, scratch }: Incoming, changes: TreeChan
 		from,
 		to,
 	]);
-	const inspect = inspector(checkout.root);
-	for (let at = 0; at < renames.length; at += 3) {
-		const [, oldPath = "", newPath = ""] = renames.slice(at, at + 3);
-		const stats = inspect(oldPath);
-		if (stats?.isFile()) modes.set(newPath, stats.mode);
-	}
-	return modes;
+	for (let at = 0; at < records.length; at += 3) renames.set(records[at + 2] ?? "", records[at + 1] ?? "");
+	return renames;
+}
+
+/** A private file stays private under its new name. */
+function modesOfRenamed(root: string, renames: Map<string, string>): Modes {
+	const inspect = inspector(root);
+	const found = [...renames].map(([path, oldPath]) => [path, inspect(oldPath)] as const);
+	return new Map(found.flatMap(([path, stats]) => (stats?.isFile() ? [[path, stats.mode]] : [])));
+}
+
+/** The user's files that the changes delete, and that are not staged as they stand. */
+function findLostFiles(changes: TreeChange[], { index }: Listing, record: OriginRecord, renames: Map<string, string>) {
+	const staged = new Map(index.map(({ path, id }) => [path, id]));
+	const safe = new Set([...record.created, ...renames.values()]);
+	return pathsOf(changes.filter(({ path, from, to }) => !to && !safe.has(path) && staged.get(path) !== from?.id));
 }
 
 /** Plans a pull into the working files. The index and HEAD are left alone. */
@@ -75,7 +86,17 @@ export async function planIntoFiles(incoming: Incoming, { again = false, into }:
 	const changes = await listChanges(scratch.git, ours, tree);
 	const wasPulledBefore = lastMerged(incoming, record) !== record.base;
 	const { missing = [], edited = [] } = wasPulledBefore ? await findLacking(incoming, record, files, tree) : {};
-	const notes = [...incoming.changes.notes, ...note("missing", missing), ...note("edited", edited)];
+	const shares = await survivingShares(incoming, tree, edited);
+	const renames = await findRenames(incoming, changes, ours, tree);
+	const notes = [
+		...incoming.changes.notes,
+		...note("missing", missing),
+		...note(
+			"edited",
+			edited.filter((path) => shares.get(path) !== 1),
+		),
+		...note("deleted", checkout.repository ? findLostFiles(changes, listing, record, renames) : []),
+	];
 	const after = {
 		...record,
 		merged: [...new Set([...record.merged, ...ancestry])],
@@ -85,7 +106,7 @@ export async function planIntoFiles(incoming: Incoming, { again = false, into }:
 	return {
 		changes,
 		submodules: listing.submodules,
-		modes: await modesOfRenamed(incoming, changes, ours, tree),
+		modes: modesOfRenamed(checkout.root, renames),
 		origin: { id: originId, before: record, after },
 		result: { root: checkout.root, pulled: files, stat: await diffStat(scratch.git, ours, tree), notes },
 	};

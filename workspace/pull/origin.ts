@@ -1,5 +1,5 @@
 // The checkout that work is pulled into, and the checks that the work passes before anything looks at it.
-import { mkdir } from "node:fs/promises";
+import { mkdir, realpath } from "node:fs/promises";
 import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import type { WorkChanges, WorkLine } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
@@ -7,12 +7,13 @@ import { DEFAULT_TRANSFER_LIMIT_BYTES, type Holdings, type Origin, type Parcel }
 import { type Checkout, checkoutAt, exists, findCheckout } from "../git/checkout.ts";
 import { type Chunks, together } from "../git/git.ts";
 import { checkComplete, checkFiles, present, unpack } from "../git/pack.ts";
+import { unlessMissing } from "../git/paths.ts";
 import { type Scratch, withScratch } from "../git/scratch.ts";
 import type { Limited } from "../limit.ts";
 import { baselineOf } from "../merge/baseline.ts";
 import { type OriginRecord, readOrigin } from "../store/origins.ts";
 import { outboxKey } from "../store/outbox.ts";
-import { inStore, keyOf, useObjects } from "../store/store.ts";
+import { inStore, keyOf, namesIn, useObjects } from "../store/store.ts";
 
 /** `id` names the record of what this checkout has been given. There is none before a first pull with `into`. */
 type Target = { checkout: Checkout; id: string; record: OriginRecord | undefined };
@@ -45,7 +46,10 @@ export async function findTarget(
 		if (isGone) throw new FleetError("unknown_origin", `${oneLine(sent.root)} no longer exists.`);
 		return { checkout: await checkoutAt(store, sent.root, signal), id: origin.id, record: sent };
 	}
-	const checkout = await findCheckout(store, into, signal);
+	// A folder that was empty at its first pull is a checkout of its own, even inside a repository.
+	const folder = await unlessMissing(realpath(into));
+	const isOwn = folder && ((await namesIn(folder)).length === 0 || (await readOrigin(store, keyOf(origin.id, folder))));
+	const checkout = await (isOwn ? checkoutAt : findCheckout)(store, into, signal);
 	const { root } = checkout;
 	if (root === sent?.root) return { checkout, id: origin.id, record: sent };
 	const id = keyOf(origin.id, root);

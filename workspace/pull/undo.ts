@@ -34,17 +34,20 @@ async function planFiles(checkout: Checkout, scratch: Scratch, files: NonNullabl
 			`What that pull wrote has been edited since, in ${nameSome(conflicts, MAX_NAMED_CONFLICTS)}.`,
 			{ remedy: "Nothing was changed. Take those edits back first, or take the work out by hand." },
 		);
-	return { changes, modes: new Map(files.modes), stat: await diffStat(scratch.git, read.tree, restored) };
+	const message = "No file changed, because none of that pull's work is in the working files. Commits of it stay.";
+	const notes = changes.length > 0 ? [] : [{ kind: "undone", message }];
+	return { changes, notes, modes: new Map(files.modes), stat: await diffStat(scratch.git, read.tree, restored) };
 }
 
-async function planBranch({ git }: Checkout, scratch: Scratch, pull: TransactionRecord) {
+async function planBranch(checkout: Checkout, scratch: Scratch, pull: TransactionRecord) {
+	const { git } = checkout;
 	const { name = "", before, after = "" } = pull.branch ?? {};
 	const now = await resolveCommit(git, `refs/heads/${name}`);
 	if (now && now !== after)
 		throw new FleetError("bad_branch", `The branch ${oneLine(name)} has changed since it was pulled.`, {
 			remedy: "Nothing was changed. Reset or delete the branch with git.",
 		});
-	await refuseCheckedOut(git, name);
+	await refuseCheckedOut(checkout, name);
 	// One that the user has deleted stays deleted.
 	const branch = now ? { name, before: now, after: before } : undefined;
 	const fate = now ? (before ? "is back where it was" : "is deleted") : "was deleted already";
@@ -72,7 +75,7 @@ export async function undoPull(
 			if (!pull) throw nothing;
 			const scratch = alsoReading(bare, objectsOf(directory));
 			const { stat, notes, ...plan } = pull.files
-				? { ...(await planFiles(checkout, scratch, pull.files)), notes: [] }
+				? await planFiles(checkout, scratch, pull.files)
 				: await planBranch(checkout, scratch, pull);
 			const now = (await readOrigin(store, id)) ?? record;
 			const result = { root, pulled: record.base, branch: pull.branch?.name, stat, notes };

@@ -6,16 +6,20 @@ import { join } from "node:path";
 import type { Repository } from "../git/checkout.ts";
 import type { Git } from "../git/git.ts";
 import { type GitSetting, type GitSettings, readText } from "../git/settings.ts";
+import type { TreeChange } from "../git/trees.ts";
+import { namesIn } from "../store/store.ts";
 
 /** In the git directory. `stored/ID` holds the id of that content's stored form, and `plain/ID` the other way round. */
 const FOLDER = "pi-fleet-filter";
-const SETTING = "pi-fleet.missingfilter";
+/** Every copy that lacks this filter gets the stand-in, in case its instance pulls a commit that starts to use it. */
+export const ALWAYS_GUARDED = "git-crypt";
 
 const SCRIPT = `# Stands in for a git filter that this machine lacks. Arguments: clean or smudge, and the file's path.
 here=$(dirname "$0")
 if [ "$1" = clean ]; then
 	id=$(git hash-object --stdin) || exit
 	[ -f "$here/stored/$id" ] && exec git cat-file blob "$(cat "$here/stored/$id")"
+	[ "$id" = "$(git rev-parse --quiet --verify ":0:$2")" ] && exec git cat-file blob "$id"
 	printf '%s\\n' "$2 has changed, and its git filter is missing on this machine, so it cannot be added, committed or diffed here. Leave it uncommitted: pi-fleet pull brings the change home." >&2
 	exit 1
 fi
@@ -24,7 +28,10 @@ id=$(git hash-object -w --stdin) || exit
 echo "$id" >"$here/stored/$id" && exec git cat-file blob "$id"
 `;
 
-export const missingFilters = (settings: GitSettings): string[] => settings.get(SETTING) ?? [];
+export const missingFilters = (settings: GitSettings): string[] =>
+	[...settings].flatMap(
+		([key, values]) => (values.at(-1)?.includes(FOLDER) && /^filter\.(.+)\.clean$/.exec(key)?.[1]) || [],
+	);
 
 export const standInSettings = (name: string): GitSetting[] => [
 	...["clean", "smudge"].map(
@@ -34,7 +41,6 @@ export const standInSettings = (name: string): GitSetting[] => [
 		],
 	),
 	[`filter.${name}.required`, "true"],
-	[SETTING, name],
 ];
 
 export async function installStandIn(gitDirectory: string, known: { plain: string; stored: string }[]): Promise<void> {
@@ -49,6 +55,20 @@ export async function installStandIn(gitDirectory: string, known: { plain: strin
 
 export const storedIdOf = async ({ commonDirectory }: Repository, plain: string): Promise<string | undefined> =>
 	(await readText(join(commonDirectory, FOLDER, "stored", plain))).trim() || undefined;
+
+/** The changes that are only git's stored form of a file, which the stand-in had to check out as it was. */
+export async function findStoredForms(
+	repository: Repository | undefined,
+	changes: TreeChange[],
+): Promise<TreeChange[]> {
+	const known = new Set(repository && (await namesIn(join(repository.commonDirectory, FOLDER, "stored"))));
+	const found: TreeChange[] = [];
+	for (const change of changes) {
+		const { id = "" } = change.to ?? {};
+		if (repository && known.has(id) && (await storedIdOf(repository, id)) === id) found.push(change);
+	}
+	return found;
+}
 
 /** The settings that make git take the files of these filters as they are on disk. */
 const bypassSettings = (names: string[]): GitSetting[] =>

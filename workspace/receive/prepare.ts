@@ -9,7 +9,7 @@ import { note } from "../notes.ts";
 import { listIgnored } from "../snapshot/files.ts";
 import { writeInstructions } from "../snapshot/instructions.ts";
 import { updateProgress } from "../store/progress.ts";
-import { missingFilters } from "./missing-filter.ts";
+import { ALWAYS_GUARDED, missingFilters } from "./missing-filter.ts";
 import { runSetup } from "./setup.ts";
 import { pointIntoCopy } from "./variables.ts";
 
@@ -45,6 +45,13 @@ async function directPushes({ git }: Checkout, settings: GitSettings, label: str
 	return keys.filter((key) => (now.get(key)?.length ?? 0) > 1);
 }
 
+async function missingInUse({ git }: Checkout, settings: GitSettings): Promise<string[]> {
+	const missing = missingFilters(settings);
+	const using = ["ls-files", "-z", "--", `:(attr:filter=${ALWAYS_GUARDED})`];
+	const isIdle = missing.includes(ALWAYS_GUARDED) && (await git.records(using)).length === 0;
+	return missing.filter((name) => name !== ALWAYS_GUARDED || !isIdle);
+}
+
 /** Directs pushes, runs the set-up command and tells the model of the copy. Returns what the person has yet to hear. */
 export async function prepareWorkspace(store: string, workspace: Workspace, preparation: Preparation): Promise<Note[]> {
 	const { pushLabel, signal } = preparation;
@@ -61,7 +68,7 @@ export async function prepareWorkspace(store: string, workspace: Workspace, prep
 	}
 
 	const notes = [
-		...note("missing-filter", missingFilters(settings).map(toRaw)),
+		...note("missing-filter", (await missingInUse(checkout, settings)).map(toRaw)),
 		...note("push", alsoPushed.map(toRaw)),
 		...note("variables", pointIntoCopy(env, workspace).stale.map(toRaw)),
 	];

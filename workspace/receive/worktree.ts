@@ -11,7 +11,7 @@ import { folded } from "../git/spelling.ts";
 import { listEntries, makeScratchFolder } from "../git/trees.ts";
 import { restoreIndex } from "../snapshot/staging.ts";
 import { inheritFiles, inheritSettings, type SourceCheckout } from "./inherit.ts";
-import { installStandIn, standInSettings } from "./missing-filter.ts";
+import { ALWAYS_GUARDED, installStandIn, standInSettings } from "./missing-filter.ts";
 import { type CopiedRef, carriedSettings, fillRepository, initRepository } from "./repository.ts";
 
 export type WorktreeRequest = {
@@ -57,12 +57,11 @@ export async function buildWorktree(scratch: Scratch, request: WorktreeRequest):
 	const taken = [...(inherited ?? [])].filter(([key]) => refs || !OF_THE_WORK.test(key));
 	const settings: GitSettings = new Map([...carriedSettings(state), ...taken]);
 	const isSet = (key: string) => setting(settings, key) ?? setting(machine, key);
-	const missing = state.filters?.names.filter(
+	const missing = [...new Set([ALWAYS_GUARDED, ...(state.filters?.names ?? [])])].filter(
 		(name) => !isSet(`filter.${name}.clean`) && !isSet(`filter.${name}.process`),
 	);
-	for (const [key, value] of missing?.flatMap(standInSettings) ?? [])
-		settings.set(key, [...(settings.get(key) ?? []), value]);
-	if (missing?.length) await standInForFilters(scratch, gitDirectory, manifest.files, state);
+	for (const [key, value] of missing.flatMap(standInSettings)) settings.set(key, [value]);
+	if (missing.length > 0) await standInForFilters(scratch, gitDirectory, manifest.files, state);
 	await fillRepository(gitDirectory, { objects, parcel, state, settings, refs: refs ?? state.refs ?? [] });
 	await rename(join(scratch.directory, "index"), join(gitDirectory, "index"));
 	// This fills the Git LFS store from the files, and lets a later move see which filtered files are unchanged.
@@ -74,6 +73,7 @@ export async function buildWorktree(scratch: Scratch, request: WorktreeRequest):
 
 async function standInForFilters(scratch: Scratch, gitDirectory: string, files: string, state: RepositoryState) {
 	const { paths = [], unchanged = [] } = state.filters ?? {};
+	if (paths.length === 0) return installStandIn(gitDirectory, []);
 	const [onDisk, staged] = await together([listEntries(scratch, files), listEntries(scratch, state.index.staged)]);
 	const known = unchanged.flatMap((path) => {
 		const [plain, stored] = [onDisk.get(path)?.id, staged.get(path)?.id];

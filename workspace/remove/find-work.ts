@@ -5,9 +5,9 @@ import type { Chunks } from "../git/git.ts";
 import { fromRaw } from "../git/paths.ts";
 import { editTree, isFile, listChanges, listEntries, pathsOf, readChanges, type TreeEntry } from "../git/trees.ts";
 import type { Limited } from "../limit.ts";
-import { baselineOf } from "../merge/baseline.ts";
 import { storedForm } from "../pull/filtering.ts";
 import { type Incoming, withIncoming } from "../pull/origin.ts";
+import { survivingShares } from "../pull/surviving-lines.ts";
 import { findLacking, lastMerged, mergeWork, readWorkingFiles } from "../pull/working-files.ts";
 import type { OriginRecord } from "../store/origins.ts";
 import { recordsOf } from "../transaction/record.ts";
@@ -17,6 +17,25 @@ import { withCheckoutToItself } from "../transaction/rollback.ts";
 const MAX_VERSIONS = 20;
 /** More paths than this are not put on a command line. */
 const MAX_PATHSPECS = 200;
+/** A pulled file that the user has edited since still holds the work if it has this share of the work's lines. */
+const MIN_SURVIVING_SHARE = 0.5;
+
+/** Those of `paths`, in which `tree` conflicts with the work, that are the pulled work touched up. */
+async function findTouchedUp(
+	incoming: Incoming,
+	record: OriginRecord,
+	tree: string,
+	paths: string[],
+): Promise<string[]> {
+	const { scratch, changes } = incoming;
+	const unpulled = new Set(pathsOf(await listChanges(scratch.git, lastMerged(incoming, record), changes.files)));
+	const shares = await survivingShares(
+		incoming,
+		tree,
+		paths.filter((path) => !unpulled.has(path)),
+	);
+	return paths.filter((path) => (shares.get(path) ?? 0) >= MIN_SURVIVING_SHARE);
+}
 
 /** Those of `paths` that a branch made from this very snapshot lacks, if a ref still leads to that branch's commit. */
 async function notInPulledBranch({ checkout, changes }: Incoming, record: OriginRecord, paths: string[]) {
@@ -56,27 +75,27 @@ async function notInHistory(incoming: Incoming, record: OriginRecord, paths: str
 		const onto = await editTree(scratch, changes.files, tried);
 		const { tree, conflicts } = await mergeWork(incoming, record, { from: record.base, to: changes.files, onto }, {});
 		const lacking = new Set([...conflicts, ...pathsOf(await listChanges(scratch.git, onto, tree))]);
+		for (const path of await findTouchedUp(incoming, record, onto, conflicts)) lacking.delete(path);
 		for (const [path] of tried) if (!lacking.has(path)) versions.delete(path);
 	}
 	return [...versions.keys()];
 }
 
 async function search(incoming: Incoming): Promise<WorkSearchResult> {
-	const { checkout, scratch, changes } = incoming;
+	const { checkout, changes } = incoming;
 	const record = await incoming.readRecord();
 	const { tree } = await readWorkingFiles(incoming, record);
 	const { missing, edited } = await findLacking(incoming, record, changes.files, tree);
 	let unfound = [...new Set([...missing, ...edited])];
 	if (unfound.length > 0 && checkout.repository) unfound = await notInPulledBranch(incoming, record, unfound);
 	if (unfound.length > 0 && checkout.repository) unfound = await notInHistory(incoming, record, unfound);
-
-	// Where other text stands in the work's place, it is the user's own rewording only if the work got there first.
-	const unpulled = new Set(pathsOf(await listChanges(scratch.git, lastMerged(incoming, record), changes.files)));
-	const [onDisk, start] = [await listEntries(scratch, tree), await baselineOf(scratch.git, changes.files, record.base)];
-	const isReworded = (path: string) => !missing.includes(path) && !unpulled.has(path) && onDisk.has(path);
-	const changed = new Set(pathsOf(await listChanges(scratch.git, start, changes.files)));
-	unfound = unfound.filter((path) => changed.has(path));
-	return { missing: unfound.filter((path) => !isReworded(path)), edited: unfound.filter(isReworded) };
+	const touchedUp = await findTouchedUp(
+		incoming,
+		record,
+		tree,
+		unfound.filter((path) => !missing.includes(path)),
+	);
+	return { missing: unfound.filter((path) => !touchedUp.includes(path)), edited: touchedUp };
 }
 
 export function findWork(

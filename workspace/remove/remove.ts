@@ -27,7 +27,8 @@ const isUnchanged = async ({ scratch, tree }: Work, snapshot: string | undefined
 export async function briefRemoval(store: string, workspace: Workspace, options: Limited): Promise<RemovalBrief> {
 	if (!(await exists(workspace.root))) return { pulledInto: [] };
 	return withWork(store, workspace, options, async (work) => ({
-		changes: (await isUnchanged(work, work.baseline)) ? undefined : await changesOf(store, work),
+		changes: await changesOf(store, work),
+		isUnchanged: await isUnchanged(work, work.baseline),
 		leftWithInstance: await isUnchanged(work, work.progress.moved),
 		pulledInto: work.progress.pulledInto ?? [],
 	}));
@@ -40,8 +41,8 @@ function refuseAny(label: string, found: string[], remedy?: string): void {
 	});
 }
 
-const ONLY_HERE_REMEDY =
-	"No pull carries that. Have the instance merge it into its working files or push it, or pass --force.";
+const onlyHereRemedy = ({ root }: Workspace): string =>
+	`No pull carries that. In ${oneLine(root)}, merge it into the working files, push it or delete it. Or pass --force.`;
 
 const describeBesideRoot = async ({ root }: Workspace): Promise<string[]> =>
 	describeKinds({ "work beside its folder, in": (await filesBesideRoot(root)).map((name) => `../${name}`) });
@@ -55,11 +56,12 @@ async function refuseLoss(work: Work, { label, proof }: Removal): Promise<void> 
 			[`ignored files over the ${MAX_SAVED_MIB} MiB that can be kept, in`]: (await sortUntracked(work)).tooLarge,
 		}),
 	];
-	if (await isUnchanged(work, baseline)) return refuseAny(label, onlyHere, ONLY_HERE_REMEDY);
+	if (!proof?.isOriginGone && (await isUnchanged(work, baseline)))
+		return refuseAny(label, onlyHere, onlyHereRemedy(work.workspace));
 	if (proof?.failure && onlyHere.length === 0) throw FleetError.fromFailure(proof.failure);
 	const since = proof ? (proof.files ?? baseline) : progress.pulled;
 	const unproven = new Set([...(proof?.missing ?? []), ...pathsOf(await listChanges(scratch.git, since, tree))]);
-	if (unproven.size === 0) return refuseAny(label, onlyHere, ONLY_HERE_REMEDY);
+	if (unproven.size === 0) return refuseAny(label, onlyHere, onlyHereRemedy(work.workspace));
 	const remedy = (await isUnchanged(work, progress.pulled))
 		? "It was pulled, but is not in the checkout or its history. `pi-fleet pull --again` brings it, and --force drops it."
 		: undefined;
@@ -69,7 +71,7 @@ async function refuseLoss(work: Work, { label, proof }: Removal): Promise<void> 
 /** Throws what `removeWorkspace` would refuse with, and changes nothing. */
 export async function checkRemoval(store: string, workspace: Workspace, removal: Removal): Promise<void> {
 	if (await exists(workspace.root)) await withWork(store, workspace, removal, (work) => refuseLoss(work, removal));
-	else refuseAny(removal.label, await describeBesideRoot(workspace), ONLY_HERE_REMEDY);
+	else refuseAny(removal.label, await describeBesideRoot(workspace), onlyHereRemedy(workspace));
 }
 
 /** Saves some of a workspace, and leaves it in place. `into` is another store to save in. */
@@ -90,7 +92,7 @@ export async function discardWorkspace(store: string, { id, cache }: Workspace, 
 	});
 }
 
-/** Saves a workspace's remains and deletes it. Without `force`, it refuses unless all its work is shown to be elsewhere. */
+/** Saves what a workspace holds, and deletes it. Without `force`, it refuses unless all its work is shown to be elsewhere. */
 export async function removeWorkspace(
 	store: string,
 	workspace: Workspace,

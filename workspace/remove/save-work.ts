@@ -1,4 +1,4 @@
-// What is saved of a workspace for a month after it is removed: changes.patch, files/ and commits.bundle.
+// What is saved of a workspace for a month after it is removed: two patches, files/ and commits.bundle.
 import { createWriteStream } from "node:fs";
 import { copyFile, lstat, readdir, readlink, rename, symlink } from "node:fs/promises";
 import { join } from "node:path";
@@ -6,12 +6,13 @@ import { pipeline } from "node:stream/promises";
 import { hasCode, messageOf } from "../../protocol/errors.ts";
 import type { SavedWork } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
-import { resolveCommit } from "../git/checkout.ts";
+import { exists, resolveCommit } from "../git/checkout.ts";
 import { present, revisions } from "../git/pack.ts";
 import { nameSome, onDisk, parentOf, unlessMissing } from "../git/paths.ts";
-import { alsoReading, commitTree, treeOf } from "../git/scratch.ts";
-import { editTree, listChanges, makeScratchFolder } from "../git/trees.ts";
+import { alsoReading, commitTree, type Scratch, treeOf } from "../git/scratch.ts";
+import { editTree, listChanges, makeScratchFolder, sidesOf } from "../git/trees.ts";
 import { patchCommand } from "../merge/diff.ts";
+import { listStartingEdits } from "../merge/starting-edits.ts";
 import { listNewRefs, listRefs } from "../snapshot/refs.ts";
 import type { Work } from "../snapshot/work.ts";
 import { inStore, makePrivateDirectory, namesIn, randomKey } from "../store/store.ts";
@@ -20,6 +21,7 @@ import { MAX_SAVED_MIB, sortUntracked } from "./ignored.ts";
 import { changedSubmodules, describeOnlyHere, filesBesideRoot } from "./only-here.ts";
 
 const PATCH = "changes.patch";
+const STARTING_PATCH = "starting-edits.patch";
 const BUNDLE = "commits.bundle";
 const FILES = "files";
 /** In `files`, for what lay beside the root. */
@@ -78,13 +80,32 @@ async function saveCommits(work: Work, file: string): Promise<boolean> {
 	const tips = await listTips(work);
 	const published = (await listRefs(checkout.git, "refs/remotes")).map(({ id }) => id);
 	const began = workspace.originHead ?? workspace.head;
-	const known = await present(git, [...published, ...(began ? [began] : [])]);
-	if (!(await git.text(["rev-list", "-1", "--stdin"], { input: revisions([...tips.values()], known) }))) return false;
+	const isOriginGone = workspace.copiedFrom !== undefined && !(await exists(workspace.origin.root));
+	const atOrigin = await present(git, began && !isOriginGone ? [began] : []);
+	const input = revisions([...tips.values()], [...published, ...atOrigin]);
+	if (!(await git.text(["rev-list", "-1", "--stdin"], { input }))) return false;
+	// With the user's unpushed commits in it too, a fresh clone is enough to read the bundle.
+	const known = published.length > 0 ? published : atOrigin;
 	const updates = [...tips].map(([name, id]) => `update ${name} ${id}\n`).join("");
 	await git.text(["update-ref", "--no-deref", "--stdin"], { input: updates });
 	await git.text(["bundle", "create", "--quiet", file, "--stdin"], { input: revisions([...tips.keys()], known) });
 	return true;
 }
+
+/** The user may have dropped their uncommitted edits at home, knowing that the copy has them. */
+async function saveStartingEdits({ workspace, checkout, scratch }: Work, file: string): Promise<boolean> {
+	const head = workspace.originHead ?? workspace.head;
+	const all = checkout.repository ? await listStartingEdits({ checkout, scratch, head }, workspace.base) : [];
+	// A sparse checkout lacks files that nobody deleted, and a deletion holds nothing to lose.
+	const edits = all.filter(({ to }) => to);
+	if (edits.length === 0) return false;
+	const { before, after } = await sidesOf(scratch, edits);
+	await writePatch(scratch, { baseline: before, tree: after }, file);
+	return true;
+}
+
+const writePatch = ({ git }: Scratch, sides: Pick<Work, "baseline" | "tree">, file: string): Promise<void> =>
+	pipeline(git.stream(patchCommand(sides)), createWriteStream(file, { flush: true }));
 
 export type Saving = {
 	/** The store to save in. */
@@ -108,8 +129,9 @@ export async function saveWork(work: Work, { store, label, parts }: Saving): Pro
 	const until = `for ${KEEP_SAVED_DAYS} days`;
 
 	const hasPatch = parts !== "leftovers" && tree !== (await treeOf(scratch.git, baseline));
-	if (hasPatch)
-		await pipeline(scratch.git.stream(patchCommand(work)), createWriteStream(join(draft, PATCH), { flush: true }));
+	if (hasPatch) await writePatch(scratch, work, join(draft, PATCH));
+	if (parts === "all" && (await saveStartingEdits(work, join(draft, STARTING_PATCH))))
+		notes.push(`The uncommitted edits that it was copied with are kept ${until} in ${join(folder, STARTING_PATCH)}`);
 	if (parts !== "patch") {
 		const { saved, dropped, tooLarge } = await saveFiles(work, join(draft, FILES));
 		if (saved.length > 0)

@@ -14,6 +14,7 @@ import {
 	setting,
 } from "../git/settings.ts";
 import { note } from "../notes.ts";
+import { ALWAYS_GUARDED } from "../receive/missing-filter.ts";
 import { namesIn } from "../store/store.ts";
 import type { Listing } from "./files.ts";
 import { findUntouched } from "./unchanged.ts";
@@ -50,9 +51,10 @@ export async function describeFilters(
 	const used = await readFilters(checkout, [...sizes.keys()]);
 	const using = (picks: (name: string) => boolean) => [...used].flatMap(([path, name]) => (picks(name) ? path : []));
 	const lfs = using((name) => name === "lfs");
-	// Git LFS is set up for every repository of a machine, whether or not it is used.
+	// Git LFS is set up for every repository of a machine, and the other for every copy, whether or not they are used.
+	const inUse = new Set(used.values());
 	const names = requiredFilters(settings).filter(
-		(name) => RefName.safeParse(name).success && (name !== "lfs" || lfs.length > 0),
+		(name) => RefName.safeParse(name).success && (inUse.has(name) || (name !== "lfs" && name !== ALWAYS_GUARDED)),
 	);
 	const paths = using((name) => names.includes(name));
 	const untouched = paths.length > 0 ? await findUntouched(checkout, scratch) : new Set();

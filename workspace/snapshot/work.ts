@@ -2,9 +2,12 @@ import type { Note, Workspace } from "../../protocol/workspace.ts";
 import { type Checkout, checkoutAt } from "../git/checkout.ts";
 import { together } from "../git/git.ts";
 import { commitTree, pathsIn, type Scratch, withScratch } from "../git/scratch.ts";
-import { editTree, listChanges } from "../git/trees.ts";
+import { editTree, listChanges, pathsOf } from "../git/trees.ts";
 import { baselineOf, currentBaseline } from "../merge/baseline.ts";
-import { matchLineEnds } from "../merge/line-ends.ts";
+import { type Conversion, matchLineEnds } from "../merge/line-ends.ts";
+import { withoutTidiedEdits } from "../merge/starting-edits.ts";
+import { note } from "../notes.ts";
+import { findStoredForms } from "../receive/missing-filter.ts";
 import { openOutbox } from "../store/outbox.ts";
 import { readProgress, type WorkProgress, writeProgress } from "../store/progress.ts";
 import { inStore, withLock } from "../store/store.ts";
@@ -39,6 +42,20 @@ async function withSparseFiles(scratch: Scratch, tree: string, previous: string,
 	);
 }
 
+/** Moves into the baseline the changes that git commands made in passing, which a pull must not repeat at the origin. */
+async function excludeSideEffects(conversion: Conversion, trees: { base: string; baseline: string; tree: string }) {
+	const { checkout, scratch } = conversion;
+	if (!checkout.repository) return { baseline: trees.baseline, notes: [] };
+	const stored = await findStoredForms(checkout.repository, await listChanges(scratch.git, trees.baseline, trees.tree));
+	const edits = stored.map(({ path, to }) => [path, to] as const);
+	const baseline = await editTree(scratch, trees.baseline, edits);
+	const tidied = await withoutTidiedEdits(conversion, { ...trees, baseline });
+	return {
+		baseline: tidied.baseline,
+		notes: [...note("stored-form", pathsOf(stored)), ...note("tidied", tidied.paths)],
+	};
+}
+
 /**
  * Reads a workspace's files into its outbox, and runs `use` with no other reader at work.
  * The scratch repository does not borrow from the workspace's own, which the instance is free to prune or delete.
@@ -63,13 +80,15 @@ export function withWork<T>(
 				listFiles(checkout, scratch, { ...options, known: [...known, ...(options.known ?? [])] }),
 				findUnchanged(checkout, scratch),
 			]);
-			const [hashed, { baseline, fetched }] = await together([
+			const [hashed, { baseline: withFetched, fetched }] = await together([
 				hashFiles(scratch, checkout.root, listing, unchanged),
 				currentBaseline({ checkout, scratch, head }, progress.baseline ?? base, listing.sizes),
 			]);
 			const whole = await withSparseFiles(scratch, hashed.tree, progress.latest, listing);
-			const tree = await matchLineEnds({ checkout, scratch, head: originHead }, whole, baseline);
-			const notes = [...listing.notes, ...hashed.notes];
+			const conversion = { checkout, scratch, head: originHead };
+			const tree = await matchLineEnds(conversion, whole, withFetched);
+			const { baseline, ...excluded } = await excludeSideEffects(conversion, { base, baseline: withFetched, tree });
+			const notes = [...listing.notes, ...hashed.notes, ...excluded.notes];
 			return use({ workspace, checkout, scratch, progress, listing, tree, baseline, fetched, notes });
 		});
 	});

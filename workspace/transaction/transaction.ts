@@ -59,7 +59,8 @@ async function carryOut(store: string, checkout: Checkout, scratch: Scratch, cau
 	const { root } = checkout;
 	const { branch, origin, result } = plan;
 	const files = await prepareFiles(scratch, root, plan);
-	if (!files && !branch) return writeOrigin(store, origin.id, origin.after);
+	// Even an undo that changes nothing is recorded, so that the next one goes further back.
+	if (!files && !branch && cause.kind === "pull") return writeOrigin(store, origin.id, origin.after);
 
 	const records = recordsOf(store, root);
 	const { objectFormat } = scratch;
