@@ -13,7 +13,9 @@ export async function timeMs(work: () => unknown): Promise<number> {
 	return performance.now() - start;
 }
 
-/** Runs the samplers in turn, so that each meets the same load, and returns their medians. One first round is dropped. */
+/**
+ * Runs the samplers in turn, so that each meets the same load, and returns their medians. The first round is dropped.
+ */
 export async function interleave<Name extends string>(
 	rounds: number,
 	samplers: Record<Name, () => Promise<number>>,

@@ -7,5 +7,5 @@ function megabytes(file: string, field: string): number {
 // These read /proc, so the memory figures need Linux.
 export const rssMb = (pid: number): number => megabytes(`/proc/${pid}/status`, "VmRSS");
 export const peakRssMb = (pid: number): number => megabytes(`/proc/${pid}/status`, "VmHWM");
-/** Shared pages count once across the processes that share them. */
+/** PSS divides each shared page among the processes that share it, so a sum over processes counts the page once. */
 export const pssMb = (pid: number): number => megabytes(`/proc/${pid}/smaps_rollup`, "Pss");

@@ -26,7 +26,7 @@ export const run: Benchmark = () =>
 			spawn: timeNew(() => client.spawn({ label: "timed", cwd })),
 			clone: timeNew(() => client.clone("kept", { label: "timed" })),
 			async wake() {
-				// Making room puts it to sleep as idleness would, without also letting the spare go.
+				// Put "kept" to sleep by lowering `maxRunning`. A short `sleepAfterSeconds` would also end the spare.
 				machine.configure({ maxRunning: 1 });
 				await client.remove((await client.spawn({ cwd })).id);
 				machine.configure({});

@@ -8,7 +8,7 @@ import { FLEET_BIN } from "./scratch-home.ts";
 import type { ScratchMachine } from "./scratch-machine.ts";
 import { PROMPTS } from "./script.ts";
 
-export type Stage = {
+export type TourContext = {
 	laptop: ScratchMachine;
 	box: ScratchMachine;
 	modelFlags: string[];
@@ -32,7 +32,7 @@ function makeProject(laptop: ScratchMachine): void {
 	write("ideas.txt", "Not committed anywhere.\n");
 }
 
-async function surviveACrash({ laptop, modelFlags }: Stage): Promise<void> {
+async function surviveACrash({ laptop, modelFlags }: TourContext): Promise<void> {
 	const fleet = shellOn("laptop", laptop);
 	heading("Start two Pi instances. The supervisor starts by itself.");
 	for (const label of ["tests", "docs"]) await fleet(["spawn", "--label", label, ...modelFlags], { quiet: true });
@@ -55,7 +55,7 @@ async function surviveACrash({ laptop, modelFlags }: Stage): Promise<void> {
 	await fleet(["prompt", "docs", PROMPTS.handoff]);
 }
 
-async function pair({ laptop, box, defer }: Stage): Promise<void> {
+async function pair({ laptop, box, defer }: TourContext): Promise<void> {
 	heading("Pair a second machine through radius, the relay. Here it is another home on this computer.");
 	const env = { PI_RADIUS_API_KEY: randomUUID() };
 	const args = ["radius", "serve", "--listen", "127.0.0.1:0"];
@@ -73,7 +73,7 @@ async function pair({ laptop, box, defer }: Stage): Promise<void> {
 	await shellOn("box", box)(["join", "--name", "box"], { input: await fleet(["invite"]) });
 }
 
-async function workElsewhere({ laptop }: Stage): Promise<void> {
+async function workElsewhere({ laptop }: TourContext): Promise<void> {
 	const fleet = shellOn("laptop", laptop);
 	heading("Clone an instance to it, uncommitted code and all, and pull its edit home.");
 	echoCommand("laptop", "git status --short");
@@ -85,7 +85,7 @@ async function workElsewhere({ laptop }: Stage): Promise<void> {
 	echoOutput(execFileSync("./greet.sh", ["you"], { cwd: laptop.scratch.project, encoding: "utf8" }));
 }
 
-export async function tour(stage: Stage): Promise<void> {
-	makeProject(stage.laptop);
-	for (const act of [surviveACrash, pair, workElsewhere]) await act(stage);
+export async function tour(context: TourContext): Promise<void> {
+	makeProject(context.laptop);
+	for (const step of [surviveACrash, pair, workElsewhere]) await step(context);
 }

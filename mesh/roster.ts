@@ -49,7 +49,9 @@ export class Roster {
 		return new Roster(signed, Content.parse(JSON.parse(signed.text)));
 	}
 
-	/** `signed` if it is a later version of this roster, else this. Throws for a forgery. */
+	/**
+	 * Returns `signed` as a Roster if it is a newer version of this one, and otherwise this one. Throws for a forgery.
+	 */
 	newest(signed: SignedRoster): Roster {
 		if (signed.text === this.signed.text) return this;
 		const other = Roster.verify(signed);

@@ -39,7 +39,7 @@ const STOP_REASONS = { stop: "end_turn", tool_calls: "tool_use", length: "max_to
 const callsIn = (entry: Entry | undefined): string[] =>
 	entry?.content.flatMap((block) => (block.type === "tool_use" ? block.id : [])) ?? [];
 
-/** Results count only at the start of a user's message. */
+/** Anthropic accepts tool results only at the start of a user message. */
 function leadingResultsIn(entry: Entry | undefined): string[] {
 	const blocks = entry?.role === "user" ? entry.content : [];
 	const end = blocks.findIndex(({ type }) => type !== "tool_result");
@@ -122,7 +122,7 @@ export const anthropicMessages: Protocol = {
 		}
 		const delta = (piece: object) => event("content_block_delta", { index, delta: piece });
 
-		// The input is charged from here on, even if the answer is cut off.
+		// Input tokens are reported at the start, so they are charged even if the answer is cut off.
 		const soFar = { input_tokens: usage().prompt_tokens, output_tokens: 1 };
 		event("message_start", {
 			message: { id: newId("msg"), type: "message", role: "assistant", model, content: [], usage: soFar },

@@ -110,7 +110,7 @@ export const gemini: Protocol = {
 				modelVersion: model,
 				responseId,
 			});
-		// A call arrives whole, so its pieces are held until the end.
+		// Gemini sends a tool call in one piece, so its arguments are buffered until the end.
 		const calls: { name: string; json: string }[] = [];
 
 		chunk([{ text: THOUGHT, thought: true }]);

@@ -38,7 +38,10 @@ const Body = z.looseObject({
 	include: z.array(z.string()).default([]),
 });
 
-/** An item that follows reasoning ends its id with the reasoning's, which stands in for the service's own records. */
+/**
+ * OpenAI remembers which reasoning item came before each item. We keep no records, so we put the reasoning's id at the
+ * end of the item's id.
+ */
 const reasoningBefore = (id: string | undefined) => id?.match(/_(rs_\d+)$/)?.[1];
 const idOf = (item: Item | undefined) => (item && "id" in item ? item.id : undefined);
 

@@ -34,7 +34,7 @@ export type Protocol = {
 	route: RegExp;
 	/** Throws a ZodError for a request of the wrong shape. */
 	read(json: unknown, url: string): Request;
-	/** Where the protocol signs reasoning, the answer has some, so that every later request has to replay it. */
+	/** If the protocol signs reasoning, the answer includes signed reasoning, which later requests must send back. */
 	answer(send: Send, request: Request, usage: () => Usage): Answer;
 	error(status: number, message: string): Refusal;
 	rateLimit(seconds: number): Refusal;

@@ -15,7 +15,7 @@ declare const verified: unique symbol;
 /** An operator of this fleet, proven by its key. `socket` is destroyed on any loss, and when either end is revoked. */
 export type TrustedPeer = { readonly socket: Duplex; readonly member: Member; readonly [verified]: true };
 
-/** Turns relayed streams into channels, decides who may use them, and closes them when that changes. */
+/** Turns relayed streams into channels, checks each peer against the roster, and closes a revoked peer's channels. */
 export class Channels {
 	readonly #membership: Membership;
 	readonly #accept: (peer: TrustedPeer) => void;
@@ -33,7 +33,7 @@ export class Channels {
 		this.#log = log;
 	}
 
-	/** Both ends finish with the later of their two rosters, and judge each other by it. */
+	/** The two ends exchange rosters. Each keeps the newer one, and checks the other end against it. */
 	async call(raw: Duplex, member: Member, type: "drive" | "compare"): Promise<{ socket: Duplex; welcome: Welcome }> {
 		const { identity, roster } = this.#membership.stored;
 		const call = await callPinned(raw, identity, member, { type, roster }, this.#handshakeMs);
@@ -53,7 +53,7 @@ export class Channels {
 			raw.destroy();
 			return;
 		}
-		// Only a channel that is handed on outlives this deadline.
+		// The stream is destroyed at this deadline, unless it has become an operator's channel by then.
 		const overdue = setTimeout(() => raw.destroy(), this.#handshakeMs).unref();
 		const settle = () => {
 			clearTimeout(overdue);

@@ -1,4 +1,4 @@
-// The first frame each way inside TLS. What follows belongs to whoever is handed the socket.
+// The first frame that each end sends inside TLS. Later bytes are left unread for the code that takes the socket.
 import type { Duplex } from "node:stream";
 import * as z from "zod";
 import { FleetError } from "../../protocol/errors.ts";

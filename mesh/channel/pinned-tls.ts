@@ -1,4 +1,4 @@
-// Certificates are self-signed, so Node verifies nothing but possession of the key. The checks here are the only gate.
+// Certificates are self-signed, so Node verifies only that the peer holds its key. We must check whose key it is.
 import { once } from "node:events";
 import type { Duplex } from "node:stream";
 import { connect, createServer, type TLSSocket } from "node:tls";
@@ -12,7 +12,7 @@ export type Identity = z.infer<typeof Identity>;
 
 const TLS = { minVersion: "TLSv1.3", rejectUnauthorized: false } as const;
 
-/** Resolves only if the other end holds the key `expectedId`. It may yet refuse us, so wait for its welcome. */
+/** Resolves only if the other end holds the key `expectedId`. That end may still refuse us, so wait for its welcome. */
 export async function connectPinned(raw: Duplex, identity: Identity, expectedId: string): Promise<TLSSocket> {
 	// `checkServerIdentity` is never called for a self-signed peer, so the pin cannot go there.
 	const socket = bind(connect({ ...TLS, ...identity, socket: raw }), raw);
@@ -38,13 +38,13 @@ export async function acceptAnyKey(raw: Duplex, identity: Identity): Promise<{ s
 	throw new FleetError("peer_not_trusted", "The caller presented no key.");
 }
 
-/** Call it once for a socket: a client's second look at the certificate finds nothing. */
+/** Call this only once for a socket: on a client, Node returns no certificate the second time. */
 function provenId(socket: TLSSocket): string | undefined {
 	const certificate = socket.getPeerX509Certificate();
 	return certificate && keyId(publicKeyOf(certificate.publicKey));
 }
 
-/** Makes the two end together. Node reports a bad record, but leaves the socket open. */
+/** Destroys the TLS socket and the stream under it together. Node reports a bad record, but leaves the socket open. */
 function bind(socket: TLSSocket, raw: Duplex): TLSSocket {
 	raw.once("close", () => socket.destroy());
 	return socket.on("error", () => socket.destroy()).once("close", () => raw.destroy());

@@ -12,7 +12,7 @@ export type InviteToken = { radiusUrls: string[]; inviter: string; secret: strin
 const hex = z.instanceof(Uint8Array).transform((bytes) => Buffer.from(bytes).toString("hex"));
 const Fields = z.tuple([z.array(z.string()).min(1), hex, hex, z.number()]);
 
-/** What radius is told of a secret. It opens a stream to the inviter, and does not get anyone in. */
+/** The digest of the secret that radius gets. It lets a joiner open a stream to the inviter, but not join the fleet. */
 export const ticketOf = (secret: string): string => digest(`pi-fleet ticket\n${secret}`);
 
 const checksum = (body: string) => digest(body).slice(0, 4);
@@ -27,7 +27,7 @@ function fieldsOf(body: string): z.output<typeof Fields> | undefined {
 	try {
 		return decode(Fields, Buffer.from(body, "base64url"));
 	} catch {
-		// Four digits of checksum let some damage through.
+		// The checksum has only four digits, so a damaged token can pass it and then fail to decode.
 		return undefined;
 	}
 }

@@ -11,14 +11,14 @@ import { MachineRole, type Member, Roster, SignedRoster } from "../roster.ts";
 
 const FORMAT_VERSION = 1;
 
-/** Holds two digests of the secret and never the secret. Radius knows `ticket`; only the token gives `proof`. */
+/** Holds two digests of the secret, never the secret. Radius knows `ticket`, but computing `proof` takes the token. */
 const Invite = z.object({ ticket: Digest, proof: Digest, role: MachineRole, expiresAtMs: z.number() });
 export type Invite = z.infer<typeof Invite>;
 
 const Stored = z.looseObject({
 	formatVersion: z.literal(FORMAT_VERSION),
 	radiusUrls: z.array(z.string().transform(radiusOrigin)).min(1),
-	/** Radius's word that this fleet may use it. */
+	/** Issued by radius, as proof that this fleet is enrolled there. */
 	grant: z.string(),
 	identity: Identity,
 	adminKey: z.string().optional(),
@@ -33,7 +33,7 @@ type Change = Partial<Pick<Stored, "grant" | "barred" | "invites">> & { roster?:
 
 export const idOf = (identity: Identity): string => keyId(publicKeyOf(createPrivateKey(identity.key)));
 
-/** This machine's place in a fleet, as kept in fleet.json. Writes are synchronous, so each change is one step. */
+/** This machine's membership of a fleet, stored in fleet.json. Writes are synchronous, so changes cannot interleave. */
 export class Membership {
 	readonly id: string;
 	readonly #file: string;
@@ -60,7 +60,7 @@ export class Membership {
 		} catch (error) {
 			if (hasCode(error, "ENOENT")) return undefined;
 			if (hasCode(error, "state_too_new")) throw error;
-			// JSON's own message would quote the file, keys and all.
+			// Do not pass on the JSON parser's message: it would quote the file, private keys included.
 			const cause = error instanceof SyntaxError ? "it is not JSON" : messageOf(error);
 			throw new FleetError(
 				"bad_config",
@@ -86,7 +86,7 @@ export class Membership {
 		return this.#stored;
 	}
 
-	/** The roster, less those revoked here. Empty once this machine has itself been revoked. */
+	/** The roster's members, without those revoked locally. Empty once this machine has itself been revoked. */
 	get members(): Member[] {
 		if (!this.#roster.member(this.id)) return [];
 		return this.#roster.members.filter(({ id }) => !this.#stored.barred.includes(id));
@@ -110,9 +110,9 @@ export class Membership {
 		return { type: "login", key: publicKeyOf(this.#key), signature, grant, roster, tickets: this.tickets } as const;
 	}
 
-	/** Takes a later roster from anyone, since the signature is what counts. Throws for a forgery. */
+	/** Accepts a newer roster from any sender, as long as the admin signed it. Throws for a forgery. */
 	adopt(signed: SignedRoster): void {
-		// Whoever holds a revoked admin machine could otherwise sign a new key back in.
+		// Ignore rosters once the admin is revoked here. Whoever holds that machine could otherwise add a new key.
 		if (this.#stored.barred.includes(this.#roster.admin)) return;
 		const roster = this.#roster.newest(signed);
 		if (roster !== this.#roster) this.enforce({ roster });

@@ -8,7 +8,7 @@ import type { LinkTiming, RelayLink, RelayLinkOptions } from "../relay/link.ts";
 import { type LinkState, Uplink } from "../relay/uplink.ts";
 import type { Seen } from "../wire/frames.ts";
 
-/** `online` and `lastSeenAt` are radius's word. Only a channel proves that a machine is there. */
+/** `online` and `lastSeenAt` come from radius, which could lie. Only a channel proves that a machine is there. */
 export type MachineView = Member & { self: boolean; admin: boolean; online: boolean; lastSeenAt?: string };
 
 type FleetConnectionOptions = {
@@ -19,7 +19,7 @@ type FleetConnectionOptions = {
 	onChange: () => void;
 };
 
-/** A membership at work: it keeps the link to radius, the open channels and the roster in step. */
+/** Keeps this machine connected to its fleet, and applies roster changes to the link and the open channels. */
 export class FleetConnection {
 	readonly membership: Membership;
 	readonly #options: FleetConnectionOptions;
@@ -75,7 +75,7 @@ export class FleetConnection {
 		throw new FleetError("unreachable", `Cannot reach ${member.name}. ${cause}`, { remedy: failure?.remedy });
 	}
 
-	/** Resolves with whether `member` showed, in time, a roster at least as late as ours. */
+	/** Resolves with true if `member` answers in time with our roster or a newer one. */
 	shareRoster(member: Member, deadlineMs: number): Promise<boolean> {
 		const { fleet, version } = this.membership.roster;
 		const shared = this.call(member, "compare").then(({ socket, welcome }) => {

@@ -1,4 +1,4 @@
-// The two ways into a fleet. Each mints a new key, and writes nothing unless it succeeds.
+// `init` and `join`. Each creates a new key for this machine, and writes nothing unless it succeeds.
 import { generateKeyPairSync } from "node:crypto";
 import * as z from "zod";
 import { callPinned } from "../../mesh/channel/channels.ts";
@@ -26,7 +26,7 @@ export async function createFleet(request: InitRequest, { file, env, timing }: P
 	const apiKey = (request.apiKey || env.PI_RADIUS_API_KEY)?.trim();
 	if (!apiKey) throw new FleetError("credential_refused", "Starting a fleet needs radius's API key, and none is set.");
 
-	const identity = await mint();
+	const identity = await newIdentity();
 	const id = idOf(identity);
 	const { privateKey } = generateKeyPairSync("ed25519");
 	const roster = Roster.sign(privateKey, { version: 1, admin: id, members: [{ id, name, role: "operator" }] }).signed;
@@ -45,7 +45,7 @@ export async function joinFleet(
 ): Promise<Membership> {
 	const name = checkedName(request.name);
 	const { radiusUrls, inviter, secret, expiresAtMs } = decodeToken(request.token);
-	const identity = await mint();
+	const identity = await newIdentity();
 	const introduce = () => ({ type: "visit", ticket: ticketOf(secret) }) as const;
 	let link: RelayLink | undefined;
 	try {
@@ -55,7 +55,7 @@ export async function joinFleet(
 		const { welcome } = await callPinned(link.dial(inviter), identity, to, hello, timing.handshakeMs);
 		return Membership.create(file, { radiusUrls, grant: welcome.grant, identity, roster: welcome.roster });
 	} catch (error) {
-		// The inviter's clock decides. Ours only words the refusal.
+		// The inviter decides whether the invite has expired. Our own clock only chooses the error message.
 		if (!hasCode(error, "bad_invite") || Date.now() < expiresAtMs) throw error;
 		throw new FleetError("invite_expired", `This invite expired at ${new Date(expiresAtMs).toISOString()}.`);
 	} finally {
@@ -68,9 +68,9 @@ function checkedName(name: string): string {
 	throw new FleetError("bad_machine_name", `"${oneLine(name, 80)}" cannot be the name of a machine.`);
 }
 
-const mint = async () => (await import("../../mesh/channel/create-identity.ts")).createIdentity();
+const newIdentity = async () => (await import("../../mesh/channel/create-identity.ts")).createIdentity();
 
-/** When all fail, a refusal says more than a radius that is down. */
+/** If every URL fails, throws a refusal in preference to "unreachable", because a refusal tells the user more. */
 async function firstThatWorks<T>(urls: string[], attempt: (url: string) => Promise<T>): Promise<T> {
 	const errors: unknown[] = [];
 	for (const url of urls) {

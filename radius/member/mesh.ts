@@ -23,7 +23,7 @@ export type MeshOptions = {
 	stateDir: string;
 	log: Logger;
 	env: NodeJS.ProcessEnv;
-	/** Given each channel that an operator opens to this machine. */
+	/** Called with each channel that an operator opens to this machine. */
 	accept: (peer: TrustedPeer) => void;
 	timing?: Partial<typeof TIMING>;
 };
@@ -31,7 +31,7 @@ export type MeshOptions = {
 /** `operators` names the other machines that can now drive this one. */
 export type Joined = { self: Member; operators: string[] };
 
-/** The lists hold names, this machine's among them. A `local` revocation binds this machine only. */
+/** The lists hold machine names, including this one's. A `local` revocation applies on this machine only. */
 export type Revocation = { scope: "fleet" | "local"; acknowledged: string[]; pending: string[] };
 
 /** A supervisor's part in a fleet: pairing, the roster, and verified channels to the other machines. */
@@ -43,7 +43,7 @@ export class Mesh {
 	readonly #changes = new Condition();
 	#connection: FleetConnection | undefined;
 	/** Why fleet.json cannot be used. The file is then left alone. */
-	#damage: FleetError | undefined;
+	#fileError: FleetError | undefined;
 	#pairing = false;
 
 	/** Starts connecting if this machine is in a fleet. Never throws: a damaged fleet.json shows in `link`. */
@@ -54,8 +54,8 @@ export class Mesh {
 			const membership = Membership.load(membershipFile(options.stateDir));
 			if (membership) this.#connect(membership);
 		} catch (error) {
-			this.#damage = FleetError.from(error);
-			options.log.error(this.#damage.toFailure(), "cannot take part in the fleet");
+			this.#fileError = FleetError.from(error);
+			options.log.error(this.#fileError.toFailure(), "cannot take part in the fleet");
 		}
 	}
 
@@ -65,11 +65,11 @@ export class Mesh {
 	}
 
 	get link(): LinkState {
-		if (this.#damage) return { status: "down", failure: this.#damage.toFailure() };
+		if (this.#fileError) return { status: "down", failure: this.#fileError.toFailure() };
 		return this.#connection?.state ?? { status: "off" };
 	}
 
-	/** Every member, this machine included, as last heard. `survey` brings it up to date. */
+	/** Every member, this machine included, with its last known state. `survey` refreshes that state. */
 	get members(): MachineView[] {
 		return this.#connection?.machines ?? [];
 	}
@@ -79,13 +79,15 @@ export class Mesh {
 		return link?.pass && accessTo(link.url, link.pass.token);
 	}
 
-	/** Calls `listener` when the roster or the link changes, or another member comes or goes. Returns its undoing. */
+	/**
+	 * Calls `listener` when the roster or the link changes, or a member comes or goes. Returns an unsubscribe function.
+	 */
 	subscribe(listener: () => void): () => void {
 		this.#listeners.add(listener);
 		return () => this.#listeners.delete(listener);
 	}
 
-	/** Asks radius who is connected. When it is slow or away, returns what was last heard. */
+	/** Asks radius who is connected. If radius is slow or unreachable, returns the last known state. */
 	async survey(): Promise<MachineView[]> {
 		const link = this.#connection?.link;
 		link?.send({ type: "who" });
@@ -112,7 +114,9 @@ export class Mesh {
 		return { token: encodeToken(invite), expiresAt: new Date(invite.expiresAtMs).toISOString() };
 	}
 
-	/** Takes effect here at once, with or without radius. Acknowledgements come from inside TLS, so cannot be forged. */
+	/**
+	 * Takes effect here at once, even without radius. Acknowledgements arrive inside TLS, so radius cannot forge them.
+	 */
 	async revoke(name: string): Promise<Revocation> {
 		const connection = this.#requireConnection();
 		const { membership } = connection;
@@ -156,7 +160,7 @@ export class Mesh {
 	}
 
 	async #pair(enter: (surroundings: PairingOptions) => Promise<Membership>): Promise<Joined> {
-		this.#requireFree();
+		this.#requireNotInFleet();
 		const { stateDir, env } = this.#options;
 		const { signal } = this.#lifetime;
 		this.#pairing = true;
@@ -184,21 +188,22 @@ export class Mesh {
 		});
 	}
 
-	/** Gives the link a little time. The caller looks at how it turned out. */
+	/** Waits briefly for the link to come up. It never rejects, so the caller must check `link` afterwards. */
 	async #linkUp(): Promise<void> {
 		await this.#changes
 			.until(() => this.link.status === "up", AbortSignal.timeout(this.#timing.connectMs))
 			.catch(() => {});
 	}
 
-	#requireFree(): void {
-		if (this.#damage) throw this.#damage;
+	#requireNotInFleet(): void {
+		if (this.#fileError) throw this.#fileError;
 		if (this.#pairing) throw new FleetError("overloaded", "Another `init` or `join` is under way.");
 		const { self, link } = this;
-		// A machine revoked while it was away has only radius's word for it. That never replaces an admin key.
-		const expelled =
+		// A machine that was revoked while offline learns of it only from radius, which could lie. So it may join again,
+		// but not if that would overwrite an admin key.
+		const wasRevoked =
 			link.status === "down" && link.failure.code === "revoked" && !this.#connection?.membership.stored.adminKey;
-		if (self && !expelled)
+		if (self && !wasRevoked)
 			throw new FleetError("already_joined", `This machine is already in a fleet, as "${self.name}".`);
 	}
 

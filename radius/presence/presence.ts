@@ -29,7 +29,7 @@ export type PresenceOptions = {
 	/** Called again for the same instance whenever it has had to register afresh. */
 	onRegistered: (instanceId: string, radiusPiId: string) => void;
 	onChange?: () => void;
-	/** While it is in a fleet, presence goes where its link goes, and the API key is not used. */
+	/** While the machine is in a fleet, presence goes to the radius that it is linked to, and the API key is not used. */
 	mesh?: Mesh;
 	timing?: { backoff?: Backoff; deadlineMs?: number };
 };
@@ -63,7 +63,7 @@ export class Presence {
 		return machineId ? { status: "ok", url: access.base, machineId } : { status: "connecting" };
 	}
 
-	/** Takes the whole set each time. Radius catches up when it can. */
+	/** Takes the full set of online instances each time. Radius is updated in the background. */
 	update(instances: Iterable<OnlineInstance>): void {
 		this.#online = new Map(
 			Array.from(instances, ({ id, cwd, label, sessionId }) => [id, { id, cwd, label, sessionId }]),
@@ -71,7 +71,7 @@ export class Presence {
 		this.#reconcile();
 	}
 
-	/** Says goodbye, but waits only briefly for a radius that hangs. */
+	/** Tells radius that the machine is leaving, but waits only briefly for the reply. */
 	async close(): Promise<void> {
 		this.#unsubscribe?.();
 		const session = this.#session;
@@ -84,7 +84,7 @@ export class Presence {
 		session?.client.close();
 	}
 
-	/** Starts afresh whenever the way to radius changes. */
+	/** Registers everything again whenever radius's address or our credential changes. */
 	#follow(): void {
 		const { mesh, env } = this.#options;
 		try {

@@ -18,7 +18,7 @@ export type RegistrationOptions = {
 	registration: () => object | Promise<object>;
 	heartbeat: object;
 	backoff: Backoff;
-	/** Called at each registration: the first, and each one after radius has forgotten the last. */
+	/** Called after the first registration, and again whenever radius has forgotten it and it is made anew. */
 	onRegistered: (id: string) => void | Promise<void>;
 	/** Called when `failure` is set or cleared. */
 	onChange: () => void;
@@ -48,7 +48,10 @@ export class Registration {
 		this.#lifetime.abort();
 	}
 
-	/** Waits out a registration in flight, so that it leaves no ghost. Never rejects: expiry is the fallback. */
+	/**
+	 * Waits for a registration in flight, so that it is withdrawn too. Never rejects: if the request fails, radius
+	 * expires the entry.
+	 */
 	async release(): Promise<void> {
 		this.abandon();
 		await this.#kept;

@@ -19,7 +19,7 @@ export type RelayLinkOptions = {
 	timing: LinkTiming;
 	/** Answers radius's challenge. */
 	introduce: (nonce: string) => ToRadius;
-	/** `from` is only what radius claims. */
+	/** `from` is radius's claim about the caller, and is not verified yet. */
 	onStream?: (stream: RelayStream, from: string) => void;
 	/** If it throws, the link closes. */
 	onNews?: (news: Extract<FromRadius, { type: "roster" | "seen" }>) => void;
@@ -75,7 +75,7 @@ export class RelayLink {
 		});
 		socket.on("error", (error) => this.close(lost(url, error.message)));
 		socket.on("close", () => this.close());
-		this.#pulse = setInterval(() => this.#beat(), options.timing.pingMs).unref();
+		this.#pulse = setInterval(() => this.#ping(), options.timing.pingMs).unref();
 	}
 
 	/** Returns at once. If the machine is absent, the stream is destroyed with `unreachable`. */
@@ -146,7 +146,7 @@ export class RelayLink {
 	}
 
 	/** Counts pings rather than time, so that a pause of this process is not blamed on radius. */
-	#beat(): void {
+	#ping(): void {
 		if (++this.#silentPings > PINGS_ALLOWED) this.close(lost(this.url, "it has gone silent"));
 		else if (this.pass) void this.settled();
 	}

@@ -4,7 +4,7 @@ import { oneLine } from "../../protocol/text.ts";
 import type { StreamFrame } from "../wire/frames.ts";
 import { MAX_CHUNK_BYTES, WINDOW_BYTES } from "../wire/limits.ts";
 
-/** Credit goes back in batches, so a small exchange costs one frame each way. */
+/** The reader returns flow-control credit in batches, so a small exchange costs one frame each way. */
 const CREDIT_BATCH_BYTES = WINDOW_BYTES / 8;
 
 /**
@@ -17,7 +17,7 @@ export class RelayStream extends Duplex {
 	#sentFrames = 0;
 	#receivedFrames = 0;
 	#credit = WINDOW_BYTES;
-	/** Received, and not yet given back as credit. */
+	/** Bytes that were received and not yet returned to the writer as credit. */
 	#owed = 0;
 	#unsent: { bytes: Buffer; done: () => void } | undefined;
 	#resetByPeer = false;

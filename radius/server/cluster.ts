@@ -4,7 +4,7 @@ import type * as z from "zod";
 export type Topic = "roster" | "presence" | "sighting" | "stream";
 
 /**
- * The other radius processes. This class is a radius on its own, which has none.
+ * The connection to the other radius processes. This base class serves a radius that runs alone.
  * Delivery is at most once, and in order from any one process.
  */
 export class Cluster {
@@ -19,7 +19,7 @@ export class Cluster {
 
 	subscribe<Message>(_topic: Topic, _schema: z.ZodType<Message>, _receive: (message: Message) => void): void {}
 
-	/** `catchUp` runs whenever messages may have been missed: to or from `node`, or anyone if that is undefined. */
+	/** `catchUp` runs whenever messages to or from `node` may have been lost. An undefined `node` means any process. */
 	onGap(_catchUp: (node: string | undefined) => void): void {}
 
 	/** Call it once everything has subscribed. Resolves when the others have told this process what they know. */

@@ -43,7 +43,7 @@ export class RelayConnection {
 		else this.#socket.send(encode(frame));
 	}
 
-	/** Says why, then closes. Nothing more is taken from the connection. */
+	/** Sends the error to the machine, then closes. Frames that arrive afterwards are ignored. */
 	refuse(error: FleetError): void {
 		if (this.#ended) return;
 		const { log, metrics } = this.#services;

@@ -1,14 +1,14 @@
 import { createHmac, scryptSync } from "node:crypto";
 import { sameSecret } from "../../mesh/keys.ts";
 
-/** Everything derives from the API key, so processes that share it honour each other's grants and tokens. */
+/** Derives grants and tokens from the API key, so radius processes that share the key accept each other's. */
 export class Credentials {
 	readonly #apiKey: string;
 	readonly #secret: Buffer;
 
 	constructor(apiKey: string) {
 		this.#apiKey = apiKey;
-		// Members hold values derived from the key. Stretching makes guessing a weak one from them slow.
+		// Members hold values derived from the key. Key stretching makes it slow to guess a weak key from those values.
 		this.#secret = scryptSync(apiKey, "pi-fleet radius 1", 32);
 	}
 
@@ -21,7 +21,7 @@ export class Credentials {
 		return sameSecret(token, this.#apiKey);
 	}
 
-	/** Says that a fleet was enrolled. It admits nobody without a place in the roster and the key that goes with it. */
+	/** A grant proves that a fleet was enrolled. To log in, a machine also needs a key that is in the roster. */
 	grant(fleet: string): string {
 		return this.#derive(`grant ${fleet}`);
 	}
@@ -30,7 +30,7 @@ export class Credentials {
 		return `${fleet}.${machine}.${this.#derive(`member ${fleet} ${machine}`)}`;
 	}
 
-	/** Whom the token was issued to. They may since have been revoked. */
+	/** Returns the member that the token was issued to. That member may have been revoked since. */
 	bearerOf(token: string): { fleet: string; machine: string } | undefined {
 		const [fleet = "", machine = ""] = token.split(".");
 		return sameSecret(token, this.memberToken(fleet, machine)) ? { fleet, machine } : undefined;

@@ -23,7 +23,10 @@ type Held = { entry: Entry; seenAtMs: number };
 
 const News = z.object({ entry: Entry, agoMs: z.number().optional(), gone: z.boolean().optional() });
 
-/** Presence. Each heartbeat shares its whole entry, so any process can answer for any machine. */
+/**
+ * The registered machines and instances. Each heartbeat sends its whole entry to the other radius processes, so any
+ * process can answer for any machine.
+ */
 export class Directory {
 	/** By scope, then machine id, then entry id. A machine's own entry is filed with those of its instances. */
 	readonly #scopes = new Map<string, Map<string, Map<string, Held>>>();
@@ -48,7 +51,10 @@ export class Directory {
 		return this.#byId.values().reduce((sum, { entry }) => sum + Number(entry.kind === kind), 0);
 	}
 
-	/** Keeps the offered id unless another has it. The machine's earlier entries go, so a restart leaves no ghosts. */
+	/**
+	 * Keeps the offered id unless someone else has it. Removes the machine's earlier entries, so that a restart leaves no
+	 * stale ones.
+	 */
 	registerMachine(caller: PresenceCaller, offeredId: string | undefined, details: Entry["details"]): string {
 		const holder = offeredId && this.#byId.get(keyOf(caller.scope, offeredId))?.entry;
 		const free = !holder || (holder.kind === "machines" && holder.owner === caller.owner);
@@ -132,7 +138,7 @@ export class Directory {
 		this.#byId.set(key, held);
 	}
 
-	/** A machine takes its instances with it. */
+	/** Removing a machine also removes its instances. */
 	#drop({ kind, scope, id, machineId }: Entry): void {
 		const machines = this.#scopes.get(scope);
 		const filed = machines?.get(machineId);

@@ -9,7 +9,10 @@ import type { Cluster } from "./cluster.ts";
 
 const Stored = z.object({ formatVersion: z.literal(1), roster: SignedRoster });
 
-/** The latest roster of each enrolled fleet. Kept on disk and shared, so that a revoked machine's old one is useless. */
+/**
+ * The latest roster of each enrolled fleet. It is stored on disk and shared with the other radius processes, so that a
+ * revoked machine cannot log in with an old roster.
+ */
 export class Fleets {
 	readonly #rosters = new Map<string, Roster>();
 	readonly #dir: string;

@@ -3,7 +3,7 @@ import { MAX_STREAMS_PER_LINK } from "../wire/limits.ts";
 
 export const SERVER_LIMITS = {
 	connections: 20_000,
-	/** Links that have not logged in, visitors among them. One more closes the oldest. */
+	/** Links that have not logged in, including those of joining machines. One more closes the oldest. */
 	strangers: 512,
 	/** For the TLS handshake, for an HTTP request, and for logging in to the relay. */
 	loginMs: 10_000,
@@ -11,7 +11,7 @@ export const SERVER_LIMITS = {
 	visitBytes: 64 * KIB,
 	silenceMs: 20_000,
 	streamsPerLink: MAX_STREAMS_PER_LINK,
-	/** Queued for one link. Past it, streams that add more are reset; past twice as much, the link is closed. */
+	/** Bytes queued for one link. Above this, streams that add more are reset. At twice this, the link is closed. */
 	queuedBytes: 32 * MIB,
 	bodyBytes: 16 * KIB,
 	registrations: 200_000,

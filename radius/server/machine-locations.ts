@@ -3,7 +3,10 @@ import type { Roster } from "../../mesh/roster.ts";
 import type { Seen } from "../wire/frames.ts";
 import type { Cluster } from "./cluster.ts";
 
-/** One connection of one machine. Streams are addressed to the link, so a new connection never gets an old one's. */
+/**
+ * One connection of one machine. Streams are addressed to the link, so a machine that reconnects gets no frames from
+ * the streams of its old link.
+ */
 export const Address = z.object({ fleet: z.string(), machine: z.string(), node: z.string(), link: z.string() });
 export type Address = z.infer<typeof Address>;
 
@@ -35,7 +38,7 @@ export class MachineLocations {
 		});
 	}
 
-	/** The time, unless another process's clock has given an earlier link of this machine a later one. */
+	/** The current time, raised if needed above the rank of the previous link, since the processes' clocks may differ. */
 	rankForNewLink({ fleet, machine }: Address): number {
 		return Math.max(Date.now(), (this.#fleets.get(fleet)?.get(machine)?.rank ?? 0) + 1);
 	}
@@ -74,7 +77,7 @@ export class MachineLocations {
 		for (const location of this.#online()) if (location.at.node === node) this.#lose(location);
 	}
 
-	/** Finds the processes that have died, and the machines of those that hang. */
+	/** Marks machines offline if their radius process has died, or has not reported them for `silenceMs`. */
 	sweep(silenceMs: number): void {
 		const others = new Set<string>();
 		for (const location of this.#online().filter(({ at }) => at.node !== this.#cluster.node)) {
@@ -89,7 +92,7 @@ export class MachineLocations {
 		const machines = this.#fleets.get(at.fleet) ?? new Map<string, MachineLocation>();
 		const before = machines.get(at.machine);
 		const sameLink = before?.at.link === at.link;
-		// Neither the end of an old link nor a late word of it says anything about a newer one.
+		// Ignore a late report about an older link, whether online or offline: the machine has connected again since.
 		if (!sameLink && (!online || (before?.online && before.rank > report.rank))) return;
 		const location = { ...report, atMs: online || !before ? Date.now() : before.atMs };
 		this.#fleets.set(at.fleet, machines.set(at.machine, location));

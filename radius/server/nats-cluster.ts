@@ -90,7 +90,7 @@ export class NatsCluster extends Cluster {
 		const options = { strategy: "timer", maxWait: JOIN_WAIT_MS } as const;
 		const answers = this.#nats.requestMany(this.#subject("hello"), this.node, options);
 		this.#gap(undefined);
-		// With nobody else there, NATS answers "no responders".
+		// NATS answers "no responders" when no other radius process is running.
 		const others = await answers.then((all) => Array.fromAsync(all)).catch(() => []);
 		this.#log.info({ subjects: `${this.#prefix}.>`, others: others.length }, "joined NATS");
 	}

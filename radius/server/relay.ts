@@ -20,7 +20,7 @@ export class Relay {
 	readonly #switchboard: Switchboard;
 	readonly #locations: MachineLocations;
 	/** Connections that have not logged in, oldest first. */
-	readonly #strangers = new Set<RelayConnection>();
+	readonly #notLoggedIn = new Set<RelayConnection>();
 	/** The links of members on this process, by fleet. */
 	readonly #seated = new Map<string, Set<Seated>>();
 
@@ -34,14 +34,14 @@ export class Relay {
 
 	accept(socket: WebSocket): void {
 		const { limits } = this.#services;
-		if (this.#strangers.size >= limits.strangers) {
-			// Turning the newest away would let idle strangers keep every machine out.
-			const [oldest] = this.#strangers;
+		if (this.#notLoggedIn.size >= limits.strangers) {
+			// Close the oldest. If we refused the newest, idle connections could keep every real machine out.
+			const [oldest] = this.#notLoggedIn;
 			oldest?.refuse(new FleetError("overloaded", `Radius lets ${limits.strangers} links wait to log in.`));
 		}
 		const connection = new RelayConnection(socket, this.#services);
 		const nonce = randomBytes(16).toString("base64url");
-		this.#strangers.add(connection);
+		this.#notLoggedIn.add(connection);
 		connection.allow(limits.loginMs);
 		connection.onEnd = () => this.#release(connection);
 		connection.onFrame = (frame) => {
@@ -55,7 +55,7 @@ export class Relay {
 
 	sweep(): void {
 		const nowMs = performance.now();
-		for (const connection of [...this.#strangers, ...this.#members()]) {
+		for (const connection of [...this.#notLoggedIn, ...this.#members()]) {
 			if (connection.deadlineMs > nowMs) continue;
 			connection.refuse(new FleetError("radius_unreachable", "Radius closed the link, which had run out of time."));
 		}
@@ -77,7 +77,7 @@ export class Relay {
 			if (roster.signed.text !== login.roster.text) connection.send({ type: "roster", roster: roster.signed });
 			return this.#addressOf(connection, fleet, machine);
 		}
-		// The latest roster would prove it, but would also show a revoked machine who has joined since.
+		// Do not send the latest roster as proof: it would show a revoked machine who has joined since.
 		throw revoked();
 	}
 
@@ -101,7 +101,7 @@ export class Relay {
 		};
 		connection.onFrame = (frame) => {
 			connection.allow(limits.silenceMs);
-			// Any frame counts, since a ping can queue behind a transfer.
+			// Any frame shows that the machine is alive, since its pings can be queued behind a transfer.
 			if (performance.now() - reportedAtMs > limits.silenceMs / 8) report(true);
 			if (frame.type === "ping") connection.send({ type: "pong" });
 			else if (frame.type === "who") connection.send({ type: "seen", machines: this.#locations.of(fleet) });
@@ -113,7 +113,7 @@ export class Relay {
 				fleets.adopt(frame.roster);
 			} else this.#forward(link, frame);
 		};
-		this.#strangers.delete(connection);
+		this.#notLoggedIn.delete(connection);
 		this.#seated.set(fleet, (this.#seated.get(fleet) ?? new Set()).add(seated));
 		this.#plug(connection, at, limits.silenceMs);
 		report(true);
@@ -123,7 +123,7 @@ export class Relay {
 		log.debug(at, "a machine logged in");
 	}
 
-	/** A visitor stays a stranger. It gets one stream to its inviter, and little time and few bytes. */
+	/** A joining machine never counts as logged in. It gets one stream to its inviter, limited in time and bytes. */
 	#visit(connection: RelayConnection, ticket: string): void {
 		const { limits } = this.#services;
 		const inviter = this.#locations.inviterWith(ticket);
@@ -185,7 +185,7 @@ export class Relay {
 	}
 
 	#release(connection: RelayConnection): void {
-		this.#strangers.delete(connection);
+		this.#notLoggedIn.delete(connection);
 		this.#switchboard.unplug(connection.id);
 	}
 

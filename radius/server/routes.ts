@@ -21,7 +21,7 @@ const MachineId = z.string().regex(/^[\w-]{1,128}$/);
 const described = { label: text, hostname: text, capabilities };
 const Machine = z.object({
 	...described,
-	// An id from another service may not suit a path here. The machine is then given a new one.
+	// An id that another service issued may not be safe in a URL path. The machine then gets a new id.
 	machineId: MachineId.optional().catch(undefined),
 	platform: text,
 	arch: text,
@@ -41,7 +41,7 @@ export async function handleRequest(services: Services, request: IncomingMessage
 	const { cluster, metrics, log } = services;
 	const send = (status: number, body: string, type = "application/json") => {
 		metrics.requests.inc({ status });
-		// Closing spares us the rest of a body that was refused unread.
+		// Close the connection, so that we need not read the rest of a body that we refused.
 		const closing = status === 401 || status === 413;
 		response.writeHead(status, { "content-type": type, ...(closing && { connection: "close" }) }).end(body);
 	};
@@ -103,7 +103,7 @@ function authenticate({ headers }: IncomingMessage, { credentials, fleets }: Ser
 	throw new FleetError("credential_refused", "The bearer token is missing, wrong or revoked.");
 }
 
-/** Reads nothing from a stranger. */
+/** Throws for a caller without a valid credential, so that its body is never read. */
 async function readBody(request: IncomingMessage, services: Services): Promise<unknown> {
 	authenticate(request, services);
 	const { bodyBytes } = services.limits;

@@ -73,7 +73,7 @@ async function listen(services: Services, { host, port, tls }: RadiusOptions): P
 		path: RELAY_PATH,
 		maxPayload: MAX_FRAME_BYTES,
 		clientTracking: false,
-		// Links have pings of their own, whose replies count against the link's queue.
+		// Links use our own ping frames. Unlike WebSocket pongs, the replies to those count against the link's queue limit.
 		autoPong: false,
 	});
 	const sockets = new Set<Socket>();
@@ -83,7 +83,7 @@ async function listen(services: Services, { host, port, tls }: RadiusOptions): P
 		upgrader.handleUpgrade(request, socket, head, (ws) => relay.accept(ws)),
 	);
 
-	// Revocations made while this process was away arrive before its first caller does.
+	// Join before listening, so that this process knows of recent revocations before any machine connects.
 	await cluster.join();
 	await once(server.listen({ host, port, backlog: 4096 }), "listening");
 	server.on("error", (err) => log.error({ err }, "cannot accept a connection"));

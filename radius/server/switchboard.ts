@@ -12,7 +12,7 @@ const RESETS = {
 };
 type Reset = keyof typeof RESETS;
 
-/** A link, as far as its streams are concerned. */
+/** The part of a link that the switchboard needs to carry its streams. */
 export type Line = { at: Address; send: (frame: FromRadius) => void; queuedBytes: () => number };
 type Plugged = Line & { streams: Map<string, Address> };
 

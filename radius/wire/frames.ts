@@ -48,7 +48,9 @@ export type Seen = z.infer<typeof Seen>;
 export const FromRadius = z.discriminatedUnion("type", [
 	...StreamFrame.options,
 	z.object({ type: z.literal("challenge"), nonce: z.string() }),
-	/** A visitor's welcome has no `pass`. Its token is the member's bearer credential for presence. */
+	/**
+	 * A joining machine's welcome has no `pass`. A member uses the pass's token as its bearer credential for presence.
+	 */
 	z.object({ type: z.literal("welcome"), pass: z.object({ token: z.string(), grant: z.string() }).optional() }),
 	Refused,
 	z.object({ type: z.literal("incoming"), stream, from: z.string().max(64) }),
