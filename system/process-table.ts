@@ -1,6 +1,5 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
-import { hasCode } from "../protocol/errors.ts";
 
 /** A pid alone is reused. With its start time, it names one process for good. */
 export type ProcessId = { pid: number; started: string };
@@ -22,7 +21,8 @@ function unlessGone(read: () => string): string {
 	try {
 		return read();
 	} catch (error) {
-		if (hasCode(error, "ENOENT", "ESRCH", "EACCES", "EPERM") || (error as { status?: number }).status === 1) return "";
+		const { code = "", status } = error as { code?: string; status?: number };
+		if (["ENOENT", "ESRCH", "EACCES", "EPERM"].includes(code) || status === 1) return "";
 		throw error;
 	}
 }
@@ -72,7 +72,7 @@ function ps(selection: string[]): (ProcessInfo & { command: string })[] {
 	}));
 }
 
-/** For macOS, which has no /proc. Its `ps` prints the environment after the command line. */
+/** For macOS, which has no /proc. Its `ps` prints the environment after the command line, where it can see it. */
 export const psTable: ProcessTable = {
 	one: (pid) => ps(["-p", String(pid)])[0],
 	all: (variable) =>

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode } from "../protocol/errors.ts";
+import { forgetProcesses, recordedProcesses } from "./process-records.ts";
 import { identify, isAlive, type ProcessId, type ProcessInfo, processTable } from "./process-table.ts";
 import { TAGS_VARIABLE, UNOWNED } from "./process-tags.ts";
 
@@ -10,21 +11,19 @@ const KILL_WAIT_MS = 2_000;
 const POLL_MS = 20;
 
 /**
- * The processes that provably belong to `tag`: those that carry it, those in `known`, and their descendants.
+ * The processes that provably belong to `tag`: those recorded for it or in `known`, those that carry it, and from each
+ * of these its children and the process group that it leads.
  * A supervisor started from inside an instance is marked unowned, and stays out with all that is below it.
  */
 export function ownedProcesses(tag: string, known: readonly ProcessId[] = []): ProcessInfo[] {
-	const all = processTable.all(TAGS_VARIABLE).filter(({ pid }) => pid !== process.pid);
+	const all = processTable.all(TAGS_VARIABLE).filter(({ pid, value }) => pid !== process.pid && value !== UNOWNED);
+	const keyOf = ({ pid, started }: ProcessId) => `${pid} ${started}`;
+	const recorded = new Set([...recordedProcesses(tag), ...known].map(keyOf));
 	const children = Map.groupBy(all, ({ parentPid }) => parentPid);
-	const owned = new Set(
-		all.filter(
-			({ pid, started, value }) =>
-				value?.split(",").includes(tag) ||
-				(value !== UNOWNED && known.some((id) => id.pid === pid && id.started === started)),
-		),
-	);
-	for (const parent of owned) {
-		for (const child of children.get(parent.pid) ?? []) if (child.value !== UNOWNED) owned.add(child);
+	const groups = Map.groupBy(all, ({ groupId }) => groupId);
+	const owned = new Set(all.filter((found) => recorded.has(keyOf(found)) || found.value?.split(",").includes(tag)));
+	for (const { pid } of owned) {
+		for (const follower of [...(children.get(pid) ?? []), ...(groups.get(pid) ?? [])]) owned.add(follower);
 	}
 	return [...owned];
 }
@@ -57,7 +56,7 @@ export async function waitForExit(ids: readonly ProcessId[], timeoutMs: number):
 /** Sends SIGTERM to everything that belongs to `tag`, and SIGKILL to what is left after the grace period. */
 export async function endProcesses(tag: string, graceMs = STOP_GRACE_MS): Promise<void> {
 	let owned = ownedProcesses(tag);
-	if (owned.length === 0) return;
+	if (owned.length === 0) return forgetProcesses(tag);
 	for (const id of owned) signalProcess(id, "SIGTERM");
 	await waitForExit(owned, graceMs);
 
@@ -65,7 +64,7 @@ export async function endProcesses(tag: string, graceMs = STOP_GRACE_MS): Promis
 	const deadline = performance.now() + KILL_WAIT_MS;
 	while (performance.now() < deadline) {
 		owned = ownedProcesses(tag, owned);
-		if (owned.length === 0) return;
+		if (owned.length === 0) return forgetProcesses(tag);
 		for (const id of owned) signalProcess(id, "SIGKILL");
 		await waitForExit(owned, KILL_WAIT_MS);
 	}

@@ -4,6 +4,7 @@ import { addAbortListener, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode } from "../protocol/errors.ts";
 import { MIB } from "../protocol/limits.ts";
+import { recordChild } from "./process-records.ts";
 import { tagged } from "./process-tags.ts";
 import { endProcesses } from "./process-tree.ts";
 
@@ -42,13 +43,14 @@ function killGroup(leader: number | undefined): void {
  *
  * Contract:
  * - At the timeout, or when `signal` aborts, the command and all that it started are ended. An abort then throws.
- * - What a command that ends by itself leaves running stays, and carries any tag that `env` has.
+ * - What a command that ends by itself leaves running stays, and belongs to any tag that `env` has.
  */
 export async function runCommand(command: string, options: CommandOptions): Promise<CommandResult> {
 	const { env, timeoutMs, cwd, input = "", signal } = options;
 	signal?.throwIfAborted();
 	const tag = crypto.randomUUID();
 	const child = spawn("/bin/sh", ["-c", command], { cwd, env: tagged(env, tag), detached: true });
+	recordChild(child, env);
 	const closed = new Promise((resolve) => child.on("close", resolve));
 	const text = { stdout: "", stderr: "", output: "" };
 	for (const name of ["stdout", "stderr"] as const) {

@@ -7,6 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { DEPTH_VARIABLE, definedVariables, type Environment } from "../pi/environment.ts";
 import { launchPi, ParkedPi, type PiChildProcess } from "../pi/launcher/launcher.ts";
 import type { PiProgram } from "../pi/locate.ts";
+import { forgetProcesses } from "../system/process-records.ts";
 import { tagged } from "../system/process-tags.ts";
 import { endProcesses } from "../system/process-tree.ts";
 import { startWatchdog } from "./watchdog.ts";
@@ -92,6 +93,7 @@ export class ChildPool {
 		for (const { parked } of this.#spares.splice(0)) parked?.release();
 		await this.settled();
 		if (hasStrays) await endProcesses(this.#tag);
+		forgetProcesses(this.#tag);
 		await rm(this.directory, { recursive: true, force: true, maxRetries: 3 }).finally(this.#stopWatchdog);
 	}
 

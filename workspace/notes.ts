@@ -20,7 +20,7 @@ const NOTES = {
 	push: "A bare `git push` in the copy also pushes what these global git settings name",
 	variables: "These variables still point into the original checkout, so what uses them does not see the copy's files",
 	missing: "Work that was pulled earlier is no longer in these files (`pull --again` brings it back)",
-	edited: "Work that was pulled earlier has been edited or deleted here, and stays so (`pull --branch` has it whole)",
+	edited: "Work that was pulled earlier has been edited or renamed here, and stays so (`pull --branch` has it whole)",
 	tidied:
 		"Your uncommitted edits to these files are gone from the copy. That is not counted as its work, so they stay at home",
 	"stored-form":

@@ -2,6 +2,7 @@
 import { readFileSync } from "node:fs";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { OutputContract } from "../../pi/roles/role.ts";
+import { recordAllChildren } from "../../system/process-records.ts";
 import { CONTRACT_FLAG } from "../../tasks/contract-flag.ts";
 import { contractViolation, describeContract, REPAIR_MESSAGE } from "./contract.ts";
 import { NO_NESTING } from "./nesting.ts";
@@ -10,6 +11,7 @@ import { guardParentFiles } from "./parent-guard.ts";
 export default function subagentChild(pi: ExtensionAPI): void {
 	pi.registerFlag(CONTRACT_FLAG, { type: "string", description: "File with this subagent's output contract" });
 	guardParentFiles(pi);
+	recordAllChildren();
 
 	// The tools are excluded, so Pi would only say that it cannot find them.
 	pi.on("message_end", ({ message }) => {

@@ -2,6 +2,7 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { type Duplex, PassThrough } from "node:stream";
+import { recordChild } from "../../system/process-records.ts";
 import { TAGS_VARIABLE } from "../../system/process-tags.ts";
 import type { Environment } from "../environment.ts";
 import { commandFor, type PiProgram } from "../locate.ts";
@@ -103,5 +104,7 @@ export class ParkedPi {
 export function launchPi(launch: PiLaunch, parked?: ParkedPi): PiChildProcess {
 	const { pi, args, cwd } = launch;
 	const env = withLauncherVariables(pi.path, launch.env);
-	return parked?.become({ ...launch, env }) ?? spawn(...commandFor(pi.path, args), { cwd, env });
+	const child = parked?.become({ ...launch, env }) ?? spawn(...commandFor(pi.path, args), { cwd, env });
+	recordChild(child, env);
+	return child;
 }

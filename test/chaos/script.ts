@@ -9,7 +9,8 @@ const COMMANDS: Record<string, (token: string) => string> = {
 	write: append,
 	ask: (token) => `${append(token)} # guarded ${token}`,
 	linger: () => "sleep 600 > /dev/null 2>&1 &",
-	escape: () => "env -u PI_FLEET_TAGS setsid sleep 600 > /dev/null 2>&1 &",
+	// The shell reads a line from the job, so the job has left the shell's group before the shell exits.
+	escape: () => "read -r _ < <(env -u PI_FLEET_TAGS setsid sh -c 'echo; exec sleep 600 > /dev/null' 2> /dev/null)",
 };
 
 export const kindOf = (token: string): string => token.split("-")[0] ?? "";

@@ -5,7 +5,7 @@ import { DEPTH_VARIABLE } from "../../pi/environment.ts";
 import { processTable } from "../../system/process-table.ts";
 import { ownedProcesses } from "../../system/process-tree.ts";
 import { agentFile, delegatingScript, runPi, startParent, taskOf } from "../support/pi-parent.ts";
-import { startSandbox } from "../support/sandbox.ts";
+import { DETACH, startSandbox } from "../support/sandbox.ts";
 
 const PATIENCE = { timeout: 30_000 };
 
@@ -17,7 +17,7 @@ module.exports = (pi) => {
 	writeFileSync(process.env.HOME + "/prompt-path", process.argv[at + 1]);
 	if (process.env.LINGER) pi.on("session_shutdown", () => new Promise(() => setInterval(() => {}, 1000)));
 };`;
-const LONG_CALL = "run: (setsid sleep 300 &) >/dev/null 2>&1; touch started; sleep 300";
+const LONG_CALL = `run: (${DETACH} sleep 300 &) >/dev/null 2>&1; touch started; sleep 300`;
 
 async function start(env = {}) {
 	const sandbox = await startSandbox({ script: delegatingScript });
@@ -49,7 +49,7 @@ test.each(["abort", "SIGTERM", "SIGKILL"])("%s of the parent leaves no child, gr
 
 test("a child that will not exit, and the job it left, end with its answer", async () => {
 	const { parent, others, promptFile } = await start({ LINGER: "1", PI_FLEET_TAGS: "instance" });
-	const { text } = await parent.delegate({ task: "run: (setsid sleep 300 &) >/dev/null 2>&1; echo $PI_FLEET_TAGS" });
+	const { text } = await parent.delegate({ task: `run: (${DETACH} sleep 300 &) >/dev/null 2>&1; echo $PI_FLEET_TAGS` });
 	const tags = text.replace("ran: ", "").split(",");
 	expect(tags[0]).toBe("instance");
 	expect(ownedProcesses(tags.at(-1))).toEqual([]);

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { FLEET_BIN } from "../../demo/scratch-home.ts";
 import { isRunning, readSession, startFleet } from "../support/fleet.ts";
+import { DETACH } from "../support/sandbox.ts";
 
 test("an instance is spawned, prompted, stopped, resumed and removed from the command line", async () => {
 	const fleet = await startFleet();
@@ -206,8 +207,7 @@ test("an extension whose start hook takes 20 s comes online", async () => {
 test("stop ends a Pi that ignores SIGTERM, and the jobs it left, however they detached", async () => {
 	const fleet = await startFleet();
 	const { pid } = await fleet.spawnExtended("stubborn");
-	const jobs =
-		"sleep 600 >/dev/null 2>&1 & echo $!; setsid sh -c 'trap \"\" TERM; echo $$; exec sleep 600 >/dev/null 2>&1' &";
+	const jobs = `sleep 600 >/dev/null 2>&1 & echo $!; ${DETACH} sh -c 'trap "" TERM; echo $$; exec sleep 600 >/dev/null 2>&1' &`;
 	const pids = (await fleet.client.prompt("stubborn", `run: ${jobs} sleep 0.2`)).text.match(/\d+/g).map(Number);
 	await fleet.client.prompt("stubborn", "/deaf");
 	expect([pid, ...pids].filter(isRunning)).toHaveLength(3);

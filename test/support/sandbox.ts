@@ -53,3 +53,7 @@ function commandOf(pid) {
 		return "";
 	}
 }
+
+/** Starts a job as far from its parent as can still be ended. Where environments are hidden, that is inside its group. */
+export const DETACH =
+	process.platform === "darwin" || process.env.SCRATCH_NODE_OPTIONS?.includes("macos-limits") ? "nohup" : "setsid";

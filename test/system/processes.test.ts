@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { recordChild } from "../../system/process-records.ts";
 import { identify, isAlive, processTable, procTable, psTable } from "../../system/process-table.ts";
 import { TAGS_VARIABLE, UNOWNED } from "../../system/process-tags.ts";
 import { endProcesses, ownedProcesses, signalProcess, waitForExit } from "../../system/process-tree.ts";
@@ -93,3 +94,21 @@ test.each([...new Set([processTable, psTable])].map((table) => ({ table, by: tab
 		expect([daemon, stranger].map(isAlive)).toEqual([true, true]);
 	},
 );
+
+test("a recorded child is ended with what it leaves in its group, although none of them has a tag to show", async () => {
+	const tag = randomUUID();
+	const child = spawn("/bin/sh", ["-c", "sleep 600 >&- & echo $!"], {
+		env: { PATH: process.env.PATH },
+		detached: true,
+	});
+	recordChild(child, { [TAGS_VARIABLE]: tag });
+	const [[printed]] = await Promise.all([once(child.stdout, "data"), once(child, "exit")]);
+	const orphan = identify(Number(printed));
+	onTestFinished(() => signalProcess(orphan, "SIGKILL"));
+
+	const script = `import { endProcesses } from ${JSON.stringify(import.meta.resolve("../../system/process-tree.ts"))};
+		await endProcesses("${tag}");`;
+	execFileSync(process.execPath, ["--input-type=module", "-e", script]);
+
+	expect(isAlive(orphan)).toBe(false);
+});

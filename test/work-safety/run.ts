@@ -10,6 +10,9 @@ import { startTestbed, type Testbed } from "./testbed.ts";
 
 const MAX_WORKERS = 3;
 
+/** This one has no random edits, which could rightly have every rm of a run refused. */
+const UNDISTURBED = ["spawn", "pull", "rm"];
+
 /** Each is a few commands for one instance. A run plays them all, in a random order, with random edits between. */
 const EPISODES = [
 	["spawn", "pull", "pull-undo", "pull-again", "rm"],
@@ -22,6 +25,7 @@ const EPISODES = [
 	["pull", "rm"],
 	["pull-branch", "pull-branch", "pull-undo"],
 	["rm"],
+	UNDISTURBED,
 ];
 
 const COMMANDS: Record<string, (round: Round, worker: Worker) => Promise<void>> = {
@@ -71,7 +75,12 @@ export async function run(seed: string, skipped: Set<string>, count: (kind: stri
 	let roundCount = 0;
 
 	/** Some edits, and then `command`. Only a few follow a pull, or nearly every rm would be refused. */
-	async function play(command: string, worker: Worker | undefined, followsPull: boolean): Promise<void> {
+	async function play(
+		command: string,
+		worker: Worker | undefined,
+		followsPull: boolean,
+		isUndisturbed: boolean,
+	): Promise<void> {
 		// Each round has dice of its own, so that a kill which lands elsewhere in a replay changes as little as it can.
 		const dice = new Dice(`${seed}/${roundCount++}`);
 		const kill = skipped.has("kill") ? undefined : planKill(testbed, dice, command, worker);
@@ -81,12 +90,13 @@ export async function run(seed: string, skipped: Set<string>, count: (kind: stri
 			count(kind);
 		}
 
-		for (let left = followsPull ? dice.between(-1, 1.5) : dice.between(1, 6); left > 0; left--) {
+		const editCount = followsPull ? dice.between(-1, 1.5) : dice.between(1, 6);
+		for (let left = isUndisturbed ? 0 : editCount; left > 0; left--) {
 			if (edits.length === 0) edits.push(...Object.entries(EDIT_CARDS).flatMap(([kind, n]) => Array(n).fill(kind)));
 			const writer = dice.pick([user, user, worker, worker, dice.pick(ledger.workers)]) ?? user;
 			act(draw(edits, dice), writer, dice.chance(0.2) ? dice.pick(writer.trees) : undefined);
 		}
-		if (followsPull && command !== "pull-undo" && dice.chance(0.4)) act("discard", user);
+		if (followsPull && !isUndisturbed && command !== "pull-undo" && dice.chance(0.4)) act("discard", user);
 		if (kill?.watching === "checkout" && command !== "pull-undo") act("edit-many", worker);
 		else if (command === "pull" || command === "pull-branch") act(dice.pick(["edit", "add"]), worker);
 
@@ -102,7 +112,7 @@ export async function run(seed: string, skipped: Set<string>, count: (kind: stri
 		for (const command of worker || commands[0] === "spawn" ? commands : ["spawn", ...commands]) {
 			if (skipped.has(command)) continue;
 			const known = [...ledger.workers];
-			await play(command, worker, followsPull);
+			await play(command, worker, followsPull, commands === UNDISTURBED);
 			followsPull = command.startsWith("pull");
 			worker = ledger.workers.find((one) => !known.includes(one)) ?? worker;
 			if (!ledger.workers.includes(worker)) return;

@@ -291,3 +291,12 @@ test("an empty folder inside the checkout gets all the files, and the checkout n
 		expect([readTree(into), readTree(source).other]).toEqual([readTree(root), "other\n"]);
 	}
 });
+
+test("a changed file that the user deleted comes back when asked for, and one that they renamed is not doubled", async () => {
+	const { a, b, source, root, workspace } = await startWork();
+	writeFiles(root, { dirty: "dirty\ntheirs\n", file: lines("theirs", 7) });
+	await pull(b, a, workspace);
+	writeFiles(source, { dirty: null });
+	renameSync(join(source, "file"), join(source, "renamed"));
+	expect((await pull(b, a, workspace, { again: true })).paths).toEqual(["dirty"]);
+});
