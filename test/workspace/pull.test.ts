@@ -300,3 +300,24 @@ test("a changed file that the user deleted comes back when asked for, and one th
 	renameSync(join(source, "file"), join(source, "renamed"));
 	expect((await pull(b, a, workspace, { again: true })).paths).toEqual(["dirty"]);
 });
+
+// On a disk that ignores case, as a Mac's does, the old and the new name are one file.
+test("a rename that changes only case is pulled, and undone", async () => {
+	const { a, b, repository } = startMachines("fleet-");
+	const source = repository({ "readme.md": "text\n", "docs/page": "page\n" });
+	const { root, workspace } = await send(a, b, source);
+	for (const [from, to] of [
+		["readme.md", "README.md"],
+		["docs", "Docs"],
+	]) {
+		git(root, "mv", from, "between");
+		git(root, "mv", "between", to);
+	}
+
+	await pull(b, a, workspace);
+	expect(Object.keys(readTree(source)).sort()).toEqual(["Docs/page", "README.md"]);
+	expect([(await pull(b, a, workspace)).notes, await refusal(b, a, workspace)]).toEqual([{}, undefined]);
+
+	await undo(a, workspace);
+	expect(Object.keys(readTree(source)).sort()).toEqual(["docs/page", "readme.md"]);
+});
