@@ -1,12 +1,25 @@
+import { existsSync } from "node:fs";
 import { type Command, InvalidArgumentError } from "commander";
 import { Connection } from "../client/connection.ts";
 import { FleetClient } from "../client/fleet-client.ts";
-import { FleetError } from "../protocol/errors.ts";
+import { FleetError, hasCode } from "../protocol/errors.ts";
 import { defaultStateDir, statePaths } from "../state/paths.ts";
 import { takeNotices } from "../workspace/store/notices.ts";
 import { print, type Report, tell } from "./output.ts";
 
 export type Invocation<Options> = { fleet: FleetClient; args: string[]; options: Options; json: boolean };
+
+/** A file that cannot be read at all is reported by the command that needs it, so that `stop` still works. */
+async function warnAboutConfig(): Promise<void> {
+	const { config } = statePaths(defaultStateDir(process.env));
+	if (!existsSync(config)) return;
+	const { configWarnings } = await import("../state/config.ts");
+	try {
+		for (const warning of configWarnings(config)) tell(`Warning: ${warning}`);
+	} catch (error) {
+		if (!hasCode(error, "bad_config")) throw error;
+	}
+}
 
 /** Turns `run` into a command's action, which prints its report or its error and closes the connection. */
 export function action<Options = object>(run: (invocation: Invocation<Options>) => Promise<Report | undefined>) {
@@ -16,6 +29,7 @@ export function action<Options = object>(run: (invocation: Invocation<Options>) 
 		let fleet: FleetClient | undefined;
 		try {
 			fleet = new FleetClient();
+			if (this.name() !== "doctor") await warnAboutConfig();
 			const report = await run({ fleet, args: this.args, options: options as Options, json });
 			if (report) await print(type, report, json);
 		} catch (error) {

@@ -1,5 +1,6 @@
 import { hasCode } from "../protocol/errors.ts";
 import type { Cursor, Instance } from "../protocol/instance.ts";
+import { REASON } from "../protocol/instance.ts";
 import type { Connection } from "./connection.ts";
 
 /** One of Pi's events or session entries, as Pi's docs describe them. */
@@ -39,7 +40,7 @@ export async function* readConversation(
 }
 
 const mayRunAgain = ({ status, reason, restartAt }: Instance): boolean =>
-	status === "stopped" ? reason === "asleep" : status !== "error" || restartAt !== undefined;
+	status === "stopped" ? reason === REASON.asleep : status !== "error" || restartAt !== undefined;
 
 /** The conversation so far and then live, through crashes and sleep, until the instance is stopped for good. */
 export async function* followConversation(

@@ -31,10 +31,14 @@ export type Pulled = { machine: string; root: string; branch?: string; stat: Dif
 type Request = Omit<z.input<typeof TransferRequest>, "id"> & CopyOptions;
 
 export async function transfer(connection: Connection, { onProgress, ...request }: Request): Promise<Started> {
+	const { WAITING_FOR_TURN } = await import("../protocol/api/transfer.ts");
 	const params = { ...request, id: crypto.randomUUID() };
 	for await (const item of connection.stream("transfer", () => params)) {
 		if ("done" in item) return item.done;
-		onProgress?.(item.progress);
+		// A supervisor of release 0.1.0 sends the text without its code.
+		onProgress?.(
+			item.progress.step === WAITING_FOR_TURN ? { ...item.progress, code: "waiting_for_turn" } : item.progress,
+		);
 	}
 	throw new FleetError("outcome_unknown", "The transfer ended without a result.");
 }

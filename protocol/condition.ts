@@ -1,4 +1,4 @@
-/** Tells whoever is waiting that something changed. They look for themselves, so nothing queues up. */
+/** Tells whoever is waiting that something changed. Each waiter reads the current state itself, so no changes are queued. */
 export class Condition {
 	readonly #waiters = new Set<() => void>();
 

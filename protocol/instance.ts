@@ -5,18 +5,23 @@ import { MAX_LABEL_LENGTH } from "./limits.ts";
 export const Status = z.enum(["starting", "online", "stopping", "stopped", "error"]);
 export type Status = z.infer<typeof Status>;
 
-/** Why an instance has no process. On the wire it is any string, so that a later release can add one. */
-export type Reason =
-	| "by request"
-	| "asleep"
-	| "moving"
-	| "moved"
-	| "opened in a terminal"
-	| "Pi quit"
-	| "host restarted"
-	| "imported"
-	| "crashed"
-	| "failed to start";
+/**
+ * Why an instance has no process. Code names a reason by its key. The values are what records, the wire and `--json`
+ * hold, so they never change. A schema takes any string, so that a later release can add one.
+ */
+export const REASON = {
+	byRequest: "by request",
+	asleep: "asleep",
+	moving: "moving",
+	moved: "moved",
+	inTerminal: "opened in a terminal",
+	piQuit: "Pi quit",
+	hostRestarted: "host restarted",
+	imported: "imported",
+	crashed: "crashed",
+	failedToStart: "failed to start",
+} as const;
+export type Reason = (typeof REASON)[keyof typeof REASON];
 
 export const Activity = z.enum(["idle", "working", "waiting"]);
 export type Activity = z.infer<typeof Activity>;

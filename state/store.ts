@@ -132,7 +132,7 @@ export class RecordStore {
 	#setDamagedAside(): void {
 		for (const file of [...this.#damaged]) {
 			const kept = `${file}.damaged-${Date.now()}`;
-			// A second name needs no room on a full disk.
+			// A hard link, unlike a copy, also works on a full disk.
 			linkSync(file, kept);
 			this.#damaged.shift();
 			const message = `${file} was damaged and is kept as ${kept}. Recovered ${plural(this.#records.size, "instance")}.`;

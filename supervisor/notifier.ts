@@ -1,6 +1,6 @@
 import pLimit from "p-limit";
 import * as z from "zod";
-import { type Instance, isOverBudget, type Question } from "../protocol/instance.ts";
+import { type Instance, isOverBudget, type Question, REASON } from "../protocol/instance.ts";
 import { oneLine } from "../protocol/text.ts";
 import { FORMAT_VERSION } from "../state/format.ts";
 import { readJson, writeJson } from "../system/files.ts";
@@ -46,7 +46,10 @@ export function occurrences(instance: Instance): Occurrence[] {
 	if (isOverBudget(instance))
 		found.push({ key: `budget ${instance.budget}`, event: "budget", summary: say("reached its budget") });
 	if (lastOutcome === "answered") found.push({ key, event: "finished", summary: say("finished") });
-	if (lastOutcome === "failed" || (lastOutcome === "interrupted" && status !== "stopping" && reason !== "by request")) {
+	if (
+		lastOutcome === "failed" ||
+		(lastOutcome === "interrupted" && status !== "stopping" && reason !== REASON.byRequest)
+	) {
 		found.push({
 			key,
 			event: "failed",

@@ -5,7 +5,8 @@ import type { Duplex } from "node:stream";
 import type { Logger } from "pino";
 import { FleetClient } from "../client/fleet-client.ts";
 import { PEER_API, SUPERVISOR_API } from "../protocol/api/supervisor-api.ts";
-import { FleetError, hasCode, messageOf } from "../protocol/errors.ts";
+import { FleetError, messageOf } from "../protocol/errors.ts";
+import { REASON } from "../protocol/instance.ts";
 import type { Link } from "../protocol/peer/link.ts";
 import { serve } from "../protocol/peer/serve.ts";
 import { connectTo, listenAt } from "../protocol/peer/unix.ts";
@@ -65,7 +66,7 @@ export class OrchestratorSupervisor {
 	readonly #upstreamServer = createServer({ allowHalfOpen: true });
 
 	static async start(paths: StatePaths, { logToStderr = false } = {}): Promise<OrchestratorSupervisor> {
-		// Both refuse before anything is written.
+		// Refuse an invalid config, or state from a later release, before anything is written.
 		readConfig(paths.config);
 		loadRecords(paths);
 
@@ -75,8 +76,9 @@ export class OrchestratorSupervisor {
 		await refuseIfUpstreamRuns(paths);
 		const { log, close } = openLog(paths.log, logToStderr);
 		const supervisor = new OrchestratorSupervisor(new LocalFleet(paths, loadRecords(paths), log), async () => {
+			// The log is closed first, because the next supervisor opens it as soon as the lock is free.
 			await close();
-			await unlock().catch(() => {});
+			await unlock().catch((error) => console.error(`Could not release ${paths.lock}: ${messageOf(error)}`));
 		});
 		void lockLost.promise.then((error) => {
 			// Another supervisor may own these files by now, so nothing more is written or removed.
@@ -87,13 +89,13 @@ export class OrchestratorSupervisor {
 		return supervisor;
 	}
 
-	private constructor(fleet: LocalFleet, letGo: () => Promise<void>) {
+	private constructor(fleet: LocalFleet, release: () => Promise<void>) {
 		this.log = fleet.log;
 		this.#parts = {
 			fleet,
 			factory: new InstanceFactory(fleet),
 			abilities: new MachineAbilities(fleet),
-			coordinator: new Coordinator(),
+			coordinator: new Coordinator(fleet.log),
 		};
 		this.#machines = new Machines(fleet, (socket) => this.#serveOperator(socket));
 		this.ended = once(this.#lifetime.signal, "abort").then(async () => {
@@ -102,7 +104,7 @@ export class OrchestratorSupervisor {
 			await this.#machines.close();
 			fleet.store.flush();
 			this.log.info("supervisor ended");
-			await letGo();
+			await release();
 		});
 	}
 
@@ -125,15 +127,26 @@ export class OrchestratorSupervisor {
 		const sites = fleetSites({ ...this.#parts, client: { has: () => true } }, this.#machines);
 		this.#every(TICK_MS, () => fleet.tick());
 		this.#every(DAY_MS, () => existsSync(paths.workspaces) && sweep(paths.workspaces, signal));
-		coordinator.healMoves(this.#machines, sites, signal).catch(() => {});
-		new Notifier(fleet).follow(this.#machines, signal).catch(() => {});
+		const logFault = (what: string) => (err: unknown) => signal.aborted || this.log.error({ err }, what);
+		coordinator
+			.finishInterruptedMoves(this.#machines, sites, signal)
+			.catch(logFault("stopped finishing interrupted moves"));
+		new Notifier(fleet).follow(this.#machines, signal).catch(logFault("stopped notifying"));
 		this.log.info({ instances: fleet.registry.all.length }, "supervisor listening");
 	}
 
-	/** Runs a chore now and then again and again. An invalid config is left for the next start to report to a person. */
-	#every(intervalMs: number, chore: () => unknown): void {
-		const run = () =>
-			(async () => chore())().catch((err) => hasCode(err, "bad_config") || this.log.warn({ err }, "a chore failed"));
+	/** Runs `job` now and at each interval. A failure that repeats, such as an invalid config, is logged once. */
+	#every(intervalMs: number, job: () => unknown): void {
+		let lastFailure: string | undefined;
+		const run = async () => {
+			try {
+				await job();
+				lastFailure = undefined;
+			} catch (err) {
+				if (messageOf(err) !== lastFailure) this.log.warn({ err }, "a periodic job failed");
+				lastFailure = messageOf(err);
+			}
+		};
 		void run();
 		setInterval(run, intervalMs);
 	}
@@ -159,9 +172,9 @@ export class OrchestratorSupervisor {
 
 	async #shutdown(stopInstances: boolean) {
 		const { registry } = this.#parts.fleet;
-		const restless = () => registry.all.filter(({ atRest }) => !atRest);
-		while (stopInstances && restless().length > 0)
-			await Promise.all(restless().map((instance) => instance.stop("by request")));
+		const running = () => registry.all.filter(({ atRest }) => !atRest);
+		while (stopInstances && running().length > 0)
+			await Promise.all(running().map((instance) => instance.stop(REASON.byRequest)));
 		// The reply, and those to anyone waiting on a stopped instance, go out first.
 		setImmediate(() => this.end());
 		return { pid: process.pid, started: identify(process.pid)?.started ?? "", leftRunning: registry.running.size };

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { FleetClient } from "../../client/fleet-client.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import { type Instance, isOverBudget, type Outcome } from "../../protocol/instance.ts";
+import { type Instance, isOverBudget, type Outcome, REASON } from "../../protocol/instance.ts";
 import { MAX_MESSAGE_BYTES, MIB } from "../../protocol/limits.ts";
 import { oneLine, plural, printable } from "../../protocol/text.ts";
 import { action, positiveNumber, usageError } from "../action.ts";
@@ -98,7 +98,7 @@ export function addTalkCommands(program: Command): void {
 					fleet,
 					named,
 					all,
-					(instance) => isOnline(instance) || instance.reason === "asleep",
+					(instance) => isOnline(instance) || instance.reason === REASON.asleep,
 				);
 				const promptOne = (address: string) =>
 					attend(fleet, address, timeout, async (signal) => {

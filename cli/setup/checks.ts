@@ -7,7 +7,7 @@ import { locatePi } from "../../pi/locate.ts";
 import { usableModels } from "../../pi/usable-models.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { plural } from "../../protocol/text.ts";
-import { readConfig } from "../../state/config.ts";
+import { configWarnings, readConfig } from "../../state/config.ts";
 import type { StatePaths } from "../../state/paths.ts";
 import { checkGit as gitVersion } from "../../workspace/git/git.ts";
 import { quoteWithin } from "./shell-words.ts";
@@ -57,8 +57,8 @@ export const checkGit = async (): Promise<Verdict> => ok(await gitVersion(AbortS
 
 export function checkConfig({ config }: StatePaths): Verdict {
 	if (!existsSync(config)) return ok("the defaults");
-	readConfig(config);
-	return ok(config);
+	const warnings = configWarnings(config);
+	return warnings.length > 0 ? failed(warnings.join(" "), "Correct the name, or remove the setting.") : ok(config);
 }
 
 /** The models that Pi has a key for, in this shell. */

@@ -1,5 +1,5 @@
 import { homedir } from "node:os";
-import { type Instance, isOverBudget, type Question } from "../../protocol/instance.ts";
+import { type Instance, isOverBudget, type Question, REASON } from "../../protocol/instance.ts";
 import { dollars, oneLine, printable } from "../../protocol/text.ts";
 import { paint } from "../output.ts";
 import { age, columns, table } from "./table.ts";
@@ -20,7 +20,7 @@ export const nameOf = ({ id, address, machine, label }: Instance): string =>
 export function stateOf({ status, activity, reason, unreachableSince }: Instance): string {
 	if (unreachableSince) return "unreachable";
 	if (status === "online") return activity ?? status;
-	return reason === "asleep" && status === "stopped" ? reason : status;
+	return reason === REASON.asleep && status === "stopped" ? reason : status;
 }
 
 const STATE_COLOURS: Record<string, "cyan" | "yellow" | "red" | "green"> = {
@@ -45,7 +45,7 @@ export function whyOf(instance: Instance, quietMs = QUIET_MS): string {
 	}
 	if (isOverBudget(instance) && !detail) return "budget reached";
 	if (instance.moving || instance.movedTo) return oneLine(`${reason} ${detail}`);
-	return oneLine([reason !== "asleep" && reason, restartAt && "restarting", detail].filter(Boolean).join(": "));
+	return oneLine([reason !== REASON.asleep && reason, restartAt && "restarting", detail].filter(Boolean).join(": "));
 }
 
 /** A star marks an outcome that nobody has read. */

@@ -41,17 +41,20 @@ export const TransferRequest = NewInstance.extend({
 });
 export type TransferRequest = z.infer<typeof TransferRequest>;
 
-/** The step at which a move has passed its checks, and needs the instance to be idle. */
+/** The step at which a move has passed its checks and needs the instance to be idle. Release 0.1.0 matches this text. */
 export const WAITING_FOR_TURN = "Waiting for the turn to end";
 
 export const TransferProgress = z.object({
+	/** For people. */
 	step: z.string(),
+	/** For programs. `waiting_for_turn` is the only one so far. */
+	code: z.string().optional(),
 	bytes: z.number().optional(),
 	totalBytes: z.number().optional(),
 });
 export type TransferProgress = z.infer<typeof TransferProgress>;
 
-/** The source's account of itself. Whoever asked decides how much of it to believe. */
+/** What the source says about itself. The machine that was asked drops what a worker may not decide, such as trust. */
 export const Departure = InstanceSpec.extend({
 	cwd: z.string(),
 	label: z.string().optional(),

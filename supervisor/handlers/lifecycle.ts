@@ -6,6 +6,7 @@ import { type NewSession, writeSession } from "../../pi/session/write.ts";
 import type { Conversation } from "../../protocol/api/agent.ts";
 import type { SpawnRequest } from "../../protocol/api/instances.ts";
 import { FleetError } from "../../protocol/errors.ts";
+import { REASON } from "../../protocol/instance.ts";
 import { specOf } from "../../protocol/instance-spec.ts";
 import { activeBranch, continuationOf, copyOf, cutAt } from "../instance/active-branch.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
@@ -93,7 +94,7 @@ export function lifecycleHandlers({
 		async stop({ instance: address }) {
 			const instance = registry.find(address);
 			if (instance.isOpenInTerminal) instance.requireHere();
-			if (!instance.record.moving && !instance.record.movedTo) await instance.stop("by request");
+			if (!instance.record.moving && !instance.record.movedTo) await instance.stop(REASON.byRequest);
 			fleet.store.flush();
 			return fleet.describe(instance);
 		},

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import type { SupervisorApi } from "../../protocol/api/supervisor-api.ts";
 import { FleetError } from "../../protocol/errors.ts";
+import { REASON } from "../../protocol/instance.ts";
 import type { Handlers } from "../../protocol/peer/methods.ts";
 import { requireDirectory } from "../instance/plan-launch.ts";
 import { stopAtTurnEnd } from "../instance/reach.ts";
@@ -25,7 +26,7 @@ export function openInTerminalHandlers(
 			const instance = local(address);
 			instance.requireHere();
 			requireDirectory(instance.conversation.cwd);
-			await stopAtTurnEnd(instance, "opened in a terminal", { signal });
+			await stopAtTurnEnd(instance, REASON.inTerminal, { signal });
 			return { instance: fleet.describe(instance), args: instance.record.args };
 		},
 

@@ -29,6 +29,10 @@ export async function activeBranch(instance: ManagedInstance, attemptsLeft = 2):
 			await instance.run?.refresh();
 			return activeBranch(instance, attemptsLeft - 1);
 		}
+		instance.log.warn(
+			{ err: error, id: instance.record.id },
+			"Pi did not say where it is, so its session file is used",
+		);
 	}
 	return { tree, path: tree.pathTo(tree.lastId) };
 }

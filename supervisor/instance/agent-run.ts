@@ -1,7 +1,9 @@
 import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "pino";
 import { AGENT_API, type AgentApi, type AgentState } from "../../protocol/api/agent.ts";
 import { backoffDelayMs } from "../../protocol/backoff.ts";
+import { hasCode } from "../../protocol/errors.ts";
 import { Caller } from "../../protocol/peer/caller.ts";
 import { connectTo } from "../../protocol/peer/unix.ts";
 import type { StatePaths } from "../../state/paths.ts";
@@ -20,7 +22,7 @@ const AGENT = {
 
 export type Agent = Caller<AgentApi>;
 
-/** The supervisor's hold on one agent process, whether it started the agent or found it running. */
+/** The supervisor's connection to one agent process, whether it started the agent or found it running. */
 export class AgentRun {
 	readonly id: RunId;
 	/** Set while connected. */
@@ -28,9 +30,11 @@ export class AgentRun {
 	state: AgentState | undefined;
 	readonly #socket: string;
 	readonly #changed: () => void;
+	readonly #log: Logger;
 	#stopping = false;
 
-	constructor(id: RunId, paths: StatePaths, changed: () => void) {
+	constructor(id: RunId, { paths, log }: { paths: StatePaths; log: Logger }, changed: () => void) {
+		this.#log = log.child({ agentPid: id.agent.pid });
 		this.id = id;
 		this.#socket = paths.agentSocket(id.tag);
 		this.#changed = changed;
@@ -49,7 +53,10 @@ export class AgentRun {
 				this.agent = agent;
 				failures = 1;
 				for (let after = -1; ; after = this.state?.revision ?? -1) this.#take(await agent.call("state", { after }));
-			} catch {
+			} catch (err) {
+				// An agent that exits in good order also closes its connection.
+				const expected = this.#stopping || this.state?.phase === "ending";
+				if (failures === 1 && !expected) this.#log.warn({ err }, "no connection to an instance-agent");
 				this.agent = undefined;
 				agent?.close();
 				await sleep(backoffDelayMs(RECONNECT, failures, 0));
@@ -61,11 +68,13 @@ export class AgentRun {
 
 	/** Makes `state` at least as new as any reply already received. */
 	async refresh(patience?: AbortSignal): Promise<void> {
-		const state = await this.agent?.call("state", { after: -1 }, patience).catch(() => undefined);
+		const state = await this.agent?.call("state", { after: -1 }, patience).catch((err) => {
+			if (!hasCode(err, "disconnected")) this.#log.warn({ err }, "could not read an instance-agent's state");
+		});
 		if (state) this.#take(state);
 	}
 
-	/** By signal, which also reaches an agent that no longer answers. */
+	/** Sends a signal instead of a request, so that it also ends an agent that no longer answers. */
 	async stop(): Promise<void> {
 		this.#stopping = true;
 		signalProcess(this.id.agent, "SIGTERM");

@@ -1,6 +1,7 @@
 import type { Exit } from "../../protocol/api/agent.ts";
 import { type Backoff, backoffDelayMs } from "../../protocol/backoff.ts";
 import type { Reason } from "../../protocol/instance.ts";
+import { REASON } from "../../protocol/instance.ts";
 import type { InstanceRecord } from "../../state/record.ts";
 
 export type RestartPolicy = Backoff & { maxRestarts: number; windowMs: number };
@@ -28,20 +29,20 @@ const stopped = (reason: Reason | (string & {}) | undefined, detail?: string): E
 export function judgeEnding({ record, exit, hostRestarted }: Evidence, nowMs: number, jitter: number): Ending {
 	if (record.status === "stopping") return stopped(record.reason, record.detail);
 	if (exit?.reason) return stopped(exit.reason);
-	if (hostRestarted) return stopped("host restarted");
+	if (hostRestarted) return stopped(REASON.hostRestarted);
 	// Whatever stopped it starting would stop it again.
 	if (exit?.failure) {
 		return {
 			trigger: "fail",
-			changes: { reason: "failed to start", detail: exit.failure.message, exitCode: exit.code },
+			changes: { reason: REASON.failedToStart, detail: exit.failure.message, exitCode: exit.code },
 		};
 	}
-	if (exit?.code === 0) return stopped("Pi quit");
+	if (exit?.code === 0) return stopped(REASON.piQuit);
 
 	const { windowMs, maxRestarts } = RESTART_POLICY;
 	const crashesMs = [...(record.crashesMs ?? []).filter((atMs) => nowMs - atMs < windowMs), nowMs];
 	const detail = exit?.detail ?? "Its instance-agent was killed.";
-	const crash = { reason: "crashed" satisfies Reason, detail, exitCode: exit?.code, crashesMs };
+	const crash = { reason: REASON.crashed, detail, exitCode: exit?.code, crashesMs };
 	// It is about to be removed, and nobody should wait for its return.
 	if (record.provisional) return { trigger: "fail", changes: crash };
 	if (crashesMs.length > maxRestarts) {

@@ -5,6 +5,7 @@ import type { AgentState, Conversation, Exit, Launch } from "../../protocol/api/
 import { Condition } from "../../protocol/condition.ts";
 import { type Failure, FleetError } from "../../protocol/errors.ts";
 import type { Reason } from "../../protocol/instance.ts";
+import { REASON } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { Journal } from "../../state/journal.ts";
 import type { StatePaths } from "../../state/paths.ts";
@@ -33,9 +34,9 @@ export type InstanceServices = {
 	discard(instance: ManagedInstance): void;
 };
 
-const CLEAN_SLATE = { reason: undefined, detail: undefined, exitCode: undefined, restartAt: undefined };
+const NO_ENDING = { reason: undefined, detail: undefined, exitCode: undefined, restartAt: undefined };
 
-/** The life of one instance: its record, its moves through the status table, and its agent when it has one. */
+/** The life of one instance: its record, its changes of status, and its agent when it has one. */
 export class ManagedInstance {
 	readonly changed = new Condition();
 	readonly journal: Journal;
@@ -48,12 +49,16 @@ export class ManagedInstance {
 	readonly #services: InstanceServices;
 	#startFailure: FleetError | undefined;
 	#restart: NodeJS.Timeout | undefined;
-	#endTurn = () => {};
+	#releaseStartSlot = () => {};
 
 	constructor(record: InstanceRecord, services: InstanceServices) {
 		this.record = record;
 		this.journal = new Journal(services.paths.instance(record.id));
 		this.#services = services;
+	}
+
+	get log(): Logger {
+		return this.#services.log;
 	}
 
 	get name(): string {
@@ -72,7 +77,7 @@ export class ManagedInstance {
 	/** For as long as the Pi in the terminal holds the claim on its session. */
 	get isOpenInTerminal(): boolean {
 		const { reason, sessionFile = "" } = this.record;
-		return reason === ("opened in a terminal" satisfies Reason) && isClaimed(this.#services.paths, sessionFile);
+		return reason === REASON.inTerminal && isClaimed(this.#services.paths, sessionFile);
 	}
 
 	/** Throws if another machine, or a Pi in a terminal, may be running this conversation. */
@@ -88,14 +93,13 @@ export class ManagedInstance {
 		const { status, run, restartAt } = this.record;
 		const hostRestarted = run !== undefined && run.bootId !== processTable.bootId();
 		if (this.record.provisional && !hasProcess(status)) this.#services.discard(this);
-		else if (restartAt && hostRestarted)
-			this.#rest("stop", { ...CLEAN_SLATE, reason: "host restarted" satisfies Reason });
+		else if (restartAt && hostRestarted) this.#endRun("stop", { ...NO_ENDING, reason: REASON.hostRestarted });
 		else if (restartAt) this.#scheduleRestart(restartAt);
 		else if (!hasProcess(status)) return;
 		// After a restart of the host, the pids in the record are other processes'.
 		else if (!run || hostRestarted) this.#conclude(undefined, hostRestarted);
 		else {
-			this.run = new AgentRun(run, this.#services.paths, () => this.#observe());
+			this.run = new AgentRun(run, this.#services, () => this.#observe());
 			if (status === "stopping") void this.run.stop();
 			void this.#follow(this.run);
 		}
@@ -117,7 +121,7 @@ export class ManagedInstance {
 			const launch = await this.#services.plan({ ...this.record, ...changes }, this.env ?? env);
 			await this.#services.admit(() => {
 				const stoppedMeanwhile = this.removed || this.record.moving || this.record.reason !== reason;
-				if (stoppedMeanwhile || !this.#move("start", { ...CLEAN_SLATE, run: undefined })) return;
+				if (stoppedMeanwhile || !this.#transition("start", { ...NO_ENDING, run: undefined })) return;
 				this.env ??= env;
 				void this.#launch(launch);
 			});
@@ -133,10 +137,10 @@ export class ManagedInstance {
 
 	/** Resolves once its processes are gone. Stopping a stopped instance only changes the reason. */
 	async stop(reason: Reason, detail?: string): Promise<void> {
-		const changes = { ...CLEAN_SLATE, reason, detail };
+		const changes = { ...NO_ENDING, reason, detail };
 		if (this.record.status === "stopped") this.update(changes);
-		else if (this.record.status === "error") this.#rest("stop", changes);
-		else if (this.#move("stop", changes)) void this.run?.stop();
+		else if (this.record.status === "error") this.#endRun("stop", changes);
+		else if (this.#transition("stop", changes)) void this.run?.stop();
 		await this.changed.until(() => this.record.status !== "stopping");
 	}
 
@@ -168,7 +172,7 @@ export class ManagedInstance {
 		this.#services.changed(this);
 	}
 
-	#move(trigger: Trigger, changes: Partial<InstanceRecord>): boolean {
+	#transition(trigger: Trigger, changes: Partial<InstanceRecord>): boolean {
 		const status = nextStatus(this.record.status, trigger);
 		if (!status) return false;
 		clearTimeout(this.#restart);
@@ -180,7 +184,7 @@ export class ManagedInstance {
 
 	async #launch(launch: Launch): Promise<void> {
 		this.#startFailure = undefined;
-		this.#endTurn = await this.#services.agentPool.turn();
+		this.#releaseStartSlot = await this.#services.agentPool.takeStartSlot();
 		if (this.record.status !== "starting") return this.#conclude(undefined);
 		let agent: IdleAgent | undefined;
 		try {
@@ -192,7 +196,7 @@ export class ManagedInstance {
 			return this.#conclude({ failure: FleetError.from(error).toFailure() });
 		}
 		this.record = { ...this.record, run: agent.run };
-		this.run = new AgentRun(agent.run, this.#services.paths, () => this.#observe());
+		this.run = new AgentRun(agent.run, this.#services, () => this.#observe());
 		await this.#follow(this.run, await agent.launch(launch));
 	}
 
@@ -214,24 +218,24 @@ export class ManagedInstance {
 	}
 
 	#comeOnline({ conversation }: AgentState): void {
-		this.#endTurn();
-		this.#move("ready", { ...conversation, provisional: undefined, args: argsForLaterStarts(this.record.args) });
+		this.#releaseStartSlot();
+		this.#transition("ready", { ...conversation, provisional: undefined, args: argsForLaterStarts(this.record.args) });
 	}
 
 	#conclude(exit: Exit | undefined, hostRestarted = false): void {
 		const progress = this.journal.progress();
 		const ranThisTime = progress?.tag === this.record.run?.tag && !exit?.failure;
 		const { trigger, changes } = judgeEnding({ record: this.record, exit, hostRestarted }, Date.now(), Math.random());
-		this.#endTurn();
+		this.#releaseStartSlot();
 		this.run = undefined;
 		this.#startFailure = exit?.failure && FleetError.fromFailure(exit.failure);
-		// The cause may be in it, and the next attempt should use the person's corrected one.
+		// Forget the environment after a failed start, so that a corrected key is used.
 		if (exit?.failure) this.env = undefined;
-		this.#rest(trigger, { ...(ranThisTime && progress?.conversation), ...changes });
+		this.#endRun(trigger, { ...(ranThisTime && progress?.conversation), ...changes });
 	}
 
-	#rest(trigger: Trigger, changes: Partial<InstanceRecord>): void {
-		this.#move(trigger, changes);
+	#endRun(trigger: Trigger, changes: Partial<InstanceRecord>): void {
+		this.#transition(trigger, changes);
 		if (this.record.provisional) this.#services.discard(this);
 		else if (this.record.restartAt) this.#scheduleRestart(this.record.restartAt);
 		else this.#abandonQueue();

@@ -2,11 +2,12 @@ import type { Environment } from "../../pi/environment.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import type { Reason } from "../../protocol/instance.ts";
+import { REASON } from "../../protocol/instance.ts";
 import type { Agent } from "./agent-run.ts";
 import type { ManagedInstance } from "./managed-instance.ts";
 
 /** Nobody chose to stop these, so using one starts it again. */
-const WAKES: readonly (string | undefined)[] = ["asleep", "host restarted", "imported"] satisfies Reason[];
+const WAKES: readonly (string | undefined)[] = [REASON.asleep, REASON.hostRestarted, REASON.imported];
 
 const wakesOnUse = ({ record, removed }: ManagedInstance): boolean =>
 	!removed && record.status === "stopped" && WAKES.includes(record.reason);
@@ -94,6 +95,6 @@ export async function stopAtTurnEnd(
 				if (!now) await instance.changed.until(() => instance.run?.state !== state, signal);
 			}
 		},
-		atRest: () => (reason === "by request" ? undefined : instance.stop(reason)),
+		atRest: () => (reason === REASON.byRequest ? undefined : instance.stop(reason)),
 	});
 }

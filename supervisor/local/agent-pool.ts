@@ -8,7 +8,7 @@ import { isAlive } from "../../system/process-table.ts";
 import { forkAgent, type IdleAgent } from "../instance/fork-agent.ts";
 
 /** A start that takes longer than this is waiting for something, not using a core. */
-const MAX_TURN_MS = 3_000;
+const MAX_SLOT_MS = 3_000;
 const SPARE_LIFE_SECONDS = 600;
 
 type Spare = { agent: IdleAgent; preload: Preload; key: string };
@@ -25,13 +25,13 @@ export class AgentPool {
 		this.#paths = paths;
 	}
 
-	/** Resolves, when it is the caller's turn, with the function that ends the turn. */
-	turn(): Promise<() => void> {
+	/** Waits until a core is free to start a Pi, and resolves with the function that frees it again. */
+	takeStartSlot(): Promise<() => void> {
 		return new Promise((begin) => {
 			void this.#limit(
 				() =>
 					new Promise<void>((end) => {
-						setTimeout(end, MAX_TURN_MS).unref();
+						setTimeout(end, MAX_SLOT_MS).unref();
 						begin(end);
 					}),
 			);

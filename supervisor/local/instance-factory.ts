@@ -2,7 +2,7 @@ import type { Environment } from "../../pi/environment.ts";
 import { type NewSession, writeSession } from "../../pi/session/write.ts";
 import type { Started } from "../../protocol/api/instances.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import { isOverBudget } from "../../protocol/instance.ts";
+import { isOverBudget, REASON } from "../../protocol/instance.ts";
 import type { InstanceSpec } from "../../protocol/instance-spec.ts";
 import { dollars } from "../../protocol/text.ts";
 import type { Note } from "../../protocol/workspace.ts";
@@ -123,7 +123,7 @@ export class InstanceFactory {
 			}
 			await instance.start(env);
 		} catch (error) {
-			if (!instance.atRest) await instance.stop("by request");
+			if (!instance.atRest) await instance.stop(REASON.byRequest);
 			await fleet.discard(instance);
 			throw error;
 		}

@@ -5,7 +5,8 @@ import type { Logger } from "pino";
 import { unowned } from "../../pi/environment.ts";
 import { locatePi } from "../../pi/locate.ts";
 import { PARTIAL } from "../../pi/session/write.ts";
-import type { Instance, Reason } from "../../protocol/instance.ts";
+import type { Instance } from "../../protocol/instance.ts";
+import { REASON } from "../../protocol/instance.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
 import { type Config, readConfig } from "../../state/config.ts";
 import { FORMAT_VERSION } from "../../state/format.ts";
@@ -34,9 +35,9 @@ export class LocalFleet {
 	readonly log: Logger;
 	readonly store: RecordStore;
 	readonly registry = new Registry();
-	/** By workspace, so that of several instances in one, exactly the last to go takes it along. */
+	/** By workspace, so that when several instances share one, only the last removal deletes it. */
 	readonly removals = new Queues();
-	readonly #sleep = new SleepPolicy(this.registry);
+	readonly #sleep: SleepPolicy;
 	readonly #discards = new Map<string, Promise<void>>();
 	readonly #agentPool: AgentPool;
 	readonly #services: InstanceServices;
@@ -46,6 +47,7 @@ export class LocalFleet {
 	constructor(paths: StatePaths, loaded: Loaded, log: Logger) {
 		this.paths = paths;
 		this.log = log;
+		this.#sleep = new SleepPolicy(this.registry, log);
 		this.#agentPool = new AgentPool(paths);
 		this.store = new RecordStore(paths, loaded, (message) => log.warn(message));
 		this.#services = {
@@ -79,7 +81,7 @@ export class LocalFleet {
 		// A missing Pi is for the first spawn to report.
 		locatePi(env).then(
 			(pi) => this.#agentPool.expect({ pi, env }),
-			() => {},
+			(err) => this.log.warn({ err }, "found no Pi to keep ready"),
 		);
 		await Promise.allSettled(online.map((instance) => agentOrRest(instance, patience)));
 		this.store.flush();
@@ -167,6 +169,6 @@ export class LocalFleet {
 	/** The retired orchestrator's instances died with it. */
 	#import(record: InstanceRecord): void {
 		const status = hasProcess(record.status) ? "stopped" : record.status;
-		this.add(record).update({ status, reason: "imported" satisfies Reason });
+		this.add(record).update({ status, reason: REASON.imported });
 	}
 }

@@ -1,4 +1,6 @@
+import type { Logger } from "pino";
 import { FleetError } from "../../protocol/errors.ts";
+import { REASON } from "../../protocol/instance.ts";
 import { plural } from "../../protocol/text.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { readyAgent } from "../instance/reach.ts";
@@ -9,12 +11,14 @@ const PATIENCE_MS = 2_000;
 /** Looking for background jobs reads the whole process table, so one that was kept awake is not asked again at once. */
 const MAX_RECHECK_MS = 30_000;
 
-/** Puts idle instances to sleep. The agent has the last word, since only it knows what would be lost. */
+/** Puts idle instances to sleep. The agent may refuse, since only it knows what would be lost. */
 export class SleepPolicy {
 	readonly #registry: Registry;
+	readonly #log: Logger;
 	readonly #askedAtMs = new WeakMap<ManagedInstance, number>();
 
-	constructor(registry: Registry) {
+	constructor(registry: Registry, log: Logger) {
+		this.#log = log;
 		this.#registry = registry;
 	}
 
@@ -60,6 +64,8 @@ export class SleepPolicy {
 	}
 
 	async #trySleep(instance: ManagedInstance): Promise<void> {
-		await instance.retire("asleep", undefined, AbortSignal.timeout(PATIENCE_MS)).catch(() => {});
+		await instance
+			.retire(REASON.asleep, undefined, AbortSignal.timeout(PATIENCE_MS))
+			.catch((err) => this.#log.warn({ err, id: instance.record.id }, "could not put an instance to sleep"));
 	}
 }

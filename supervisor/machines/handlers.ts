@@ -1,3 +1,4 @@
+import type { Logger } from "pino";
 import type { Machine } from "../../protocol/api/machines.ts";
 import type { PeerApi, SupervisorApi } from "../../protocol/api/supervisor-api.ts";
 import type { Endpoint } from "../../protocol/peer/direct.ts";
@@ -12,14 +13,14 @@ const ABILITIES_MS = 15_000;
 
 const joined = ({ self: { name, role }, operators }: Joined) => ({ name, role, operators });
 
-async function examine(remote: RemoteMachine, signal: AbortSignal): Promise<Partial<Machine>> {
-	if (!(await remote.rollCall(signal)))
+async function examine(remote: RemoteMachine, log: Logger, signal: AbortSignal): Promise<Partial<Machine>> {
+	if (!(await remote.listPromptly(signal)))
 		return { reachable: false, ...(remote.seenAt && { lastSeenAt: remote.seenAt }) };
 	const patience = AbortSignal.any([signal, AbortSignal.timeout(ABILITIES_MS)]);
 	const abilities = await remote
 		.link(patience)
 		.then((link) => link.call("abilities", {}, patience))
-		.catch(() => undefined);
+		.catch((err) => void log.warn({ err, machine: remote.name }, "a machine did not list its abilities"));
 	return { ...abilities, reachable: true, lastSeenAt: remote.seenAt };
 }
 
@@ -36,7 +37,9 @@ export function machineHandlers({ fleet, client }: Context, machines: Machines, 
 			const [members = [], abilities, examined] = await Promise.all([
 				machines.mesh?.survey(),
 				here.call("abilities", {}, signal),
-				Promise.all(machines.remotes.map(async (remote) => [remote.name, await examine(remote, signal)] as const)),
+				Promise.all(
+					machines.remotes.map(async (remote) => [remote.name, await examine(remote, fleet.log, signal)] as const),
+				),
 			]);
 			const found = new Map(examined);
 			const self = { ...abilities, name: fleet.machine, role: machines.mesh?.self?.role, self: true, reachable: true };
@@ -54,15 +57,18 @@ export function machineHandlers({ fleet, client }: Context, machines: Machines, 
 		},
 
 		async list({ allMachines }, signal) {
-			const rolls = await Promise.all(
-				(allMachines ? machines.remotes : []).map(async (remote) => ({ remote, heard: await remote.rollCall(signal) })),
+			const replies = await Promise.all(
+				(allMachines ? machines.remotes : []).map(async (remote) => ({
+					remote,
+					heard: await remote.listPromptly(signal),
+				})),
 			);
 			const local = await here.call("list", {}, signal);
 			return {
-				instances: [...local.instances, ...rolls.flatMap(({ remote, heard }) => heard ?? remote.all(true))],
+				instances: [...local.instances, ...replies.flatMap(({ remote, heard }) => heard ?? remote.all(true))],
 				warnings: [
 					...local.warnings,
-					...rolls.flatMap(({ remote: { name, seenAt }, heard }) =>
+					...replies.flatMap(({ remote: { name, seenAt }, heard }) =>
 						heard ? [] : `${name} is unreachable${seenAt ? `, last seen ${seenAt}` : ""}.`,
 					),
 				],

@@ -45,7 +45,9 @@ export class Machines {
 	}
 
 	async start(): Promise<void> {
-		this.#followLocalInstances().catch(() => {});
+		this.#followLocalInstances().catch(
+			(err) => this.#lifetime.signal.aborted || this.#fleet.log.error({ err }, "stopped following local instances"),
+		);
 		if (presenceConfigured(this.#fleet.paths.dir, process.env)) await this.load();
 	}
 
@@ -134,8 +136,11 @@ export class Machines {
 		for (const { id, name, online } of driven) {
 			const changed = (address: string) => this.feed.publish(address);
 			if (!this.#remotes.has(id))
-				this.#remotes.set(id, new RemoteMachine({ name, file: fileOf(id), dial: () => mesh.dial(name), changed }));
-			else if (online) this.#remotes.get(id)?.nudge();
+				this.#remotes.set(
+					id,
+					new RemoteMachine({ name, log: this.#fleet.log, file: fileOf(id), dial: () => mesh.dial(name), changed }),
+				);
+			else if (online) this.#remotes.get(id)?.dialNow();
 		}
 	}
 

@@ -1,4 +1,5 @@
 import type { Duplex } from "node:stream";
+import type { Logger } from "pino";
 import * as z from "zod";
 import { PEER_API, type PeerApi } from "../../protocol/api/supervisor-api.ts";
 import { backoffDelayMs } from "../../protocol/backoff.ts";
@@ -14,7 +15,7 @@ export const SILENCE_MS = 10_000;
 /** A request waits this long for a link that may be about to come back. */
 const GRACE_MS = 3_000;
 /** A machine that takes longer is listed from memory. */
-const ROLL_CALL_MS = 1_500;
+const LIST_MS = 1_500;
 const REDIAL = { baseDelayMs: 100, maxDelayMs: 10_000 };
 const SAVE_DELAY_MS = 2_000;
 const MAX_INSTANCES = 20_000;
@@ -23,6 +24,7 @@ const LastKnown = z.object({ seenAt: z.string(), instances: z.array(Instance) })
 
 export type RemoteOptions = {
 	name: string;
+	log: Logger;
 	/** Where its last known instances are kept. */
 	file: string;
 	dial(): Promise<Duplex>;
@@ -39,7 +41,7 @@ export class RemoteMachine {
 	#link: Caller<PeerApi> | undefined;
 	#failure: FleetError | undefined;
 	#seenAt: string | undefined;
-	#nudged = false;
+	#dialRequested = false;
 	#saving: NodeJS.Timeout | undefined;
 
 	constructor(options: RemoteOptions) {
@@ -69,14 +71,14 @@ export class RemoteMachine {
 		return [...this.#instances.keys()].flatMap((id) => this.known(id, silent) ?? []);
 	}
 
-	/** A machine has no say in where its instances are said to be. */
+	/** Sets the machine and address from the link, so that a machine cannot pass its instances off as another's. */
 	stamp(instance: Instance): Instance {
 		return { ...instance, machine: this.name, address: `${this.name}:${instance.id}`, unreachableSince: undefined };
 	}
 
 	async link(signal: AbortSignal, graceMs = GRACE_MS): Promise<Caller<PeerApi>> {
 		if (this.#link && this.linked) return this.#link;
-		this.nudge();
+		this.dialNow();
 		const patience = AbortSignal.any([signal, AbortSignal.timeout(graceMs)]);
 		return this.changed
 			.until(() => this.linked && this.#link, patience)
@@ -87,8 +89,8 @@ export class RemoteMachine {
 	}
 
 	/** Its instances as they are now, or undefined if it does not say so promptly. */
-	async rollCall(signal: AbortSignal): Promise<Instance[] | undefined> {
-		const deadline = AbortSignal.any([signal, AbortSignal.timeout(ROLL_CALL_MS)]);
+	async listPromptly(signal: AbortSignal): Promise<Instance[] | undefined> {
+		const deadline = AbortSignal.any([signal, AbortSignal.timeout(LIST_MS)]);
 		try {
 			const { instances } = await (await this.link(deadline)).call("list", {}, deadline);
 			this.#seenAt = new Date().toISOString();
@@ -99,8 +101,8 @@ export class RemoteMachine {
 	}
 
 	/** Something changed that makes dialling worth another try now. */
-	nudge(): void {
-		this.#nudged = true;
+	dialNow(): void {
+		this.#dialRequested = true;
 		this.changed.notify();
 	}
 
@@ -109,19 +111,22 @@ export class RemoteMachine {
 		this.#save();
 		this.#lifetime.abort();
 		this.#link?.close();
-		this.nudge();
+		this.dialNow();
 	}
 
 	async #keepLinked(): Promise<void> {
 		for (let failures = 1; !this.#lifetime.signal.aborted; failures++) {
-			this.#nudged = false;
+			this.#dialRequested = false;
 			const dialledAt = Date.now();
 			await this.#mirror().catch((error) => {
-				this.#failure = FleetError.from(error);
+				const failure = FleetError.from(error);
+				if (failure.message !== this.#failure?.message && !this.#lifetime.signal.aborted)
+					this.#options.log.warn({ err: failure, machine: this.name }, "no link to a machine");
+				this.#failure = failure;
 			});
 			if (Date.now() - dialledAt > SILENCE_MS) failures = 1;
 			const pause = AbortSignal.timeout(Math.round(backoffDelayMs(REDIAL, failures, Math.random())));
-			await this.changed.until(() => this.#nudged, pause).catch(() => {});
+			await this.changed.until(() => this.#dialRequested, pause).catch(() => {});
 		}
 	}
 
@@ -165,8 +170,9 @@ export class RemoteMachine {
 		const known = { formatVersion: FORMAT_VERSION, seenAt: this.#seenAt, instances: [...this.#instances.values()] };
 		try {
 			writeJson(this.#options.file, known, { durable: false });
-		} catch {
-			// It is only a memory, and the machine itself has the truth.
+		} catch (err) {
+			// The file is only a cache, so the link carries on without it.
+			this.#options.log.warn({ err, machine: this.name }, "could not save a machine's last known instances");
 		}
 	}
 }

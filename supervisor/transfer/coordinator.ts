@@ -1,10 +1,11 @@
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "pino";
 import { acceptArgs } from "../../pi/flags.ts";
 import type { Started } from "../../protocol/api/instances.ts";
 import type { TransferProgress, TransferRequest } from "../../protocol/api/transfer.ts";
 import { Condition } from "../../protocol/condition.ts";
-import { FleetError } from "../../protocol/errors.ts";
+import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import type { HandlersOf } from "../handlers/context.ts";
 import type { Machines } from "../machines/machines.ts";
 import { pull } from "../pull/pull.ts";
@@ -13,7 +14,7 @@ import { copy, preflight } from "./copy.ts";
 import { move, settleMove } from "./move.ts";
 import { type Sites, unlessRemoved } from "./site.ts";
 
-const HEAL_INTERVAL_MS = 1_000;
+const RETRY_INTERVAL_MS = 1_000;
 
 type Report = (progress: TransferProgress) => void;
 
@@ -44,6 +45,12 @@ export class Coordinator {
 	/** The moves that this supervisor is carrying out, by the id of the instance that is leaving. */
 	readonly #moves = new Queues();
 
+	readonly #log: Logger;
+
+	constructor(log: Logger) {
+		this.#log = log;
+	}
+
 	handlers(sites: Sites): HandlersOf<"transfer" | "pull"> {
 		return {
 			transfer: (request, signal) => withProgress((report) => this.#transfer(request, sites, report, signal)),
@@ -53,14 +60,15 @@ export class Coordinator {
 	}
 
 	/** Finishes the moves that this machine began and that were cut off, as soon as both of their ends can be reached. */
-	async healMoves(machines: Machines, sites: Sites, signal: AbortSignal): Promise<void> {
+	async finishInterruptedMoves(machines: Machines, sites: Sites, signal: AbortSignal): Promise<void> {
 		const here = await sites.named(undefined, signal);
-		const healing = new Set<string>();
+		const finishing = new Set<string>();
 		const unfinished = (address: string) => {
 			const instance = machines.known(address);
 			return instance?.moving?.by === here.name ? instance : undefined;
 		};
-		const heal = async (address: string) => {
+		const finish = async (address: string) => {
+			let lastFailure: string | undefined;
 			for (let instance = unfinished(address); instance; instance = unfinished(address)) {
 				const { id, machine } = instance;
 				await this.#moves
@@ -68,16 +76,19 @@ export class Coordinator {
 						const from = await sites.named(machine, signal);
 						await settleMove(from, await from.endpoint.call("status", { instance: id }, signal), sites);
 					})
-					.catch(() => {});
-				await sleep(HEAL_INTERVAL_MS, undefined, { signal });
+					.catch((err) => {
+						if (messageOf(err) !== lastFailure) this.#log.warn({ err, id }, "could not finish an interrupted move yet");
+						lastFailure = messageOf(err);
+					});
+				await sleep(RETRY_INTERVAL_MS, undefined, { signal });
 			}
 		};
 		for await (const addresses of machines.feed.read(() => machines.addresses(), signal)) {
-			for (const address of addresses.filter((changed) => !healing.has(changed) && unfinished(changed))) {
-				healing.add(address);
-				heal(address).then(
-					() => healing.delete(address),
-					() => {},
+			for (const address of addresses.filter((changed) => !finishing.has(changed) && unfinished(changed))) {
+				finishing.add(address);
+				finish(address).then(
+					() => finishing.delete(address),
+					(err) => signal.aborted || this.#log.error({ err, address }, "gave up on an interrupted move"),
 				);
 			}
 		}
@@ -110,7 +121,9 @@ export class Coordinator {
 				report(item.progress);
 			}
 		}
-		const existing = await to.endpoint.call("status", { instance: request.id }, signal).catch(() => undefined);
+		const existing = await to.endpoint.call("status", { instance: request.id }, signal).catch((error) => {
+			if (!hasCode(error, "unknown_instance")) throw error;
+		});
 		if (!existing) await preflight(transfer, signal);
 		if (existing || !("instance" in source)) return copy(transfer, signal);
 		const original = await from.endpoint.call("status", source, signal);

@@ -26,7 +26,7 @@ export async function preflight({ request, from, to, report }: Transfer, signal:
 	await to.endpoint.call("preflight", { ...specOf(original ?? {}, request), label, cwd }, signal);
 }
 
-/** Decides how much of the source's account reaches the target, and says what does not. */
+/** Decides which of the source's settings reach the target, and writes a note for each that does not. */
 function plan({ request, from, to }: Transfer, departure: Departure): { arrival: Arrival; notes: string[] } {
 	const { manifest, session, cwd, droppedFlags } = departure;
 	const crossing = from.name !== to.name;

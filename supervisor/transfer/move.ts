@@ -1,9 +1,11 @@
 // A move stops the source, copies it, and then asks the target whether the copy exists. Only that answer lets the
 // source run again or gives it up. So whoever dies at whichever step, there is one owner at most and one copy at least.
+
 import type { Started } from "../../protocol/api/instances.ts";
 import { WAITING_FOR_TURN } from "../../protocol/api/transfer.ts";
 import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
+import { REASON } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { processTable } from "../../system/process-table.ts";
 import { backgroundJobs } from "../../system/process-tree.ts";
@@ -31,14 +33,14 @@ export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove"
 			const beforeStop = () => {
 				endedJobs = describeJobs(instance);
 			};
-			await stopAtTurnEnd(instance, "by request", { now, signal, beforeStop });
+			await stopAtTurnEnd(instance, REASON.byRequest, { now, signal, beforeStop });
 			instance.requireHere();
 			const { reason, detail } = instance.record;
 			const moving = { ...move, before: wasRunning ? undefined : { reason, detail } };
 			// If this did not reach the disk, a later supervisor would let the instance run beside its copy.
 			fleet.store.saveOrThrow({ ...instance.record, moving });
 			instance.update({ moving });
-			await instance.stop("moving", `to ${move.to}`);
+			await instance.stop(REASON.moving, `to ${move.to}`);
 			return { ...fleet.describe(instance), endedJobs };
 		},
 
@@ -51,11 +53,11 @@ export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove"
 				movedTo,
 				movedToId: movedTo && id,
 				...(movedTo
-					? { reason: "moved", detail: `to ${movedTo}` }
-					: (moving.before ?? { reason: "by request", detail: undefined })),
+					? { reason: REASON.moved, detail: `to ${movedTo}` }
+					: (moving.before ?? { reason: REASON.byRequest, detail: undefined })),
 			});
 			if (movedTo || moving.before) return {};
-			await instance.start(client.env).catch(() => {});
+			await instance.start(client.env).catch((err) => fleet.log.warn({ err }, "could not restart after a failed move"));
 			if (failure && !instance.record.detail)
 				instance.update({ detail: oneLine(`the move to ${moving.to} failed: ${failure}`, 500) });
 			return {};
@@ -103,9 +105,9 @@ export async function move(transfer: Transfer, address: string, sites: Sites, si
 	}
 	await preflight(transfer, signal);
 
-	report({ step: WAITING_FOR_TURN });
+	report({ step: WAITING_FOR_TURN, code: "waiting_for_turn" });
 	const attempt = { id: crypto.randomUUID(), to: to.name, by: (await sites.named(undefined, signal)).name };
-	const frozen = await from.endpoint.call(
+	const stopped = await from.endpoint.call(
 		"beginMove",
 		{ ...attempt, instance: source.id, now: request.move?.now ?? false },
 		signal,
@@ -116,14 +118,14 @@ export async function move(transfer: Transfer, address: string, sites: Sites, si
 		new AbortController().signal,
 	);
 	const [result] = await Promise.allSettled([copied]);
-	const untold = result.status === "rejected" && signal.aborted ? messageOf(result.reason) : undefined;
-	const arrived = await settleMove(from, frozen, sites, untold).catch((error) => {
+	const unreported = result.status === "rejected" && signal.aborted ? messageOf(result.reason) : undefined;
+	const arrived = await settleMove(from, stopped, sites, unreported).catch((error) => {
 		if (result.status === "fulfilled") return result.value.instance;
 		if (hasCode(result.reason, "disconnected")) throw result.reason;
 		throw error;
 	});
 	const started = result.status === "rejected" && arrived ? { instance: arrived, notes: [] } : await copied;
-	return { ...started, notes: [...started.notes, ...arrivalNotes(started.instance, from, frozen.endedJobs)] };
+	return { ...started, notes: [...started.notes, ...arrivalNotes(started.instance, from, stopped.endedJobs)] };
 }
 
 function arrivalNotes(

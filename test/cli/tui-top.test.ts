@@ -107,7 +107,7 @@ describe.skipIf(!hasProgram("tmux"))("top", () => {
 		await terminal.enter("job-77");
 		await terminal.shows(/\/job-77 · 1\/11\n/);
 
-		fleet.configure({ misspelt: true });
+		fleet.configure({ maxRunning: "many" });
 		await fleet.killSupervisor();
 		await terminal.shows(/Link lost: .*config\.json is invalid.*job-777/s);
 		fleet.configure({});

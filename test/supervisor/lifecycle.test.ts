@@ -117,10 +117,10 @@ test("bad input gets one clear error and leaves no instance, session or process"
 });
 
 test("an invalid config is named, whether or not a supervisor is running", async () => {
-	const fleet = await startFleet({ config: { sleepAfterSecs: 5 } });
+	const fleet = await startFleet({ config: { sleepAfterSeconds: "5" } });
 	const refused = await fleet.cli("list");
 	expect(refused.code).toBe(1);
-	expect(refused.stderr).toMatch(/^pi-fleet: \S+config.json is invalid: .*sleepAfterSecs.*\nCorrect the file.*\n$/);
+	expect(refused.stderr).toMatch(/^pi-fleet: \S+config.json is invalid: .*sleepAfterSeconds.*\nCorrect the file.*\n$/);
 
 	fleet.write(join(fleet.stateDir, "config.json"), '\ufeff{\r\n  "warmSpares": 0\r\n}\r\n');
 	expect((await fleet.cli("list")).code).toBe(0);

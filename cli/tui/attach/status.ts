@@ -1,5 +1,6 @@
 import type { JsonAgentSessionEvent, RpcExtensionUIRequest } from "@earendil-works/pi-coding-agent";
 import type { Instance } from "../../../protocol/instance.ts";
+import { REASON } from "../../../protocol/instance.ts";
 import { oneLine } from "../../../protocol/text.ts";
 import { paint } from "../../output.ts";
 import { costOf, nameOf, paintState } from "../../views/instance.ts";
@@ -37,7 +38,8 @@ export class StatusContext {
 export function stateLine(instance: Instance, outage: string | undefined): string {
 	if (outage) return alarm(outage);
 	const { status, reason = "", restartAt, unreachableSince } = instance;
-	const atRest = status === "stopped" ? ["by request", "Pi quit"].includes(reason) : status === "error" && !restartAt;
+	const atRest =
+		status === "stopped" ? reason === REASON.byRequest || reason === REASON.piQuit : status === "error" && !restartAt;
 	return joined(
 		paintState(instance),
 		newsOf(instance),
