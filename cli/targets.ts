@@ -1,9 +1,13 @@
-import type { FleetClient } from "../client/fleet-client.ts";
+import { existsSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import type { Command } from "commander";
+import type { FleetClient, ListOptions } from "../client/fleet-client.ts";
 import { FleetError } from "../protocol/errors.ts";
 import type { Instance } from "../protocol/instance.ts";
 import { oneLine } from "../protocol/text.ts";
 import { usageError } from "./action.ts";
-import { asJson, paint, type Report } from "./output.ts";
+import { callingInstance } from "./caller.ts";
+import { asJson, paint, type Report, tell } from "./output.ts";
 import { nameOf } from "./views/instance.ts";
 
 export type Targets = { addresses: string[]; several: boolean };
@@ -14,25 +18,51 @@ async function splitAddresses(fleet: FleetClient, list: string): Promise<string[
 	return isOne ? [list] : list.split(",").flatMap((address) => address.trim() || []);
 }
 
-/** The instances that were named, or with --all those that `concerns` picks. */
+export type Filters = { machine?: string; repo?: string; label?: string };
+export type TargetFlags = Filters & { all?: boolean };
+
+export const withFilters = (command: Command): Command =>
+	command
+		.option("--machine <machine>", "only those on this machine")
+		.option("--repo <dir>", "only those that work in this repository or in a copy of it")
+		.option("--label <pattern>", "only those with this label, in which * stands for any text");
+
+/** The top of the git checkout that holds `folder`, or else the folder itself. */
+function repositoryOf(folder: string): string {
+	const start = resolve(folder);
+	for (let at = start; existsSync(start) && at !== dirname(at); at = dirname(at))
+		if (existsSync(join(at, ".git"))) return at;
+	return start;
+}
+
+export const listOptions = ({ machine, repo, label }: Filters): ListOptions => ({
+	machine,
+	label,
+	repository: repo === undefined ? undefined : repositoryOf(repo),
+});
+
+/** The instances that were named, or with --all those that `concerns` picks. --all leaves out the calling instance. */
 export async function chooseTargets(
 	fleet: FleetClient,
 	named: string[],
-	all: boolean | undefined,
+	{ all, machine, repo, label }: TargetFlags,
 	concerns: (instance: Instance) => boolean,
 ): Promise<Targets> {
+	if (!all && (machine ?? repo ?? label) !== undefined)
+		throw usageError(
+			"--machine, --repo and --label choose among --all.",
+			"Pass --all with them, and name no instance.",
+		);
 	if (Boolean(all) === named.length > 0) throw usageError("Name one or more instances, or pass --all.");
-	if (all)
-		return {
-			addresses: (await fleet.list({ allMachines: true })).instances.filter(concerns).map(nameOf),
-			several: true,
-		};
-	return namedTargets(fleet, named);
-}
-
-export async function namedTargets(fleet: FleetClient, named: string[]): Promise<Targets> {
-	const addresses = (await Promise.all(named.map((list) => splitAddresses(fleet, list)))).flat();
-	return { addresses: [...new Set(addresses)], several: addresses.length > 1 };
+	if (!all) {
+		const addresses = (await Promise.all(named.map((list) => splitAddresses(fleet, list)))).flat();
+		return { addresses: [...new Set(addresses)], several: addresses.length > 1 };
+	}
+	const { instances, warnings } = await fleet.list({ allMachines: true, ...listOptions({ machine, repo, label }) });
+	for (const warning of warnings) tell(`Warning: ${warning}`);
+	const chosen = instances.filter((instance) => instance.id !== callingInstance() && concerns(instance));
+	if (chosen.length === 0) tell("No instance matches.");
+	return { addresses: chosen.map(nameOf), several: true };
 }
 
 /** Runs `act` on all targets at once. One that fails does not stop the others, and fails the command. */

@@ -9,13 +9,14 @@ import { FleetError, hasCode, messageOf } from "../protocol/errors.ts";
 import { Caller } from "../protocol/peer/caller.ts";
 import type { CallName, ItemOf, ParamsOf, ResultOf, StreamName } from "../protocol/peer/methods.ts";
 import { connectTo } from "../protocol/peer/unix.ts";
+import { addressRemedy } from "../protocol/remedies/for-instance.ts";
 import { defaultStateDir, type StatePaths, statePaths } from "../state/paths.ts";
 
 const START_TIMEOUT_MS = 30_000;
 const POLL_MS = 25;
-/** Between our attempts to start a supervisor. After losing one, it also lets a service manager restart its own first. */
+/** The wait between attempts to start a supervisor. It also gives a service manager time to restart one that was lost. */
 const START_INTERVAL_MS = 1_000;
-/** About a minute of them. */
+/** This many tries take about a minute. */
 const MAX_ABSENT_TRIES = 15;
 const RETRY = { baseDelayMs: 10, maxDelayMs: 2_000 };
 const SUPERVISOR = {
@@ -37,6 +38,12 @@ function loadWholeApi(): Promise<unknown> {
 /** For giving up on a request that may have taken effect. */
 const inDoubt = (error: unknown) =>
 	new FleetError("outcome_unknown", `${messageOf(error)} The link was lost during the request.`);
+
+/** Makes the remedy name the instance that the request was about. A transfer has it in its `source`. */
+function forRequest(error: unknown, params: unknown): unknown {
+	const { source, instance = source?.instance } = params as { instance?: string; source?: { instance?: string } };
+	return instance ? addressRemedy(error, instance) : error;
+}
 
 /** Monotonic, without the modules that `performance` loads. */
 const nowMs = () => process.uptime() * 1000;
@@ -83,10 +90,11 @@ export class Connection {
 		const firstSentAt = nowMs();
 		for (let failures = 0; ; ) {
 			const supervisor = await (method === "list" ? this.#connected(signal) : this.open(signal));
+			const sent = typeof params === "function" ? params(failures > 0 ? nowMs() - firstSentAt : 0) : params;
 			try {
-				const ageMs = failures > 0 ? nowMs() - firstSentAt : 0;
-				return await supervisor.call(method, typeof params === "function" ? params(ageMs) : params, signal);
-			} catch (error) {
+				return await supervisor.call(method, sent, signal);
+			} catch (thrown) {
+				const error = forRequest(thrown, sent);
 				this.#refuseRetry(method, error, failures > MAX_ABSENT_TRIES && hasCode(error, "unreachable"));
 				await this.#recoverFrom(error, ++failures, failures > 1 || method === "outcome", signal);
 			}
@@ -101,13 +109,15 @@ export class Connection {
 	): AsyncGenerator<ItemOf<SupervisorApi[Name]>> {
 		for (let failures = 0, begun = false; ; begun = true) {
 			const supervisor = await this.open(signal);
+			const sent = params();
 			try {
-				for await (const item of supervisor.stream(method, params(), signal)) {
+				for await (const item of supervisor.stream(method, sent, signal)) {
 					[failures, begun] = [0, true];
 					yield item;
 				}
 				return;
-			} catch (error) {
+			} catch (thrown) {
+				const error = forRequest(thrown, sent);
 				this.#refuseRetry(method, error, failures > MAX_ABSENT_TRIES && hasCode(error, "disconnected", "unreachable"));
 				await this.#recoverFrom(error, ++failures, begun, signal);
 			}

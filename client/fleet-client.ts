@@ -1,7 +1,7 @@
+import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import type { InstanceChanges, Place, Started } from "../protocol/api/instances.ts";
 import type { Machine, RadiusState } from "../protocol/api/machines.ts";
-import { FleetError } from "../protocol/errors.ts";
 import type {
 	Answer,
 	Cursor,
@@ -14,8 +14,8 @@ import type {
 } from "../protocol/instance.ts";
 import { parseAddress } from "../protocol/instance.ts";
 import { type InstanceSpec, specOf } from "../protocol/instance-spec.ts";
-import { oneLine } from "../protocol/text.ts";
 import { Connection, type ConnectOptions } from "./connection.ts";
+import { findQuestion } from "./find-question.ts";
 import {
 	type ConversationUpdate,
 	type FollowOptions,
@@ -39,9 +39,20 @@ export type SpawnOptions = InstanceOptions & {
 /** With `cwd`, only the conversation is copied, and it carries on in that directory of the target. */
 export type BranchOptions = InstanceOptions & { to?: string; worktree?: boolean; cwd?: string };
 export type MoveOptions = InstanceOptions & { now?: boolean; cwd?: string };
-export type ResumeOptions = { cwd?: string; model?: string; budget?: number; force?: boolean };
+export type ResumeOptions = {
+	cwd?: string;
+	model?: string;
+	budget?: number;
+	/** Raises the cap by this many dollars. An instance with no cap gets one this far above its spend. */
+	addBudget?: number;
+	force?: boolean;
+};
 export type Scope = { allMachines?: boolean };
-export type PromptOptions = Abortable & {
+/** `machine` lists that one alone. `repository` is a folder here, with its copies. In `label`, `*` stands for any text. */
+export type ListOptions = Scope & { machine?: string; repository?: string; label?: string };
+/** With `peek`, the outcome stays unread until `markRead`. */
+export type ReadOptions = Abortable & { peek?: boolean };
+export type PromptOptions = ReadOptions & {
 	/** Joins the run in progress instead of waiting for its end. */
 	steer?: boolean;
 	/** A prompt with an id that the instance has seen is not run again. */
@@ -65,8 +76,7 @@ const flatten = ({ instance, ...rest }: Started): StartedInstance => ({ ...insta
 
 /**
  * Drives a fleet. `instance` is a label, an id or a unique id prefix, or `machine:` and one of those.
- * It connects at first use, and every method
- * carries on across a restart of the supervisor, without doing anything twice.
+ * It connects at first use, and every method carries on across a restart of the supervisor, without doing anything twice.
  */
 export class FleetClient {
 	readonly #connection: Connection;
@@ -126,7 +136,12 @@ export class FleetClient {
 	}
 
 	/** For a remote instance, `cwd` is a path on its machine. */
-	async resume(instance: string, { cwd, ...options }: ResumeOptions = {}): Promise<StartedInstance> {
+	async resume(instance: string, { cwd, addBudget, ...options }: ResumeOptions = {}): Promise<StartedInstance> {
+		if (addBudget !== undefined) {
+			// Sending the total keeps a repeated request from adding twice.
+			const { cost, budget = cost } = await this.status(instance);
+			options.budget = Number(((options.budget ?? budget) + addBudget).toFixed(9));
+		}
 		const anchored = cwd && !parseAddress(instance).machine ? resolve(cwd) : cwd;
 		return flatten(await this.#connection.call("resume", { ...options, instance, cwd: anchored }));
 	}
@@ -142,8 +157,15 @@ export class FleetClient {
 	}
 
 	/** The instances of a silent machine are its last known ones, marked with `unreachableSince`. */
-	list({ allMachines }: Scope = {}): Promise<{ instances: Instance[]; warnings: string[] }> {
-		return this.#connection.call("list", { allMachines });
+	list({
+		allMachines,
+		machine,
+		repository,
+		label,
+	}: ListOptions = {}): Promise<{ instances: Instance[]; warnings: string[]; elsewhere?: number }> {
+		const folder = repository === undefined ? undefined : resolve(repository);
+		const real = folder && existsSync(folder) ? realpathSync(folder) : folder;
+		return this.#connection.call("list", { allMachines, machine, repository: real, label });
 	}
 
 	machines(): Promise<{ machines: Machine[]; radius: RadiusState }> {
@@ -169,13 +191,35 @@ export class FleetClient {
 		};
 	}
 
-	outcome({ instance, commandId }: Omit<Ticket, "ahead">, { signal }: Abortable = {}): Promise<Outcome> {
-		return this.#connection.call("outcome", { instance, commandId }, signal);
+	outcome({ instance, commandId }: Omit<Ticket, "ahead">, { signal, peek }: ReadOptions = {}): Promise<Outcome> {
+		return this.#connection.call("outcome", { instance, commandId, peek }, signal);
 	}
 
-	/** Waits until the instance has nothing left to run, and returns its last outcome. */
-	wait(instance: string, { signal }: Abortable = {}): Promise<{ instance: Instance; outcome?: Outcome }> {
-		return this.#connection.call("wait", { instance }, signal);
+	/** Sends a failed prompt again: the latest, or the one of the instance's `failures` whose id starts with `id`. */
+	async retry(instance: string, { id, signal }: Abortable & { id?: string } = {}): Promise<Ticket & { task?: string }> {
+		const commandId = crypto.randomUUID();
+		return {
+			instance,
+			commandId,
+			...(await this.#connection.call("retry", { instance, commandId, failed: id }, signal)),
+		};
+	}
+
+	/** Marks the outcome that ended at `at` as read. Without `at`, it marks the last outcome and every failure. */
+	async markRead(instance: string, { at, signal }: Abortable & { at?: string } = {}): Promise<void> {
+		await this.#connection.call("markRead", { instance, at }, signal);
+	}
+
+	/**
+	 * Waits until the instance has nothing left to run, and returns its last outcome.
+	 * With `unread`, it first waits for an outcome that nobody has read.
+	 */
+	async wait(
+		instance: string,
+		{ signal, peek, unread }: ReadOptions & { unread?: boolean } = {},
+	): Promise<{ instance: Instance; outcome?: Outcome }> {
+		if (unread) for await (const now of this.track(instance, { signal })) if (now.unread) break;
+		return this.#connection.call("wait", { instance, peek }, signal);
 	}
 
 	/** Ends the run, cancels open questions, and drops everything queued. */
@@ -190,19 +234,10 @@ export class FleetClient {
 		return instances.flatMap(({ questions }) => questions ?? []).sort((a, b) => a.askedAt.localeCompare(b.askedAt));
 	}
 
-	/** `id` is a question's id or a unique prefix of it. The first answer wins. */
+	/** `id` is a question's id, a unique prefix of it, or an instance that has one open question. The first answer wins. */
 	async answer(id: string, answer: Answer): Promise<Question> {
 		const { instances } = await this.list({ allMachines: true });
-		const open = instances.flatMap(({ address, questions = [] }) =>
-			questions.map((question) => ({ address, question })),
-		);
-		const [found, another] = open.filter(({ question }) => id !== "" && question.id.startsWith(id));
-		if (!found || another) {
-			throw new FleetError(
-				"unknown_question",
-				`There is ${another ? "more than one" : "no"} open question "${oneLine(id, 64)}".`,
-			);
-		}
+		const found = findQuestion(id, instances);
 		const params = { instance: found.address, questionId: found.question.id, answer, commandId: crypto.randomUUID() };
 		await this.#connection.call("answer", (ageMs) => ({ ...params, ageMs }));
 		return found.question;
@@ -245,7 +280,7 @@ export class FleetClient {
 	): AsyncIterable<ConversationUpdate> {
 		return options.follow
 			? followConversation(this.#connection, instance, options)
-			: readConversation(this.#connection, instance, options.signal);
+			: readConversation(this.#connection, instance, options.signal, !options.peek);
 	}
 
 	/** The instance now and after each change, until it is removed. */

@@ -1,3 +1,6 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { backoffDelayMs } from "../protocol/backoff.ts";
+import { unlessAborted } from "../protocol/condition.ts";
 import { hasCode } from "../protocol/errors.ts";
 import type { Cursor, Instance } from "../protocol/instance.ts";
 import { REASON } from "../protocol/instance.ts";
@@ -14,7 +17,9 @@ export type ConversationUpdate =
 	| { kind: "caught_up" }
 	| { kind: "event"; event: PiObject };
 
-export type FollowOptions = { signal?: AbortSignal; attached?: boolean };
+export type FollowOptions = { signal?: AbortSignal; attached?: boolean; peek?: boolean };
+
+const RETRY = { baseDelayMs: 10, maxDelayMs: 2_000 };
 
 /** Yields the active branch, and returns the cursor to follow it from if Pi is running. */
 export async function* readConversation(
@@ -46,7 +51,7 @@ const mayRunAgain = ({ status, reason, restartAt }: Instance): boolean =>
 export async function* followConversation(
 	connection: Connection,
 	instance: string,
-	{ signal, attached }: FollowOptions,
+	{ signal, attached, peek }: FollowOptions,
 ): AsyncGenerator<ConversationUpdate> {
 	async function comesOnline(): Promise<boolean> {
 		for await (const now of connection.stream("track", () => ({ instance }), signal)) {
@@ -55,11 +60,15 @@ export async function* followConversation(
 		return false;
 	}
 
-	// Someone asked for the first reading. Later ones may happen with nobody looking.
-	let first = true;
+	// Only the first reading marks outcomes as read. Later ones may happen with nobody looking.
+	let markRead = !peek;
+	let shortRounds = 0;
 	do {
-		let cursor = yield* readConversation(connection, instance, signal, first);
-		first = false;
+		if (shortRounds > 0) await unlessAborted(sleep(backoffDelayMs(RETRY, shortRounds, Math.random())), signal);
+		shortRounds++;
+		let cursor = yield* readConversation(connection, instance, signal, markRead);
+		markRead = false;
+		const beganAtMs = Date.now();
 		if (!cursor) continue;
 		try {
 			for await (const batch of connection.stream("events", () => ({ instance, cursor, attached }), signal)) {
@@ -69,5 +78,7 @@ export async function* followConversation(
 		} catch (error) {
 			if (!hasCode(error, "watcher_behind")) throw error;
 		}
+		// Only a stream that lasted ends the back-off, since one that fails at once may still bring an event.
+		if (Date.now() - beganAtMs > RETRY.maxDelayMs) shortRounds = 0;
 	} while (await comesOnline());
 }

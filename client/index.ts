@@ -7,6 +7,7 @@ export type {
 	Activity,
 	Answer,
 	Cursor,
+	FailedWork,
 	Instance,
 	Outcome,
 	PiCommand,

@@ -9,6 +9,9 @@ const ABILITIES = {
 	"pull-options": "pull with --again, --undo, --into or --without-mine",
 	"proven-removal": "check that an instance's work is elsewhere",
 	"guarded-filters": "keep filtered files from being committed unfiltered",
+	"read-marks": "show an outcome without marking it read",
+	"list-filters": "choose instances by machine, repository or label",
+	retry: "send a failed prompt again",
 };
 export type Feature = keyof typeof ABILITIES | `option:${string}`;
 

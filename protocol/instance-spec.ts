@@ -13,6 +13,8 @@ export const InstanceSpec = z.object({
 });
 export type InstanceSpec = z.infer<typeof InstanceSpec>;
 
+export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
+
 const OPTIONS = Object.keys(InstanceSpec.shape) as (keyof InstanceSpec)[];
 const IN_FIRST_RELEASE = ["model", "thinking", "budget"];
 
@@ -21,8 +23,12 @@ export const OPTION_FEATURES = Object.fromEntries(
 	OPTIONS.filter((name) => !IN_FIRST_RELEASE.includes(name)).map((name) => [name, `option:${name}` as const]),
 );
 
+/** Pi reads `model:high` as a thinking level, but lets an inherited `--thinking` override it. */
+const levelIn = (model: string | undefined) => THINKING_LEVELS.find((level) => model?.endsWith(`:${level}`));
+
 /** Picks the options out of requests and records. For each option, the last source that sets it wins. */
 export function specOf(...sources: InstanceSpec[]): InstanceSpec {
-	const entries = OPTIONS.map((name) => [name, sources.findLast((source) => source[name] !== undefined)?.[name]]);
+	const explicit = sources.map((source) => ({ ...source, thinking: source.thinking ?? levelIn(source.model) }));
+	const entries = OPTIONS.map((name) => [name, explicit.findLast((source) => source[name] !== undefined)?.[name]]);
 	return Object.fromEntries(entries);
 }

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { InstanceSpec } from "./instance-spec.ts";
 import { MAX_LABEL_LENGTH } from "./limits.ts";
+import { plural } from "./text.ts";
 
 export const Status = z.enum(["starting", "online", "stopping", "stopped", "error"]);
 export type Status = z.infer<typeof Status>;
@@ -26,7 +27,7 @@ export type Reason = (typeof REASON)[keyof typeof REASON];
 export const Activity = z.enum(["idle", "working", "waiting"]);
 export type Activity = z.infer<typeof Activity>;
 
-export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
+export { THINKING_LEVELS } from "./instance-spec.ts";
 
 /** Ids and command ids name files, so they hold nothing that means something in a path. */
 export const SafeId = z.string().regex(/^[\w-]{1,64}$/, "must be 1 to 64 letters, digits, - or _");
@@ -113,6 +114,36 @@ export const Moving = z.object({ id: SafeId, to: z.string(), by: z.string() });
 const text = z.string().optional();
 const number = z.number().optional();
 
+/** A prompt that ended without an answer, or a move that failed with nobody waiting. `id` is the prompt's command id. */
+export const FailedWork = z.object({
+	id: z.string(),
+	task: z.string(),
+	kind: Outcome.shape.kind,
+	error: text,
+	at: z.string(),
+	/** Whether `retry` can send it again. */
+	retryable: z.boolean(),
+});
+export type FailedWork = z.infer<typeof FailedWork>;
+
+/** The size of the work in an instance's workspace, and whether its origin has all of it. */
+export const WorkSummary = z.object({
+	fileCount: z.number(),
+	insertions: z.number(),
+	deletions: z.number(),
+	pulled: z.boolean(),
+});
+export type WorkSummary = z.infer<typeof WorkSummary>;
+
+/** Whose variables an instance was last started with. `directory` is where that shell was. */
+export const EnvironmentOrigin = z.object({
+	/** `command` for spawn, clone and resume, `wake` for the client that woke it, or `supervisor`. */
+	from: z.string(),
+	directory: text,
+	at: z.string(),
+});
+export type EnvironmentOrigin = z.infer<typeof EnvironmentOrigin>;
+
 /** What clients see of an instance. docs/sdk.md describes each field. */
 export const Instance = z.object({
 	id: SafeId,
@@ -135,6 +166,13 @@ export const Instance = z.object({
 	lastOutcomeAt: text,
 	lastError: text,
 	unread: z.boolean().optional(),
+	task: text,
+	lastTask: text,
+	lastAnswer: text,
+	work: WorkSummary.optional(),
+	summarizing: z.boolean().optional(),
+	failures: z.array(FailedWork).optional(),
+	environment: EnvironmentOrigin.optional(),
 	cwd: z.string(),
 	sessionId: text,
 	sessionFile: text,
@@ -153,6 +191,12 @@ export const Instance = z.object({
 	radiusPiId: text,
 });
 export type Instance = z.infer<typeof Instance>;
+
+/** Such as "2 files +10 -3, not pulled". Empty when nothing has changed. */
+export const workInWords = (work: WorkSummary | undefined): string =>
+	work?.fileCount
+		? `${plural(work.fileCount, "file")} +${work.insertions} -${work.deletions}, ${work.pulled ? "pulled" : "not pulled"}`
+		: "";
 
 export const isOverBudget = ({ cost, budget }: { cost: number; budget?: number }): boolean =>
 	budget !== undefined && cost >= budget;

@@ -16,6 +16,13 @@ export function oneLine(text: string, maxLength = Number.POSITIVE_INFINITY): str
 	return line.length <= maxLength ? line : `${line.slice(0, maxLength - 1).replace(/\p{Surrogate}$/u, "")}…`;
 }
 
+/** The first line that is not blank, as it was written, cut to a length that suits a list. */
+export const firstLine = (text: string): string => text.match(/\S.{0,199}/u)?.[0].trimEnd() ?? "";
+
+/** `text` as one word of a shell command. */
+export const shellWord = (text: string): string =>
+	/^[\w./:@%+=,-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+
 export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 /** Shows cents, and more digits only for an amount that would otherwise look like nothing. */

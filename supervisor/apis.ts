@@ -1,8 +1,10 @@
 // Puts the handlers together into the two APIs that a supervisor serves.
+
 import { PEER_API, type PeerApi, type SupervisorApi } from "../protocol/api/supervisor-api.ts";
 import { FleetError } from "../protocol/errors.ts";
 import { direct, type Endpoint } from "../protocol/peer/direct.ts";
 import type { Handlers } from "../protocol/peer/methods.ts";
+import { oneLine } from "../protocol/text.ts";
 import type { Context } from "./handlers/context.ts";
 import { lifecycleHandlers } from "./handlers/lifecycle.ts";
 import { observeHandlers } from "./handlers/observe.ts";
@@ -26,6 +28,23 @@ import { targetHandlers } from "./transfer/target-steps.ts";
 
 export type ApiContext = Context & { coordinator: Coordinator };
 
+const SHORTEST_PREFIX_TO_REMOVE = 4;
+
+/** A mistyped label of a few letters can be the start of another instance's id, and removal cannot be undone. */
+async function refuseShortPrefix(address: string, sites: Sites, signal: AbortSignal): Promise<void> {
+	const { site, instance } = await sites.of(address, signal);
+	if (instance.length >= SHORTEST_PREFIX_TO_REMOVE) return;
+	const { id, label } = await site.endpoint.call("status", { instance }, signal);
+	if (instance === label || instance === id) return;
+	throw new FleetError(
+		"ambiguous_instance",
+		`No instance is labelled "${instance}", though the id of "${oneLine(label)}" starts with it.`,
+		{
+			remedy: `To remove an instance, give its label or at least ${SHORTEST_PREFIX_TO_REMOVE} characters of its id.`,
+		},
+	);
+}
+
 function thisSite({ fleet }: Context, endpoint: Endpoint<PeerApi>): Site {
 	return {
 		get name() {
@@ -44,6 +63,8 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 		if (name === undefined || name === here.name) return here;
 		throw new FleetError("not_operator", `${here.name} passes no request on to another machine.`);
 	}
+	const { fleet } = context;
+	const pullSteps = pullHandlers(context);
 	const handlers: Handlers<PeerApi> = {
 		...context.coordinator.handlers({ named, of: async (instance) => ({ site: here, instance }) }),
 		...lifecycleHandlers(context),
@@ -52,7 +73,12 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 		...observeHandlers(context),
 		...sourceHandlers(context),
 		...targetHandlers(context),
-		...pullHandlers(context),
+		...pullSteps,
+		async markPulled(request, signal, input) {
+			const result = await pullSteps.markPulled(request, signal, input);
+			await fleet.summaries.measureWork(fleet.registry.find(request.instance));
+			return result;
+		},
 		...moveHandlers(context),
 		...hostHandlers(context),
 		abilities: (_, signal) => context.abilities.abilities(context.client.env, signal),
@@ -89,12 +115,15 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 	const sites = fleetSites(context, machines);
 	const here = sites.here.endpoint;
 	return {
-		...routedHandlers(machines, here),
+		...routedHandlers(machines, sites),
 		...machineHandlers(context, machines, here),
 		...context.coordinator.handlers(sites),
 		diff: ({ instance }, signal) => diff(instance, sites, signal),
-		remove: (request, signal) =>
-			remove(request, () => machines.addresses().flatMap((address) => machines.known(address) ?? []), sites, signal),
+		async remove(request, signal) {
+			await refuseShortPrefix(request.instance, sites, signal);
+			const everyone = () => machines.addresses().flatMap((address) => machines.known(address) ?? []);
+			return remove(request, everyone, sites, signal);
+		},
 		...delegateHandlers(context, sites),
 		...openInTerminalHandlers(context, machines),
 		spawn: (request, signal) => here.call("spawn", request, signal),

@@ -1,6 +1,6 @@
 import pLimit from "p-limit";
 import * as z from "zod";
-import { type Instance, isOverBudget, type Question, REASON } from "../protocol/instance.ts";
+import { type Instance, isOverBudget, type Question, REASON, workInWords } from "../protocol/instance.ts";
 import { oneLine } from "../protocol/text.ts";
 import { FORMAT_VERSION } from "../state/format.ts";
 import { readJson, writeJson } from "../system/files.ts";
@@ -9,6 +9,8 @@ import type { LocalFleet } from "./local/local-fleet.ts";
 import type { Machines } from "./machines/machines.ts";
 
 const TIMEOUT_MS = 30_000;
+/** How long a notification waits for its instance's diffstat. */
+const SUMMARY_MS = 5_000;
 const MAX_WAITING = 256;
 
 export type Notification = {
@@ -18,6 +20,8 @@ export type Notification = {
 };
 /** `key` tells one occurrence from the next. */
 type Occurrence = Notification & { key: string };
+
+type News = Occurrence & { instance: Instance };
 
 const Told = z.object({ told: z.record(z.string(), z.array(z.string())) });
 
@@ -56,9 +60,34 @@ export function occurrences(instance: Instance): Occurrence[] {
 			summary: say(`${lastOutcome === "failed" ? "failed" : "was interrupted"}: ${lastError}`),
 		});
 	}
+	for (const { at, kind, task, error } of instance.failures ?? []) {
+		if (kind !== "aborted" && !found.some((occurrence) => occurrence.key === at))
+			found.push({ key: at, event: "failed", summary: say(`failed at "${oneLine(task, 80)}": ${error}`) });
+	}
 	if (status === "error" && !restartAt)
 		found.push({ key: "error", event: "failed", summary: say(`${reason}: ${detail}`) });
 	return found;
+}
+
+/** Waits for the summary of the run that the news is about, and adds its task, answer and diffstat. */
+async function withRunSummary({ key, ...news }: News, machines: Machines): Promise<object> {
+	const { address, lastOutcomeAt } = news.instance;
+	if (key !== lastOutcomeAt) return news;
+	const patience = AbortSignal.timeout(SUMMARY_MS);
+	try {
+		for await (const _ of machines.feed.read(() => [], patience)) if (!machines.known(address)?.summarizing) break;
+	} catch (error) {
+		if (!patience.aborted) throw error;
+	}
+	const now = machines.known(address);
+	const instance = now?.lastOutcomeAt === key ? now : news.instance;
+	const { lastTask, lastAnswer, work } = instance;
+	const facts = [
+		lastTask && `task: ${oneLine(lastTask, 80)}`,
+		lastAnswer && `answer: ${oneLine(lastAnswer, 120)}`,
+		workInWords(work),
+	];
+	return { ...news, instance, summary: [news.summary, ...facts].filter(Boolean).join(" · ") };
 }
 
 /** Runs `notifyCommand` once for each occurrence on any machine, also for those that came while no supervisor ran. */
@@ -74,11 +103,11 @@ export class Notifier {
 	async follow(machines: Machines, signal: AbortSignal): Promise<void> {
 		const stored = readJson(this.#fleet.paths.notified, Told)?.told;
 		this.#told = new Map(Object.entries(stored ?? {}));
-		// With no record of what was told, what is already there is old news.
+		// With no record of earlier notifications, stay quiet about whatever has already happened.
 		let quiet = !stored;
 		for await (const addresses of machines.feed.read(() => machines.addresses(), signal)) {
 			const news = addresses.flatMap((address) => this.#newsOf(address, machines.known(address)));
-			if (news.length > 0 || quiet) this.#tell(quiet ? [] : news);
+			if (news.length > 0 || quiet) this.#tell(quiet ? [] : news, machines);
 			quiet = false;
 		}
 	}
@@ -91,12 +120,10 @@ export class Notifier {
 		// An outcome stays told for as long as it is the last, even once it is no longer worth telling.
 		const ended = instance.status === "stopped" && instance.lastOutcomeAt ? [instance.lastOutcomeAt] : [];
 		this.#told.set(address, [...now.map(({ key }) => key), ...ended]);
-		return now
-			.filter(({ key }) => !before.includes(key))
-			.map(({ key: _, ...notification }) => ({ ...notification, instance }));
+		return now.filter(({ key }) => !before.includes(key)).map((occurrence) => ({ ...occurrence, instance }));
 	}
 
-	#tell(news: object[]): void {
+	#tell(news: News[], machines: Machines): void {
 		const { paths, log } = this.#fleet;
 		try {
 			const command = this.#fleet.config.notifyCommand;
@@ -104,7 +131,7 @@ export class Notifier {
 			for (const notification of news) {
 				if (this.#oneAtATime.pendingCount >= MAX_WAITING) log.warn("dropped a notification: notifyCommand is too slow");
 				else
-					this.#oneAtATime(() => this.#run(command, notification)).catch((err) =>
+					this.#oneAtATime(async () => this.#run(command, await withRunSummary(notification, machines))).catch((err) =>
 						log.warn({ err }, "notifyCommand failed"),
 					);
 			}

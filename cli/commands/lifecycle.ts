@@ -1,24 +1,49 @@
 import type { Command } from "commander";
 import type { ResumeOptions, Scope } from "../../client/fleet-client.ts";
-import { oneLine } from "../../protocol/text.ts";
+import type { Instance } from "../../protocol/instance.ts";
+import { oneLine, plural, shellWord } from "../../protocol/text.ts";
+import { hasProcess } from "../../state/transitions.ts";
 import { action, positiveNumber } from "../action.ts";
 import { tell } from "../output.ts";
-import { chooseTargets, forEachTarget, namedTargets } from "../targets.ts";
+import { chooseTargets, type Filters, forEachTarget, listOptions, type TargetFlags, withFilters } from "../targets.ts";
 import { listView, nameOf, statusView } from "../views/instance.ts";
 import { reportStarted } from "./new-instance.ts";
 
+type BudgetChange = Pick<ResumeOptions, "budget" | "addBudget">;
+type ResumeFlags = Omit<ResumeOptions, "budget"> & { budget?: BudgetChange };
+
+function budgetChange(text: string): BudgetChange {
+	const amount = text.trim().replace(/^(\$?)\+/, "$1");
+	return { [amount === text.trim() ? "budget" : "addBudget"]: positiveNumber(amount) };
+}
+
+function stoppedView(instance: Instance): string {
+	const { movedTo } = instance;
+	if (!movedTo) return `Stopped ${nameOf(instance)}.`;
+	return `${nameOf(instance)} was moved, so nothing was stopped. Use \`pi-fleet stop ${shellWord(movedTo)}\`.`;
+}
+
 export function addLifecycleCommands(program: Command): void {
-	program
-		.command("list")
+	withFilters(program.command("list"))
 		.alias("ls")
 		.description("show the instances")
 		.option("--all-machines", "those of every machine in the fleet")
 		.action(
-			action<Scope>(async ({ fleet, options, json }) => {
-				const { instances, warnings } = await fleet.list(options);
+			action<Scope & Filters>(async ({ fleet, options, json }) => {
+				const { instances, warnings, elsewhere } = await fleet.list({
+					allMachines: options.allMachines,
+					...listOptions(options),
+				});
 				for (const warning of warnings) tell(`Warning: ${warning}`);
-				if (instances.length === 0 && !json) tell("There are no instances. `pi-fleet spawn` starts one.");
-				return { fields: { instances }, text: instances.length > 0 && !json ? listView(instances) : undefined };
+				const isFiltered = (options.machine ?? options.repo ?? options.label) !== undefined;
+				if (elsewhere && !json)
+					tell(`Other machines have ${plural(elsewhere, "instance")}. Add --all-machines to see them.`);
+				else if (instances.length === 0 && !json)
+					tell(isFiltered ? "No instance matches." : "There are no instances. `pi-fleet spawn` starts one.");
+				return {
+					fields: { instances, elsewhere },
+					text: instances.length > 0 && !json ? listView(instances) : undefined,
+				};
 			}),
 		);
 
@@ -33,22 +58,21 @@ export function addLifecycleCommands(program: Command): void {
 			}),
 		);
 
-	program
-		.command("stop")
+	withFilters(program.command("stop"))
 		.description("end instances and all their processes, keeping their conversations")
 		.argument("[instance...]")
-		.option("--all", "every instance that is not stopped")
+		.option("--all", "every instance that is not stopped, on every machine")
 		.action(
-			action<{ all?: boolean }>(async ({ fleet, args, options }) => {
+			action<TargetFlags>(async ({ fleet, args, options }) => {
 				const targets = await chooseTargets(
 					fleet,
 					args,
-					options.all,
-					({ status, restartAt }) => status !== "stopped" && (status !== "error" || Boolean(restartAt)),
+					options,
+					({ status, restartAt, moving }) => hasProcess(status) || Boolean(restartAt ?? moving),
 				);
 				return forEachTarget("stop_result", targets, async (address) => {
 					const instance = await fleet.stop(address);
-					return { fields: { instance, instanceId: instance.id }, text: `Stopped ${oneLine(nameOf(instance))}.` };
+					return { fields: { instance, instanceId: instance.id }, text: oneLine(stoppedView(instance)) };
 				});
 			}),
 		);
@@ -59,23 +83,23 @@ export function addLifecycleCommands(program: Command): void {
 		.argument("<instance>")
 		.option("--cwd <dir>", "carry on in another directory")
 		.option("--model <model>", "carry on with another model")
-		.option("--budget <usd>", "the new cap on its total spend", positiveNumber)
+		.option("--budget <usd>", "the new cap on its total spend; +1 is one dollar more", budgetChange)
 		.option("--force", "even if it was moved, so that its conversation may then run in two places")
 		.action(
-			action<ResumeOptions>(async ({ fleet, args: [address = ""], options, json }) =>
-				reportStarted(await fleet.resume(address, options), "Resumed", json),
+			action<ResumeFlags>(async ({ fleet, args: [address = ""], options: { budget, ...options }, json }) =>
+				reportStarted(await fleet.resume(address, { ...options, ...budget }), "Resumed", json),
 			),
 		);
 
-	program
-		.command("rm")
+	withFilters(program.command("rm"))
 		.description("stop and forget instances, keeping their session files")
-		.argument("<instance...>")
+		.argument("[instance...]")
+		.option("--all", "every instance, on every machine")
 		.option("--force", "even with a run in progress, or work that is nowhere else")
 		.action(
-			action<{ force?: boolean }>(async ({ fleet, args, options }) =>
-				forEachTarget("rm_result", await namedTargets(fleet, args), async (address) => {
-					const { patch, kept, notes, ...instance } = await fleet.remove(address, options);
+			action<TargetFlags & { force?: boolean }>(async ({ fleet, args, options }) =>
+				forEachTarget("rm_result", await chooseTargets(fleet, args, options, () => true), async (address) => {
+					const { patch, kept, notes, ...instance } = await fleet.remove(address, { force: options.force });
 					const where = instance.address === instance.id ? "" : `on ${instance.machine} `;
 					const lines = [
 						`Removed ${nameOf(instance)}. Its session stays in ${instance.sessionFile}`,

@@ -3,8 +3,9 @@ import type { BranchOptions, FleetClient, SpawnOptions, StartedInstance } from "
 import type { CopyOptions } from "../../client/transfer.ts";
 import { THINKING_LEVELS } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
-import { action, type Invocation, positiveNumber, repeatable, usageError } from "../action.ts";
+import { action, type Invocation, repeatable, totalBudget, usageError } from "../action.ts";
 import { type Report, tell } from "../output.ts";
+import { promptIdOf } from "../prompt-id.ts";
 import { nameOf } from "../views/instance.ts";
 import { megabytes, showingProgress } from "../views/progress.ts";
 import { age, table } from "../views/table.ts";
@@ -17,7 +18,7 @@ export function withInstanceOptions(command: Command): Command {
 		.option("--label <label>", "a unique name for the new instance")
 		.option("--model <model>", "a model that Pi can use, such as anthropic/claude-sonnet-4-5")
 		.addOption(new Option("--thinking <level>", "the thinking level").choices(THINKING_LEVELS))
-		.option("--budget <usd>", "stop it once it and its subagents have spent this much", positiveNumber)
+		.option("--budget <usd>", "stop it once it and its subagents have spent this much", totalBudget)
 		.option("--prompt <text>", "a first prompt, which is not waited for (- reads stdin)")
 		.option("--include <glob>", "ignored files to copy all the same (repeatable)", repeatable)
 		.option("--trust", "load the copy's Pi settings and run its set-up command, wherever it comes from");
@@ -36,6 +37,11 @@ export function reportStarted({ notes, sentBytes, ...instance }: StartedInstance
 	return { fields: { instance, notes, sentBytes }, text: oneLine(nameOf(instance)) };
 }
 
+async function commandIdOf(text: string): Promise<string> {
+	const { hash } = await import("node:crypto");
+	return hash("sha256", text).slice(0, 32);
+}
+
 /** Makes an instance with `start`, showing progress, and gives it its first prompt. */
 export async function create<Options extends NewInstanceFlags>(
 	{ fleet, json, options: { prompt, workspace, ...options } }: Invocation<Options>,
@@ -46,8 +52,10 @@ export async function create<Options extends NewInstanceFlags>(
 	const text = prompt === undefined ? undefined : await promptText(prompt);
 	const instance = await showingProgress((onProgress) => start({ ...options, onProgress }));
 	const report = reportStarted(instance, did, json);
-	if (text) await fleet.submit(instance.address, text);
-	return report;
+	if (!text) return report;
+	// Two moves of one instance end at the same new one. The same id keeps the prompt from running once for each.
+	const { commandId } = await fleet.submit(instance.address, text, { commandId: await commandIdOf(text) });
+	return { ...report, fields: { ...report.fields, promptId: promptIdOf(instance, commandId) } };
 }
 
 async function listPlaces(fleet: FleetClient, instance: string): Promise<Report> {

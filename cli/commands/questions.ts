@@ -1,12 +1,21 @@
 import type { Command } from "commander";
-import type { Answer } from "../../protocol/instance.ts";
+import { type Answer, type Instance, workInWords } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { action, usageError } from "../action.ts";
 import { tell } from "../output.ts";
-import { nameOf, outcomeOf, questionView } from "../views/instance.ts";
-import { age, table } from "../views/table.ts";
+import { failureView, nameOf, outcomeOf, questionView } from "../views/instance.ts";
+import { age, type Column, fittedTable } from "../views/table.ts";
 
 type AnswerFlags = { yes?: boolean; no?: boolean; cancel?: boolean };
+
+const UNREAD_COLUMNS: Column<Instance>[] = [
+	{ heading: "UNREAD", cell: (instance) => oneLine(nameOf(instance)), least: 16 },
+	{ heading: "OUTCOME", cell: outcomeOf },
+	{ heading: "AGE", cell: ({ lastOutcomeAt = "" }) => age(lastOutcomeAt), drop: 1 },
+	{ heading: "WORK", cell: ({ work }) => workInWords(work), drop: 3 },
+	{ heading: "TASK", cell: ({ lastTask = "" }) => oneLine(lastTask, 60), least: 10, drop: 2 },
+	{ heading: "RESULT", cell: ({ lastError, lastAnswer = "" }) => oneLine(lastError ?? lastAnswer, 80), least: 12 },
+];
 
 function answerFrom(value: string | undefined, { yes, no, cancel }: AnswerFlags): Answer {
 	const [answer, another] = [
@@ -22,7 +31,7 @@ function answerFrom(value: string | undefined, { yes, no, cancel }: AnswerFlags)
 export function addQuestionCommands(program: Command): void {
 	program
 		.command("inbox")
-		.description("show the questions that wait for an answer, and the outcomes that nobody has read")
+		.description("show the questions that wait for an answer, and the failures and outcomes that nobody has read")
 		.action(
 			action(async ({ fleet, json }) => {
 				const { instances, warnings } = await fleet.list({ allMachines: true });
@@ -32,22 +41,20 @@ export function addQuestionCommands(program: Command): void {
 				const sections = instances.flatMap((one) =>
 					(one.questions ?? []).map((question) => questionView(question, nameOf(one))),
 				);
-				const rows = unread.map((one) => [
-					oneLine(nameOf(one)),
-					outcomeOf(one),
-					age(one.lastOutcomeAt ?? ""),
-					oneLine(one.lastError ?? "", 80),
-				]);
-				if (rows.length > 0) sections.push(table(["UNREAD", "OUTCOME", "AGE", ""], rows));
+				const failures = instances.flatMap((one) =>
+					(one.failures ?? []).map((failure) => ({ ...failure, instance: nameOf(one) })),
+				);
+				sections.push(...failures.map((failure) => failureView(failure, failure.instance)));
+				if (unread.length > 0) sections.push(fittedTable(UNREAD_COLUMNS, unread));
 				if (sections.length === 0 && !json) tell("Nothing needs you.");
-				return { fields: { questions, unread }, text: sections.join("\n\n") };
+				return { fields: { questions, unread, failures }, text: sections.join("\n\n") };
 			}),
 		);
 
 	program
 		.command("answer")
 		.description("answer a question from the inbox")
-		.argument("<id>", "the question's id, or the start of it")
+		.argument("<id>", "the question's id, the start of it, or an instance with one open question")
 		.argument("[value]", "the text, or the option to select")
 		.option("--yes", "confirm")
 		.option("--no", "decline")

@@ -1,12 +1,13 @@
 import type { Command } from "commander";
-import type { PiObject } from "../../client/follow.ts";
 import type { RpcStream } from "../../client/rpc-stream.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { PiCommand } from "../../protocol/instance.ts";
 import { MAX_MESSAGE_BYTES, MIB } from "../../protocol/limits.ts";
 import { parseJson, splitLines } from "../../protocol/lines.ts";
-import { action, usageError } from "../action.ts";
+import { action, positiveInteger, usageError } from "../action.ts";
+import type { LogsFlags } from "../logs.ts";
 import { safeJson, write } from "../output.ts";
+import { warnOfEnvironment } from "../waiting.ts";
 import { promptText } from "./talk.ts";
 
 function parseCommand(json: string): PiCommand {
@@ -39,21 +40,11 @@ export function addStreamCommands(program: Command): void {
 		.description("print the conversation")
 		.argument("<instance>")
 		.option("-f, --follow", "keep printing as it goes on, until the instance is stopped")
-		.action(
-			action<{ follow?: boolean }>(async ({ fleet, args: [instance = ""], options: { follow }, json }) => {
-				const { Transcript } = await import("../views/transcript.ts");
-				const transcript = new Transcript();
-				const entries: PiObject[] = [];
-				for await (const update of fleet.conversation(instance, { follow })) {
-					if (!json) await write(transcript.textFor(update));
-					else if (follow) await write(`${safeJson(JSON.stringify(update))}\n`);
-					else if (update.kind === "entry") entries.push(update.entry);
-					else if (update.kind === "restart") entries.length = 0;
-				}
-				if (follow) return undefined;
-				return { fields: { entries }, text: json ? "" : transcript.endingOf(await fleet.status(instance)) };
-			}),
-		);
+		.option("-n, --tail <count>", "only the last messages", positiveInteger)
+		.option("--times", "show when each message was written (default in a terminal)")
+		.option("--no-times", "leave the times out")
+		.option("--peek", "leave the outcome and any failures unread")
+		.action(action<LogsFlags>(async (invocation) => (await import("../logs.ts")).printLogs(invocation)));
 
 	program
 		.command("rpc")
@@ -63,6 +54,7 @@ export function addStreamCommands(program: Command): void {
 		.action(
 			action(async ({ fleet, args: [instance = "", command = ""] }) => {
 				const response = await fleet.rpc(instance, parseCommand(await promptText(command)));
+				warnOfEnvironment(await fleet.status(instance));
 				if (!response.success) process.exitCode = 1;
 				return { fields: { response }, text: safeJson(JSON.stringify(response, undefined, 2)) };
 			}),
@@ -75,6 +67,7 @@ export function addStreamCommands(program: Command): void {
 		.action(
 			action(async ({ fleet, args: [instance = ""] }) => {
 				const stream = await fleet.rpcStream(instance);
+				warnOfEnvironment(await fleet.status(instance));
 				sendStdin(stream).catch(() => stream.end());
 				try {
 					for await (const line of stream.lines) await write(`${safeJson(line)}\n`);

@@ -1,15 +1,20 @@
 import type { Command } from "commander";
-import type { FleetClient } from "../../client/fleet-client.ts";
-import { FleetError } from "../../protocol/errors.ts";
-import { type Instance, isOverBudget, type Outcome, REASON } from "../../protocol/instance.ts";
+import type { FleetClient, Ticket } from "../../client/fleet-client.ts";
+import { FleetError, hasCode } from "../../protocol/errors.ts";
+import { type Instance, REASON } from "../../protocol/instance.ts";
 import { MAX_MESSAGE_BYTES, MIB } from "../../protocol/limits.ts";
-import { oneLine, plural, printable } from "../../protocol/text.ts";
-import { action, positiveNumber, usageError } from "../action.ts";
-import { tell } from "../output.ts";
-import { chooseTargets, forEachTarget } from "../targets.ts";
-import { nameOf, questionView } from "../views/instance.ts";
+import { oneLine, plural } from "../../protocol/text.ts";
+import { action, type Invocation, positiveNumber, usageError } from "../action.ts";
+import { peekIfPossible, sparesMarks } from "../caller.ts";
+import { type Report, tell } from "../output.ts";
+import { parsePromptId, promptIdOf } from "../prompt-id.ts";
+import { chooseTargets, forEachTarget, type TargetFlags, withFilters } from "../targets.ts";
+import { nameOf } from "../views/instance.ts";
+import { reportOutcome, waitAloud } from "../waiting.ts";
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+type SendFlags = { wait: boolean; timeout?: number };
+type PromptFlags = SendFlags & TargetFlags & { steer?: boolean };
+type WaitFlags = TargetFlags & { any?: boolean; unread?: boolean; peek?: boolean; timeout?: number };
 
 async function* stdinWithinLimit(): AsyncGenerator<Buffer> {
 	let bytes = 0;
@@ -28,65 +33,80 @@ export async function promptText(argument: string): Promise<string> {
 	return text;
 }
 
-/** Runs `wait`, saying on stderr whenever the instance is held up by a question or a lost link. */
-async function attend<T>(
+const withSendOptions = (command: Command): Command =>
+	command
+		.option("--no-wait", "return once the prompt is accepted; --json gives a promptId that `wait` takes")
+		.option("--timeout <seconds>", "stop waiting after this long; the run carries on", positiveNumber);
+
+/** Sends a prompt with `submit`, and reports its outcome. */
+function send(
 	fleet: FleetClient,
 	address: string,
-	timeout: number | undefined,
-	wait: (signal: AbortSignal) => Promise<T>,
+	{ wait, timeout }: SendFlags,
+	submit: (signal: AbortSignal) => Promise<Ticket>,
 ) {
-	const over = new AbortController();
-	const expire = () =>
-		over.abort(new FleetError("timed_out", `"${oneLine(address)}" had not finished after ${timeout} s.`));
-	const timer = timeout && setTimeout(expire, Math.min(timeout * 1000, LONGEST_TIMER_MS));
+	return waitAloud(fleet, address, timeout, async (signal) => {
+		const ticket = await submit(signal);
+		if (ticket.ahead > 0) tell(`Queued behind ${plural(ticket.ahead, "run")} of "${oneLine(address)}".`);
+		const outcome = wait
+			? await peekIfPossible(sparesMarks(), (peek) => fleet.outcome(ticket, { signal, peek }))
+			: undefined;
+		const instance = await fleet.status(address);
+		const report = reportOutcome(instance, outcome);
+		return { ...report, fields: { ...report.fields, promptId: promptIdOf(instance, ticket.commandId) } };
+	});
+}
 
-	async function announceQuestions(): Promise<void> {
-		const announced = new Set<string>();
-		let away = false;
-		for await (const instance of fleet.track(address, over)) {
-			if (instance.unreachableSince && !away) tell(`Waiting for ${instance.machine}, which is unreachable.`);
-			away = instance.unreachableSince !== undefined;
-			for (const question of (instance.questions ?? []).filter(({ id }) => !announced.has(id))) {
-				announced.add(question.id);
-				tell(`Waiting for an answer. ${questionView(question, nameOf(instance))}`);
+const hasWorkOrNews = ({ status, activity = "idle", restartAt, unread }: Instance): boolean =>
+	Boolean(unread || restartAt) || status === "starting" || activity !== "idle";
+
+async function waitForTargets({ fleet, args, options }: Invocation<WaitFlags>): Promise<Report> {
+	const { any, unread, timeout } = options;
+	const targets = await chooseTargets(fleet, args, options, hasWorkOrNews);
+	// A loop on --unread ends only if each round reads what it returns, whoever runs it.
+	const leavesUnread = Boolean(options.peek) || (sparesMarks() && !unread);
+	const racing = Boolean(any) && targets.addresses.length > 0;
+
+	function waitFor(target: string) {
+		const { instance: address, commandId } = parsePromptId(target);
+		return waitAloud(fleet, address, timeout, (signal) => {
+			async function read(peek: boolean) {
+				if (commandId) {
+					const outcome = await fleet.outcome({ instance: address, commandId }, { signal, peek });
+					return reportOutcome(await fleet.status(address), outcome);
+				}
+				const { instance, outcome } = await fleet.wait(address, { signal, peek, unread });
+				return reportOutcome(instance, outcome);
 			}
-		}
+			return options.peek ? read(true) : peekIfPossible(leavesUnread || racing, read);
+		});
 	}
-	announceQuestions().catch(() => {});
-	try {
-		return await wait(over.signal);
-	} finally {
-		clearTimeout(timer);
-		over.abort();
-	}
-}
 
-function reportOutcome(instance: Instance, outcome: Outcome | undefined) {
-	const report = { fields: { instance, outcome }, text: printable(outcome?.text ?? "") };
-	if (!outcome || outcome.kind === "answered") return report;
-	const how = outcome.kind === "failed" ? "failed" : `was ${outcome.kind}`;
-	const message = `The run of "${oneLine(nameOf(instance))}" ${how}${outcome.error ? `: ${outcome.error}` : "."}`;
-	const overBudget = outcome.kind === "aborted" && isOverBudget(instance);
-	return { ...report, error: new FleetError(overBudget ? "budget_reached" : outcome.kind, message) };
+	if (!racing) return forEachTarget("wait_result", targets, waitFor, { headings: true });
+	// Several may finish at once. Only the one that is printed has been read.
+	const first = await Promise.race(targets.addresses.map(waitFor));
+	const { instance, outcome } = first.fields;
+	tell(`"${oneLine(nameOf(instance))}" finished first.`);
+	if (!outcome || leavesUnread) return first;
+	await fleet.markRead(instance.address, { at: outcome.at }).catch((error) => {
+		if (!hasCode(error, "incompatible")) throw error;
+	});
+	const read = instance.lastOutcomeAt === outcome.at ? { ...instance, unread: false } : instance;
+	return { ...first, fields: { instance: read, outcome } };
 }
-
-type PromptFlags = { wait: boolean; steer?: boolean; timeout?: number; all?: boolean };
-const isOnline = ({ status }: Instance) => status === "online";
 
 export function addTalkCommands(program: Command): void {
-	program
-		.command("prompt")
+	withFilters(withSendOptions(program.command("prompt")))
 		.description("send a prompt, wait for it, and print the final answer")
 		.usage("[options] (<instance>[,<instance>...] | --all) <text>")
 		.argument("[instance]")
 		.argument("[text]", "the prompt; - reads stdin")
 		.allowExcessArguments()
 		.option("--all", "every instance that is online or asleep")
-		.option("--no-wait", "return once the prompt is accepted")
 		.option("--steer", "join the run in progress instead of queueing behind it")
-		.option("--timeout <seconds>", "stop waiting after this long; the run carries on", positiveNumber)
 		.action(
-			action<PromptFlags>(async ({ fleet, args, options: { all, wait, steer, timeout } }) => {
+			action<PromptFlags>(async ({ fleet, args, options }) => {
+				const { all, steer } = options;
 				if (args.length !== (all ? 1 : 2))
 					throw usageError(
 						"prompt takes an instance or --all, and then the text.",
@@ -94,58 +114,45 @@ export function addTalkCommands(program: Command): void {
 					);
 				const text = await promptText(args.at(-1) ?? "");
 				const named = args.slice(0, -1);
-				const targets = await chooseTargets(
-					fleet,
-					named,
-					all,
-					(instance) => isOnline(instance) || instance.reason === REASON.asleep,
-				);
+				const isAvailable = ({ status, reason }: Instance) => status === "online" || reason === REASON.asleep;
+				const targets = await chooseTargets(fleet, named, options, isAvailable);
 				const promptOne = (address: string) =>
-					attend(fleet, address, timeout, async (signal) => {
-						const { commandId, ahead } = await fleet.submit(address, text, { steer, signal });
-						if (ahead > 0) tell(`Queued behind ${plural(ahead, "run")} of "${oneLine(address)}".`);
-						const outcome = wait ? await fleet.outcome({ instance: address, commandId }, { signal }) : undefined;
-						return reportOutcome(await fleet.status(address), outcome);
-					});
+					send(fleet, address, options, (signal) => fleet.submit(address, text, { steer, signal }));
 				return forEachTarget("prompt_result", targets, promptOne, { headings: true });
 			}),
 		);
 
-	program
-		.command("wait")
-		.description("wait until instances have nothing left to run, and print their last answers")
-		.argument("[instance...]")
-		.option("--all", "every instance that is working, waiting, or has an unread outcome")
-		.option("--any", "return with the first to finish")
-		.option("--timeout <seconds>", "stop waiting after this long", positiveNumber)
+	withSendOptions(program.command("retry"))
+		.description("send a failed prompt again, wait for it, and print the final answer")
+		.argument("<instance>")
+		.argument("[id]", "which one, as `inbox` shows it (default: the latest)")
 		.action(
-			action<{ all?: boolean; any?: boolean; timeout?: number }>(
-				async ({ fleet, args, options: { all, any, timeout } }) => {
-					const pending = ({ status, activity, restartAt, unread }: Instance) =>
-						Boolean(unread || restartAt) || status === "starting" || (activity ?? "idle") !== "idle";
-					const targets = await chooseTargets(fleet, args, all, pending);
-					const waitFor = (address: string) =>
-						attend(fleet, address, timeout, async (signal) => {
-							const { instance, outcome } = await fleet.wait(address, { signal });
-							return reportOutcome(instance, outcome);
-						});
-					if (!any || targets.addresses.length === 0)
-						return forEachTarget("wait_result", targets, waitFor, { headings: true });
-					const first = await Promise.race(targets.addresses.map(waitFor));
-					tell(`"${oneLine(nameOf(first.fields.instance))}" finished first.`);
-					return first;
-				},
+			action<SendFlags>(({ fleet, args: [address = "", id], options }) =>
+				send(fleet, address, options, async (signal) => {
+					const ticket = await fleet.retry(address, { id, signal });
+					if (ticket.task) tell(`Sent again: ${oneLine(ticket.task)}`);
+					return ticket;
+				}),
 			),
 		);
 
-	program
-		.command("abort")
+	withFilters(program.command("wait"))
+		.description("wait until instances have nothing left to run, and print their last answers")
+		.argument("[instance...]", "or the promptId of one prompt")
+		.option("--all", "every instance that is working, waiting, or has an unread outcome")
+		.option("--any", "return with the first to finish")
+		.option("--unread", "wait for an outcome that nobody has read")
+		.option("--peek", "leave the outcome unread")
+		.option("--timeout <seconds>", "stop waiting after this long", positiveNumber)
+		.action(action(waitForTargets));
+
+	withFilters(program.command("abort"))
 		.description("end the current run, cancel its questions, and drop everything queued")
 		.argument("[instance...]")
 		.option("--all", "every instance that is working or waiting")
 		.action(
-			action<{ all?: boolean }>(async ({ fleet, args, options }) => {
-				const targets = await chooseTargets(fleet, args, options.all, ({ activity = "idle" }) => activity !== "idle");
+			action<TargetFlags>(async ({ fleet, args, options }) => {
+				const targets = await chooseTargets(fleet, args, options, ({ activity = "idle" }) => activity !== "idle");
 				return forEachTarget("abort_result", targets, async (address) => {
 					const { wasBusy, dropped } = await fleet.abort(address);
 					const instance = await fleet.status(address);

@@ -80,6 +80,7 @@ const NAMES: Record<string, () => Promise<string[]>> = {
 	model: async () => (await knownInstances()).flatMap(({ model }) => model ?? []),
 	question: async () =>
 		(await knownInstances()).flatMap(({ questions = [] }) => questions.map(({ id }) => shortId(id))),
+	pattern: async () => (await knownInstances()).map(({ label }) => label),
 	async machine() {
 		const { Membership } = await import("../../mesh/pairing/membership.ts");
 		return Membership.load(membershipFile(defaultStateDir(process.env)))?.members.map(({ name }) => name) ?? [];

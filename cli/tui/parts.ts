@@ -1,9 +1,9 @@
 // Small pieces that both views are drawn with.
 import { type Component, type EditorTheme, truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
-import type { Instance } from "../../protocol/instance.ts";
+import { type Instance, workInWords } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { paint } from "../output.ts";
-import { outcomeOf, whyOf } from "../views/instance.ts";
+import { currentAnswer, failuresNote, outcomeOf, whyOf } from "../views/instance.ts";
 
 export const dim = (text: string): string => paint("dim", text);
 export const clip = (text: string, width: number): string => truncateToWidth(text, width, "…");
@@ -46,5 +46,12 @@ export function newsOf(instance: Instance): string {
 	if (unreachableSince) return joined(unread && outcomeOf(instance), dim(whyOf(instance)));
 	if (activity === "waiting") return paint("yellow", whyOf(instance));
 	if (activity === "working") return whyOf(instance);
-	return joined(lastOutcome && outcomeOf(instance), whyOf(instance) || oneLine(lastError ?? ""));
+	const failures = failuresNote(instance);
+	return joined(
+		lastOutcome && outcomeOf(instance),
+		failures && alarm(failures),
+		whyOf(instance) || oneLine(lastError ?? ""),
+		workInWords(instance.work),
+		currentAnswer(instance),
+	);
 }

@@ -1,8 +1,15 @@
 import { homedir } from "node:os";
-import { type Instance, isOverBudget, type Question, REASON } from "../../protocol/instance.ts";
-import { dollars, oneLine, printable } from "../../protocol/text.ts";
+import {
+	type FailedWork,
+	type Instance,
+	isOverBudget,
+	type Question,
+	REASON,
+	workInWords,
+} from "../../protocol/instance.ts";
+import { dollars, oneLine, plural, printable, shellWord } from "../../protocol/text.ts";
 import { paint } from "../output.ts";
-import { age, columns, table } from "./table.ts";
+import { age, type Column, columns, fittedTable } from "./table.ts";
 
 /** A working instance that has been silent for this long says so in `list`. */
 const QUIET_MS = 30_000;
@@ -58,21 +65,75 @@ export function outcomeOf({ lastOutcome, unread }: Instance): string {
 export const costOf = ({ cost, budget }: Instance): string =>
 	dollars(cost) + (budget === undefined ? "" : `/${dollars(budget)}`);
 
-export function listView(instances: Instance[]): string {
-	return table(
-		["LABEL", "ID", "STATE", "LAST", "MODEL", "COST", "AGE", "DIRECTORY", "NOTE"],
-		instances.map((instance) => [
-			oneLine(nameOf(instance)),
-			shortId(instance.id),
-			paintState(instance),
-			outcomeOf(instance),
-			oneLine(instance.model ?? "-"),
-			costOf(instance),
-			age(instance.createdAt),
-			instance.origin ? `copy of ${shortPath(instance.origin)}` : shortPath(instance.cwd),
-			oneLine(whyOf(instance), 60),
-		]),
-	);
+export const quoted = (text: string | undefined, maxLength?: number): string =>
+	text ? `"${oneLine(text, maxLength)}"` : "";
+
+/** Unread failures other than the last outcome, which is shown anyway. */
+export const earlierFailures = ({ failures = [], lastOutcomeAt }: Instance): FailedWork[] =>
+	failures.filter(({ at }) => at !== lastOutcomeAt);
+
+export function failuresNote(instance: Instance): string {
+	const { length } = earlierFailures(instance);
+	return length > 0 ? plural(length, "unread failure") : "";
+}
+
+/** The last answer, unless the instance has gone on to another task. */
+export const currentAnswer = ({ activity = "idle", lastAnswer = "" }: Instance): string =>
+	activity === "idle" ? oneLine(lastAnswer) : "";
+
+const LIST_COLUMNS: Column<Instance>[] = [
+	{ heading: "LABEL", cell: (instance) => oneLine(nameOf(instance)), least: 16 },
+	{ heading: "ID", cell: ({ id }) => shortId(id), drop: 1 },
+	{ heading: "STATE", cell: paintState },
+	{ heading: "LAST", cell: outcomeOf },
+	{ heading: "MODEL", cell: ({ model }) => oneLine(model ?? "-"), drop: 4 },
+	{ heading: "COST", cell: costOf, drop: 5 },
+	{ heading: "AGE", cell: ({ createdAt }) => age(createdAt), drop: 2 },
+	{
+		heading: "DIRECTORY",
+		cell: ({ origin, cwd }) => (origin ? `copy of ${shortPath(origin)}` : shortPath(cwd)),
+		least: 24,
+		drop: 3,
+	},
+	{ heading: "WORK", cell: ({ work }) => workInWords(work), drop: 7 },
+	{ heading: "TASK", cell: ({ task = "" }) => oneLine(task, 60), least: 10, drop: 6 },
+	{
+		heading: "NOTE",
+		cell: (instance) =>
+			oneLine([failuresNote(instance), whyOf(instance), currentAnswer(instance)].filter(Boolean).join("; "), 80),
+		least: 12,
+	},
+];
+
+export const listView = (instances: Instance[]): string => fittedTable(LIST_COLUMNS, instances);
+
+const ENVIRONMENT_ORIGINS: Record<string, string> = {
+	command: "the shell that started it",
+	wake: "the shell that woke it",
+	supervisor: "the supervisor",
+};
+
+function environmentOf({ environment }: Instance): string | undefined {
+	if (!environment) return undefined;
+	const { from, directory, at } = environment;
+	return oneLine(`from ${ENVIRONMENT_ORIGINS[from] ?? from}${directory ? `, in ${directory}` : ""}, ${age(at)} ago`);
+}
+
+/** For an instance that has woken since `sinceMs` with the variables of a client, because its own were gone. */
+export function environmentWarning(instance: Instance, sinceMs: number): string | undefined {
+	const { environment, address, id } = instance;
+	if (address !== id || environment?.from !== "wake" || Date.parse(environment.at) < sinceMs) return undefined;
+	const name = shellWord(oneLine(nameOf(instance)));
+	return `${name} woke with this shell's environment, because its own ended with the last supervisor. For another, run \`pi-fleet stop ${name}\`, then \`pi-fleet resume ${name}\` in the right shell.`;
+}
+
+export function failureView({ id, task, kind, error, at, retryable }: FailedWork, name: string): string {
+	const lines = [
+		error && oneLine(error, 200),
+		retryable && `pi-fleet retry ${shellWord(oneLine(name))} ${shellWord(oneLine(shortId(id)))}`,
+	];
+	const heading = `${oneLine(name)}: ${quoted(task, 80)} ${kind === "failed" ? kind : `was ${kind}`} ${age(at)} ago`;
+	return [heading, ...lines.filter(Boolean)].join("\n  ");
 }
 
 export function statusView(instance: Instance): string {
@@ -90,12 +151,16 @@ export function statusView(instance: Instance): string {
 			"last outcome",
 			lastOutcomeAt && `${outcomeOf(instance)}, ${age(lastOutcomeAt)} ago${lastError ? `: ${oneLine(lastError)}` : ""}`,
 		],
+		["task", oneLine(instance.task ?? "")],
+		["last answer", oneLine(instance.lastAnswer ?? "")],
+		["work", workInWords(instance.work)],
 		["kept awake by", oneLine(instance.keptAwakeBy?.join(", ") ?? "")],
 		["model", model && oneLine(`${model}, thinking ${thinking ?? "default"}`)],
 		["context", contextPercent !== undefined && `${contextPercent}% used`],
 		["cost", costOf(instance)],
 		["directory", oneLine(instance.cwd)],
 		["copy of", oneLine(instance.origin ?? "")],
+		["environment", environmentOf(instance)],
 		["session", oneLine(instance.sessionFile ?? "")],
 		["session name", oneLine(instance.sessionName ?? "")],
 		["parent", oneLine(instance.parent ?? "")],
@@ -105,6 +170,7 @@ export function statusView(instance: Instance): string {
 	const rows = facts.flatMap(([name, value]) => (value ? [[paint("dim", name), value]] : []));
 	return [
 		columns(rows),
+		...earlierFailures(instance).map((failure) => `\n${failureView(failure, nameOf(instance))}`),
 		...(instance.questions ?? []).map((question) => `\n${questionView(question, nameOf(instance))}`),
 	].join("\n");
 }

@@ -29,6 +29,49 @@ export function columns(rows: string[][]): string {
 export const table = (headings: string[], rows: string[][]): string =>
 	columns([headings.map((heading) => paint("dim", heading)), ...rows]);
 
+export type Column<Row> = {
+	heading: string;
+	cell(row: Row): string;
+	/** The width that it can be cut to, which needs cells without colour. Without this, it is whole or absent. */
+	least?: number;
+	/** On a narrow screen, columns are dropped from the lowest number up. */
+	drop?: number;
+};
+
+const GAP = 2;
+
+/** A pipe has no width, and gets every cell whole. */
+const screenWidth = (): number => (process.stdout.isTTY && process.stdout.columns) || Number.POSITIVE_INFINITY;
+
+function clip(cell: string, width: number): string {
+	if (widthOf(cell) <= width) return cell;
+	const characters = [...cell].slice(0, width);
+	while (characters.length > 0 && widthOf(characters.join("")) >= width) characters.pop();
+	return `${characters.join("")}…`;
+}
+
+/** A table that fits the terminal. It leaves out empty columns, drops others if it must, and then cuts the widest. */
+export function fittedTable<Row>(all: Column<Row>[], rows: Row[], width = screenWidth()): string {
+	let kept = all
+		.map((column) => ({ ...column, cells: rows.map((row) => column.cell(row)) }))
+		.filter(({ cells }) => cells.some(Boolean))
+		.map((column) => {
+			const widest = column.cells.reduce((most, cell) => Math.max(most, widthOf(cell)), column.heading.length);
+			return { ...column, width: widest, least: Math.min(widest, column.least ?? widest) };
+		});
+	const total = (size: "width" | "least") => kept.reduce((sum, column) => sum + column[size] + GAP, -GAP);
+	for (const column of kept.filter(({ drop }) => drop).sort((a, b) => (a.drop ?? 0) - (b.drop ?? 0))) {
+		if (total("least") > width) kept = kept.filter((other) => other !== column);
+	}
+	while (total("width") > Math.max(width, total("least"))) {
+		kept.reduce((a, b) => (b.width - b.least > a.width - a.least ? b : a)).width--;
+	}
+	return table(
+		kept.map(({ heading }) => heading),
+		rows.map((_, row) => kept.map((column) => clip(column.cells[row] ?? "", column.width))),
+	);
+}
+
 /** The time since `at`, in its largest unit. */
 export function age(at: string, nowMs = Date.now()): string {
 	const seconds = Math.max(0, Math.floor((nowMs - Date.parse(at)) / 1000));

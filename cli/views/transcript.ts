@@ -8,7 +8,16 @@ import { paint } from "../output.ts";
 const RESULT_LINES = 8;
 const TextDelta = z.object({ type: z.literal("text_delta"), delta: z.string() });
 
-const heading = (who: string) => `\n${paint("bold", `${who}:`)} `;
+const twoDigits = (...parts: number[]) => parts.map((part) => String(part).padStart(2, "0"));
+
+function localTime(atMs: number): string {
+	const at = new Date(atMs);
+	const day = twoDigits(at.getFullYear(), at.getMonth() + 1, at.getDate()).join("-");
+	return `${day} ${twoDigits(at.getHours(), at.getMinutes(), at.getSeconds()).join(":")}`;
+}
+
+const headingAt = (who: string, atMs: number | undefined) =>
+	`\n${atMs === undefined ? "" : `${paint("dim", localTime(atMs))} `}${paint("bold", `${who}:`)} `;
 const aside = (text: string) => `${paint("dim", `[${oneLine(text, 300)}]`)}\n`;
 
 function excerpt(text: string): string {
@@ -26,7 +35,8 @@ function callLine({ name, arguments: args }: { name?: string; arguments?: unknow
 	return `  ${paint("cyan", `> ${oneLine(name ?? "")}`)} ${oneLine(gist, 200)}\n`;
 }
 
-function render(message: Message, alreadyStreamed: string): string {
+function render(message: Message, alreadyStreamed: string, times: boolean): string {
+	const heading = (who: string) => headingAt(who, times ? message.timestamp : undefined);
 	const text = textOf(message);
 	switch (message.role) {
 		case "user":
@@ -38,11 +48,10 @@ function render(message: Message, alreadyStreamed: string): string {
 					? `${alreadyStreamed && "\n"}${text && `${heading("assistant")}${printable(text)}\n`}`
 					: `${printable(rest)}\n`;
 			const cutShort = ["error", "aborted", "length"].includes(message.stopReason ?? "");
-			return (
-				said +
-				toolCallsOf(message).map(callLine).join("") +
-				(cutShort ? aside(`${message.stopReason}: ${message.errorMessage ?? "cut off"}`) : "")
-			);
+			// Pi words every abort alike. `endingOf` says what caused it.
+			const cause =
+				message.stopReason === "aborted" ? "aborted" : `${message.stopReason}: ${message.errorMessage ?? "cut off"}`;
+			return said + toolCallsOf(message).map(callLine).join("") + (cutShort ? aside(cause) : "");
 		}
 		case "toolResult":
 			return excerpt(message.isError ? `error: ${text}` : text);
@@ -58,7 +67,12 @@ function render(message: Message, alreadyStreamed: string): string {
 /** Turns a conversation into text for people. When the conversation is sent again, it leaves out what it has shown. */
 export class Transcript {
 	readonly #shown = new Set<string>();
+	readonly #times: boolean;
 	#streamed = "";
+
+	constructor({ times }: { times: boolean }) {
+		this.#times = times;
+	}
 
 	textFor(update: ConversationUpdate): string {
 		if (update.kind === "entry") return this.#entry(update.entry);
@@ -66,14 +80,17 @@ export class Transcript {
 		return "";
 	}
 
-	/** A Pi that dies writes nothing more, so its session cannot say that its last run was cut short. */
-	endingOf({ lastOutcome, lastError, activity = "idle" }: Instance): string {
-		return lastOutcome === "interrupted" && activity === "idle" ? aside(`interrupted: ${lastError}`) : "";
+	/** Says once why the last run was cut short. The session does not know of a budget, nor of a Pi that died. */
+	endingOf({ lastOutcome, lastOutcomeAt, lastError, activity = "idle" }: Instance): string {
+		const wasCutShort =
+			(lastOutcome === "interrupted" || lastOutcome === "aborted") && lastError && activity === "idle";
+		return wasCutShort && this.#isNew(`ending ${lastOutcomeAt}`) ? aside(`${lastOutcome}: ${lastError}`) : "";
 	}
 
 	#entry(entry: PiObject): string {
 		if (entry.type === "message") return this.#message(entry.message);
-		if (entry.type === "custom_message") return this.#message({ ...entry, role: "custom" });
+		if (entry.type === "custom_message")
+			return this.#message({ ...entry, role: "custom", timestamp: Date.parse(String(entry.timestamp)) });
 		return entry.type === "compaction" && this.#isNew(`compaction ${entry.id}`)
 			? aside("earlier messages were compacted")
 			: "";
@@ -87,7 +104,7 @@ export class Transcript {
 		}
 		const delta = TextDelta.safeParse(event.assistantMessageEvent).data?.delta;
 		if (!delta) return "";
-		const opening = this.#streamed ? "" : heading("assistant");
+		const opening = this.#streamed ? "" : headingAt("assistant", this.#times ? Date.now() : undefined);
 		this.#streamed += delta;
 		return opening + printable(delta);
 	}
@@ -100,7 +117,7 @@ export class Transcript {
 		if (!this.#isNew(`${message.role} ${identity} ${message.toolCallId} ${textOf(message).length}`)) return "";
 		const streamed = this.#streamed;
 		this.#streamed = "";
-		return (streamed && message.role !== "assistant" ? "\n" : "") + render(message, streamed);
+		return (streamed && message.role !== "assistant" ? "\n" : "") + render(message, streamed, this.#times);
 	}
 
 	#isNew(key: string): boolean {

@@ -44,6 +44,9 @@ export type InstanceChanges = z.infer<typeof InstanceChanges>;
 export const Removed = Instance.extend(SavedWork.shape);
 export type Removed = z.infer<typeof Removed>;
 
+/** Leaves the outcome unread. Without it, getting an outcome reads it, as release 0.1.0 expects. */
+const peek = z.boolean().optional();
+
 export const INSTANCE_API = {
 	spawn: { retry: "bounded", params: SpawnRequest, result: Started, needs: OPTION_FEATURES },
 	branch: { retry: "bounded", params: BranchRequest, result: Started, needs: OPTION_FEATURES },
@@ -63,7 +66,26 @@ export const INSTANCE_API = {
 
 	status: { retry: "bounded", params: Target, result: Instance },
 	/** Waits until the instance has nothing left to run, or no process and no restart ahead. */
-	wait: { retry: "unbounded", params: Target, result: z.object({ instance: Instance, outcome: Outcome.optional() }) },
+	wait: {
+		retry: "unbounded",
+		needs: { peek: "read-marks" },
+		params: Target.extend({ peek }),
+		result: z.object({ instance: Instance, outcome: Outcome.optional() }),
+	},
+	/** Marks the outcome that ended at `at` as read. Without `at`, it marks the last outcome and every failure. */
+	markRead: {
+		retry: "bounded",
+		needs: "read-marks",
+		params: Target.extend({ at: z.string().optional() }),
+		result: z.object({}),
+	},
+	/** Submits a failed prompt's text under the new `commandId`. `failed` is the start of its id, and defaults to the latest. */
+	retry: {
+		retry: "unbounded",
+		needs: "retry",
+		params: Target.extend({ commandId: SafeId, failed: z.string().min(1).optional() }),
+		result: z.object({ ahead: z.number(), task: z.string().optional() }),
+	},
 	/** The instance now and after each change, until it is removed. */
 	track: { retry: "unbounded", params: Target, item: Instance },
 	/** The active branch of the session as JSON text. The last item of a running instance has the cursor to follow from. */
@@ -74,7 +96,11 @@ export const INSTANCE_API = {
 	},
 
 	submit: { ...CONVERSATION_METHODS.submit, params: CONVERSATION_METHODS.submit.params.extend(address) },
-	outcome: { ...CONVERSATION_METHODS.outcome, params: CONVERSATION_METHODS.outcome.params.extend(address) },
+	outcome: {
+		...CONVERSATION_METHODS.outcome,
+		needs: { peek: "read-marks" },
+		params: CONVERSATION_METHODS.outcome.params.extend({ ...address, peek }),
+	},
 	abort: { ...CONVERSATION_METHODS.abort, params: CONVERSATION_METHODS.abort.params.extend(address) },
 	answer: { ...CONVERSATION_METHODS.answer, params: CONVERSATION_METHODS.answer.params.extend(address) },
 	rpc: { ...CONVERSATION_METHODS.rpc, params: CONVERSATION_METHODS.rpc.params.extend(address) },

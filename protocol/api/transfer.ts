@@ -161,7 +161,12 @@ export const TRANSFER_STEPS = {
 	/** Stops the instance at the end of its turn. Nothing starts it again until `endMove`. */
 	beginMove: {
 		retry: "bounded",
-		params: Target.extend({ ...Moving.shape, now: z.boolean() }),
+		params: Target.extend({
+			...Moving.shape,
+			now: z.boolean(),
+			/** It was running when the move was asked for, so a stop since then calls the move off. */
+			wasRunning: z.boolean().optional(),
+		}),
 		result: Instance.extend({ endedJobs: z.array(z.string()).optional() }),
 	},
 	/** The instance that arrived with this id. If there is none, there never will be. */

@@ -28,14 +28,15 @@ export const INSTANCE_REMEDIES = {
 
 	unknown_instance: "`pi-fleet list --all-machines` shows them. One on another machine is machine:label.",
 	ambiguous_instance: "Give more of the id, or the label.",
-	label_taken: "Choose another label, or remove its owner with `pi-fleet rm`.",
+	label_taken: "Choose another label, or remove the instance that has it.",
 	not_running: "Start it with `pi-fleet resume`.",
 	still_running: "Stop it with `pi-fleet stop` first, or pass --force.",
-	failed: "Fix the cause and send the prompt again.",
+	failed: "Fix the cause, then send the prompt again with `pi-fleet retry`.",
 	aborted: "`pi-fleet logs` shows how far it got.",
 	interrupted: "`pi-fleet status` says why, and `pi-fleet logs` shows how far it got. Prompt it to carry on.",
+	nothing_to_retry: "Send the text with `pi-fleet prompt INSTANCE TEXT`.",
 	some_failed: "Each result names its own remedy.",
-	budget_reached: "Raise it with `pi-fleet resume --budget USD`.",
+	budget_reached: "Raise it with `pi-fleet resume --budget +1`, or by another number of dollars.",
 	moved: "Use its new address. `pi-fleet resume --force` starts the old conversation here as well.",
 	moving:
 		"It finishes or is undone once both machines are reachable. If one is gone for good, use `pi-fleet resume --force`.",

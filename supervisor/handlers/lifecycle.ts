@@ -11,8 +11,38 @@ import { specOf } from "../../protocol/instance-spec.ts";
 import { activeBranch, continuationOf, copyOf, cutAt } from "../instance/active-branch.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { directoryFromHome, realDirectory } from "../instance/plan-launch.ts";
-import { readyAgent } from "../instance/reach.ts";
+import { reach } from "../instance/reach.ts";
 import type { Context, HandlersOf } from "./context.ts";
+
+/** How long `resume --budget` waits for an agent that does not answer. */
+const PATIENCE_MS = 3_000;
+
+const stillRunning = ({ name }: ManagedInstance) =>
+	new FleetError("still_running", `${name} is running, so its directory and model stay.`, {
+		remedy: "Run `pi-fleet stop`, then resume it.",
+	});
+
+/** Another start would ignore a new model or directory. So this lets it finish, and stops the instance if it is idle. */
+async function undoOtherStart(instance: ManagedInstance, signal: AbortSignal): Promise<void> {
+	if (!instance.starting && instance.record.status !== "starting") return;
+	await Promise.allSettled([instance.start(undefined)]);
+	if (instance.record.status === "online") await instance.retire(REASON.asleep, undefined, signal);
+}
+
+/** Returns a note if the agent has not confirmed it. The record has it too, and an agent is told when it reconnects. */
+async function applyBudget(instance: ManagedInstance, budget: number): Promise<string[]> {
+	const patience = AbortSignal.timeout(PATIENCE_MS);
+	try {
+		await reach(instance, patience, {
+			use: (agent) => agent.call("setBudget", { budget }, patience),
+			atRest: () => ({}),
+		});
+		return [];
+	} catch (error) {
+		if (!patience.aborted) throw error;
+		return ["Its process is not answering. The new budget applies as soon as it does."];
+	}
+}
 
 async function copySession(file: string, chooseCwd: (original?: string) => string): Promise<NewSession> {
 	const tree = await SessionTree.read(file);
@@ -51,7 +81,7 @@ export function lifecycleHandlers({
 
 		branch(request, signal) {
 			const source = registry.find(request.instance);
-			return factory.create(request, source.env ?? client.env, signal, async () => {
+			return factory.create(request, client.env ?? source.shellEnv, signal, async () => {
 				const active = await activeBranch(source);
 				const branch = request.at ? cutAt(active, request.at) : active;
 				const { cwd, sessionFile } = source.conversation;
@@ -74,27 +104,33 @@ export function lifecycleHandlers({
 
 		async resume({ instance: address, cwd, model, budget, force }, signal) {
 			const instance = registry.find(address);
-			if ((cwd || model) && registry.running.has(instance)) {
-				const remedy = "Stop it first, then resume it.";
-				throw new FleetError("still_running", `${instance.name} is running, so its directory and model stay.`, {
-					remedy,
-				});
-			}
+			if (cwd || model) await undoOtherStart(instance, signal);
+			const wasRunning = registry.running.has(instance);
+			if ((cwd || model) && wasRunning) throw stillRunning(instance);
 			if (force) instance.update({ moving: undefined, movedTo: undefined, movedToId: undefined });
 			instance.update({ crashesMs: undefined, budget: budget ?? instance.record.budget });
-			const moved = cwd ? await relocate(instance, cwd) : {};
-			await instance.start(client.env, { ...moved, ...(model && { model }) }).catch((error) => {
-				if (moved.sessionFile) rmSync(moved.sessionFile, { force: true });
+			const relocated = cwd ? await relocate(instance, cwd) : {};
+			const changes = { ...relocated, ...(model && { model, thinking: specOf(instance.record, { model }).thinking }) };
+			try {
+				if ((cwd || model) && (instance.starting || registry.running.has(instance))) throw stillRunning(instance);
+				await instance.start(client.env ?? instance.shellEnv, { changes, replacesEnv: true });
+			} catch (error) {
+				if (relocated.sessionFile) rmSync(relocated.sessionFile, { force: true });
 				throw error;
-			});
-			if (budget) await readyAgent(instance)?.call("setBudget", { budget }, signal);
-			return factory.started(instance);
+			}
+			if (budget) return factory.started(instance, await applyBudget(instance, budget));
+			const unchanged = "It was running already, so it keeps its environment. Stop it first to give it this shell's.";
+			return factory.started(instance, wasRunning ? [unchanged] : []);
 		},
 
 		async stop({ instance: address }) {
 			const instance = registry.find(address);
 			if (instance.isOpenInTerminal) instance.requireHere();
-			if (!instance.record.moving && !instance.record.movedTo) await instance.stop(REASON.byRequest);
+			const { moving, movedTo } = instance.record;
+			instance.stopRequests++;
+			// If the move fails, this keeps the instance from starting again here.
+			if (moving) instance.update({ moving: { ...moving, before: { reason: REASON.byRequest } } });
+			else if (!movedTo) await instance.stop(REASON.byRequest);
 			fleet.store.flush();
 			return fleet.describe(instance);
 		},

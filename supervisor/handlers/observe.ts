@@ -9,7 +9,7 @@ const PATIENCE_MS = 1_000;
 /** None of these wakes an instance, or keeps one awake. */
 export function observeHandlers({
 	fleet,
-}: Context): HandlersOf<"list" | "watch" | "status" | "track" | "history" | "places"> {
+}: Context): HandlersOf<"list" | "watch" | "status" | "track" | "history" | "places" | "markRead"> {
 	const { registry } = fleet;
 	return {
 		list: () => ({
@@ -49,9 +49,14 @@ export function observeHandlers({
 		async *history({ instance: address, markRead }) {
 			const instance = registry.find(address);
 			const { tree, path, cursor } = await activeBranch(instance);
-			if (markRead) instance.markRead();
+			if (markRead) fleet.markRead(instance);
 			for await (const { batch, last } of inBatches(tree.entriesOn(path)))
 				yield { entries: batch, cursor: last ? cursor : undefined };
+		},
+
+		markRead({ instance, at }) {
+			fleet.markRead(registry.find(instance), at);
+			return {};
 		},
 
 		async places({ instance: address }) {

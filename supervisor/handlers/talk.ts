@@ -1,9 +1,14 @@
-import type { Once } from "../../protocol/api/agent.ts";
+import type { AgentApi, Once } from "../../protocol/api/agent.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
-import { endedAs, isQuery } from "../../protocol/instance.ts";
+import { isQuery, type PiCommand } from "../../protocol/instance.ts";
+import type { CheckedParamsOf } from "../../protocol/peer/methods.ts";
+import { firstLine } from "../../protocol/text.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
+import { outcomeOf } from "../instance/prompt-tracker.ts";
 import { agentOrRest, notRunning, type Reach, reach, reachAwake } from "../instance/reach.ts";
 import type { Context, HandlersOf } from "./context.ts";
+
+type Prompt = CheckedParamsOf<AgentApi["submit"]>;
 
 const aged = <T extends Once>(params: T, lostForMs: number): T => ({ ...params, ageMs: params.ageMs + lostForMs });
 
@@ -14,44 +19,59 @@ async function thenRefresh<T>(instance: ManagedInstance, work: Promise<T>): Prom
 	return result;
 }
 
+/** A prompt that goes to Pi directly has no outcome of its own, but it is still what the instance is working on. */
+function noteTask(instance: ManagedInstance, { type, message }: PiCommand): void {
+	if (type === "prompt" && typeof message === "string") instance.annotate({ task: firstLine(message) });
+}
+
 export function talkHandlers({
 	fleet,
 	client,
-}: Context): HandlersOf<"submit" | "outcome" | "wait" | "abort" | "answer" | "rpc" | "post" | "events"> {
+}: Context): HandlersOf<"submit" | "retry" | "outcome" | "wait" | "abort" | "answer" | "rpc" | "post" | "events"> {
 	const { registry } = fleet;
 	const awake = <T>(instance: ManagedInstance, signal: AbortSignal, use: Reach<T>["use"]) =>
 		reachAwake(instance, client.env, signal, use);
 
+	async function submit(instance: ManagedInstance, prompt: Prompt, signal: AbortSignal) {
+		if (instance.atRest && instance.journal.has(prompt.commandId)) return { ahead: 0 };
+		const send = () => awake(instance, signal, (agent) => agent.call("submit", prompt, signal));
+		return thenRefresh(instance, fleet.promptsOf(instance).track(prompt, send)).catch((error) => {
+			// An earlier attempt got through and its reply was lost. A refusal would invite a second run.
+			if (instance.journal.has(prompt.commandId)) return { ahead: 0 };
+			throw error;
+		});
+	}
+
 	return {
-		submit({ instance: address, ...prompt }, signal) {
+		submit: ({ instance, ...prompt }, signal) => submit(registry.find(instance), prompt, signal),
+
+		async retry({ instance: address, commandId, failed }, signal) {
 			const instance = registry.find(address);
-			if (instance.atRest && instance.journal.has(prompt.commandId)) return { ahead: 0 };
-			const submitted = awake(instance, signal, (agent) => agent.call("submit", prompt, signal));
-			return thenRefresh(instance, submitted).catch((error) => {
-				// An earlier attempt got through and its reply was lost. A refusal would invite a second run.
-				if (instance.journal.has(prompt.commandId)) return { ahead: 0 };
-				throw error;
+			if (instance.journal.has(commandId)) return { ahead: 0 };
+			const prompts = fleet.promptsOf(instance);
+			// One at a time, so that two retries at once do not both send the same prompt.
+			return fleet.retries.inTurn(instance.record.id, async () => {
+				const { text, commandId: failedId } = prompts.failedPrompt(failed);
+				const { ahead } = await submit(instance, { commandId, text, steer: false }, signal);
+				prompts.removeFailure(failedId);
+				return { ahead, task: firstLine(text) };
 			});
 		},
 
-		async outcome({ instance: address, commandId }, signal) {
+		async outcome({ instance: address, commandId, peek }, signal) {
 			const instance = registry.find(address);
-			const outcome = await thenRefresh(
-				instance,
-				reach(instance, signal, {
-					use: (agent) => agent.call("outcome", { commandId }, signal),
-					atRest: () =>
-						instance.removed
-							? endedAs("interrupted", "The instance was removed.")
-							: instance.journal.outcome(commandId),
-				}),
-			);
+			const outcome = await thenRefresh(instance, outcomeOf(instance, commandId, signal));
 			if (!outcome) throw new FleetError("outcome_unknown", `${instance.name} has no record of that prompt.`);
-			instance.markRead(outcome.at);
+			const prompts = fleet.promptsOf(instance);
+			prompts.ended(commandId, outcome);
+			if (!peek) {
+				fleet.markRead(instance, outcome.at);
+				prompts.markFailuresRead(({ id }) => id === commandId);
+			}
 			return outcome;
 		},
 
-		async wait({ instance: address }, signal) {
+		async wait({ instance: address, peek }, signal) {
 			const instance = registry.find(address);
 			const { outcome } = await thenRefresh(
 				instance,
@@ -65,7 +85,7 @@ export function talkHandlers({
 					}),
 				}),
 			);
-			instance.markRead();
+			if (outcome && !peek) fleet.markRead(instance, outcome.at);
 			return { instance: fleet.describe(instance), outcome };
 		},
 
@@ -93,14 +113,18 @@ export function talkHandlers({
 
 		rpc({ instance: address, ...request }, signal) {
 			const instance = registry.find(address);
+			noteTask(instance, request.command);
 			const response = awake(instance, signal, (agent, lostForMs) =>
 				agent.call("rpc", aged(request, lostForMs), signal),
 			);
 			return isQuery(request.command) ? response : thenRefresh(instance, response);
 		},
 
-		post: ({ instance: address, ...request }, signal) =>
-			awake(registry.find(address), signal, (agent, lostForMs) => agent.call("post", aged(request, lostForMs), signal)),
+		post({ instance: address, ...request }, signal) {
+			const instance = registry.find(address);
+			noteTask(instance, request.command);
+			return awake(instance, signal, (agent, lostForMs) => agent.call("post", aged(request, lostForMs), signal));
+		},
 
 		async *events({ instance: address, ...watch }, signal) {
 			const instance = registry.find(address);
@@ -110,7 +134,7 @@ export function talkHandlers({
 			try {
 				if (agent) yield* agent.stream("events", watch, signal);
 			} catch (error) {
-				// Losing the agent, or finding it about to sleep, is like losing us: the client asks again.
+				// Report an agent that is about to sleep as a lost connection, so that the client asks again.
 				throw hasCode(error, "not_running") ? new FleetError("disconnected", `${instance.name} is stopping.`) : error;
 			}
 		},

@@ -16,6 +16,8 @@ export function describe(record: InstanceRecord, state: AgentState | undefined, 
 		record,
 		state,
 	);
+	const lastRun = record.lastRun?.at === outcome?.at ? record.lastRun : undefined;
+	const failures = record.failures?.flatMap(({ read, ...failure }) => (read ? [] : failure));
 	return {
 		id,
 		label,
@@ -36,6 +38,11 @@ export function describe(record: InstanceRecord, state: AgentState | undefined, 
 		lastOutcomeAt: outcome?.at,
 		lastError: outcome?.error,
 		unread: outcome && outcome.at !== record.readAt,
+		lastTask: lastRun?.task,
+		lastAnswer: lastRun?.answer || undefined,
+		work: record.work,
+		failures: failures?.length ? failures : undefined,
+		environment: record.environment,
 		cwd,
 		sessionId,
 		sessionFile,

@@ -34,6 +34,13 @@ export type InstanceServices = {
 	discard(instance: ManagedInstance): void;
 };
 
+export type StartOptions = {
+	/** Kept only if the instance comes online. */
+	changes?: Partial<Conversation>;
+	/** For spawn, clone and resume, which take the caller's variables so that a corrected key is used. */
+	replacesEnv?: boolean;
+};
+
 const NO_ENDING = { reason: undefined, detail: undefined, exitCode: undefined, restartAt: undefined };
 
 /** The life of one instance: its record, its changes of status, and its agent when it has one. */
@@ -42,11 +49,13 @@ export class ManagedInstance {
 	readonly journal: Journal;
 	record: InstanceRecord;
 	run: AgentRun | undefined;
-	/** That of the client that spawned it. It is never stored, and outlives a supervisor only inside the agent. */
-	env: Environment | undefined;
+	/** How many times a client has asked for `stop`. A move that sees this change is called off. */
+	stopRequests = 0;
 	starting: Promise<void> | undefined;
 	removed = false;
 	readonly #services: InstanceServices;
+	/** The variables of its last start. They are never stored, and outlive a supervisor only inside the agent. */
+	#env: Environment | undefined;
 	#startFailure: FleetError | undefined;
 	#restart: NodeJS.Timeout | undefined;
 	#releaseStartSlot = () => {};
@@ -105,24 +114,35 @@ export class ManagedInstance {
 		}
 	}
 
-	/** Resolves once it is online, for all callers in the order they came. `changes` are kept only if it gets there. */
-	start(env: Environment | undefined, changes: Partial<Conversation> = {}): Promise<void> {
-		this.starting ??= this.#start(env, changes).finally(() => {
+	/** The variables that a shell gave it, for a command from another machine, which brings none of its own. */
+	get shellEnv(): Environment | undefined {
+		return this.record.environment?.from === "supervisor" ? undefined : this.#env;
+	}
+
+	/**
+	 * Resolves once it is online, for all callers in the order they came. A start that is under way ignores the arguments.
+	 * It keeps the variables of its last start, and uses `env` only if those are gone.
+	 */
+	start(env: Environment | undefined, options: StartOptions = {}): Promise<void> {
+		this.starting ??= this.#start(env, options).finally(() => {
 			this.starting = undefined;
 		});
 		return this.starting;
 	}
 
-	async #start(env: Environment | undefined, changes: Partial<Conversation>): Promise<void> {
+	async #start(env: Environment | undefined, { changes, replacesEnv }: StartOptions): Promise<void> {
 		await this.changed.until(() => this.record.status !== "stopping" && this.run?.state?.phase !== "ending");
 		if (!hasProcess(this.record.status)) {
 			this.requireHere();
 			const { reason } = this.record;
-			const launch = await this.#services.plan({ ...this.record, ...changes }, this.env ?? env);
+			const kept = replacesEnv ? undefined : this.#env;
+			const launch = await this.#services.plan({ ...this.record, ...changes }, kept ?? env);
+			const from = !env ? "supervisor" : replacesEnv ? "command" : "wake";
+			const environment = kept ? this.record.environment : { from, directory: env?.PWD, at: new Date().toISOString() };
 			await this.#services.admit(() => {
 				const stoppedMeanwhile = this.removed || this.record.moving || this.record.reason !== reason;
-				if (stoppedMeanwhile || !this.#transition("start", { ...NO_ENDING, run: undefined })) return;
-				this.env ??= env;
+				if (stoppedMeanwhile || !this.#transition("start", { ...NO_ENDING, run: undefined, environment })) return;
+				this.#env = kept ?? env;
 				void this.#launch(launch);
 			});
 		}
@@ -159,10 +179,10 @@ export class ManagedInstance {
 		this.#announce();
 	}
 
-	/** Someone has seen the outcome that ended at `at`, and so all before it. */
-	markRead(at = this.conversation.outcome?.at): void {
-		if (this.removed || !at || at <= (this.record.readAt ?? "")) return;
-		this.record = { ...this.record, readAt: at };
+	/** Stores a change that only informs people, and so is not worth waiting for the disk. */
+	annotate(changes: Partial<Pick<InstanceRecord, "readAt" | "task" | "lastRun" | "work" | "failures">>): void {
+		if (this.removed) return;
+		this.record = { ...this.record, ...changes };
 		this.#services.store.saveLightly(this.record);
 		this.#announce();
 	}
@@ -202,7 +222,10 @@ export class ManagedInstance {
 
 	async #follow(run: AgentRun, failure?: Failure): Promise<void> {
 		await run.follow(async (agent) => {
-			this.env ??= await agent.call("environment", {});
+			this.#env ??= await agent.call("environment", {});
+			// The budget may have changed while there was no connection.
+			const { budget } = this.record;
+			if (budget !== undefined) await agent.call("setBudget", { budget });
 		});
 		const written = this.journal.progress();
 		const progress = written?.tag === run.id.tag ? written : undefined;
@@ -230,7 +253,7 @@ export class ManagedInstance {
 		this.run = undefined;
 		this.#startFailure = exit?.failure && FleetError.fromFailure(exit.failure);
 		// Forget the environment after a failed start, so that a corrected key is used.
-		if (exit?.failure) this.env = undefined;
+		if (exit?.failure) this.#env = undefined;
 		this.#endRun(trigger, { ...(ranThisTime && progress?.conversation), ...changes });
 	}
 

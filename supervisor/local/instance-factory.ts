@@ -87,7 +87,7 @@ export class InstanceFactory {
 		}
 		const existing = fleet.registry.get(id);
 		if (existing) {
-			if (existing.record.provisional) await existing.start(env);
+			if (existing.record.provisional) await existing.start(env, { replacesEnv: true });
 			return this.started(existing);
 		}
 
@@ -121,7 +121,7 @@ export class InstanceFactory {
 				});
 				notes.push(...told.map(({ message }) => message));
 			}
-			await instance.start(env);
+			await instance.start(env, { replacesEnv: true });
 		} catch (error) {
 			if (!instance.atRest) await instance.stop(REASON.byRequest);
 			await fleet.discard(instance);

@@ -20,10 +20,12 @@ import { discardWorkspace } from "../../workspace/index.ts";
 import { describe } from "../instance/describe.ts";
 import { type InstanceServices, ManagedInstance } from "../instance/managed-instance.ts";
 import { environmentFor, planLaunch } from "../instance/plan-launch.ts";
+import { PromptTracker } from "../instance/prompt-tracker.ts";
 import { agentOrRest } from "../instance/reach.ts";
 import { Queues } from "../queues.ts";
 import { AgentPool } from "./agent-pool.ts";
 import { Registry } from "./registry.ts";
+import { RunSummaries } from "./run-summaries.ts";
 import { SleepPolicy } from "./sleep-policy.ts";
 
 /** How long start-up waits for agents to answer, so that the first `list` is already true. Slower ones join later. */
@@ -37,6 +39,10 @@ export class LocalFleet {
 	readonly registry = new Registry();
 	/** By workspace, so that when several instances share one, only the last removal deletes it. */
 	readonly removals = new Queues();
+	/** By instance. */
+	readonly retries = new Queues();
+	readonly summaries: RunSummaries;
+	readonly #prompts = new WeakMap<ManagedInstance, PromptTracker>();
 	readonly #sleep: SleepPolicy;
 	readonly #discards = new Map<string, Promise<void>>();
 	readonly #agentPool: AgentPool;
@@ -50,6 +56,12 @@ export class LocalFleet {
 		this.#sleep = new SleepPolicy(this.registry, log);
 		this.#agentPool = new AgentPool(paths);
 		this.store = new RecordStore(paths, loaded, (message) => log.warn(message));
+		this.summaries = new RunSummaries({
+			registry: this.registry,
+			store: paths.workspaces,
+			limitBytes: () => this.config.maxTransferBytes,
+			promptsOf: (instance) => this.promptsOf(instance),
+		});
 		this.#services = {
 			paths,
 			log,
@@ -57,7 +69,10 @@ export class LocalFleet {
 			agentPool: this.#agentPool,
 			plan: async (record, env) => planLaunch(record, await environmentFor(env, () => this.config), paths),
 			admit: (enter) => this.#sleep.admit(this.config.maxRunning, enter),
-			changed: (instance) => this.registry.changed(instance),
+			changed: (instance) => {
+				this.summaries.observe(instance);
+				this.registry.changed(instance);
+			},
 			discard: (instance) => void this.discard(instance),
 		};
 		for (const record of loaded.records) {
@@ -75,6 +90,7 @@ export class LocalFleet {
 		const { sessions } = this.paths;
 		for (const name of namesIn(sessions)) if (name.endsWith(PARTIAL)) rmSync(join(sessions, name));
 		for (const instance of this.registry.all) instance.recover();
+		for (const instance of this.registry.all) this.promptsOf(instance).recover();
 		const patience = AbortSignal.timeout(ADOPTION_MS);
 		const online = [...this.registry.running].filter(({ record }) => record.status === "online");
 		const env = unowned(process.env);
@@ -93,8 +109,25 @@ export class LocalFleet {
 		this.#agentPool.maintainSpares(config);
 	}
 
-	describe({ record, run }: ManagedInstance): Instance {
-		return describe(record, run?.state, this.machine);
+	describe(instance: ManagedInstance): Instance {
+		return {
+			...describe(instance.record, instance.run?.state, this.machine),
+			task: this.promptsOf(instance).task,
+			summarizing: this.summaries.isUnderWay(instance) || undefined,
+		};
+	}
+
+	promptsOf(instance: ManagedInstance): PromptTracker {
+		const prompts = this.#prompts.get(instance) ?? new PromptTracker(instance, this.paths.instance(instance.record.id));
+		this.#prompts.set(instance, prompts);
+		return prompts;
+	}
+
+	/** Marks the outcome that ended at `at` as read. Without `at`, it marks the last outcome and every failure. */
+	markRead(instance: ManagedInstance, at?: string): void {
+		const readAt = at ?? instance.conversation.outcome?.at ?? "";
+		if (readAt > (instance.record.readAt ?? "")) instance.annotate({ readAt });
+		this.promptsOf(instance).markFailuresRead((failure) => at === undefined || failure.at === at);
 	}
 
 	/** A label that is empty or taken is replaced by a free one. */

@@ -1,10 +1,12 @@
 import type { Logger } from "pino";
 import type { Machine } from "../../protocol/api/machines.ts";
 import type { PeerApi, SupervisorApi } from "../../protocol/api/supervisor-api.ts";
+import type { Instance } from "../../protocol/instance.ts";
 import type { Endpoint } from "../../protocol/peer/direct.ts";
 import type { Handlers } from "../../protocol/peer/methods.ts";
 import type { Joined } from "../../radius/member/mesh.ts";
 import type { Context } from "../handlers/context.ts";
+import { passes } from "./filter.ts";
 import type { Machines } from "./machines.ts";
 import type { RemoteMachine } from "./remote-machine.ts";
 
@@ -56,16 +58,20 @@ export function machineHandlers({ fleet, client }: Context, machines: Machines, 
 			return { machines: [{ ...self, lastSeenAt: new Date().toISOString() }, ...others], radius: machines.radius };
 		},
 
-		async list({ allMachines }, signal) {
+		async list({ allMachines, ...filter }, signal) {
+			const named = machines.named(filter.machine);
+			const isScoped = filter.machine !== undefined;
+			const remotes = isScoped ? (named ? [named] : []) : allMachines ? machines.remotes : [];
 			const replies = await Promise.all(
-				(allMachines ? machines.remotes : []).map(async (remote) => ({
-					remote,
-					heard: await remote.listPromptly(signal),
-				})),
+				remotes.map(async (remote) => ({ remote, heard: await remote.listPromptly(signal) })),
 			);
-			const local = await here.call("list", {}, signal);
+			const local = named ? { instances: [], warnings: [] } : await here.call("list", {}, signal);
+			const chosen = (instances: Instance[]) => instances.filter((one) => passes(filter, one, fleet.machine));
+			const unlisted = isScoped || allMachines ? [] : machines.remotes.flatMap((remote) => remote.all());
+			const elsewhere = chosen(unlisted).filter(({ movedTo }) => !movedTo).length;
 			return {
-				instances: [...local.instances, ...replies.flatMap(({ remote, heard }) => heard ?? remote.all(true))],
+				instances: chosen([...local.instances, ...replies.flatMap(({ remote, heard }) => heard ?? remote.all(true))]),
+				...(elsewhere > 0 && { elsewhere }),
 				warnings: [
 					...local.warnings,
 					...replies.flatMap(({ remote: { name, seenAt }, heard }) =>

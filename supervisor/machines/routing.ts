@@ -3,8 +3,9 @@ import type { Started } from "../../protocol/api/instances.ts";
 import type { PeerApi } from "../../protocol/api/supervisor-api.ts";
 import { hasCode } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
-import type { Endpoint } from "../../protocol/peer/direct.ts";
 import type { CallName, Handlers, ItemOf, ParamsOf, ResultOf, StreamName } from "../../protocol/peer/methods.ts";
+import { explainMoved, stopThroughMove } from "../handlers/moved.ts";
+import type { Site, Sites } from "../transfer/site.ts";
 import type { Machines } from "./machines.ts";
 import type { RemoteMachine } from "./remote-machine.ts";
 
@@ -25,22 +26,32 @@ function lastKnown(remote: RemoteMachine, address: string): Instance | undefined
 	return all.find(({ label }) => label === address) ?? (another ? undefined : match);
 }
 
-export function routedHandlers(machines: Machines, here: Endpoint<PeerApi>) {
+export function routedHandlers(machines: Machines, sites: Sites & { here: Site }) {
+	const here = sites.here.endpoint;
+
 	function call<Name extends CallName<PeerApi>>(
 		name: Name,
 		stamp = (result: ResultOf<PeerApi[Name]>, _remote: RemoteMachine) => result,
 	) {
 		return async (params: Addressed<Name>, signal: AbortSignal) => {
 			const { remote, instance } = machines.locate(params.instance);
-			if (!remote) return here.call(name, { ...params, instance }, signal);
-			return stamp(await (await remote.link(signal)).call(name, { ...params, instance }, signal), remote);
+			try {
+				if (!remote) return await here.call(name, { ...params, instance }, signal);
+				return stamp(await (await remote.link(signal)).call(name, { ...params, instance }, signal), remote);
+			} catch (error) {
+				throw await explainMoved(error, params.instance, sites, signal);
+			}
 		};
 	}
 
 	function stream<Name extends StreamName<PeerApi>>(name: Name) {
 		return async function* (params: Addressed<Name>, signal: AbortSignal): AsyncGenerator<ItemOf<PeerApi[Name]>> {
 			const { remote, instance } = machines.locate(params.instance);
-			yield* (remote ? await remote.link(signal) : here).stream(name, { ...params, instance }, signal);
+			try {
+				yield* (remote ? await remote.link(signal) : here).stream(name, { ...params, instance }, signal);
+			} catch (error) {
+				throw await explainMoved(error, params.instance, sites, signal);
+			}
 		};
 	}
 
@@ -48,7 +59,9 @@ export function routedHandlers(machines: Machines, here: Endpoint<PeerApi>) {
 		branch: call("branch", stampInside),
 		resume: call("resume", stampInside),
 		wait: call("wait", stampInside),
-		stop: call("stop", stampInstance),
+		stop: ({ instance }, signal) => stopThroughMove(instance, sites, signal),
+		markRead: call("markRead"),
+		retry: call("retry"),
 		places: call("places"),
 		submit: call("submit"),
 		outcome: call("outcome"),

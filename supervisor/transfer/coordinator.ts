@@ -74,7 +74,12 @@ export class Coordinator {
 				await this.#moves
 					.inTurn(id, async () => {
 						const from = await sites.named(machine, signal);
-						await settleMove(from, await from.endpoint.call("status", { instance: id }, signal), sites);
+						await settleMove(
+							from,
+							await from.endpoint.call("status", { instance: id }, signal),
+							sites,
+							"The move was cut off.",
+						);
 					})
 					.catch((err) => {
 						if (messageOf(err) !== lastFailure) this.#log.warn({ err, id }, "could not finish an interrupted move yet");

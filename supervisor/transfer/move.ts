@@ -7,6 +7,7 @@ import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import { REASON } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
+import { hasProcess } from "../../state/transitions.ts";
 import { processTable } from "../../system/process-table.ts";
 import { backgroundJobs } from "../../system/process-tree.ts";
 import type { Context, HandlersOf } from "../handlers/context.ts";
@@ -25,10 +26,11 @@ function describeJobs({ record, run }: ManagedInstance): string[] {
 /** The steps that run where the instance is. */
 export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove" | "endMove"> {
 	return {
-		async beginMove({ instance: address, now, ...move }, signal) {
+		async beginMove({ instance: address, now, wasRunning: wasRunningWhenAsked, ...move }, signal) {
 			const instance = fleet.registry.find(address);
 			instance.requireHere();
 			const wasRunning = !instance.atRest;
+			const { stopRequests } = instance;
 			let endedJobs: string[] = [];
 			const beforeStop = () => {
 				endedJobs = describeJobs(instance);
@@ -36,6 +38,14 @@ export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove"
 			await stopAtTurnEnd(instance, REASON.byRequest, { now, signal, beforeStop });
 			instance.requireHere();
 			const { reason, detail } = instance.record;
+			if (
+				instance.stopRequests !== stopRequests ||
+				(wasRunningWhenAsked && !wasRunning && reason === REASON.byRequest)
+			) {
+				throw new FleetError("aborted", `${instance.name} was stopped, so it was not moved.`, {
+					remedy: "Move it again to start it there, or start it here with `pi-fleet resume`.",
+				});
+			}
 			const moving = { ...move, before: wasRunning ? undefined : { reason, detail } };
 			// If this did not reach the disk, a later supervisor would let the instance run beside its copy.
 			fleet.store.saveOrThrow({ ...instance.record, moving });
@@ -54,8 +64,12 @@ export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove"
 				movedToId: movedTo && id,
 				...(movedTo
 					? { reason: REASON.moved, detail: `to ${movedTo}` }
-					: (moving.before ?? { reason: REASON.byRequest, detail: undefined })),
+					: { reason: REASON.byRequest, detail: undefined, ...moving.before }),
 			});
+			if (failure && !movedTo) {
+				const failed = { id, task: `move to ${moving.to}`, error: failure, at: new Date().toISOString() };
+				fleet.promptsOf(instance).addFailure({ ...failed, kind: "failed", retryable: false });
+			}
 			if (movedTo || moving.before) return {};
 			await instance.start(client.env).catch((err) => fleet.log.warn({ err }, "could not restart after a failed move"));
 			if (failure && !instance.record.detail)
@@ -109,7 +123,7 @@ export async function move(transfer: Transfer, address: string, sites: Sites, si
 	const attempt = { id: crypto.randomUUID(), to: to.name, by: (await sites.named(undefined, signal)).name };
 	const stopped = await from.endpoint.call(
 		"beginMove",
-		{ ...attempt, instance: source.id, now: request.move?.now ?? false },
+		{ ...attempt, instance: source.id, now: request.move?.now ?? false, wasRunning: hasProcess(source.status) },
 		signal,
 	);
 	// From here on it carries on if the client leaves. The client may well be the instance itself.

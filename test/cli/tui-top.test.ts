@@ -1,7 +1,9 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { arrange } from "../../cli/tui/top/arrange.ts";
 import { startFleet } from "../support/fleet.ts";
+import { makeRepository } from "../support/git.ts";
 import { hasProgram, openTerminal } from "../support/terminal.ts";
 
 const asking = { questions: [{}] };
@@ -75,6 +77,37 @@ describe.skipIf(!hasProgram("tmux"))("top", () => {
 		await terminal.shows(/builder +idle/);
 		terminal.press("q");
 		await terminal.expectRestored();
+	});
+
+	test("list fits 80 columns and top fits 60, where its keys show help and the diff, pull and remove", async () => {
+		const fleet = await startFleet();
+		makeRepository(fleet.project, { "a.txt": "old\n" });
+		await fleet.spawn("a-label-that-is-rather-long", { worktree: true });
+		await fleet.client.submit(
+			"a-label-that-is-rather-long",
+			`run: echo new > a.txt; echo ${"広い answer ".repeat(20)}`,
+		);
+		await fleet.until("a-label-that-is-rather-long", ({ lastAnswer }) => lastAnswer);
+		const terminal = await openTerminal(fleet);
+		await terminal.enter("pi-fleet list");
+		await terminal.shows(/\nLABEL .*NOTE\na-label.* idle +answered\* +1 file \+1 -1, not pulled +ran: .*…\nready\$/);
+
+		terminal.resize(60, 24);
+		await terminal.enter("pi-fleet top");
+		await terminal.shows(/a-label.*\? help {2}q quit/s);
+		terminal.press("?");
+		await terminal.shows("x  Remove it");
+		terminal.press("Enter", "d");
+		await terminal.shows(/1 file \+1 -1.*\n-old\n\+new/s);
+		terminal.press("Enter", "u");
+		await terminal.shows("Pull a-label");
+		terminal.press("y");
+		await terminal.shows("Pulled 1 file");
+		expect(readFileSync(join(fleet.project, "a.txt"), "utf8")).toBe("new\n");
+		terminal.press("x");
+		await terminal.shows("Remove a-label");
+		terminal.press("y");
+		await terminal.shows("No instances yet");
 	});
 
 	test("it scrolls, filters and resizes with 1,000 instances, and sits out a supervisor that cannot start", async () => {

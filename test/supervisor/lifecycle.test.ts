@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync } fr
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { FLEET_BIN } from "../../demo/scratch-home.ts";
-import { isRunning, readSession, startFleet } from "../support/fleet.ts";
+import { isRunning, kill, readSession, startFleet } from "../support/fleet.ts";
 
 test("an instance is spawned, prompted, stopped, resumed and removed from the command line", async () => {
 	const fleet = await startFleet();
@@ -63,10 +63,10 @@ test("state is private, and the client's environment reaches Pi but never the di
 	const env = { MY_KEY: "hunter2", PI_SESSION_ID: "outer", PI_FLEET_SUBAGENT_DEPTH: "1", PI_FLEET_TAGS: "outer" };
 	await fleet.start(["spawn", "--label", "keyed"], { env }).done;
 	await fleet.killSupervisor();
-	await fleet.client.stop("keyed");
-	await fleet.client.resume("keyed");
+	const crashed = await fleet.client.status("keyed");
+	await kill(crashed.pid);
 
-	const { pid } = await fleet.client.status("keyed");
+	const { pid } = await fleet.until("keyed", (now) => now.status === "online" && now.pid !== crashed.pid);
 	const environ = readFileSync(`/proc/${pid}/environ`, "utf8");
 	expect(environ).toContain("MY_KEY=hunter2");
 	expect(environ).toContain("FROM_VAULT=vault-42");

@@ -1,8 +1,11 @@
+import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { makeRepository } from "../support/git.ts";
+import { git, makeRepository } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
+import { listenOnLoopback } from "../support/radius-proxies.ts";
 
 test("an instance moves at the end of its turn, on between two workers, and back, and its work comes home", async () => {
 	const { laptop, box, gpu, model } = await startMachines({ box: "worker", gpu: "worker" });
@@ -30,4 +33,69 @@ test("an instance moves at the end of its turn, on between two workers, and back
 	expect(laptop.records().map(({ label }) => label)).toEqual(["api-moved", "api"]);
 	await laptop.client.pull("api");
 	expect(readFileSync(join(laptop.project, "relative.txt"), "utf8")).toBe("box\n");
+});
+
+/** Two machines whose moves pause in the set-up command on the target, until the test ends the response that it gets. */
+async function withPausingSetup() {
+	const machines = await startMachines();
+	const { project } = machines.laptop;
+	const server = createServer();
+	const { url } = await listenOnLoopback(server);
+	makeRepository(project, { "a.txt": "a\n" });
+	git(project, "config", "pi-fleet.setup", `node -e 'fetch("${url}").then(({ ok }) => process.exit(ok ? 0 : 1))'`);
+	await machines.laptop.spawn("api");
+	return { ...machines, paused: once(server, "request").then(([, response]) => response) };
+}
+
+test.each([
+	{ status: 200, endsOn: "box" },
+	{ status: 500, endsOn: "laptop" },
+])("a stop during a move leaves the instance stopped on $endsOn", async ({ status, endsOn }) => {
+	const { laptop, paused } = await withPausingSetup();
+	const moving = laptop.cli("move", "api", "--to", "box");
+	const setup = await paused;
+	const stopping = laptop.client.stop("api");
+	// Requests on one connection are taken in order.
+	await laptop.client.status("api");
+	setup.writeHead(status).end();
+	expect(await stopping).toMatchObject({ machine: endsOn, status: "stopped", reason: "by request" });
+	await moving;
+	const { instances } = await laptop.client.list({ allMachines: true });
+	expect(instances.filter((instance) => instance.status !== "stopped")).toEqual([]);
+});
+
+test("a stop while a move waits for the turn to end calls the move off", async () => {
+	const { laptop, box } = await startMachines();
+	await laptop.spawn("api");
+	await laptop.beginLongBash("api");
+	const moving = laptop.start(["move", "api", "--to", "box"]);
+	await moving.printed("Waiting for the turn to end", "stderr");
+	await laptop.client.stop("api");
+	expect((await moving.done).stderr).toContain('"api" was stopped, so it was not moved.');
+	expect((await box.client.list()).instances).toEqual([]);
+});
+
+test("two moves at once run their prompt once, and the old address says when the new one is gone", async () => {
+	const { laptop, model } = await startMachines();
+	await laptop.spawn("api");
+	const moves = await Promise.all([1, 2].map(() => laptop.cli("move", "api", "--to", "box", "--prompt", "go on")));
+	expect(moves.map(({ stdout }) => stdout)).toEqual(["box:api\n", "box:api\n"]);
+	await laptop.client.wait("box:api");
+	expect(model.turns.map(({ prompt }) => prompt)).toEqual(["go on"]);
+
+	expect((await laptop.json("prompt", "api", "hi")).remedy).toContain("Use its new address, box:api.");
+	await laptop.client.remove("box:api");
+	expect(await laptop.json("prompt", "api", "hi")).toMatchObject({
+		code: "moved",
+		error: '"api" was moved to box:api. It has been removed since.',
+		remedy: expect.stringMatching(/^`pi-fleet resume api --force`/),
+	});
+});
+
+test("an instance's own move that fails is in the inbox", async () => {
+	const { laptop, paused } = await withPausingSetup();
+	await laptop.client.prompt("api", "/fleet move box");
+	(await paused).writeHead(500).end();
+	await laptop.until("api", ({ failures, status }) => failures && status === "online");
+	expect((await laptop.cli("inbox")).stdout).toMatch(/api: "move to box" failed .*set-up/s);
 });

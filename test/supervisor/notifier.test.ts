@@ -48,5 +48,7 @@ test("notifyCommand hears once of each answer, failure, question and budget, on 
 		["finished", "box", "far"],
 		["failed", "laptop", label],
 	]);
+	expect(heard[0].summary).toBe(`laptop:${label} finished · task: hello · answer: echo: hello`);
+	expect(heard[3].summary).toBe("box:far finished · task: hold · answer: done in the dark");
 	expect(heard[1]).toMatchObject({ summary: `laptop:${label} asks: Deploy?`, question: { method: "confirm" } });
 });

@@ -3,7 +3,7 @@ import { KeybindingsManager, setKeybindings, TUI_KEYBINDINGS } from "@earendil-w
 import { Condition } from "../../../protocol/condition.ts";
 import type { Instance } from "../../../protocol/instance.ts";
 import { oneLine, printable } from "../../../protocol/text.ts";
-import { nameOf, stateOf } from "../../views/instance.ts";
+import { environmentWarning, nameOf, stateOf } from "../../views/instance.ts";
 import type { Screen } from "../screen.ts";
 import { MAX_SHOWN } from "./chat.ts";
 import { AttachView, type PiEvent } from "./view.ts";
@@ -50,12 +50,19 @@ class Follower {
 
 	async track(): Promise<void> {
 		const view = this.#view;
+		const beganAtMs = Date.now();
 		let greeted: string | undefined;
+		let warned = false;
 		for await (const now of this.#screen.fleet.track(view.instance.address, { signal: this.#signal })) {
 			// No event says that Pi has swapped its session.
 			if (now.sessionFile !== view.instance.sessionFile) this.#session.abort();
 			view.update(now);
 			this.#changed.notify();
+			const warning = !warned && now.status === "online" && environmentWarning(now, beganAtMs);
+			if (warning) {
+				view.warn(warning);
+				warned = true;
+			}
 			// Asking for its commands also wakes an instance that nobody chose to stop.
 			const life = `${now.status} ${now.reason} ${now.unreachableSince} ${now.pid} ${now.sessionFile}`;
 			if (life !== greeted && !now.unreachableSince && ["online", "stopped"].includes(now.status)) view.loadCommands();

@@ -105,6 +105,10 @@ export class AttachView implements Component {
 		);
 	}
 
+	warn(text: string): void {
+		this.#chat.notify(text, "warning");
+	}
+
 	complain(error: unknown): void {
 		if (!this.#leaving.signal.aborted) this.#chat.notify(explainError(error), "error");
 	}
@@ -145,8 +149,14 @@ export class AttachView implements Component {
 	#markRead(): void {
 		const { address, unread } = this.instance;
 		this.#unread = false;
-		// With nothing left to run, `wait` returns at once, and counts as reading the outcome.
-		if (unread && !this.#busy) this.#screen.fleet.wait(address, { signal: this.#leaving.signal }).catch(() => {});
+		if (!unread || this.#busy) return;
+		const { fleet } = this.#screen;
+		const { signal } = this.#leaving;
+		fleet
+			.markRead(address, { signal })
+			// On release 0.1.0 only `wait` marks an outcome read. It returns at once when nothing is running.
+			.catch((error) => (hasCode(error, "incompatible") ? fleet.wait(address, { signal }) : Promise.reject(error)))
+			.catch((error) => this.complain(error));
 	}
 
 	#showNextQuestion(): void {

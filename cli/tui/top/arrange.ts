@@ -6,9 +6,9 @@ export type Row = { instance: Instance; branch: string };
 const MAX_BRANCH_LENGTH = 8;
 
 /** Few ranks, so that rows do not change places with every turn. */
-function rankOf({ questions, unread, status, unreachableSince }: Instance): number {
+function rankOf({ questions, unread, failures, status, unreachableSince }: Instance): number {
 	if (questions?.length && !unreachableSince) return 0;
-	return unread || status !== "stopped" ? 1 : 2;
+	return unread || failures || status !== "stopped" ? 1 : 2;
 }
 
 /** Children under their parents, and the families that need a person first. Otherwise, oldest first. */

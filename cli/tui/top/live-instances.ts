@@ -36,8 +36,8 @@ export class LiveInstances {
 
 	get rows(): Row[] {
 		const words = this.#filter.toLowerCase().split(/\s+/).filter(Boolean);
-		const matches = ({ label, machine, activity, status, reason, lastOutcome, model, cwd }: Instance) => {
-			const facts = [label, machine, activity, status, reason, lastOutcome, model, cwd].join(" ").toLowerCase();
+		const matches = ({ label, machine, activity, status, reason, lastOutcome, model, cwd, task }: Instance) => {
+			const facts = [label, machine, activity, status, reason, lastOutcome, model, cwd, task].join(" ").toLowerCase();
 			return words.every((word) => facts.includes(word));
 		};
 		this.#rows ??= arrange(words.length > 0 ? this.instances.filter(matches) : this.instances);

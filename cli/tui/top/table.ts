@@ -20,16 +20,18 @@ type Column = {
 
 const MARKS_WIDTH = 3;
 const NOW: Column = { heading: "NOW", cell: ({ instance }) => newsOf(instance), least: 14 };
-const MACHINE: Column = { heading: "MACHINE", cell: ({ instance }) => oneLine(instance.machine), least: 7, drop: 4 };
+const MACHINE: Column = { heading: "MACHINE", cell: ({ instance }) => oneLine(instance.machine), least: 7, drop: 5 };
+const TASK: Column = { heading: "TASK", cell: ({ instance }) => oneLine(instance.task ?? "", 40), least: 20, drop: 1 };
 const COLUMNS: Column[] = [
 	{ heading: "INSTANCE", cell: ({ instance, branch }) => dim(branch) + oneLine(instance.label, 40), least: 12 },
 	MACHINE,
 	{ heading: "STATE", cell: ({ instance }) => paintState(instance) },
 	NOW,
-	{ heading: "MODEL", cell: ({ instance }) => oneLine(instance.model?.split("/").at(-1) ?? ""), least: 6, drop: 1 },
-	{ heading: "CTX", cell: ({ instance }) => contextOf(instance), right: true, drop: 3 },
-	{ heading: "COST", cell: ({ instance }) => costOf(instance), right: true, drop: 5 },
-	{ heading: "AGE", cell: ({ instance }) => age(instance.createdAt), right: true, drop: 2 },
+	TASK,
+	{ heading: "MODEL", cell: ({ instance }) => oneLine(instance.model?.split("/").at(-1) ?? ""), least: 6, drop: 2 },
+	{ heading: "CTX", cell: ({ instance }) => contextOf(instance), right: true, drop: 4 },
+	{ heading: "COST", cell: ({ instance }) => costOf(instance), right: true, drop: 6 },
+	{ heading: "AGE", cell: ({ instance }) => age(instance.createdAt), right: true, drop: 3 },
 ];
 
 const gapAt = (width: number): string => (width < 100 ? " " : "  ");
@@ -40,8 +42,9 @@ function contextOf({ contextPercent: percent }: Instance): string {
 	return percent >= 80 ? paint("yellow", text) : text;
 }
 
-function markOf({ questions, unread, lastOutcome }: Instance): string {
+function markOf({ questions, unread, lastOutcome, failures }: Instance): string {
 	if (questions?.length) return paint(["bold", "yellow"], "?");
+	if (failures?.length) return alarm("!");
 	if (!unread) return " ";
 	return lastOutcome === "answered" ? paint(["bold", "green"], "*") : alarm("!");
 }
@@ -70,7 +73,8 @@ function layOut(columns: Column[], rows: Row[], width: number): { column: Column
 
 /** The headings, then a line for each row. */
 export function tableLines(rows: Row[], selected: Row | undefined, showMachine: boolean, width: number): string[] {
-	const columns = COLUMNS.filter((column) => showMachine || column !== MACHINE);
+	const showTask = rows.some(({ instance }) => instance.task);
+	const columns = COLUMNS.filter((column) => (showMachine || column !== MACHINE) && (showTask || column !== TASK));
 	const layout = layOut(columns, rows, width);
 	const line = (cellOf: (column: Column) => string) =>
 		layout
@@ -92,7 +96,7 @@ export function tableLines(rows: Row[], selected: Row | undefined, showMachine: 
 export function summaryOf(instances: Instance[]): string {
 	const count = (test: (instance: Instance) => unknown) => instances.filter(test).length;
 	const asking = count(({ questions }) => questions?.length);
-	const unread = count((instance) => instance.unread);
+	const unread = count((instance) => instance.unread || instance.failures);
 	const working = count(({ activity, unreachableSince }) => activity === "working" && !unreachableSince);
 	const unreachable = count(({ unreachableSince }) => unreachableSince);
 	return joined(

@@ -1,15 +1,17 @@
 import { type Component, Input, type KeyId, matchesKey, type TuiMouseEvent } from "@earendil-works/pi-tui";
 import type { Answer, Instance } from "../../../protocol/instance.ts";
-import { oneLine } from "../../../protocol/text.ts";
+import { oneLine, plural, shellWord } from "../../../protocol/text.ts";
 import { paint } from "../../output.ts";
-import { nameOf } from "../../views/instance.ts";
+import { environmentWarning, nameOf, quoted } from "../../views/instance.ts";
 import { Dialog, type DialogSpec } from "../dialog.ts";
-import { alarm, clip, dim, joined, keyHints, newsOf, spread } from "../parts.ts";
+import { alarm, clip, dim, joined, newsOf, spread } from "../parts.ts";
 import { explainError, type Screen } from "../screen.ts";
+import { HELP, hintsFor } from "./keys.ts";
 import { LiveInstances } from "./live-instances.ts";
 import { summaryOf, tableLines } from "./table.ts";
 
-const HINTS = { "↵": "attach", p: "prompt", a: "answer", c: "clone", s: "stop", r: "resume", "/": "filter", q: "quit" };
+/** A longer diff is slow to lay out, and is better read with `pi-fleet diff`. */
+const MAX_DIFF_BYTES = 100_000;
 
 /** Resolves when the person quits. */
 export async function top(screen: Screen): Promise<void> {
@@ -58,6 +60,10 @@ class TopView implements Component {
 			[["c"], onSelected(this.#clone)],
 			[["s"], onSelected(this.#stop)],
 			[["r"], onSelected(this.#resume)],
+			[["d"], onSelected(this.#diff)],
+			[["u"], onSelected(this.#pull)],
+			[["x"], onSelected(this.#remove)],
+			[["?"], () => this.#showText("Keys", HELP)],
 			[["/"], () => this.#beginSearch()],
 			[["escape"], () => this.#endSearch("")],
 			[["q", "ctrl+c"], quit],
@@ -113,8 +119,10 @@ class TopView implements Component {
 		return [
 			dim("─".repeat(width)),
 			this.#notice ?? joined(name, instance && newsOf(instance)),
-			instance ? dim(oneLine([instance.model, instance.cwd].filter(Boolean).join(" · "))) : "",
-			...(this.#search?.render(width) ?? [keyHints(HINTS)]),
+			instance
+				? dim(oneLine([quoted(instance.task, 40), instance.model, instance.cwd].filter(Boolean).join(" · ")))
+				: "",
+			...(this.#search?.render(width) ?? [hintsFor(width)]),
 		];
 	}
 
@@ -156,6 +164,15 @@ class TopView implements Component {
 		});
 	}
 
+	async #confirm(title: string, message: string): Promise<boolean> {
+		const answer = await this.#ask({ method: "confirm", title, message, escape: "back" });
+		return answer !== undefined && "confirmed" in answer && answer.confirmed;
+	}
+
+	async #showText(title: string, message: string): Promise<undefined> {
+		await this.#ask({ method: "select", title, message, options: ["Close"], escape: "close" });
+	}
+
 	async #attach(instance: Instance) {
 		this.#begin("Attaching to", instance);
 		// Pi's components take a moment to load, and what is typed meanwhile is not meant for this view.
@@ -174,8 +191,12 @@ class TopView implements Component {
 		if (!typed || !("value" in typed) || !typed.value) return undefined;
 		this.#begin("Sending to", instance);
 		try {
+			const sentAtMs = Date.now();
 			const { ahead } = await this.#screen.fleet.submit(instance.address, typed.value);
-			return `${ahead > 0 ? "Queued for" : "Sent to"} ${nameOf(instance)}.`;
+			const now = this.live.instances.find(({ address }) => address === instance.address);
+			return (
+				(now && environmentWarning(now, sentAtMs)) ?? `${ahead > 0 ? "Queued for" : "Sent to"} ${nameOf(instance)}.`
+			);
 		} catch (error) {
 			if (this.#dialog) throw error;
 			return this.#prompt(instance, typed.value, explainError(error));
@@ -203,11 +224,43 @@ class TopView implements Component {
 
 	async #stop(instance: Instance) {
 		const message = "Its run and its processes end. The conversation is kept.";
-		const answer = await this.#ask({ method: "confirm", title: `Stop ${nameOf(instance)}?`, message, escape: "back" });
-		if (!answer || !("confirmed" in answer) || !answer.confirmed) return undefined;
+		if (!(await this.#confirm(`Stop ${nameOf(instance)}?`, message))) return undefined;
 		this.#begin("Stopping", instance);
 		await this.#screen.fleet.stop(instance.address);
 		return `Stopped ${nameOf(instance)}.`;
+	}
+
+	async #diff(instance: Instance) {
+		this.#begin("Reading the changes of", instance);
+		const { stat, notes, patch } = await this.#screen.fleet.diff(instance.address);
+		const chunks: Uint8Array[] = [];
+		let bytes = 0;
+		for await (const chunk of patch) {
+			chunks.push(chunk);
+			bytes += chunk.length;
+			if (bytes > MAX_DIFF_BYTES) break;
+		}
+		if (stat.fileCount === 0) return `${nameOf(instance)} has changed no file.`;
+		const rest = bytes > MAX_DIFF_BYTES ? [`\`pi-fleet diff ${shellWord(nameOf(instance))}\` shows the rest.`] : [];
+		const text = Buffer.concat(chunks).subarray(0, MAX_DIFF_BYTES).toString();
+		const title = `${nameOf(instance)}: ${plural(stat.fileCount, "file")} +${stat.insertions} -${stat.deletions}`;
+		return this.#showText(title, [...notes, text, ...rest].join("\n"));
+	}
+
+	async #pull(instance: Instance) {
+		const message = `Its changes are merged into ${instance.origin}.`;
+		if (instance.origin && !(await this.#confirm(`Pull ${nameOf(instance)}?`, message))) return undefined;
+		this.#begin("Pulling", instance);
+		const { stat, root, notes } = await this.#screen.fleet.pull(instance.address);
+		return [`Pulled ${plural(stat.fileCount, "file")} into ${root}.`, ...notes].join(" ");
+	}
+
+	async #remove(instance: Instance) {
+		const message = "Its session file is kept. It is refused if a run or unpulled work would be lost.";
+		if (!(await this.#confirm(`Remove ${nameOf(instance)}?`, message))) return undefined;
+		this.#begin("Removing", instance);
+		const { notes } = await this.#screen.fleet.remove(instance.address);
+		return [`Removed ${nameOf(instance)}.`, ...notes].join(" ");
 	}
 
 	async #resume(instance: Instance) {

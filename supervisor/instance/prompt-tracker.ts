@@ -1,0 +1,149 @@
+import { FleetError, hasCode } from "../../protocol/errors.ts";
+import { endedAs, isOverBudget, type Outcome, REASON } from "../../protocol/instance.ts";
+import { firstLine, oneLine } from "../../protocol/text.ts";
+import { PromptTexts, type SentPrompt } from "../../state/prompt-texts.ts";
+import type { InstanceRecord } from "../../state/record.ts";
+import type { ManagedInstance } from "./managed-instance.ts";
+import { reach } from "./reach.ts";
+
+const FAILURES_KEPT = 100;
+
+type Failure = NonNullable<InstanceRecord["failures"]>[number];
+type OpenPrompt = { task: string; steer: boolean };
+
+/** Waits for a prompt to end. Resolves undefined if an instance at rest has no record of it. */
+export const outcomeOf = (
+	instance: ManagedInstance,
+	commandId: string,
+	signal: AbortSignal,
+): Promise<Outcome | undefined> =>
+	reach(instance, signal, {
+		use: (agent) => agent.call("outcome", { commandId }, signal),
+		atRest: () =>
+			instance.removed ? endedAs("interrupted", "The instance was removed.") : instance.journal.outcome(commandId),
+	});
+
+/**
+ * Follows each prompt of one instance to its end, and keeps those that fail, so that a later success hides none.
+ * The next supervisor carries on from the files, and so also learns of failures from while none ran.
+ */
+export class PromptTracker {
+	/** The first lines of the last prompt that ended, and of its answer. */
+	lastEnded: InstanceRecord["lastRun"];
+	readonly #instance: ManagedInstance;
+	readonly #texts: PromptTexts;
+	/** Oldest first. */
+	readonly #open = new Map<string, OpenPrompt>();
+
+	constructor(instance: ManagedInstance, instanceDir: string) {
+		this.#instance = instance;
+		this.#texts = new PromptTexts(instanceDir);
+	}
+
+	/** The first line of the prompt that is running, or else of the last one. */
+	get task(): string | undefined {
+		return this.#open.values().next().value?.task ?? this.#instance.record.task;
+	}
+
+	recover(): void {
+		const open = this.#texts.ids().filter((id) => !this.#failures.some((failure) => failure.id === id));
+		const prompts = open.flatMap((id) => this.#texts.read(id) ?? []).sort((a, b) => a.sentAtMs - b.sentAtMs);
+		for (const prompt of prompts) void this.#follow(prompt.commandId, this.#add(prompt));
+	}
+
+	/** Runs `submit`, and follows the prompt if the instance accepts it. */
+	async track<T>(prompt: Omit<SentPrompt, "sentAtMs">, submit: () => Promise<T>): Promise<T> {
+		const { commandId } = prompt;
+		const { journal, log } = this.#instance;
+		if (journal.has(commandId)) return submit();
+		const open = this.#add(prompt);
+		try {
+			this.#texts.save({ ...prompt, sentAtMs: Date.now() });
+		} catch (err) {
+			log.warn({ err }, "could not keep a prompt's text for retry");
+		}
+		try {
+			return await submit();
+		} finally {
+			if (journal.has(commandId)) void this.#follow(commandId, open);
+			else this.#forget(commandId, open);
+		}
+	}
+
+	/** Records how a prompt ended. Only the first call for a prompt counts. */
+	ended(commandId: string, outcome: Outcome): void {
+		const open = this.#open.get(commandId);
+		const { record, conversation, removed } = this.#instance;
+		if (!open || removed) return;
+		const { task } = open;
+		const { kind, error } = outcome;
+		// A killed agent leaves two records of one interruption, with different times.
+		const at = kind === "interrupted" && conversation.outcome?.kind === kind ? conversation.outcome.at : outcome.at;
+		const joinedAnotherRun = open.steer && at === this.lastEnded?.at;
+		const failed = kind === "aborted" ? isOverBudget({ ...conversation, budget: record.budget }) : kind !== "answered";
+		this.#open.delete(commandId);
+		if (failed && !joinedAnotherRun) {
+			const read = kind === "interrupted" && record.reason === REASON.byRequest;
+			this.addFailure({ id: commandId, task, kind, error, at, retryable: true, read });
+		} else this.#texts.remove(commandId);
+		if (joinedAnotherRun) return;
+		this.lastEnded = { at, task, answer: firstLine(outcome.text) };
+		this.#instance.annotate({ task });
+	}
+
+	addFailure(failure: Failure): void {
+		const failures = [...this.#failures, { ...failure, error: failure.error?.slice(0, 500) }];
+		const excess = failures.length > FAILURES_KEPT ? (failures.find(({ read }) => read) ?? failures[0]) : undefined;
+		if (excess) this.#texts.remove(excess.id);
+		this.#instance.annotate({ failures: failures.filter((one) => one !== excess) });
+	}
+
+	markFailuresRead(isRead: (failure: Failure) => boolean): void {
+		if (!this.#failures.some((failure) => !failure.read && isRead(failure))) return;
+		this.#instance.annotate({ failures: this.#failures.map((one) => (isRead(one) ? { ...one, read: true } : one)) });
+	}
+
+	/** The latest failed prompt whose id starts with `idStart`. */
+	failedPrompt(idStart = ""): SentPrompt {
+		const failure = this.#failures.findLast(({ id, retryable }) => retryable && id.startsWith(idStart));
+		const prompt = failure && this.#texts.read(failure.id);
+		if (prompt) return prompt;
+		const which = idStart && ` "${oneLine(idStart, 64)}"`;
+		throw new FleetError("nothing_to_retry", `${this.#instance.name} has no failed prompt${which}.`);
+	}
+
+	removeFailure(id: string): void {
+		this.#texts.remove(id);
+		this.#instance.annotate({ failures: this.#failures.filter((failure) => failure.id !== id) });
+	}
+
+	get #failures(): Failure[] {
+		return this.#instance.record.failures ?? [];
+	}
+
+	#add({ commandId, text, steer }: Omit<SentPrompt, "sentAtMs">): OpenPrompt {
+		const open = { task: firstLine(text), steer };
+		this.#open.set(commandId, open);
+		return open;
+	}
+
+	/** Leaves the prompt alone if a repeated request has added it again since. */
+	#forget(commandId: string, open: OpenPrompt): void {
+		if (this.#open.get(commandId) !== open) return;
+		this.#open.delete(commandId);
+		this.#texts.remove(commandId);
+	}
+
+	async #follow(commandId: string, open: OpenPrompt): Promise<void> {
+		try {
+			const outcome = await outcomeOf(this.#instance, commandId, new AbortController().signal).catch((error) => {
+				if (!hasCode(error, "outcome_unknown")) throw error;
+			});
+			if (outcome) this.ended(commandId, outcome);
+			else this.#forget(commandId, open);
+		} catch (err) {
+			this.#open.delete(commandId);
+			this.#instance.log.warn({ err, commandId }, "could not follow a prompt to its end");
+		}
+	}
+}

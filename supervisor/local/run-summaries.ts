@@ -1,0 +1,78 @@
+import type { WorkSummary } from "../../protocol/instance.ts";
+import { firstLine } from "../../protocol/text.ts";
+import type { Workspace } from "../../protocol/workspace.ts";
+import { treeOf } from "../../workspace/git/scratch.ts";
+import { diffStat } from "../../workspace/merge/diff.ts";
+import { withWork } from "../../workspace/snapshot/work.ts";
+import type { ManagedInstance } from "../instance/managed-instance.ts";
+import type { PromptTracker } from "../instance/prompt-tracker.ts";
+import type { Registry } from "./registry.ts";
+
+const TIMEOUT_MS = 60_000;
+
+export type SummaryServices = {
+	registry: Registry;
+	/** The workspace store. */
+	store: string;
+	limitBytes(): number;
+	promptsOf(instance: ManagedInstance): PromptTracker;
+};
+
+/** After each run, stores its task, the first line of its answer and the size of the work, so that `list` reads no files. */
+export class RunSummaries {
+	readonly #services: SummaryServices;
+	readonly #underWay = new Set<ManagedInstance>();
+
+	constructor(services: SummaryServices) {
+		this.#services = services;
+	}
+
+	isUnderWay(instance: ManagedInstance): boolean {
+		return this.#underWay.has(instance);
+	}
+
+	/** Call after any change to the instance, and before clients hear of it. */
+	observe(instance: ManagedInstance): void {
+		const at = instance.conversation.outcome?.at;
+		if (!at || at === instance.record.lastRun?.at || instance.removed || this.#underWay.has(instance)) return;
+		this.#underWay.add(instance);
+		void this.#summarize(instance, at);
+	}
+
+	/** Measures the workspace again, for every instance that works in it. One that cannot be read has no summary. */
+	async measureWork({ record: { workspace }, log }: ManagedInstance): Promise<void> {
+		if (!workspace) return;
+		const work = await this.#measure(workspace).catch((err) => void log.warn({ err }, "could not measure a workspace"));
+		for (const one of this.#services.registry.all)
+			if (one.record.workspace?.id === workspace.id) one.annotate({ work });
+	}
+
+	async #summarize(instance: ManagedInstance, at: string): Promise<void> {
+		// The agent answers in order, so after this the prompt's own outcome has arrived too.
+		await instance.run?.refresh();
+		const { lastEnded } = this.#services.promptsOf(instance);
+		const lastRun =
+			lastEnded?.at === at ? lastEnded : { at, task: instance.record.task, answer: this.#answerAt(instance, at) };
+		await this.measureWork(instance);
+		this.#underWay.delete(instance);
+		instance.annotate({ lastRun });
+	}
+
+	/** For a run that no tracked prompt started, such as one from `rpc` or an extension. */
+	#answerAt({ journal, log }: ManagedInstance, at: string): string | undefined {
+		try {
+			const progress = journal.progress();
+			return progress?.conversation.outcome?.at === at ? firstLine(progress.answer) : undefined;
+		} catch (err) {
+			return void log.warn({ err }, "could not read an instance's last answer");
+		}
+	}
+
+	async #measure(workspace: Workspace): Promise<WorkSummary> {
+		const options = { limitBytes: this.#services.limitBytes(), signal: AbortSignal.timeout(TIMEOUT_MS) };
+		return withWork(this.#services.store, workspace, options, async ({ scratch, baseline, tree, progress }) => {
+			const { fileCount, insertions, deletions } = await diffStat(scratch.git, baseline, tree);
+			return { fileCount, insertions, deletions, pulled: tree === (await treeOf(scratch.git, progress.pulled)) };
+		});
+	}
+}
