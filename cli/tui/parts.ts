@@ -52,6 +52,8 @@ export function newsOf(instance: Instance): string {
 		failures && alarm(failures),
 		whyOf(instance) || oneLine(lastError ?? ""),
 		workInWords(instance.work),
-		currentAnswer(instance),
 	);
 }
+
+/** For `top`, which does not show the conversation itself. */
+export const newsAndAnswerOf = (instance: Instance): string => joined(newsOf(instance), currentAnswer(instance));

@@ -11,7 +11,7 @@ test("doctor passes a sound machine, and gives each fault its fix even when the 
 	const fleet = await startFleet();
 	const doctor = async (env = {}) => JSON.parse((await fleet.start(["doctor", "--json"], { env }).done).stdout);
 	chmodSync(fleet.stateDir, 0o755);
-	fleet.configure({ sleepAfter: 1 });
+	fleet.configure({ maxRunning: "many" });
 
 	const broken = await doctor({ PATH: "/nowhere" });
 	expect(broken.ok).toBe(false);

@@ -5,7 +5,7 @@ import { dollars, oneLine, plural } from "../../../protocol/text.ts";
 import { paint } from "../../output.ts";
 import { costOf, paintState } from "../../views/instance.ts";
 import { age } from "../../views/table.ts";
-import { alarm, dim, joined, newsOf, pad } from "../parts.ts";
+import { alarm, dim, joined, newsAndAnswerOf, pad } from "../parts.ts";
 import type { Row } from "./arrange.ts";
 
 type Column = {
@@ -19,7 +19,7 @@ type Column = {
 };
 
 const MARKS_WIDTH = 3;
-const NOW: Column = { heading: "NOW", cell: ({ instance }) => newsOf(instance), least: 14 };
+const NOW: Column = { heading: "NOW", cell: ({ instance }) => newsAndAnswerOf(instance), least: 14 };
 const MACHINE: Column = { heading: "MACHINE", cell: ({ instance }) => oneLine(instance.machine), least: 7, drop: 5 };
 const TASK: Column = { heading: "TASK", cell: ({ instance }) => oneLine(instance.task ?? "", 40), least: 20, drop: 1 };
 const COLUMNS: Column[] = [
@@ -73,7 +73,8 @@ function layOut(columns: Column[], rows: Row[], width: number): { column: Column
 
 /** The headings, then a line for each row. */
 export function tableLines(rows: Row[], selected: Row | undefined, showMachine: boolean, width: number): string[] {
-	const showTask = rows.some(({ instance }) => instance.task);
+	// On a narrower screen the lines at the bottom show the task, and NOW keeps its room.
+	const showTask = width >= 100 && rows.some(({ instance }) => instance.task);
 	const columns = COLUMNS.filter((column) => (showMachine || column !== MACHINE) && (showTask || column !== TASK));
 	const layout = layOut(columns, rows, width);
 	const line = (cellOf: (column: Column) => string) =>

@@ -4,7 +4,7 @@ import { oneLine, plural, shellWord } from "../../../protocol/text.ts";
 import { paint } from "../../output.ts";
 import { environmentWarning, nameOf, quoted } from "../../views/instance.ts";
 import { Dialog, type DialogSpec } from "../dialog.ts";
-import { alarm, clip, dim, joined, newsOf, spread } from "../parts.ts";
+import { alarm, clip, dim, joined, newsAndAnswerOf, spread } from "../parts.ts";
 import { explainError, type Screen } from "../screen.ts";
 import { HELP, hintsFor } from "./keys.ts";
 import { LiveInstances } from "./live-instances.ts";
@@ -118,7 +118,7 @@ class TopView implements Component {
 		const name = instance && paint("bold", oneLine(nameOf(instance)));
 		return [
 			dim("─".repeat(width)),
-			this.#notice ?? joined(name, instance && newsOf(instance)),
+			this.#notice ?? joined(name, instance && newsAndAnswerOf(instance)),
 			instance
 				? dim(oneLine([quoted(instance.task, 40), instance.model, instance.cwd].filter(Boolean).join(" · ")))
 				: "",
