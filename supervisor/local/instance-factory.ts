@@ -2,7 +2,7 @@ import type { Environment } from "../../pi/environment.ts";
 import { type NewSession, writeSession } from "../../pi/session/write.ts";
 import type { Started } from "../../protocol/api/instances.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import { isOverBudget } from "../../protocol/instance.ts";
+import { isOverBudget, REASON } from "../../protocol/instance.ts";
 import type { InstanceSpec } from "../../protocol/instance-spec.ts";
 import { dollars } from "../../protocol/text.ts";
 import type { Note } from "../../protocol/workspace.ts";
@@ -87,7 +87,7 @@ export class InstanceFactory {
 		}
 		const existing = fleet.registry.get(id);
 		if (existing) {
-			if (existing.record.provisional) await existing.start(env);
+			if (existing.record.provisional) await existing.start(env, { replacesEnv: true });
 			return this.started(existing);
 		}
 
@@ -121,9 +121,9 @@ export class InstanceFactory {
 				});
 				notes.push(...told.map(({ message }) => message));
 			}
-			await instance.start(env);
+			await instance.start(env, { replacesEnv: true });
 		} catch (error) {
-			if (!instance.atRest) await instance.stop("by request");
+			if (!instance.atRest) await instance.stop(REASON.byRequest);
 			await fleet.discard(instance);
 			throw error;
 		}
