@@ -2,6 +2,7 @@ import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import type { InstanceChanges, Place, Started } from "../protocol/api/instances.ts";
 import type { Machine, RadiusState } from "../protocol/api/machines.ts";
+import { FleetError } from "../protocol/errors.ts";
 import type {
 	Answer,
 	Cursor,
@@ -55,6 +56,8 @@ export type ReadOptions = Abortable & { peek?: boolean };
 export type PromptOptions = ReadOptions & {
 	/** Joins the run in progress instead of waiting for its end. */
 	steer?: boolean;
+	/** Runs only if the run before it was answered, and is aborted otherwise. It cannot go with `steer`. */
+	ifOk?: boolean;
 	/** A prompt with an id that the instance has seen is not run again. */
 	commandId?: string;
 };
@@ -183,11 +186,13 @@ export class FleetClient {
 
 	/** Resolves once the prompt is on the instance's disk. */
 	async submit(instance: string, text: string, options: PromptOptions = {}): Promise<Ticket> {
-		const { steer, commandId = crypto.randomUUID(), signal } = options;
+		const { steer, ifOk, commandId = crypto.randomUUID(), signal } = options;
+		if (steer && ifOk)
+			throw new FleetError("bad_request", "A prompt that joins a run cannot also wait for its success.");
 		return {
 			instance,
 			commandId,
-			...(await this.#connection.call("submit", { instance, commandId, text, steer }, signal)),
+			...(await this.#connection.call("submit", { instance, commandId, text, steer, ifOk }, signal)),
 		};
 	}
 

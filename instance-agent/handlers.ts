@@ -87,11 +87,11 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 		environment: () => launch.env,
 		keptAwakeBy,
 
-		submit({ commandId, text, steer }) {
+		submit({ commandId, text, steer, ifOk }) {
 			if (prompts.isOpen(commandId) || journal.has(commandId)) return { ahead: 0 };
 			requireReady();
 			if (spend.refusal) throw spend.refusal;
-			return { ahead: prompts.submit({ commandId, text }, steer) };
+			return { ahead: prompts.submit({ commandId, text, ifOk }, steer) };
 		},
 
 		async outcome({ commandId }, signal) {

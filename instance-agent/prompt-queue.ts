@@ -24,7 +24,7 @@ const Notice = z.union([
 export const startsRun = ({ command, success, data }: PiResponse): boolean =>
 	command === "prompt" && success && Accepted.safeParse(data).data?.disposition !== "handled";
 
-type Prompt = { commandId: string; text: string };
+type Prompt = Omit<QueuedPrompt, "position">;
 type Sent = { notices: z.infer<typeof Notice>[]; aborted: boolean };
 type Parts = {
 	pi: PiProcess;
@@ -130,7 +130,11 @@ export class PromptQueue {
 		});
 	}
 
-	#send({ commandId, text }: Prompt, steer: boolean): void {
+	#send({ commandId, text, ifOk }: Prompt, steer: boolean): void {
+		if (ifOk && (this.#parts.runs.last?.kind ?? "answered") !== "answered") {
+			this.#finish(commandId, endedAs("aborted", "It was not sent, because the run before it did not succeed."));
+			return;
+		}
 		this.#parts.journal.saveOutcome(commandId, endedAs("interrupted", INTERRUPTED));
 		const sent = { notices: [], aborted: false };
 		this.#sent.set(commandId, sent);

@@ -11,6 +11,7 @@ const ABILITIES = {
 	"guarded-filters": "keep filtered files from being committed unfiltered",
 	"read-marks": "show an outcome without marking it read",
 	"list-filters": "choose instances by machine, repository or label",
+	"if-ok": "hold a prompt until the run before it succeeds",
 	retry: "send a failed prompt again",
 };
 export type Feature = keyof typeof ABILITIES | `option:${string}`;

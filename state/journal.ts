@@ -17,7 +17,12 @@ const AgentProgress = z.object({
 });
 export type AgentProgress = z.infer<typeof AgentProgress>;
 
-const QueuedPrompt = z.object({ commandId: z.string(), text: z.string(), position: z.number() });
+const QueuedPrompt = z.object({
+	commandId: z.string(),
+	text: z.string(),
+	position: z.number(),
+	ifOk: z.boolean().optional(),
+});
 export type QueuedPrompt = z.infer<typeof QueuedPrompt>;
 
 /**

@@ -13,7 +13,7 @@ import { nameOf } from "../views/instance.ts";
 import { reportOutcome, waitAloud } from "../waiting.ts";
 
 type SendFlags = { wait: boolean; timeout?: number };
-type PromptFlags = SendFlags & TargetFlags & { steer?: boolean };
+type PromptFlags = SendFlags & TargetFlags & { steer?: boolean; ifOk?: boolean };
 type WaitFlags = TargetFlags & { any?: boolean; unread?: boolean; peek?: boolean; timeout?: number };
 
 async function* stdinWithinLimit(): AsyncGenerator<Buffer> {
@@ -104,9 +104,10 @@ export function addTalkCommands(program: Command): void {
 		.allowExcessArguments()
 		.option("--all", "every instance that is online or asleep")
 		.option("--steer", "join the run in progress instead of queueing behind it")
+		.option("--if-ok", "run only if the run before it succeeds")
 		.action(
 			action<PromptFlags>(async ({ fleet, args, options }) => {
-				const { all, steer } = options;
+				const { all, steer, ifOk } = options;
 				if (args.length !== (all ? 1 : 2))
 					throw usageError(
 						"prompt takes an instance or --all, and then the text.",
@@ -117,7 +118,7 @@ export function addTalkCommands(program: Command): void {
 				const isAvailable = ({ status, reason }: Instance) => status === "online" || reason === REASON.asleep;
 				const targets = await chooseTargets(fleet, named, options, isAvailable);
 				const promptOne = (address: string) =>
-					send(fleet, address, options, (signal) => fleet.submit(address, text, { steer, signal }));
+					send(fleet, address, options, (signal) => fleet.submit(address, text, { steer, ifOk, signal }));
 				return forEachTarget("prompt_result", targets, promptOne, { headings: true });
 			}),
 		);

@@ -80,7 +80,10 @@ export const CONVERSATION_METHODS = {
 			commandId: SafeId,
 			text: z.string().regex(/\S/, "is empty"),
 			steer: z.boolean().default(false),
+			/** Runs only if the run before it was answered. */
+			ifOk: z.boolean().optional(),
 		}),
+		needs: { ifOk: "if-ok" },
 		result: z.object({ ahead: z.number() }),
 	},
 	outcome: { retry: "unbounded", params: z.object({ commandId: SafeId }), result: Outcome },

@@ -117,3 +117,22 @@ test("the advice after a stop works when it is pasted", async () => {
 	for (const name of ["logs", "resume"]) expect((await paste(fleet, stderr, name)).code).toBe(0);
 	expect((await fleet.cli("prompt", "a", "carry on")).stdout).toBe("echo: carry on\n");
 });
+
+test("prompt --if-ok runs after a success and is dropped after a failure, even with no supervisor", async () => {
+	const { laptop, box, model } = await startMachines();
+	await box.spawn("a");
+	const queue = async (text) => (await laptop.json("prompt", "box:a", text, "--if-ok", "--no-wait")).promptId;
+	await laptop.client.submit("box:a", "hold build");
+	await queue("hold test");
+	const dropped = [await queue("deploy"), await queue("announce")];
+	await laptop.client.submit("box:a", "regardless");
+	await box.killSupervisor();
+	(await model.nextTurn("hold build")).reply("built");
+	(await model.nextTurn("hold test")).fail(400, "no");
+	await model.nextTurn("regardless");
+	await box.client.list();
+
+	const outcome = { kind: "aborted", error: expect.stringContaining("did not succeed") };
+	expect((await laptop.json("wait", ...dropped)).results).toMatchObject([{ outcome }, { outcome }]);
+	expect(model.turns.map(({ prompt }) => prompt)).toEqual(["hold build", "hold test", "regardless"]);
+});
