@@ -1,6 +1,5 @@
 import { FleetClient } from "../../client/fleet-client.ts";
 import type { TransferProgress } from "../../protocol/api/transfer.ts";
-import { WAITING_FOR_TURN } from "../../protocol/api/transfer.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { describeFailure, refusal } from "../describe-failure.ts";
@@ -41,7 +40,7 @@ export const move: Command = async (args, invocation) => {
 async function moveInstance(id: string, to: string, { ctx, signal }: SlashInvocation): Promise<void> {
 	const fleet = new FleetClient();
 	const accepted = Promise.withResolvers<void>();
-	const onProgress = ({ step }: TransferProgress) => step === WAITING_FOR_TURN && accepted.resolve();
+	const onProgress = ({ code }: TransferProgress) => code === "waiting_for_turn" && accepted.resolve();
 	const moving = fleet.move(id, to, { onProgress }).finally(() => fleet.close());
 	await unlessAborted(Promise.race([moving, accepted.promise]), signal).catch((error) => {
 		fleet.close();

@@ -1,15 +1,26 @@
+import { stripVTControlCharacters } from "node:util";
+import { truncateToWidth } from "@earendil-works/pi-tui";
 import type { Instance } from "../../protocol/instance.ts";
 import { dollars, oneLine } from "../../protocol/text.ts";
 import { tell } from "../warn.ts";
 import type { Command } from "./invocation.ts";
 import { nameOf, thisInstance, withFleet } from "./this-pi.ts";
 
+/** Pi indents a notification, so a line must be a little narrower than the terminal. */
+const MARGIN = 4;
+const DEFAULT_COLUMNS = 80;
+
+/** The most useful facts come first, since the line is cut to the terminal's width. */
 function describe(instance: Instance, isThisOne: boolean): string {
-	const { status, activity, reason, unreachableSince, questions, doing, lastOutcome, model, cost, cwd } = instance;
+	const { status, activity, reason, unreachableSince, questions, doing, lastOutcome, task, model, cost, cwd } =
+		instance;
 	const state = unreachableSince ? "unreachable" : (activity ?? (reason ? `${status} (${reason})` : status));
 	const news = questions?.[0] ? `asks: ${questions[0].title}` : (doing ?? lastOutcome);
-	const facts = [state, news && oneLine(news, 60), model, dollars(cost), cwd].filter(Boolean);
-	return oneLine(`${nameOf(instance)}${isThisOne ? " (this one)" : ""}: ${facts.join(" · ")}`);
+	const facts = [state, news && oneLine(news, 60), dollars(cost), task && oneLine(task, 40), model, cwd].filter(
+		Boolean,
+	);
+	const line = oneLine(`${nameOf(instance)}${isThisOne ? " (this one)" : ""}: ${facts.join(" · ")}`);
+	return stripVTControlCharacters(truncateToWidth(line, (process.stdout.columns || DEFAULT_COLUMNS) - MARGIN, "…"));
 }
 
 export const list: Command = (_args, invocation) =>

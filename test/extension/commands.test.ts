@@ -62,6 +62,7 @@ test("a plain Pi lists, clones, hands off and moves", async () => {
 	expect((await command("/fleet")).split("\n")).toEqual(
 		[local, heir].map((name) => expect.stringContaining(`${name}: idle`)),
 	);
+	for (const line of (await command("/fleet")).split("\n")) expect(line.length).toBeLessThanOrEqual(76);
 	expect((await state()).sessionId).toBe(before.sessionId);
 
 	const oldText = readFileSync(before.sessionFile, "utf8");
