@@ -1,5 +1,7 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import { GUARD, SIDE_REQUEST } from "../pi/guard-protocol.ts";
 import type { PiRecord } from "../pi/output.ts";
+import { startFailure } from "../pi/start-failure.ts";
 import type { AgentState, Conversation, Exit, Launch } from "../protocol/api/agent.ts";
 import { Condition, unlessAborted } from "../protocol/condition.ts";
 import { FleetError, messageOf } from "../protocol/errors.ts";
@@ -10,8 +12,7 @@ import type { Journal } from "../state/journal.ts";
 import { endProcesses } from "../system/process-tree.ts";
 import { DialogRequest, Dialogs } from "./dialogs.ts";
 import { EventLog } from "./event-log.ts";
-import { GUARD } from "./guard-extension.ts";
-import type { LiveSession } from "./live-session.ts";
+import { type LiveSession, SessionReport } from "./live-session.ts";
 import { PiProcess } from "./pi-process.ts";
 import { INTERRUPTED, PromptQueue } from "./prompt-queue.ts";
 import { RunTracker } from "./run-tracker.ts";
@@ -21,6 +22,7 @@ import { Spend } from "./spend.ts";
 const START_TIMEOUT_MS = 60_000;
 /** How stale `lastEventAt` may be, so that a stream of tokens is not a stream of state changes. */
 const EVENT_CLOCK_MS = 2_000;
+/** How stale `usedAt` may be. */
 const USE_CLOCK_MS = 250;
 
 export type AgentOptions = {
@@ -40,7 +42,7 @@ export class InstanceAgent {
 	readonly runs: RunTracker;
 	readonly prompts: PromptQueue;
 	readonly spend: Spend;
-	readonly setting: AgentOptions;
+	readonly options: AgentOptions;
 	phase: AgentState["phase"] = "starting";
 	/** The last event before the message that is being streamed, which is in no session entry yet. */
 	beforeOpenMessage: number | undefined;
@@ -53,30 +55,31 @@ export class InstanceAgent {
 	#inFlight: Outcome | undefined;
 	#saved = { progress: "", outcome: undefined as Outcome | undefined };
 
-	constructor(child: ChildProcessWithoutNullStreams, setting: AgentOptions) {
-		const { tag, launch, journal, session, log } = setting;
+	constructor(child: ChildProcessWithoutNullStreams, options: AgentOptions) {
+		const { tag, launch, journal, session, log } = options;
 		const changed = () => this.update();
 		const { outcome, cost } = launch.conversation;
-		this.setting = setting;
+		this.options = options;
 		this.events = new EventLog(tag);
 		this.pi = new PiProcess(child, { event: (event, json) => this.#observe(event, json), log });
 		this.dialogs = new Dialogs(launch.instanceId, (record) => this.pi.write(record), changed);
 		this.runs = new RunTracker(outcome && { ...outcome, text: journal.progress()?.answer ?? "" }, changed);
-		this.spend = new Spend(cost, launch.budget);
+		this.spend = new Spend(cost, launch.budget, () => session.model?.cost);
 		this.prompts = new PromptQueue({ pi: this.pi, runs: this.runs, dialogs: this.dialogs, journal, changed, log });
 		session.shareWith(child.pid);
 	}
 
-	/** Resolves when Pi and everything it started have ended, and how is on disk. */
-	async live(): Promise<void> {
+	/** Resolves when Pi and everything it started have ended, and the journal says how. */
+	async run(): Promise<void> {
 		const starting = this.#start();
 		const exit = await this.pi.exited;
 		await starting;
 		const crashed = this.phase !== "ending";
 		this.phase = "ending";
 		if (this.#inFlight) this.runs.conclude(endedAs("interrupted", crashed ? INTERRUPTED : "The instance was stopped."));
-		await endProcesses(this.setting.tag);
-		this.setting.session.releaseAll();
+		this.spend.add(this.spend.meter.abandonAnswer()?.usage.cost.total);
+		await endProcesses(this.options.tag);
+		this.options.session.releaseAll();
 		this.#save({ ...exit, ...this.#ending });
 	}
 
@@ -86,7 +89,7 @@ export class InstanceAgent {
 		this.phase = "ending";
 		this.#ending.reason = reason;
 		this.update();
-		void this.dialogs.dismissDuring(() => endProcesses(this.setting.tag));
+		void this.dialogs.dismissDuring(() => endProcesses(this.options.tag));
 	}
 
 	get busy(): boolean {
@@ -99,14 +102,14 @@ export class InstanceAgent {
 	get state(): AgentState {
 		const { questions } = this.dialogs;
 		const activity: Activity = questions.length > 0 ? "waiting" : this.busy ? "working" : "idle";
-		const price = this.setting.session.model?.cost;
+		const price = this.options.session.model?.cost;
 		return {
 			revision: this.#revision,
 			phase: this.phase,
 			pid: this.pi.pid,
 			conversation: this.#conversation(this.runs.last),
 			priced: Boolean(price?.input || price?.output),
-			unlisted: this.setting.session.unlisted,
+			unlisted: this.options.session.unlisted,
 			activity,
 			doing: this.runs.doing,
 			lastEventAt: new Date(this.#lastEventMs).toISOString(),
@@ -144,7 +147,7 @@ export class InstanceAgent {
 	}
 
 	async refresh(): Promise<void> {
-		await this.setting.session.refresh(this.pi).catch(() => {});
+		await this.options.session.refresh(this.pi).catch(this.#logFailure("Reading Pi's state"));
 		this.update();
 	}
 
@@ -152,12 +155,12 @@ export class InstanceAgent {
 		const overdue = new FleetError("start_failed", `Pi did not answer within ${START_TIMEOUT_MS / 1000} s.`);
 		const timer = setTimeout(() => this.#startUp.abort(overdue), START_TIMEOUT_MS);
 		try {
-			await unlessAborted(this.setting.session.requireUsableModel(this.pi), this.#startUp.signal);
+			await unlessAborted(this.options.session.requireUsableModel(this.pi), this.#startUp.signal);
 			if (this.phase === "starting") this.phase = "ready";
 			this.update();
 		} catch (error) {
 			const piExited = FleetError.from(error).code === "outcome_unknown";
-			const failure = piExited ? startFailure(await this.pi.exited) : FleetError.from(error);
+			const failure = piExited ? startFailure((await this.pi.exited).detail ?? "") : FleetError.from(error);
 			// A signal, such as the system's when it is short of memory, is a crash and says nothing about the next start.
 			if (this.phase === "starting" && !this.pi.wasKilled) this.#ending.failure = failure.toFailure();
 			this.end();
@@ -175,7 +178,7 @@ export class InstanceAgent {
 		this.runs.observe(event);
 		if (this.spend.observe(event)) {
 			// A subagent spends inside one tool call. Pi's own requests are stopped by the guard, before they are sent.
-			if (event.type === "entry_appended") this.#enforceBudget();
+			if (event.type === "entry_appended") this.#abortAtBudget();
 			this.update();
 		}
 		if (["agent_settled", "session_info_changed", "thinking_level_changed"].includes(event.type)) void this.refresh();
@@ -188,15 +191,22 @@ export class InstanceAgent {
 	/** Returns true for a request that was meant for us and not for clients. */
 	#takeUiRequest(event: PiRecord, json: string): boolean {
 		if (event.statusKey === GUARD.session) {
-			const swapped = this.setting.session.opened(parseJson(String(event.statusText)));
+			const report = SessionReport.parse(parseJson(String(event.statusText)));
+			const swapped = this.options.session.opened(report);
 			if (swapped && this.runs.running) this.runs.conclude(endedAs("aborted", "The session was replaced."));
-			if (swapped) this.spend.contextTokens = 0;
+			if (swapped) this.spend.meter.contextTokens = 0;
+			if (report.contextTokens !== undefined) this.spend.meter.startFrom(report.contextTokens);
 			if (this.phase === "ready") void this.refresh();
+			return true;
+		}
+		if (event.statusKey === GUARD.spent) {
+			this.spend.add(Number(event.statusText));
+			this.update();
 			return true;
 		}
 		const dialog = DialogRequest.safeParse(event).data;
 		if (!dialog) return false;
-		if (dialog.title === GUARD.maySpend) this.dialogs.reply(dialog.id, { confirmed: !this.#enforceBudget() });
+		if (dialog.title === GUARD.maySpend) this.dialogs.reply(dialog.id, { confirmed: this.#maySpend(dialog.message) });
 		else if (dialog.title === GUARD.maySwitch)
 			this.dialogs.reply(dialog.id, { confirmed: this.#maySwitch(dialog.message ?? "") });
 		else if (this.phase === "starting" && !dialog.timeout) this.#startUp.abort(dialogAtStart(dialog.title));
@@ -207,9 +217,14 @@ export class InstanceAgent {
 		return true;
 	}
 
+	#maySpend(purpose: string | undefined): boolean {
+		if (purpose !== SIDE_REQUEST) this.#abortAtBudget();
+		return !this.spend.refusal;
+	}
+
 	#maySwitch(sessionFile: string): boolean {
 		try {
-			this.setting.session.claim(sessionFile);
+			this.options.session.claim(sessionFile);
 			return true;
 		} catch (error) {
 			const notice = { type: "extension_ui_request", id: crypto.randomUUID(), method: "notify", notifyType: "error" };
@@ -219,16 +234,20 @@ export class InstanceAgent {
 		}
 	}
 
-	/** Returns whether the budget is used up. */
-	#enforceBudget(): boolean {
+	#abortAtBudget(): void {
 		const { refusal } = this.spend;
-		if (refusal && this.runs.running && !this.runs.abortCause) this.prompts.abort(refusal.message).catch(() => {});
-		return refusal !== undefined;
+		if (refusal && this.runs.running && !this.runs.abortCause)
+			this.prompts.abort(refusal.message).catch(this.#logFailure("Aborting the run at the budget"));
+	}
+
+	#logFailure(action: string): (error: unknown) => void {
+		return (error) => this.options.log(`${action} failed: ${messageOf(error)}\n`);
 	}
 
 	#conversation(outcome: Outcome | undefined): Conversation {
-		const { session, launch } = this.setting;
-		const { contextTokens, cost } = this.spend;
+		const { session, launch } = this.options;
+		const { cost } = this.spend;
+		const { contextTokens } = this.spend.meter;
 		const window = session.model?.contextWindow;
 		return {
 			...session.facts,
@@ -248,20 +267,15 @@ export class InstanceAgent {
 		if (progress === this.#saved.progress) return;
 		try {
 			const durable = outcome !== this.#saved.outcome;
-			this.setting.journal.saveProgress(
-				{ tag: this.setting.tag, conversation, answer: outcome?.text ?? "", exit },
+			this.options.journal.saveProgress(
+				{ tag: this.options.tag, conversation, answer: outcome?.text ?? "", exit },
 				{ durable },
 			);
 			this.#saved = { progress, outcome };
 		} catch (error) {
-			this.setting.log(`${messageOf(error)}\n`);
+			this.options.log(`${messageOf(error)}\n`);
 		}
 	}
-}
-
-function startFailure({ detail = "" }: Exit): FleetError {
-	const aboutModel = /Model ".*" not found|Unknown provider|No models available|No API key/i.test(detail);
-	return new FleetError(aboutModel ? "model_unavailable" : "start_failed", detail);
 }
 
 const dialogAtStart = (title: string) =>

@@ -19,7 +19,8 @@ export const DialogRequest = z.object({
 });
 export type DialogRequest = z.infer<typeof DialogRequest>;
 
-function misfit({ method, options }: Question, answer: Answer): string | undefined {
+/** Describes the answer that the question takes, if `answer` is of another kind. */
+function expectedInstead({ method, options }: Question, answer: Answer): string | undefined {
 	if ("cancelled" in answer) return undefined;
 	if (method === "confirm") return "confirmed" in answer ? undefined : "yes or no";
 	if (!("value" in answer)) return "a value, not yes or no";
@@ -65,7 +66,7 @@ export class Dialogs {
 	answer(id: string, answer: Answer): void {
 		const question = this.#open.get(id)?.question;
 		if (!question) throw new FleetError("unknown_question", `There is no open question ${oneLine(id, 64)}.`);
-		const wanted = misfit(question, answer);
+		const wanted = expectedInstead(question, answer);
 		if (wanted) throw new FleetError("bad_answer", `"${oneLine(question.title, 80)}" takes ${wanted}.`);
 		this.reply(id, answer);
 	}

@@ -1,15 +1,32 @@
 // Loaded into each instance's Pi. It shows the agent what Pi's RPC mode does not, and asks before Pi does what the
 // agent may have to refuse. It talks through dialogs and statuses, which the agent keeps from clients.
-import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { GUARD, SIDE_REQUEST, type SpendQuestion } from "../pi/guard-protocol.ts";
 
-export const GUARD = { session: "pi-fleet:session", maySwitch: "pi-fleet:may-switch", maySpend: "pi-fleet:may-spend" };
+/** The rule by which Pi's footer marks a cost with "(sub)". */
+function usesSubscription({ model, modelRegistry }: ExtensionContext): boolean {
+	if (!model) return false;
+	if (model.provider === "kimi-coding") return true;
+	return (
+		modelRegistry.isUsingOAuth(model) && modelRegistry.getProvider(model.provider)?.auth.oauth?.isSubscription === true
+	);
+}
+
+function reportSession(ctx: ExtensionContext, contextTokens?: number): void {
+	const { cwd, sessionManager } = ctx;
+	const session = { cwd, sessionId: sessionManager.getSessionId(), sessionFile: sessionManager.getSessionFile() };
+	ctx.ui.setStatus(GUARD.session, JSON.stringify({ ...session, contextTokens, subscription: usesSubscription(ctx) }));
+}
+
+const allowsSideRequest = ({ ui }: ExtensionContext) => ui.confirm(GUARD.maySpend, SIDE_REQUEST);
 
 export default function guard(pi: ExtensionAPI): void {
+	let session: ExtensionContext | undefined;
 	pi.on("session_start", (_event, ctx) => {
-		const { cwd, sessionManager } = ctx;
-		const session = { cwd, sessionId: sessionManager.getSessionId(), sessionFile: sessionManager.getSessionFile() };
-		ctx.ui.setStatus(GUARD.session, JSON.stringify(session));
+		session = ctx;
+		reportSession(ctx, ctx.getContextUsage()?.tokens ?? undefined);
 	});
+	pi.on("model_select", (_event, ctx) => reportSession(ctx));
 
 	pi.on("session_before_switch", async ({ targetSessionFile }, ctx) => {
 		if (!targetSessionFile || (await ctx.ui.confirm(GUARD.maySwitch, targetSessionFile))) return undefined;
@@ -18,5 +35,21 @@ export default function guard(pi: ExtensionAPI): void {
 
 	pi.on("turn_start", async (_event, ctx) => {
 		if (!(await ctx.ui.confirm(GUARD.maySpend, ""))) ctx.abort();
+	});
+	pi.on("session_before_compact", async (_event, ctx) =>
+		(await allowsSideRequest(ctx)) ? undefined : { cancel: true },
+	);
+	pi.on("cache_warming_decision", async (_event, ctx) =>
+		(await allowsSideRequest(ctx)) ? undefined : { action: "stop" },
+	);
+	pi.on("session_before_tree", async ({ preparation }, ctx) =>
+		!preparation.userWantsSummary || (await allowsSideRequest(ctx)) ? undefined : { cancel: true },
+	);
+	// No RPC event carries the cost of a branch's summary.
+	pi.on("session_tree", ({ summaryEntry }, ctx) => {
+		if (summaryEntry?.usage) ctx.ui.setStatus(GUARD.spent, String(summaryEntry.usage.cost.total));
+	});
+	pi.events.on(GUARD.maySpend, (question) => {
+		(question as SpendQuestion).allowed = session && allowsSideRequest(session);
 	});
 }

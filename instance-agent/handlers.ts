@@ -9,7 +9,8 @@ import type { InstanceAgent } from "./agent.ts";
 import { CommandMemory } from "./command-memory.ts";
 import { startsRun } from "./prompt-queue.ts";
 
-const SPENDS = ["prompt", "steer", "follow_up", "compact"];
+const QUEUES_MESSAGE = ["steer", "follow_up"];
+const SPENDS = ["prompt", "compact", ...QUEUES_MESSAGE];
 const Entries = z.object({ entries: z.array(z.unknown()), leafId: z.string().nullable() });
 
 const respond = ({ id, type }: PiCommand, error?: FleetError): PiResponse => ({
@@ -22,7 +23,7 @@ const respond = ({ id, type }: PiCommand, error?: FleetError): PiResponse => ({
 
 export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 	const { pi, prompts, dialogs, events, runs, spend, changed } = agent;
-	const { session, launch, journal, tag } = agent.setting;
+	const { session, launch, journal, tag } = agent.options;
 	const memory = new CommandMemory();
 	let attached = 0;
 
@@ -53,6 +54,7 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 
 		const send = () =>
 			pi.request(command, (response) => {
+				if (startsRun(response) || (response.success && QUEUES_MESSAGE.includes(command.type))) runs.expectPrompt();
 				if (startsRun(response)) void runs.join();
 				return deliver(response);
 			});

@@ -13,7 +13,7 @@ const Model = z.object({
 	provider: z.string(),
 	id: z.string(),
 	contextWindow: z.number().optional(),
-	cost: z.object({ input: z.number(), output: z.number() }).optional(),
+	cost: z.object({ input: z.number(), output: z.number(), cacheRead: z.number().optional() }).optional(),
 });
 const PiState = z.object({
 	model: Model.nullish(),
@@ -21,7 +21,15 @@ const PiState = z.object({
 	sessionId: z.string(),
 	sessionName: z.string().optional(),
 });
-const Opened = z.object({ cwd: z.string(), sessionId: z.string(), sessionFile: z.string() });
+/** What the guard extension says about the session that Pi has open. */
+export const SessionReport = z.object({
+	cwd: z.string(),
+	sessionId: z.string(),
+	sessionFile: z.string(),
+	/** Sent only when the session starts. */
+	contextTokens: z.number().optional(),
+	subscription: z.boolean().optional(),
+});
 
 const fullName = ({ provider, id }: z.infer<typeof Model>): string => `${provider}/${id}`;
 
@@ -69,9 +77,9 @@ export class LiveSession {
 		this.shareWith(this.#piPid);
 	}
 
-	/** Pi has opened a session. Returns whether it is another than before. */
-	opened(report: unknown): boolean {
-		const opened = Opened.parse(report);
+	/** Takes in the guard's report. Returns whether the session is another than before. */
+	opened({ contextTokens: _, subscription, ...opened }: z.infer<typeof SessionReport>): boolean {
+		this.#facts.subscription = subscription || undefined;
 		const swapped = opened.sessionFile !== this.#facts.sessionFile;
 		Object.assign(this.#facts, opened, swapped && { sessionSaved: false, sessionName: undefined });
 		this.claim(opened.sessionFile);

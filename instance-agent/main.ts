@@ -19,9 +19,9 @@ import { agentHandlers } from "./handlers.ts";
 import { LiveSession } from "./live-session.ts";
 
 /** How long watchers get to read Pi's last events. */
-const FAREWELL_MS = 1_000;
+const LAST_EVENTS_MS = 1_000;
 
-/** The supervisor may be gone. */
+/** Ignores a failed write, since the supervisor may be gone. */
 const report = (failure: Failure | null) =>
 	new Promise((written) => process.stdout.on("error", () => {}).write(`${JSON.stringify(failure)}\n`, written));
 
@@ -41,7 +41,7 @@ async function run(launch: Launch, paths: StatePaths, tag: string, parked?: Park
 
 	const session = new LiveSession(paths, launch);
 	const agent = new InstanceAgent(startPi(launch, paths, tag, parked), { tag, launch, journal, session, log });
-	const living = agent.live();
+	const ended = agent.run();
 	process.on("SIGTERM", () => {
 		agent.end();
 		agent.prompts.dropWaiting("The instance was stopped before it ran.");
@@ -53,9 +53,9 @@ async function run(launch: Launch, paths: StatePaths, tag: string, parked?: Park
 	await listenAt(server, paths.agentSocket(tag));
 	await report(null);
 
-	await living;
+	await ended;
 	server.close();
-	await agent.events.close(AbortSignal.timeout(FAREWELL_MS));
+	await agent.events.close(AbortSignal.timeout(LAST_EVENTS_MS));
 	await setImmediate();
 }
 

@@ -40,7 +40,7 @@ export class PromptQueue {
 	readonly #parts: Parts;
 	readonly #waiting: QueuedPrompt[];
 	readonly #sent = new Map<string, Sent>();
-	/** Outcomes that the disk refused. */
+	/** Outcomes that could not be written to the journal. */
 	readonly #unsaved = new Map<string, Outcome>();
 
 	constructor(parts: Parts) {
@@ -67,7 +67,7 @@ export class PromptQueue {
 		return this.#sent.has(commandId) || this.#waiting.some((prompt) => prompt.commandId === commandId);
 	}
 
-	/** Final only when the prompt is not open. */
+	/** While the prompt is open this is "interrupted", which is what a crash would leave. */
 	outcome(commandId: string): Outcome | undefined {
 		return this.#unsaved.get(commandId) ?? this.#parts.journal.outcome(commandId);
 	}
@@ -136,7 +136,10 @@ export class PromptQueue {
 		this.#sent.set(commandId, sent);
 		this.#parts.changed();
 		void this.#run(text, steer, sent)
-			.catch(() => endedAs("interrupted", INTERRUPTED))
+			.catch((error) => {
+				this.#parts.log(`Prompt ${commandId} was interrupted: ${messageOf(error)}\n`);
+				return endedAs("interrupted", INTERRUPTED);
+			})
 			.then((outcome) => this.#finish(commandId, outcome));
 	}
 
@@ -145,10 +148,10 @@ export class PromptQueue {
 		const before = { running: runs.running, outcome: runs.last };
 		// An extension can start a run at any moment. A follow-up then joins that run instead of being refused.
 		const command = { type: "prompt", message, streamingBehavior: steer ? "steer" : "followUp" };
-		let { response, run } = await pi.request(command, (response) => ({
-			response,
-			run: startsRun(response) && runs.join(),
-		}));
+		let { response, run } = await pi.request(command, (response) => {
+			if (startsRun(response)) runs.expectPrompt();
+			return { response, run: startsRun(response) && runs.join() };
+		});
 		if (!response.success) return this.#outsideRun(endedAs("failed", response.error));
 
 		if (!run && !before.running) {

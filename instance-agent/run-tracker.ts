@@ -1,18 +1,14 @@
 import * as z from "zod";
-import { Message, textOf } from "../pi/messages.ts";
 import type { PiRecord } from "../pi/output.ts";
+import { RunReader } from "../pi/run-reader.ts";
 import { endedAs, type Outcome } from "../protocol/instance.ts";
 
 const THINKING = "waiting for the model";
 const optionalText = z.string().optional().catch(undefined);
 
-function judge(last: Message | undefined, aborted: boolean, abortCause: string | undefined): Outcome {
-	const text = last ? textOf(last) : "";
-	if (aborted || last?.stopReason === "aborted") return endedAs("aborted", abortCause, text);
-	if (last?.stopReason === "error") return endedAs("failed", last.errorMessage ?? "The model failed.", text);
-	if (last?.stopReason === "length")
-		return endedAs("failed", "The answer was cut off at the model's output limit.", text);
-	return endedAs("answered", undefined, text);
+function outcomeOf({ ending, text }: RunReader, abortCause: string | undefined): Outcome {
+	if ("error" in ending) return endedAs("failed", ending.error, text);
+	return endedAs(ending.code, ending.code === "aborted" ? abortCause : undefined, text);
 }
 
 /** Follows Pi's events to know whether a run is going, what it is doing, and how it ended. */
@@ -27,7 +23,7 @@ export class RunTracker {
 	abortCause: string | undefined;
 	readonly #tools = new Map<unknown, string>();
 	readonly #changed: () => void;
-	#lastAssistant: Message | undefined;
+	#reader = new RunReader();
 	#next = Promise.withResolvers<Outcome>();
 
 	constructor(last: Outcome | undefined, changed: () => void) {
@@ -41,31 +37,33 @@ export class RunTracker {
 		return this.#next.promise;
 	}
 
+	/** Pi has taken a client's message, which the run under way or the next one answers. */
+	expectPrompt(): void {
+		this.#reader.expectPrompt();
+	}
+
 	/** Ends the current run, if there is one, and makes `outcome` the latest either way. */
 	conclude(outcome: Outcome): void {
 		this.#next.resolve(outcome);
 		this.#next = Promise.withResolvers();
 		this.last = outcome;
 		this.running = false;
-		this.#lastAssistant = this.abortCause = this.doing = undefined;
+		this.#reader = new RunReader();
+		this.abortCause = this.doing = undefined;
 		this.#tools.clear();
 		this.#changed();
 	}
 
 	observe(event: PiRecord): void {
+		this.#reader.observe(event);
 		switch (event.type) {
 			case "agent_start":
 				this.#begin();
 				break;
 			// Retries and follow-ups each have an `agent_end`. Only this one is final.
 			case "agent_settled":
-				this.conclude(judge(this.#lastAssistant, event.aborted === true, this.abortCause));
+				this.conclude(outcomeOf(this.#reader, this.abortCause));
 				break;
-			case "message_end": {
-				const message = Message.safeParse(event.message).data;
-				if (message?.role === "assistant") this.#lastAssistant = message;
-				break;
-			}
 			case "queue_update":
 				this.queuedInPi = [event.steering, event.followUp].flat().length;
 				break;

@@ -5,7 +5,10 @@ import {
 	SettingsManager,
 	serializeConversation,
 } from "@earendil-works/pi-coding-agent";
+import { budgetAllowsRequest } from "../../pi/guard-protocol.ts";
+import { estimateTokens, withEstimate } from "../../pi/usage.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
+import { FleetError } from "../../protocol/errors.ts";
 import { printable } from "../../protocol/text.ts";
 import { refusal } from "../describe-failure.ts";
 import type { Command, SlashInvocation } from "../fleet/invocation.ts";
@@ -54,9 +57,14 @@ async function writeBrief(conversation: string, goal: string, model: Model, { pi
 	const retry = SettingsManager.inMemory(pi.getSettings()).getRetrySettings();
 
 	async function request(systemPrompt: string, content: string) {
+		if (!(await budgetAllowsRequest(pi))) throw new FleetError("budget_reached", "The handoff stopped at the budget.");
 		const messages = [{ role: "user" as const, content, timestamp: Date.now() }];
 		const answer = await ctx.modelRegistry.streamSimple(model, { systemPrompt, messages }, { signal }).result();
-		const { provider, usage } = answer;
+		const { provider, stopReason } = answer;
+		const wasCutShort = (stopReason === "aborted" || stopReason === "error") && answer.content.length > 0;
+		const input = estimateTokens(systemPrompt.length + content.length);
+		const output = estimateTokens(JSON.stringify(answer.content).length);
+		const usage = wasCutShort ? withEstimate(answer.usage, { input, output }, model.cost) : answer.usage;
 		if (usage.totalTokens > 0) pi.appendUsage({ kind: "handoff", provider, model: answer.model, usage });
 		return answer;
 	}

@@ -1,10 +1,11 @@
 import { FleetClient } from "../../client/fleet-client.ts";
 import { specOf } from "../../protocol/instance-spec.ts";
 import { oneLine, printable } from "../../protocol/text.ts";
+import { describeFailure } from "../describe-failure.ts";
 import type { SlashInvocation } from "../fleet/invocation.ts";
 import { withSpinner } from "../fleet/spinner.ts";
 import { announce, likeThisPi, thisInstance, withFleet } from "../fleet/this-pi.ts";
-import { tell } from "../warn.ts";
+import { tell, warn } from "../warn.ts";
 
 /** Starts an instance on `machine` with a copy of the files, and gives it the brief. This session stays as it is. */
 export async function handOffTo(
@@ -27,7 +28,9 @@ export async function handOffTo(
 		const brief = await write()
 			.then((draft) => review(`${draft}\n\n${place}`, invocation))
 			.catch(async (error) => {
-				await fleet.remove(started.address, { force: true }).catch(() => {});
+				await fleet
+					.remove(started.address, { force: true })
+					.catch((cause) => warn(ctx, `${started.address} could not be removed. ${describeFailure(cause)}`));
 				throw error;
 			});
 		await fleet.submit(started.address, brief);

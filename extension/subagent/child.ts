@@ -20,17 +20,18 @@ export default function subagentChild(pi: ExtensionAPI): void {
 	let askedForRepair = false;
 	pi.on("agent_before_settle", ({ context, entries }) => {
 		const file = pi.getFlag(CONTRACT_FLAG);
-		const last = context.contextMessages.findLast((message) => message.role === "assistant");
-		if (askedForRepair || typeof file !== "string" || last?.stopReason !== "stop") return undefined;
+		const messages = context.contextMessages.filter((message) => message.role === "assistant");
+		if (askedForRepair || typeof file !== "string" || messages.at(-1)?.stopReason !== "stop") return undefined;
 
 		const contract: OutputContract = JSON.parse(readFileSync(file, "utf8"));
-		const breach = contractViolation(
-			contract,
-			last.content.map((part) => (part.type === "text" ? part.text : "")).join(""),
-		);
-		if (!breach) return undefined;
+		// There are several answers when another extension has added a turn, and one in the required form is enough.
+		const violations = messages
+			.filter(({ stopReason }) => stopReason === "stop")
+			.map(({ content }) => content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n"))
+			.map((answer) => contractViolation(contract, answer));
+		if (violations.includes(undefined)) return undefined;
 		askedForRepair = true;
-		const content = `Your answer does not have the required form: ${breach}.\n\n${describeContract(contract)}\n\nSend the whole answer again, corrected. Do not redo the work.`;
+		const content = `Your answer does not have the required form: ${violations[0]}.\n\n${describeContract(contract)}\n\nSend the whole answer again, corrected. Do not redo the work.`;
 		return {
 			entries: [...entries, { type: "custom_message", customType: REPAIR_MESSAGE, content, display: false }],
 			continue: true,

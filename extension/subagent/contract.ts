@@ -16,7 +16,7 @@ export function describeContract(contract: OutputContract): string {
 
 /** How `answer` misses the contract, or undefined when it meets it. */
 export function contractViolation(contract: OutputContract, answer: string): string | undefined {
-	if (contract.format === "json") return jsonBreach(answer, contract.schema);
+	if (contract.format === "json") return jsonViolation(answer, contract.schema);
 	const headings = new Set(answer.replace(FENCED_BLOCK, "").split("\n").flatMap(headingsIn));
 	const missing = contract.sections.filter((section) => !headings.has(plain(section)));
 	return missing.length > 0 ? `missing sections: ${missing.join(", ")}` : undefined;
@@ -38,7 +38,7 @@ function headingsIn(line: string): string[] {
 	return forms.flatMap((form) => start.match(form)?.[1] ?? []).map(plain);
 }
 
-function jsonBreach(answer: string, schema: object = {}): string | undefined {
+function jsonViolation(answer: string, schema: object = {}): string | undefined {
 	const [block, ...moreBlocks] = answer.matchAll(FENCED_BLOCK);
 	if (moreBlocks.length > 0) return "there is more than one fenced block";
 	try {

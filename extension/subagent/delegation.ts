@@ -77,7 +77,7 @@ export class Delegator {
 		if (task && !task.isolate) this.#localRunner(ctx).expect(specFor(task));
 	}
 
-	/** Lets go of spare processes and the guard, unless a call is running. */
+	/** Ends the spare processes and the watchdog, unless a call is running. */
 	async rest(): Promise<void> {
 		if (this.#calls.size > 0) return;
 		const runner = this.#runner;
@@ -138,6 +138,7 @@ export class Delegator {
 			runTask: (spec, ...rest) => ((spec.isolate && copies) || runner).run(spec, ...rest),
 			specFor,
 			appendUsage: (record) => this.#pi.appendUsage(record),
+			pricesOf: (id) => modelNamed(id, ctx)?.cost,
 			onChange(sofar) {
 				nextUpdate ??= setTimeout(() => {
 					nextUpdate = undefined;
@@ -169,9 +170,8 @@ export class Delegator {
 		return { settings, plan, specFor, warnings };
 	}
 
-	#localRunner({ modelRegistry }: ExtensionContext): LocalRunner {
-		const apiOf = (id: string) => modelRegistry.getAvailable().find((model) => fullId(model) === id)?.api;
-		this.#runner ??= new LocalRunner(new ChildPool(this.#program), apiOf);
+	#localRunner(ctx: ExtensionContext): LocalRunner {
+		this.#runner ??= new LocalRunner(new ChildPool(this.#program), (id) => modelNamed(id, ctx)?.api);
 		return this.#runner;
 	}
 
@@ -192,13 +192,16 @@ export class Delegator {
 	}
 }
 
+const modelNamed = (id: string, { modelRegistry }: ExtensionContext) =>
+	modelRegistry.getAvailable().find((model) => fullId(model) === id);
+
 const resultOf = (text: string, details: CallReport, isError: boolean): Result => ({
 	content: [{ type: "text", text }],
 	details,
 	isError,
 });
 
-/** Those about the agents in use, and about a broken file that was probably meant to replace one. */
+/** The warnings about the agents in use, and about a broken file that was probably meant to replace one. */
 const warningsAbout = ({ tasks }: CallPlan, { warnings }: Catalog): Warning[] =>
 	warnings.filter(({ file }) => tasks.some(({ role }) => file === role.file || basename(file, ".md") === role.name));
 

@@ -1,3 +1,4 @@
+import type { Prices } from "../../pi/usage.ts";
 import { describeFailure } from "../describe-failure.ts";
 import { type CallPlan, type PlannedTask, PREVIOUS } from "./plan.ts";
 import { type AppendUsage, TaskProgress } from "./progress.ts";
@@ -11,6 +12,7 @@ export type Execution = {
 	runTask: RunTask;
 	specFor(task: PlannedTask): ChildSpec;
 	appendUsage: AppendUsage;
+	pricesOf(model: string): Prices | undefined;
 	onChange(results: TaskReport[]): void;
 	/** Its reason is shown for each task that it cuts short. */
 	signal: AbortSignal;
@@ -20,8 +22,12 @@ const SKIPPED = new Error("Not started, since an earlier step did not finish.");
 
 /** Runs a plan's tasks to their ends. It does not throw: every failure is in a report. */
 export async function execute({ mode, tasks }: CallPlan, execution: Execution): Promise<TaskReport[]> {
-	const { limiter, runTask, specFor, appendUsage, onChange, signal } = execution;
-	const steps = tasks.map((task, index) => ({ task, index, progress: new TaskProgress(task, appendUsage) }));
+	const { limiter, runTask, specFor, appendUsage, pricesOf, onChange, signal } = execution;
+	const steps = tasks.map((task, index) => ({
+		task,
+		index,
+		progress: new TaskProgress(task, appendUsage, pricesOf(task.model)),
+	}));
 	const results = steps.map(({ progress }) => progress.report);
 
 	/** Resolves with the answer, or undefined when there is none to build on. */

@@ -1,9 +1,9 @@
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { Usage } from "@earendil-works/pi-ai";
-import { calculateContextTokens, type ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import type { ChildMessage } from "../../protocol/api/tasks.ts";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { RunReader } from "../../pi/run-reader.ts";
+import { type Charge, type Prices, tokensOf, UsageMeter } from "../../pi/usage.ts";
 import { KIB } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { contractViolation, REPAIR_MESSAGE } from "./contract.ts";
@@ -21,18 +21,20 @@ export type AppendUsage = ExtensionAPI["appendUsage"];
 /** Follows one child's events, and keeps the report of its task. */
 export class TaskProgress {
 	readonly report: TaskReport;
-	/** The child's latest answer, in full. */
+	/** The child's answer in full, or the latest text that it wrote. */
 	answer = "";
 	readonly #planned: PlannedTask;
 	readonly #appendUsage: AppendUsage;
-	#last: ChildMessage | undefined;
-	/** Set once the child has been asked to repair it. */
+	readonly #run = new RunReader();
+	readonly #meter: UsageMeter;
+	/** The answer that the child was asked to repair, if it was. */
 	#firstAnswer: string | undefined;
 
-	constructor(planned: PlannedTask, appendUsage: AppendUsage) {
+	constructor(planned: PlannedTask, appendUsage: AppendUsage, prices: Prices | undefined) {
 		const { role, task, ...choices } = planned;
 		this.#planned = planned;
 		this.#appendUsage = appendUsage;
+		this.#meter = new UsageMeter(() => prices);
 		this.report = {
 			agent: role.name,
 			file: role.file,
@@ -49,6 +51,8 @@ export class TaskProgress {
 
 	observe(event: TaskEvent): void {
 		const { report } = this;
+		this.#run.observe(event);
+		this.#spend(this.#meter.observe(event));
 		if (event.type === "tool_execution_start") {
 			report.toolCalls = [...report.toolCalls, describeCall(event.toolName, event.args)].slice(-TOOL_CALLS_KEPT);
 			report.toolCallCount++;
@@ -57,40 +61,37 @@ export class TaskProgress {
 			if (update.type === "text_start") report.output = "";
 			if (update.type === "text_delta") report.output = (report.output + (update.delta ?? "")).slice(0, PREVIEW_BYTES);
 		} else if (event.type === "message_end") {
-			const { message } = event;
-			if (message.role === "assistant") this.#endTurn(message);
-			if (message.role === "toolResult") this.#spend(message.usage);
-			if (message.role === "custom" && message.customType === REPAIR_MESSAGE) this.#firstAnswer ??= this.answer;
+			if (event.message.role === "assistant") this.#endTurn();
+			if (event.message.customType === REPAIR_MESSAGE) this.#beginRepair();
 		} else if (event.type === "entry_appended") {
-			const { entry } = event;
-			if (entry.type === "usage") this.#spend(entry.usage, entry);
-			if (entry.type === "custom_message" && entry.customType === REPAIR_MESSAGE) this.#firstAnswer ??= this.answer;
-		} else if (event.type === "compaction_end") {
-			this.#spend(event.result?.usage);
+			if (event.entry.customType === REPAIR_MESSAGE) this.#beginRepair();
 		} else if (event.type === "copy_removed") {
 			report.changes = event.changes;
 		}
 	}
 
-	/** Judges a run that settled. JSON mode exits 0 whatever the provider said, so only the last message can tell. */
+	/** Judges a run that settled. */
 	conclude(): void {
 		const { contract } = this.#planned.role;
-		const fault = faultIn(this.#last);
+		const fault = faultIn(this.#run);
+		// A reply to an extension's follow-up would spoil an answer that has the required form.
+		if (contract) this.answer = this.#run.answers.findLast((text) => !contractViolation(contract, text)) ?? this.answer;
 		const wasRepaired = this.#firstAnswer !== undefined;
-		const breach = contract && (!fault || wasRepaired) ? contractViolation(contract, this.answer) : undefined;
-		if (breach) this.report.contract = "failed";
+		const violation = contract && (!fault || wasRepaired) ? contractViolation(contract, this.answer) : undefined;
+		if (violation) this.report.contract = "failed";
 		else if (contract && !fault) this.report.contract = wasRepaired ? "repaired" : "met";
 		// A failed repair may be a mere apology, with all the work in the first answer.
-		if (breach && this.#firstAnswer && this.#firstAnswer !== this.answer) {
+		if (violation && this.#firstAnswer && this.#firstAnswer !== this.answer) {
 			this.answer = `${this.#firstAnswer}\n\n[After being asked to repair that:]\n\n${this.answer}`;
 		}
 
 		const lost = this.report.changes?.problem && "Its changes cannot be used.";
-		const error = [breach && `Output contract failed: ${breach}.`, fault, lost].filter(Boolean).join(" ");
+		const error = [violation && `Output contract failed: ${violation}.`, fault, lost].filter(Boolean).join(" ");
 		this.finish(error ? "failed" : "done", error || undefined);
 	}
 
 	finish(status: TaskStatus, error?: string): void {
+		this.#spend(this.#meter.abandonAnswer());
 		Object.assign(this.report, { status, error, output: this.answer });
 		if (Buffer.byteLength(this.answer) <= MAX_INLINE_BYTES) return;
 		// Streaming makes the decoder hold back a character that the cut split.
@@ -105,35 +106,40 @@ export class TaskProgress {
 		}
 	}
 
-	#endTurn(message: ChildMessage): void {
-		this.#last = message;
-		this.answer = textOf(message).trim() ? textOf(message) : this.answer;
+	#endTurn(): void {
+		this.answer = this.#run.text || this.answer;
 		this.report.usage.turns++;
-		this.report.usage.contextTokens =
-			(message.usage && calculateContextTokens(message.usage)) || this.report.usage.contextTokens;
-		this.#spend(message.usage, message);
+		this.report.usage.contextTokens = this.#meter.contextTokens ?? 0;
+	}
+
+	#beginRepair(): void {
+		this.#firstAnswer ??= this.answer;
+		this.#run.forgetAnswers();
 	}
 
 	/** Tells the parent at once, so that a budget sees the spend while the child runs. */
-	#spend(usage: Usage | undefined, by = this.#last): void {
-		if (!usage || !(calculateContextTokens(usage) || usage.cost.total)) return;
+	#spend(charge: Charge | undefined): void {
+		if (!charge || !(tokensOf(charge.usage) || charge.usage.cost.total)) return;
+		const [plannedProvider = "", ...plannedId] = this.report.model.split("/");
+		const { usage, provider = plannedProvider, model = plannedId.join("/") } = charge;
 		const total = this.report.usage;
 		for (const kind of ["input", "output", "cacheRead", "cacheWrite"] as const) total[kind] += usage[kind];
 		total.cost += usage.cost.total;
-		const { provider = "unknown", model = this.report.model } = by ?? {};
 		this.#appendUsage({ kind: "subagent", provider, model, usage, note: this.report.agent });
 	}
 }
 
-const textOf = ({ content }: ChildMessage): string =>
-	content.map((part) => (part.type === "text" ? (part.text ?? "") : "")).join("");
-
-function faultIn(last: ChildMessage | undefined): string | undefined {
-	if (last?.stopReason === "length") return "The answer was cut off at the model's output limit.";
-	if (last?.stopReason === "error" || last?.stopReason === "aborted") {
-		return `The child's model failed: ${oneLine(last.errorMessage ?? last.stopReason, 2000)}`;
+function faultIn({ ending, text }: RunReader): string | undefined {
+	switch (ending.code) {
+		case "answered":
+			return text ? undefined : "The child ended without an answer.";
+		case "aborted":
+			return "The child's run was aborted.";
+		case "output_limit":
+			return ending.error;
+		case "model_failed":
+			return `The child's model failed: ${oneLine(ending.error, 2000)}`;
 	}
-	return last && textOf(last).trim() ? undefined : "The child ended without an answer.";
 }
 
 function describeCall(tool: string, args: Record<string, unknown>): string {

@@ -1,20 +1,14 @@
 // Loaded into the Pi that `pi-fleet open` runs. It keeps that Pi the one writer of whatever session it switches to,
 // and writes down where it is, so that the instance carries on from there.
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { Usage } from "../../pi/messages.ts";
+import { costOfEntries } from "../../pi/usage.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { statePaths } from "../../state/paths.ts";
 import { claimSession } from "../../state/session-claim.ts";
 import { writeJson } from "../../system/files.ts";
 import { TERMINAL_SESSION_VARIABLE, type TerminalSession } from "./variable.ts";
 
-function costOf({ sessionManager }: ExtensionContext): number {
-	const carriers = sessionManager.getEntries().map((entry) => (entry.type === "message" ? entry.message : entry));
-	return carriers.reduce(
-		(sum, carrier) => sum + (("usage" in carrier && Usage.safeParse(carrier.usage).data?.cost.total) || 0),
-		0,
-	);
-}
+const costOf = ({ sessionManager }: ExtensionContext): number => costOfEntries(sessionManager.getEntries());
 
 export default function terminalSession(pi: ExtensionAPI): void {
 	const session: TerminalSession = JSON.parse(process.env[TERMINAL_SESSION_VARIABLE] ?? "");

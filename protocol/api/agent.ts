@@ -19,6 +19,8 @@ export const Conversation = z.object({
 	thinking: z.string().optional(),
 	contextPercent: z.number().optional(),
 	cost: z.number().default(0),
+	/** The model is paid for by a subscription, so `cost` is at list prices and is not money spent. */
+	subscription: z.literal(true).optional(),
 	outcome: Outcome.omit({ text: true }).optional(),
 });
 export type Conversation = z.infer<typeof Conversation>;

@@ -29,12 +29,14 @@ export type ChildSettings = z.infer<typeof ChildSettings>;
 /** Never negative, so that no child can give its parent's budget anything back. */
 const amount = z.number().nonnegative().catch(0);
 const kinds = { input: amount, output: amount, cacheRead: amount, cacheWrite: amount };
-const Usage = z
+/** The tokens and dollars of one request, as Pi reports them. */
+export const Usage = z
 	.object({ ...kinds, totalTokens: amount, cost: z.object({ ...kinds, total: amount }) })
 	.catchall(amount.optional());
+export type Usage = Pick<z.infer<typeof Usage>, keyof typeof Usage.shape>;
 
 /** A message or a session entry. */
-const Report = z.object({
+const MessageOrEntry = z.object({
 	type: text,
 	role: text,
 	customType: text,
@@ -45,7 +47,6 @@ const Report = z.object({
 	model: text,
 	usage: Usage.optional().catch(undefined),
 });
-export type ChildMessage = z.infer<typeof Report>;
 
 /** The events of Pi's that a parent follows, cut down to what it reads. */
 export const ChildEvent = z.discriminatedUnion("type", [
@@ -57,9 +58,12 @@ export const ChildEvent = z.discriminatedUnion("type", [
 		args: z.record(z.string(), z.unknown()).catch({}),
 	}),
 	z.object({ type: z.literal("message_update"), assistantMessageEvent: z.object({ type: z.string(), delta: text }) }),
-	z.object({ type: z.literal("message_end"), message: Report }),
-	z.object({ type: z.literal("entry_appended"), entry: Report }),
-	z.object({ type: z.literal("compaction_end"), result: Report.pick({ usage: true }).optional().catch(undefined) }),
+	z.object({ type: z.literal("message_end"), message: MessageOrEntry }),
+	z.object({ type: z.literal("entry_appended"), entry: MessageOrEntry }),
+	z.object({
+		type: z.literal("compaction_end"),
+		result: MessageOrEntry.pick({ usage: true }).optional().catch(undefined),
+	}),
 ]);
 export type ChildEvent = z.infer<typeof ChildEvent>;
 
