@@ -1,23 +1,10 @@
-import * as z from "zod";
 import type { PiRecord } from "../pi/output.ts";
+import type { DialogRequest } from "../protocol/api/tasks.ts";
 import { FleetError } from "../protocol/errors.ts";
 import type { Answer, Question } from "../protocol/instance.ts";
 import { oneLine } from "../protocol/text.ts";
 
 const MAX_OPEN = 100;
-const text = z.string().optional().catch(undefined);
-
-export const DialogRequest = z.object({
-	type: z.literal("extension_ui_request"),
-	id: z.string(),
-	method: z.enum(["select", "confirm", "input", "editor"]),
-	title: z.string().catch(""),
-	message: text,
-	prefill: text,
-	options: z.array(z.string()).optional().catch(undefined),
-	timeout: z.number().optional().catch(undefined),
-});
-export type DialogRequest = z.infer<typeof DialogRequest>;
 
 /** Describes the answer that the question takes, if `answer` is of another kind. */
 function expectedInstead({ method, options }: Question, answer: Answer): string | undefined {

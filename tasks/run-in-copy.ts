@@ -4,15 +4,15 @@ import { join } from "node:path";
 import type { Environment } from "../pi/environment.ts";
 import type { PiProgram } from "../pi/locate.ts";
 import { skippedWithoutTrust } from "../pi/trust.ts";
-import type { Task, TaskUpdate } from "../protocol/api/tasks.ts";
+import type { ChildSettings, Task, TaskUpdate } from "../protocol/api/tasks.ts";
 import { FleetError } from "../protocol/errors.ts";
 import type { Manifest, Note, Workspace } from "../protocol/workspace.ts";
 import { below } from "../workspace/git/checkout.ts";
 import type { Chunks } from "../workspace/git/git.ts";
 import { diff, pointIntoCopy, prepareWorkspace, receive, saveWorkspace } from "../workspace/index.ts";
 import { inStore, makePrivateDirectory, makeTemporary } from "../workspace/store/store.ts";
-import { argumentsFor, runChild } from "./child.ts";
-import { ChildPool } from "./child-pool.ts";
+import { type Answers, argumentsFor, runChild } from "./child.ts";
+import { type Child, ChildPool } from "./child-pool.ts";
 import { COPY_ROOT_VARIABLE, PARENT_ROOT_VARIABLE } from "./copy-variables.ts";
 
 /** `sweep` takes a temporary directory that has not changed for a day to be abandoned. */
@@ -28,9 +28,10 @@ export type CopyTaskOptions = {
 	stop: AbortSignal;
 	/** Ends everything. */
 	signal: AbortSignal;
+	answers: Answers;
 };
 
-/** A task has no command line. */
+/** A task has no command line, so a note that names `--include` names the setting that does the same. */
 const messagesOf = (notes: Note[]): string[] =>
 	notes.map(({ message }) => message.replace("--include", "the git setting pi-fleet.include"));
 
@@ -41,7 +42,7 @@ const messagesOf = (notes: Note[]): string[] =>
 export async function* runInCopy(
 	task: Task,
 	{ manifest, pack, sameMachine }: { manifest: Manifest; pack: Chunks; sameMachine?: boolean },
-	{ store, limitBytes, pi, env, stop, signal }: CopyTaskOptions,
+	{ store, limitBytes, pi, env, stop, signal, answers }: CopyTaskOptions,
 ): AsyncGenerator<TaskUpdate> {
 	// A store of the task's own is one directory for the watchdog to remove. It shares the machine's object caches.
 	const own = await makeTemporary(store);
@@ -66,7 +67,7 @@ export async function* runInCopy(
 		});
 		yield { notes: messagesOf(told) };
 
-		const failure = yield* work(task, manifest, workspace, pool, working);
+		const failure = yield* work(task, manifest, workspace, pool, answers, working);
 		const { notes, filters, patch } = await diff(own, workspace, { limitBytes, signal });
 		yield { notes: messagesOf(notes), filters };
 		for await (const chunk of patch) yield { patch: chunk };
@@ -81,31 +82,45 @@ export async function* runInCopy(
 	}
 }
 
-/** Returns, once nothing of the child's can write any more, what it failed with. */
-async function* work(task: Task, manifest: Manifest, workspace: Workspace, pool: ChildPool, signal: AbortSignal) {
+/** Runs the child. Once all its processes have ended, returns the error that it failed with, if any. */
+async function* work(
+	task: Task,
+	manifest: Manifest,
+	workspace: Workspace,
+	pool: ChildPool,
+	answers: Answers,
+	signal: AbortSignal,
+) {
 	signal.throwIfAborted();
 	const extensions = task.child.extensions.map((file) => counterpartOf(file, manifest, workspace));
 	// Pi trusts by path, so without a flag the copy would get whatever the store's parents have.
-	const args = [
-		...argumentsFor({ ...task.child, extensions }, pool.directory),
-		`--${task.trusted ? "" : "no-"}approve`,
-	];
-	const child = pool.start(args, workspace.cwd, undefined, {
+	const trustFlag = task.trusted ? "--approve" : "--no-approve";
+	const variables = {
 		...pointIntoCopy(pool.environment, workspace).env,
 		[PARENT_ROOT_VARIABLE]: manifest.root,
 		[COPY_ROOT_VARIABLE]: workspace.root,
-	});
-	const end = () => child.end();
-	signal.addEventListener("abort", end);
+	};
+	let child: Child | undefined;
+	function end(): void {
+		child?.end();
+		child?.process.stdout.resume();
+	}
+	function start(settings: ChildSettings): Child {
+		end();
+		signal.throwIfAborted();
+		child = pool.start([...argumentsFor(settings, pool.directory), trustFlag], workspace.cwd, undefined, variables);
+		return child;
+	}
+	const stop = () => child?.end();
+	signal.addEventListener("abort", stop);
 	try {
-		for await (const event of runChild(child, task.packet)) yield { event };
+		for await (const event of runChild({ ...task.child, extensions }, start, task.packet, answers)) yield { event };
 		return undefined;
 	} catch (error) {
 		return error;
 	} finally {
-		signal.removeEventListener("abort", end);
+		signal.removeEventListener("abort", stop);
 		end();
-		child.process.stdout.resume();
 		await pool.settled();
 	}
 }

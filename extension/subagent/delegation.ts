@@ -17,6 +17,7 @@ import { ChildPool } from "../../tasks/child-pool.ts";
 import { registrationsOf } from "../agent-registry.ts";
 import { describeFailure } from "../describe-failure.ts";
 import { execute } from "./execute.ts";
+import { withinParentTools } from "./inherited-tools.ts";
 import type { IsolatedRunner } from "./isolated-runner.ts";
 import { listAgents, withKnownTools } from "./list.ts";
 import { LocalRunner } from "./local-runner.ts";
@@ -25,6 +26,7 @@ import type { Call, Listing } from "./parameters.ts";
 import { type CallPlan, type PlannedTask, planCall } from "./plan.ts";
 import { childrenFor, firstTaskOf } from "./prewarm.ts";
 import { systemPromptFor } from "./prompts.ts";
+import { ChildQuestions } from "./questions.ts";
 import { type CallReport, isFailure, summarize, type TaskReport, tally } from "./report.ts";
 import type { ChildSpec } from "./runner.ts";
 import { readSettings, type SubagentSettings } from "./settings.ts";
@@ -41,6 +43,7 @@ export class Delegator {
 	readonly #program: PiProgram;
 	readonly #trust: Trust;
 	readonly #limiter = new TaskLimiter();
+	readonly #questions = new ChildQuestions();
 	readonly #session = new AbortController();
 	readonly #calls = new Set<Promise<unknown>>();
 	#runner: LocalRunner | undefined;
@@ -138,6 +141,7 @@ export class Delegator {
 			runTask: (spec, ...rest) => ((spec.isolate && copies) || runner).run(spec, ...rest),
 			specFor,
 			appendUsage: (record) => this.#pi.appendUsage(record),
+			ask: (request, agent, taskEnded) => this.#questions.ask(request, agent, ctx, taskEnded),
 			pricesOf: (id) => modelNamed(id, ctx)?.cost,
 			onChange(sofar) {
 				nextUpdate ??= setTimeout(() => {
@@ -163,7 +167,9 @@ export class Delegator {
 		const extensions = settings.childExtensions();
 		const specFor = ({ role, cwd, model, thinking, isolate, machine }: PlannedTask): ChildSpec => {
 			const contract = role.contract && JSON.stringify(role.contract);
-			const child = { model, thinking, role, prompt: systemPromptFor(role), contract, extensions };
+			const limited = { systemPrompt: role.systemPrompt, ...withinParentTools(role, this.#pi) };
+			const prompt = systemPromptFor(role);
+			const child = { model, thinking, role: limited, prompt, contract, extensions, mayAsk: ctx.hasUI };
 			return { cwd, child, trustFlags: this.#trust.childArguments(cwd, ctx), isolate, machine };
 		};
 		const warnings = [...unlistedModels(plan, models), ...settings.warnings, ...warningsAbout(plan, catalog)];
@@ -209,6 +215,7 @@ function unlistedModels({ tasks }: CallPlan, models: Models): Warning[] {
 	const files = new Map(tasks.filter(({ model }) => !models.lists(model)).map(({ model, role }) => [model, role.file]));
 	return [...files].map(([model, file]) => ({
 		file,
+		code: "unlisted_model",
 		problem: `Pi does not list ${model}, so it uses the id as it is, with another model's prices and limits`,
 	}));
 }

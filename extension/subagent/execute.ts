@@ -1,4 +1,8 @@
+import { EventEmitter } from "node:events";
 import type { Prices } from "../../pi/usage.ts";
+import type { DialogRequest } from "../../protocol/api/tasks.ts";
+import type { Answer } from "../../protocol/instance.ts";
+import type { Answers } from "../../tasks/child.ts";
 import { describeFailure } from "../describe-failure.ts";
 import { type CallPlan, type PlannedTask, PREVIOUS } from "./plan.ts";
 import { type AppendUsage, TaskProgress } from "./progress.ts";
@@ -12,6 +16,8 @@ export type Execution = {
 	runTask: RunTask;
 	specFor(task: PlannedTask): ChildSpec;
 	appendUsage: AppendUsage;
+	/** Puts a child's question to a person. It never rejects. */
+	ask(request: DialogRequest, agent: string, taskEnded: AbortSignal): Promise<Answer>;
 	pricesOf(model: string): Prices | undefined;
 	onChange(results: TaskReport[]): void;
 	/** Its reason is shown for each task that it cuts short. */
@@ -22,7 +28,7 @@ const SKIPPED = new Error("Not started, since an earlier step did not finish.");
 
 /** Runs a plan's tasks to their ends. It does not throw: every failure is in a report. */
 export async function execute({ mode, tasks }: CallPlan, execution: Execution): Promise<TaskReport[]> {
-	const { limiter, runTask, specFor, appendUsage, pricesOf, onChange, signal } = execution;
+	const { limiter, runTask, specFor, appendUsage, ask, pricesOf, onChange, signal } = execution;
 	const steps = tasks.map((task, index) => ({
 		task,
 		index,
@@ -38,6 +44,13 @@ export async function execute({ mode, tasks }: CallPlan, execution: Execution): 
 			// A function, since a replacement string would expand $& and its kin.
 			return mode === "chain" ? task.task.replaceAll(PREVIOUS, () => answer) : task.task;
 		});
+		const ended = new AbortController();
+		const replies: Answers = new EventEmitter();
+		async function relay(request: DialogRequest): Promise<void> {
+			const answer = await ask(request, task.role.name, ended.signal);
+			// After an abort, the child must not carry on as if the answer had been no.
+			if (!signal.aborted) replies.emit("answer", request.id, answer);
+		}
 		try {
 			await limiter.take(text, signal, async (turn, underWay) => {
 				const packet = turn.then((assigned) => {
@@ -48,8 +61,9 @@ export async function execute({ mode, tasks }: CallPlan, execution: Execution): 
 				});
 				// A runner that fails early never waits for it.
 				packet.catch(() => {});
-				for await (const event of runTask(specFor(task), packet, signal)) {
+				for await (const event of runTask(specFor(task), packet, signal, replies)) {
 					underWay();
+					if (event.type === "extension_ui_request") void relay(event);
 					progress.observe(event);
 					onChange(results);
 				}
@@ -59,6 +73,7 @@ export async function execute({ mode, tasks }: CallPlan, execution: Execution): 
 			if (signal.aborted) progress.finish("aborted", describeFailure(signal.reason));
 			else progress.finish(error === SKIPPED ? "skipped" : "failed", describeFailure(error));
 		}
+		ended.abort();
 		onStart();
 		onChange(results);
 		const { status, changes } = progress.report;

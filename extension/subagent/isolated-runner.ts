@@ -1,14 +1,16 @@
 import { addAbortListener } from "node:events";
 import { join } from "node:path";
+import { Connection } from "../../client/connection.ts";
 import { runOnMachine } from "../../client/remote-task.ts";
 import { definedVariables } from "../../pi/environment.ts";
 import type { PiProgram } from "../../pi/locate.ts";
 import { trustsProject } from "../../pi/trust.ts";
 import type { Task, TaskUpdate } from "../../protocol/api/tasks.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
+import type { Answer } from "../../protocol/instance.ts";
 import { readConfig } from "../../state/config.ts";
 import { defaultStateDir } from "../../state/paths.ts";
-import { runInCopy } from "../../tasks/run-in-copy.ts";
+import { type CopyTaskOptions, runInCopy } from "../../tasks/run-in-copy.ts";
 import { holdings, pack, snapshot, sweep } from "../../workspace/index.ts";
 import { PatchCollector } from "./patch-collector.ts";
 import type { RunTask } from "./runner.ts";
@@ -16,7 +18,7 @@ import type { RunTask } from "./runner.ts";
 /** How long an aborted task has to hand in what it changed. */
 const HAND_IN_MS = 20_000;
 
-type Limits = { limitBytes: number; stop: AbortSignal; signal: AbortSignal };
+type Controls = Pick<CopyTaskOptions, "limitBytes" | "stop" | "signal" | "answers">;
 
 /** Runs the tasks of one call that work in copies, on this machine or on others. */
 export class IsolatedRunner {
@@ -29,25 +31,34 @@ export class IsolatedRunner {
 		this.#pi = pi;
 	}
 
-	async *run(...[{ cwd, child, trustFlags, machine }, packet, stop]: Parameters<RunTask>): ReturnType<RunTask> {
+	async *run(
+		...[{ cwd, child, trustFlags, machine }, packet, stop, answers]: Parameters<RunTask>
+	): ReturnType<RunTask> {
 		// The files are read at the task's turn, so that it sees what earlier steps did to them.
 		const task = { child, packet: await packet, trusted: trustsProject(cwd, trustFlags, process.env) };
 		const limitBytes = readConfig(join(this.#stateDir, "config.json")).maxTransferBytes;
 		const collector = new PatchCollector(limitBytes);
+		const undelivered = new AbortController();
+		if (machine) {
+			// The child would wait for ever for an answer that was lost.
+			answers.on("answer", (questionId, answer) =>
+				sendAnswer({ machine, questionId, answer }).catch((error) => undelivered.abort(error)),
+			);
+		}
 		const deadline = deadlineAfter(stop);
-		const limits = { limitBytes, stop, signal: deadline.signal };
+		const controls = { answers, limitBytes, stop, signal: AbortSignal.any([deadline.signal, undelivered.signal]) };
 		const copied = Promise.withResolvers<void>();
 		const earlier = this.#firstCopies.get(machine);
 		this.#firstCopies.set(machine, earlier ?? copied.promise);
 		try {
 			await unlessAborted(earlier ?? Promise.resolve(), stop);
 			const source = machine
-				? runOnMachine({ ...task, machine, directory: cwd }, limits)
-				: this.#runHere(task, cwd, !earlier, limits);
-			for await (const news of source) {
+				? runOnMachine({ ...task, machine, directory: cwd }, controls)
+				: this.#runHere(task, cwd, !earlier, controls);
+			for await (const update of source) {
 				copied.resolve();
-				if ("event" in news) yield news.event;
-				else await collector.take(news);
+				if ("event" in update) yield update.event;
+				else await collector.take(update);
 			}
 		} finally {
 			copied.resolve();
@@ -57,15 +68,24 @@ export class IsolatedRunner {
 		}
 	}
 
-	async *#runHere(task: Task, cwd: string, isFirst: boolean, limits: Limits): AsyncGenerator<TaskUpdate> {
+	async *#runHere(task: Task, cwd: string, isFirst: boolean, controls: Controls): AsyncGenerator<TaskUpdate> {
 		const store = join(this.#stateDir, "workspaces");
-		const reading = { limitBytes: limits.limitBytes, signal: limits.stop, sameMachine: true };
-		// There may never be a supervisor to do it.
-		if (isFirst) await sweep(store, limits.stop).catch(() => {});
+		const reading = { limitBytes: controls.limitBytes, signal: controls.stop, sameMachine: true };
+		// There may never be a supervisor to remove abandoned copies. A sweep that fails is tried again by the next call.
+		if (isFirst) await sweep(store, controls.stop).catch(() => {});
 		const manifest = await snapshot(store, cwd, reading);
 		const { chunks } = await pack(store, manifest.parcel, await holdings(store, manifest, reading), reading);
 		const env = definedVariables(process.env);
-		yield* runInCopy(task, { manifest, pack: chunks, sameMachine: true }, { ...limits, store, pi: this.#pi, env });
+		yield* runInCopy(task, { manifest, pack: chunks, sameMachine: true }, { ...controls, store, pi: this.#pi, env });
+	}
+}
+
+async function sendAnswer(params: { machine: string; questionId: string; answer: Answer }): Promise<void> {
+	const connection = new Connection({});
+	try {
+		await connection.call("answerDelegated", params);
+	} finally {
+		connection.close();
 	}
 }
 

@@ -14,7 +14,9 @@ export function withKnownTools({ roles, warnings }: Catalog, known: readonly str
 	const respell = (tool: string) => spelledAs(tool, known) ?? tool;
 	const unknown = roles.flatMap(({ file, tools = [] }) => {
 		const names = tools.filter((tool) => !spelledAs(tool, known) && !tool.includes("*"));
-		return names.length > 0 ? { file, problem: `this Pi has no tool named ${names.join(", ")}` } : [];
+		return names.length > 0
+			? { file, problem: `this Pi has no tool named ${names.join(", ")}`, code: "tool_missing" as const }
+			: [];
 	});
 	return {
 		roles: roles.map((role) => ({

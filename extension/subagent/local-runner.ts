@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { getAgentDir, loadProjectContextFiles } from "@earendil-works/pi-coding-agent";
+import type { ChildSettings } from "../../protocol/api/tasks.ts";
 import { argumentsFor, runChild } from "../../tasks/child.ts";
 import type { Child, ChildPool } from "../../tasks/child-pool.ts";
 import type { ChildSpec, RunTask } from "./runner.ts";
@@ -26,19 +27,23 @@ export class LocalRunner {
 		this.#early = { ...this.#start(spec), spec };
 	}
 
-	async *run(...[spec, packet, signal]: Parameters<RunTask>): ReturnType<RunTask> {
+	async *run(...[spec, packet, signal, answers]: Parameters<RunTask>): ReturnType<RunTask> {
 		signal.throwIfAborted();
 		let waiting = this.#takeEarly(spec) ?? this.#start(spec);
 		const stop = () => waiting.child.end();
 		signal.addEventListener("abort", stop);
 		try {
 			const text = await packet;
-			// An earlier task may have changed AGENTS.md since this child read it.
-			if (projectInstructions(spec.cwd) !== waiting.instructions) {
-				waiting.discard();
-				waiting = this.#start(spec);
-			}
-			yield* runChild(waiting.child, text);
+			const start = (child: ChildSettings) => {
+				// An earlier task may have changed AGENTS.md since the waiting child read it.
+				if (child !== spec.child || projectInstructions(spec.cwd) !== waiting.instructions) {
+					waiting.discard();
+					signal.throwIfAborted();
+					waiting = this.#start({ ...spec, child });
+				}
+				return waiting.child;
+			};
+			yield* runChild(spec.child, start, text, answers);
 		} finally {
 			signal.removeEventListener("abort", stop);
 			waiting.discard();

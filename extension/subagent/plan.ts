@@ -2,6 +2,7 @@ import { realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { type Catalog, type FoundRole, roleNamed } from "../../pi/roles/catalog.ts";
+import { requireEnforceable } from "../../pi/roles/role.ts";
 import { namesLike } from "../../pi/roles/search.ts";
 import { refusal } from "../describe-failure.ts";
 import type { ModelChoice, Models } from "./models.ts";
@@ -28,9 +29,10 @@ export function planCall(call: Call, { catalog, models, cwd, parentThinking }: R
 	const tasks = items.map((item, index) => {
 		if (!item.task.trim()) throw refusal(`Task ${index + 1} is empty.`, "Say what the agent should do.");
 		const role = findRole(catalog, item.agent || call.agent || "general");
+		requireEnforceable(role);
 		const directory = existingDirectory(cwd, item.cwd || call.cwd || ".");
 		const machine = (item.machine || call.machine)?.trim() || undefined;
-		const isolate = Boolean(machine || item.isolate || call.isolate);
+		const isolate = Boolean(machine || item.isolate || call.isolate || role.isolate);
 		return {
 			role,
 			task: item.task,
@@ -63,7 +65,7 @@ function itemsOf({ task, tasks = [], chain = [] }: Call): { mode: Mode; items: I
 function findRole({ roles, warnings }: Catalog, name: string): FoundRole {
 	const role = roleNamed(roles, name);
 	if (role) return role;
-	const unloaded = warnings.filter(({ problem }) => problem.startsWith("not ")).slice(0, 3);
+	const unloaded = warnings.filter(({ code }) => code === "not_loaded").slice(0, 3);
 	throw refusal(
 		`There is no agent "${name}" in this agentScope.`,
 		[

@@ -37,7 +37,8 @@ export function readSettings(agentDir: string, cwd: string, isTrusted: (root: st
 	const warnings: Warning[] = [];
 	const userFile = join(agentDir, "settings.json");
 	const user = readSection(userFile, warnings);
-	if (user.childExtensions) warnings.push({ file: userFile, problem: "childExtensions is read only from a project" });
+	if (user.childExtensions)
+		warnings.push({ file: userFile, problem: "childExtensions is read only from a project", code: "ignored" });
 
 	const root = nearestHolding(realpathSync(cwd), PROJECT_FILE);
 	const project = root ? readSection(join(root, PROJECT_FILE), warnings) : {};
@@ -65,7 +66,7 @@ function readSection(file: string, warnings: Warning[]): z.infer<typeof Section>
 	if (!parsed.success) throw badFile(file, explain(parsed.error));
 	const section = parsed.data.piSubagents ?? {};
 	for (const key of Object.keys(section).filter((found) => !(found in Section.shape))) {
-		warnings.push({ file, problem: `piSubagents.${key} is not a setting` });
+		warnings.push({ file, problem: `piSubagents.${key} is not a setting`, code: "ignored" });
 	}
 	return section;
 }

@@ -3,11 +3,11 @@ import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import * as z from "zod";
 import { explain, messageOf } from "../../protocol/errors.ts";
-import { badFile, nearestHolding, readJson, readText } from "./files.ts";
+import { nearestHolding, parseSettings, readText } from "./files.ts";
 import { agentFilesIn } from "./folders.ts";
 import { parseRole, type Role } from "./role.ts";
 import { anySpelling, List } from "./spelling.ts";
-import { type Warning, worstFirst } from "./warnings.ts";
+import { type Warn, type Warning, worstFirst } from "./warnings.ts";
 
 export type RoleScope = "user" | "project" | "both";
 
@@ -55,12 +55,12 @@ export function findRoles(search: Search): Catalog {
 }
 
 function add({ roles, warnings }: Catalog, file: string, origin: RoleOrigin): void {
-	const warn = (problem: string) => void warnings.push({ file, problem });
+	const warn: Warn = (problem, code) => void warnings.push({ file, problem, code });
 	try {
 		const text = readText(file);
 		// A collection keeps its own documents among its agents.
 		if (dirname(file) !== origin.directory && !text.trimStart().startsWith("---")) {
-			warn("skipped: it has no frontmatter");
+			warn("skipped: it has no frontmatter", "not_an_agent");
 			return;
 		}
 		const role = parseRole(text, warn);
@@ -68,10 +68,10 @@ function add({ roles, warnings }: Catalog, file: string, origin: RoleOrigin): vo
 		if (!winner) roles.push({ ...role, file, origin });
 		// Overriding a lower source is deliberate. A clash between equals is not.
 		else if (winner.file !== file && (winner.origin.source === origin.source || winner.origin.package)) {
-			warn(`duplicate agent "${role.name}"; ${winner.file} is used`);
+			warn(`duplicate agent "${role.name}"; ${winner.file} is used`, "duplicate");
 		}
 	} catch (error) {
-		warn(`not loaded: ${messageOf(error)}`);
+		warn(`not loaded: ${messageOf(error)}`, "not_loaded");
 	}
 }
 
@@ -103,12 +103,12 @@ function projectOrigins({ cwd, packages }: Search, warnings: Warning[]): RoleOri
 function configuredDirectories(root: string, warnings: Warning[]): string[] {
 	const file = join(root, CONFIG_FILE);
 	try {
-		const config = ProjectConfig.safeParse(readJson(file));
-		if (!config.success) throw badFile(file, explain(config.error));
-		if (!config.data.agentDirs) throw badFile(file, "it has no agentDirs, the only field that pi-fleet reads");
+		const config = ProjectConfig.safeParse(parseSettings(file));
+		if (!config.success) throw new Error(explain(config.error));
+		if (!config.data.agentDirs) throw new Error("it has no agentDirs, the only field that pi-fleet reads");
 		return config.data.agentDirs.map((path) => resolve(root, ".pi", path.replace(/^~(?=\/|$)/, homedir)));
 	} catch (error) {
-		warnings.push({ file, problem: `not loaded: ${messageOf(error).replace(`${file}: `, "")}` });
+		warnings.push({ file, problem: `not loaded: ${messageOf(error)}.`, code: "not_loaded" });
 		return [];
 	}
 }

@@ -16,10 +16,13 @@ export function readText(file: string): string {
 export const badFile = (file: string, problem: string): FleetError =>
 	new FleetError("bad_config", `${file}: ${problem}.`, { remedy: "Correct the file." });
 
-/** A missing or blank file is an empty object. */
+/** A missing or blank file is an empty object. An error's message does not name the file. */
+export const parseSettings = (file: string): unknown => JSON.parse((existsSync(file) && readText(file).trim()) || "{}");
+
+/** As `parseSettings`, with an error that names the file and a remedy. */
 export function readJson(file: string): unknown {
 	try {
-		return JSON.parse((existsSync(file) && readText(file).trim()) || "{}");
+		return parseSettings(file);
 	} catch (error) {
 		throw badFile(file, messageOf(error));
 	}

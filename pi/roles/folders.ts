@@ -4,7 +4,7 @@ import { messageOf } from "../../protocol/errors.ts";
 import type { Warning } from "./warnings.ts";
 
 const MAX_FOLDERS = 1000;
-const PAPERWORK = /^(readme|changelog|contributing|license|code_of_conduct)\.md$/i;
+const PROJECT_DOCUMENTS = /^(readme|changelog|contributing|license|code_of_conduct)\.md$/i;
 /** A Claude Code plugin keeps these beside its `agents`, and their files have names and descriptions too. */
 const BESIDE_AGENTS = ["commands", "skills"];
 
@@ -23,7 +23,11 @@ export function agentFilesIn(directory: string, warnings: Warning[]): string[] {
 	const visited = new Set<string>();
 	for (const folder of folders) {
 		if (visited.size === MAX_FOLDERS) {
-			warnings.push({ file: directory, problem: `not read beyond its first ${MAX_FOLDERS} folders` });
+			warnings.push({
+				file: directory,
+				problem: `not read beyond its first ${MAX_FOLDERS} folders`,
+				code: "not_loaded",
+			});
 			break;
 		}
 		try {
@@ -36,10 +40,10 @@ export function agentFilesIn(directory: string, warnings: Warning[]): string[] {
 				if (isFolder(path)) {
 					const isOtherKind = names.includes("agents") && BESIDE_AGENTS.includes(name);
 					if (!isOtherKind && !existsSync(join(path, "SKILL.md"))) folders.push(path);
-				} else if (/\.md$/i.test(name) && !PAPERWORK.test(name)) files.push(path);
+				} else if (/\.md$/i.test(name) && !PROJECT_DOCUMENTS.test(name)) files.push(path);
 			}
 		} catch (error) {
-			warnings.push({ file: folder, problem: `not read: ${messageOf(error)}` });
+			warnings.push({ file: folder, problem: `not read: ${messageOf(error)}`, code: "not_loaded" });
 		}
 	}
 	return files;

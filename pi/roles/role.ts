@@ -1,9 +1,11 @@
 import * as z from "zod";
-import { explain } from "../../protocol/errors.ts";
+import { explain, FleetError } from "../../protocol/errors.ts";
 import { THINKING_LEVELS } from "../../protocol/instance.ts";
 import { type Field, proseValue, splitFrontmatter, yamlValue } from "./frontmatter.ts";
+import { isLimit, type Limits, limitsOf } from "./limits.ts";
 import { fold, List, oneOf, spelledAs } from "./spelling.ts";
-import { allowedTools, deniedTools } from "./tools.ts";
+import { allowedTools, deniedTools, readOnlyTools } from "./tools.ts";
+import type { Warn } from "./warnings.ts";
 
 /** Claude Code's names for a model. They say what kind is wanted, and must not fail with another provider. */
 export const MODEL_FAMILIES = ["haiku", "sonnet", "opus", "fable"];
@@ -39,7 +41,7 @@ const fieldName = (key: string) => ALIASES.get(fold(key)) ?? spelledAs(key, Obje
 export type OutputContract =
 	{ format: "markdown_sections"; sections: string[] } | { format: "json"; schema?: Record<string, unknown> };
 
-export type Role = {
+export type Role = Omit<Limits, "readOnly"> & {
 	name: string;
 	description: string;
 	body: string;
@@ -55,19 +57,22 @@ export type Role = {
 	contract: OutputContract | undefined;
 };
 
-type Warn = (problem: string) => void;
-
 /** Reads an agent file's text. Throws for a file that cannot be used, and warns of what is ignored in one that can. */
 export function parseRole(text: string, warn: Warn): Role {
 	const { fields, body } = splitFrontmatter(text);
 	const parsed = Frontmatter.safeParse(valuesOf(fields, warn));
 	if (!parsed.success) throw new Error(explain(parsed.error));
 	const front = parsed.data;
+	const { readOnly, ...limits } = limitsOf(fields);
+	if (limits.unsupportedLimits.length > 0) warn(`will not run: ${cannotEnforce(limits)}`, "unsupported_limit");
+	const warnOfTool = (problem: string) => warn(problem, "tool_missing");
+	const tools = front.tools === undefined ? undefined : allowedTools(front.tools, warnOfTool);
 	return {
+		...limits,
 		name: front.name.normalize(),
 		description: front.description,
 		body,
-		tools: front.tools === undefined ? undefined : allowedTools(front.tools, warn),
+		tools: readOnly ? readOnlyTools(tools, warnOfTool) : tools,
 		deniedTools: deniedTools(front.disallowed_tools),
 		...modelsOf(front, warn),
 		class: front.class ?? undefined,
@@ -77,12 +82,24 @@ export function parseRole(text: string, warn: Warn): Role {
 	};
 }
 
+const cannotEnforce = ({ unsupportedLimits }: Pick<Role, "unsupportedLimits">): string =>
+	`pi-fleet cannot enforce its ${unsupportedLimits.join(", ")}`;
+
+/** Throws for a role with a limit that pi-fleet cannot enforce, since it would run with more freedom than its author gave it. */
+export function requireEnforceable(role: Role & { file: string }): void {
+	if (role.unsupportedLimits.length === 0) return;
+	throw new FleetError("bad_request", `The agent "${role.name}" does not run: ${cannotEnforce(role)}.`, {
+		remedy: `Choose another agent. The user can remove the limit from ${role.file}.`,
+	});
+}
+
 function valuesOf(fields: Field[], warn: Warn): Record<string, unknown> {
 	const values: Record<string, unknown> = {};
 	for (const field of fields) {
 		const name = fieldName(field.key);
 		if (name !== "output_schema") refuseSwallowedTools(field);
-		if (!name) warn(`field "${field.key}" is not supported`);
+		if (isLimit(field)) continue;
+		if (!name) warn(`field "${field.key}" is not supported`, "unknown_field");
 		else if (name in values) throw new Error(`${name} is given twice`);
 		else if (name === "description") values[name] = proseValue(field);
 		// A bare * would be a YAML alias.
@@ -91,16 +108,18 @@ function valuesOf(fields: Field[], warn: Warn): Record<string, unknown> {
 	return values;
 }
 
-/** A mistyped tools line would become part of the field above it, and the agent would get every tool. */
+/** A mistyped line with a limit would become part of the field above it, and the agent would get every tool. */
 function refuseSwallowedTools({ key, text }: Field): void {
-	const line = /^[^|>\n]/.test(text) && text.match(/\n *((?:disallowed.?)?tools *[:=].*)/i)?.[1];
+	const line =
+		/^[^|>\n]/.test(text) && text.match(/\n *((?:(?:disallowed.?)?tools|read.?only|isolation) *[:=].*)/i)?.[1];
 	if (line) throw new Error(`"${line}" reads as part of ${key}; write "field: value" at the start of its line`);
 }
 
 function modelsOf(front: Frontmatter, warn: Warn): Pick<Role, "model" | "preferredModels"> {
 	const preferredModels = front.preferred_models ?? [];
 	const model = front.model?.replace(new RegExp(`:(${THINKING_LEVELS.join("|")})$`, "i"), "");
-	if (front.model && model !== front.model) warn("the thinking level after the model is ignored; the caller sets it");
+	if (front.model && model !== front.model)
+		warn("the thinking level after the model is ignored; the caller sets it", "ignored");
 	if (!model || ["inherit", "default"].includes(fold(model))) return { model: undefined, preferredModels };
 	// Claude Code also has sonnet[1m] and opusplan.
 	const family = spelledAs(model.replace(/\[1m\]$|(?<=^opus)plan$/i, ""), MODEL_FAMILIES);
@@ -111,10 +130,10 @@ function contractOf(front: Frontmatter, warn: Warn): OutputContract | undefined 
 	const sections = front.required_sections ?? [];
 	const schema = front.output_schema ?? undefined;
 	if (front.output_format === "json" || (schema && !front.output_format)) {
-		if (sections.length > 0) warn("required_sections is ignored, since the output is JSON");
+		if (sections.length > 0) warn("required_sections is ignored, since the output is JSON", "ignored");
 		return { format: "json", schema };
 	}
-	if (schema) warn("output_schema is ignored, since output_format is markdown_sections");
+	if (schema) warn("output_schema is ignored, since output_format is markdown_sections", "ignored");
 	return sections.length > 0 ? { format: "markdown_sections", sections } : undefined;
 }
 

@@ -1,6 +1,8 @@
 import { fold, spelledAs } from "./spelling.ts";
 
 export const DELEGATION_TOOLS = ["subagent", "subagent_list"];
+export const SEARCH_TOOLS = ["grep", "find", "ls"];
+const READ_ONLY_TOOLS = ["read", ...SEARCH_TOOLS];
 const BUILT_IN_TOOLS = ["read", "bash", "powershell", "edit", "write", "grep", "find", "ls"];
 const CLAUDE_CODE_TOOLS = new Map([
 	["glob", "find"],
@@ -42,6 +44,18 @@ export function allowedTools(value: unknown, warn: (problem: string) => void): s
 	});
 	if (tools.length === 0) warn("tools grants nothing, so the agent has no tools; remove the field for Pi's defaults");
 	return [...new Set(tools)];
+}
+
+/** Whether one of Pi's tool names or patterns covers `name`. In a pattern, `*` stands for any characters. */
+export const matchesTool = (patterns: readonly string[], name: string): boolean =>
+	patterns.some((pattern) => new RegExp(`^${pattern.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`).test(name));
+
+/** Keeps the tools that are known to change nothing. A shell or an extension's tool could write. */
+export function readOnlyTools(tools: string[] | undefined, warn: (problem: string) => void): string[] {
+	if (!tools) return READ_ONLY_TOOLS;
+	for (const name of tools)
+		if (!READ_ONLY_TOOLS.includes(name)) warn(`tool "${name}" is left out: the agent is read-only`);
+	return READ_ONLY_TOOLS.filter((name) => matchesTool(tools, name));
 }
 
 /** Reads `disallowed_tools`. Pi cannot deny a part of a tool, so a rule denies all of it. */

@@ -1,14 +1,18 @@
-export type Warning = { file: string; problem: string };
+/** The kinds of warning, worst first. */
+const CODES = [
+	"not_loaded",
+	"unsupported_limit",
+	"duplicate",
+	"tool_missing",
+	"ignored",
+	"unlisted_model",
+	"unknown_field",
+	"not_an_agent",
+] as const;
 
-/** How each kind of warning begins: an agent that is missing, one that is hidden, one that lacks a tool. */
-const WORST_FIRST = [/^not /, /^duplicate /, /^(tools? |this Pi has no tool)/];
-/** A field that only another program reads, and a file that is probably not an agent. */
-const LEAST = [/^field /, /^skipped: /];
-
-function rankOf({ problem }: Warning): number {
-	const among = (patterns: RegExp[]) => patterns.findIndex((pattern) => pattern.test(problem));
-	return among(WORST_FIRST) >= 0 ? among(WORST_FIRST) : WORST_FIRST.length + 1 + among(LEAST);
-}
+/** Code decides by `code`, and `problem` is for people. */
+export type Warning = { file: string; problem: string; code: (typeof CODES)[number] };
+export type Warn = (problem: string, code: Warning["code"]) => void;
 
 export const worstFirst = (warnings: readonly Warning[]): Warning[] =>
-	warnings.toSorted((a, b) => rankOf(a) - rankOf(b));
+	warnings.toSorted((a, b) => CODES.indexOf(a.code) - CODES.indexOf(b.code));

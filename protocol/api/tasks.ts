@@ -1,6 +1,6 @@
 // Running a subagent's task in a copy of its parent's files. The task lives only as long as the stream that asked for it.
 import * as z from "zod";
-import { SafeId } from "../instance.ts";
+import { Answer, SafeId } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
 import { Manifest } from "../workspace.ts";
 
@@ -23,6 +23,11 @@ export const ChildSettings = z.object({
 	contract: z.string().optional(),
 	/** Absolute paths, on the parent's machine, of files in the project. */
 	extensions: z.array(z.string()),
+	/**
+	 * Someone can answer the child's dialogs. An older supervisor drops this field, so a child asks only when every
+	 * supervisor on the way can carry the question and its answer. Otherwise its extensions see that Pi has no UI.
+	 */
+	mayAsk: z.boolean().optional(),
 });
 export type ChildSettings = z.infer<typeof ChildSettings>;
 
@@ -48,8 +53,22 @@ const MessageOrEntry = z.object({
 	usage: Usage.optional().catch(undefined),
 });
 
+/** A question from one of Pi's extensions. */
+export const DialogRequest = z.object({
+	type: z.literal("extension_ui_request"),
+	id: z.string(),
+	method: z.enum(["select", "confirm", "input", "editor"]),
+	title: z.string().catch(""),
+	message: text,
+	prefill: text,
+	options: z.array(z.string()).optional().catch(undefined),
+	timeout: z.number().optional().catch(undefined),
+});
+export type DialogRequest = z.infer<typeof DialogRequest>;
+
 /** The events of Pi's that a parent follows, cut down to what it reads. */
 export const ChildEvent = z.discriminatedUnion("type", [
+	DialogRequest,
 	z.object({ type: z.literal("agent_start") }),
 	z.object({ type: z.literal("agent_settled") }),
 	z.object({
@@ -91,6 +110,8 @@ export const TaskUpdate = z.union([
 export type TaskUpdate = z.infer<typeof TaskUpdate>;
 
 const id = { id: SafeId };
+/** Pi gives each question a random id, so that id alone finds the child. */
+const ChildAnswer = z.object({ questionId: z.string(), answer: Answer });
 
 /** What a parent asks. */
 export const TASK_API = {
@@ -101,6 +122,7 @@ export const TASK_API = {
 	},
 	/** Ends the child, and lets the stream finish with its patch. */
 	recall: { retry: "bounded", params: z.object({ ...id, machine: z.string() }), result: nothing },
+	answerDelegated: { retry: "bounded", params: ChildAnswer.extend({ machine: z.string() }), result: nothing },
 } satisfies Api;
 
 /** The steps that it takes, all on one connection. */
@@ -112,5 +134,6 @@ export const TASK_STEPS = {
 		item: z.union([TaskUpdate, z.object({ ready: z.literal(true) })]),
 	},
 	supplyTask: { retry: "never", params: z.object(id), input: bytes, result: nothing },
+	answerTask: { retry: "bounded", params: ChildAnswer, result: nothing },
 	stopTask: { retry: "bounded", params: z.object(id), result: nothing },
 } satisfies Api;

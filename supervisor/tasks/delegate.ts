@@ -19,18 +19,21 @@ export function delegateHandlers({ fleet }: Context, sites: Sites): Handlers<typ
 				const holdings = await endpoint.call("holdings", { manifest }, signal);
 				const { chunks } = await pack(store, manifest.parcel, holdings, limit);
 				let isSupplied = false;
-				for await (const news of endpoint.stream("runTask", { ...task, manifest }, signal)) {
+				for await (const update of endpoint.stream("runTask", { ...task, manifest }, signal)) {
 					if (!isSupplied)
 						endpoint.upload("supplyTask", { id: task.id }, chunks, signal).catch((why) => over.abort(why));
 					isSupplied = true;
 					// The other machine has no say in where its patch is to be applied.
-					if ("copyOf" in news) yield { copyOf: manifest.root };
-					else if (!("ready" in news)) yield news;
+					if ("copyOf" in update) yield { copyOf: manifest.root };
+					else if (!("ready" in update)) yield update;
 				}
 			} finally {
 				over.abort();
 			}
 		},
+
+		answerDelegated: async ({ machine, ...answer }, signal) =>
+			(await sites.named(machine, signal)).endpoint.call("answerTask", answer, signal),
 
 		recall: async ({ id, machine }, signal) =>
 			(await sites.named(machine, signal)).endpoint.call("stopTask", { id }, signal),

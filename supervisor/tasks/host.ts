@@ -1,14 +1,19 @@
 // The steps of a delegated task that run where its child does.
+import { EventEmitter } from "node:events";
 import { locatePi } from "../../pi/locate.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
+import type { Answers } from "../../tasks/child.ts";
 import type { Chunks } from "../../workspace/git/git.ts";
 import type { Context, HandlersOf } from "../handlers/context.ts";
 import { environmentFor } from "../instance/plan-launch.ts";
 
-type Hosted = { supply(pack: Chunks): void; stop(): void; over: Promise<void> };
+type Hosted = { supply(pack: Chunks): void; stop(): void; answers: Answers; over: Promise<void> };
 
-export function hostHandlers({ fleet, client }: Context): HandlersOf<"runTask" | "supplyTask" | "stopTask"> {
+export function hostHandlers({
+	fleet,
+	client,
+}: Context): HandlersOf<"runTask" | "supplyTask" | "answerTask" | "stopTask"> {
 	const hosted = new Map<string, Hosted>();
 	return {
 		async *runTask({ id, manifest, ...task }, signal) {
@@ -16,7 +21,8 @@ export function hostHandlers({ fleet, client }: Context): HandlersOf<"runTask" |
 			const over = Promise.withResolvers<void>();
 			const stop = new AbortController();
 			const reason = new FleetError("disconnected", "The task was stopped.");
-			hosted.set(id, { supply: pack.resolve, stop: () => stop.abort(reason), over: over.promise });
+			const answers: Answers = new EventEmitter();
+			hosted.set(id, { answers, supply: pack.resolve, stop: () => stop.abort(reason), over: over.promise });
 			try {
 				// It brings the code for roles, which a supervisor that hosts no task need not hold.
 				const { runInCopy } = await import("../../tasks/run-in-copy.ts");
@@ -25,7 +31,7 @@ export function hostHandlers({ fleet, client }: Context): HandlersOf<"runTask" |
 				yield { ready: true };
 				const files = { manifest, pack: await unlessAborted(pack.promise, signal) };
 				const store = fleet.paths.workspaces;
-				yield* runInCopy(task, files, { ...fleet.transferLimit(signal), store, pi, env, stop: stop.signal });
+				yield* runInCopy(task, files, { ...fleet.transferLimit(signal), store, pi, env, answers, stop: stop.signal });
 			} finally {
 				hosted.delete(id);
 				over.resolve();
@@ -37,6 +43,11 @@ export function hostHandlers({ fleet, client }: Context): HandlersOf<"runTask" |
 			const task = hosted.get(id);
 			task?.supply(pack);
 			await task?.over;
+			return {};
+		},
+
+		answerTask({ questionId, answer }) {
+			for (const { answers } of hosted.values()) answers.emit("answer", questionId, answer);
 			return {};
 		},
 

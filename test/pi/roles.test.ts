@@ -35,6 +35,10 @@ test.each(["Use when: x", "[WIP] fixes #12", '"Quick" checks: all', "*Always* us
 
 test.each([
 	["tools: Read, Grep, Glob, MultiEdit", { tools: ["read", "grep", "find", "edit"] }],
+	["isolation: worktree", { isolate: true }],
+	["read_only: yes", { tools: ["read", "grep", "find", "ls"] }],
+	["permissionMode: plan", { tools: ["read", "grep", "find", "ls"] }],
+	["readonly: false\nisolation: none", { tools: undefined, isolate: false, unsupportedLimits: [] }],
 	["tools: *", { tools: undefined }],
 	["disallowedTools: Write, Bash(rm:*)", { tools: undefined, deniedTools: ["write", "bash"] }],
 	["model: inherit", { model: undefined, preferredModels: [] }],
@@ -56,10 +60,24 @@ test.each([
 	["tools: 7", []],
 	["tools:\n  read: true\n  bash: false", ["read"]],
 	["tools: Read, Bash(git diff:*)", ["read"]],
+	["tools: read, bash\nreadonly: true", ["read"]],
 	["tools: -bash", []],
 	["tools: read, Task, subagent_list", ["read"]],
 ])("%s gives a warning, and no more than was asked for", (field, tools) => {
 	expect(withField(field)).toMatchObject({ tools, warnings: expect.arrayContaining([expect.any(String)]) });
+});
+
+test.each([
+	"maxTurns: 5",
+	"isolation: container",
+	"readonly: mostly",
+	"permissionMode: dontAsk",
+	"permission:\n  bash: deny",
+])("%s is a limit that cannot be enforced", (field) => {
+	expect(withField(field)).toMatchObject({
+		unsupportedLimits: [field.split(":")[0]],
+		warnings: [expect.stringContaining("will not run")],
+	});
 });
 
 test("each broken file is named with its fault, and the good one beside them works", () => {
