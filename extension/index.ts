@@ -1,5 +1,6 @@
 // Every Pi with this package pays for this file and its static imports, so the real work is imported on first use.
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { packageFile } from "../pi/package-copy.ts";
 import { registerAgents } from "./agents-api.ts";
 import { registerCommands } from "./fleet/commands.ts";
 import { registerTools } from "./subagent/tools.ts";
@@ -9,7 +10,7 @@ const CLAIM = "pi-fleet:claim";
 export default async function piFleet(pi: ExtensionAPI): Promise<void> {
 	if (isSecondCopy(pi)) return;
 	// These are the user's agents even when a project installed us: they are no prompts of the repository's.
-	registerAgents(pi, new URL("../agents", import.meta.url), { source: "user" });
+	registerAgents(pi, packageFile("agents"), { source: "user" });
 	registerCommands(pi);
 	await registerTools(pi);
 }

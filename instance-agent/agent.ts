@@ -1,7 +1,9 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import { endChildPi, endPi } from "../pi/end-pi.ts";
 import { GUARD, SIDE_REQUEST } from "../pi/guard-protocol.ts";
 import type { PiRecord } from "../pi/output.ts";
 import { startFailure } from "../pi/start-failure.ts";
+import { agentDirOf } from "../pi/trust.ts";
 import type { AgentState, Conversation, Exit, Launch } from "../protocol/api/agent.ts";
 import { DialogRequest } from "../protocol/api/tasks.ts";
 import { Condition, unlessAborted } from "../protocol/condition.ts";
@@ -10,7 +12,6 @@ import { type Activity, endedAs, isQuery, type Outcome } from "../protocol/insta
 import { parseJson } from "../protocol/lines.ts";
 import { oneLine } from "../protocol/text.ts";
 import type { Journal } from "../state/journal.ts";
-import { endProcesses } from "../system/process-tree.ts";
 import { Dialogs } from "./dialogs.ts";
 import { EventLog } from "./event-log.ts";
 import { type LiveSession, SessionReport } from "./live-session.ts";
@@ -25,6 +26,8 @@ const START_TIMEOUT_MS = 60_000;
 const EVENT_CLOCK_MS = 2_000;
 /** How stale `usedAt` may be. */
 const USE_CLOCK_MS = 250;
+
+const UNGUARDED = "Pi opened a session without pi-fleet's guard extension, so it was ended.";
 
 export type AgentOptions = {
 	tag: string;
@@ -79,7 +82,7 @@ export class InstanceAgent {
 		this.phase = "ending";
 		if (this.#inFlight) this.runs.conclude(endedAs("interrupted", crashed ? INTERRUPTED : "The instance was stopped."));
 		this.spend.add(this.spend.meter.abandonAnswer()?.usage.cost.total);
-		await endProcesses(this.options.tag);
+		await endChildPi(this.options.tag, agentDirOf(this.options.launch.env));
 		this.options.session.releaseAll();
 		this.#save({ ...exit, ...this.#ending });
 	}
@@ -90,7 +93,7 @@ export class InstanceAgent {
 		this.phase = "ending";
 		this.#ending.reason = reason;
 		this.update();
-		void this.dialogs.dismissDuring(() => endProcesses(this.options.tag));
+		void this.dialogs.dismissDuring(() => endPi(this.options.tag, agentDirOf(this.options.launch.env)));
 	}
 
 	get busy(): boolean {
@@ -177,6 +180,7 @@ export class InstanceAgent {
 		this.events.append(json);
 		this.prompts.observe(event);
 		this.runs.observe(event);
+		if (event.type === "turn_start" && !this.options.session.isGuarded) this.#endUnguarded();
 		if (this.spend.observe(event)) {
 			// A subagent spends inside one tool call. Pi's own requests are stopped by the guard, before they are sent.
 			if (event.type === "entry_appended") this.#abortAtBudget();
@@ -216,6 +220,13 @@ export class InstanceAgent {
 			return false;
 		}
 		return true;
+	}
+
+	/** Without the guard, neither the budget nor the claim on the session would hold. The supervisor starts another Pi. */
+	#endUnguarded(): void {
+		this.options.log(`${UNGUARDED}\n`);
+		this.end();
+		this.runs.conclude(endedAs("failed", UNGUARDED));
 	}
 
 	#maySpend(purpose: string | undefined): boolean {

@@ -2,6 +2,8 @@
 // agent may have to refuse. It talks through dialogs and statuses, which the agent keeps from clients.
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { GUARD, SIDE_REQUEST, type SpendQuestion } from "../pi/guard-protocol.ts";
+import { PACKAGE_COPY_VARIABLE, updatePackageLink } from "../pi/package-copy.ts";
+import { recordAllChildren } from "../system/process-records.ts";
 
 /** The rule by which Pi's footer marks a cost with "(sub)". */
 function usesSubscription({ model, modelRegistry }: ExtensionContext): boolean {
@@ -21,10 +23,16 @@ function reportSession(ctx: ExtensionContext, contextTokens?: number): void {
 const allowsSideRequest = ({ ui }: ExtensionContext) => ui.confirm(GUARD.maySpend, SIDE_REQUEST);
 
 export default function guard(pi: ExtensionAPI): void {
+	recordAllChildren();
 	let session: ExtensionContext | undefined;
 	pi.on("session_start", (_event, ctx) => {
 		session = ctx;
 		reportSession(ctx, ctx.getContextUsage()?.tokens ?? undefined);
+	});
+	// Pi loads its extensions again for the next session.
+	pi.on("session_shutdown", ({ reason }) => {
+		const copy = process.env[PACKAGE_COPY_VARIABLE];
+		if (copy && reason !== "quit") updatePackageLink(copy);
 	});
 	pi.on("model_select", (_event, ctx) => reportSession(ctx));
 

@@ -42,6 +42,7 @@ export class LiveSession {
 	readonly #facts: Omit<Launch["conversation"], "cost" | "outcome" | "contextPercent">;
 	readonly #claims = new Set<string>();
 	#piPid: number | undefined;
+	#guardedSessionId: string | undefined;
 
 	constructor(paths: StatePaths, { label, conversation }: Launch) {
 		this.#paths = paths;
@@ -57,6 +58,11 @@ export class LiveSession {
 			if (dirname(facts.sessionFile) === this.#paths.sessions) chmodSync(facts.sessionFile, 0o600);
 		}
 		return facts;
+	}
+
+	/** False when Pi has opened a session in which the guard extension did not load. */
+	get isGuarded(): boolean {
+		return this.#guardedSessionId === this.#facts.sessionId;
 	}
 
 	get unlisted(): boolean {
@@ -79,6 +85,7 @@ export class LiveSession {
 
 	/** Takes in the guard's report. Returns whether the session is another than before. */
 	opened({ contextTokens: _, subscription, ...opened }: z.infer<typeof SessionReport>): boolean {
+		this.#guardedSessionId = opened.sessionId;
 		this.#facts.subscription = subscription || undefined;
 		const swapped = opened.sessionFile !== this.#facts.sessionFile;
 		Object.assign(this.#facts, opened, swapped && { sessionSaved: false, sessionName: undefined });

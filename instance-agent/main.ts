@@ -4,7 +4,7 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { launchPi, ParkedPi } from "../pi/launcher/launcher.ts";
-import { PACKAGE_ROOT } from "../pi/package-root.ts";
+import { PACKAGE_COPY_VARIABLE, packageLink, updatePackageLink } from "../pi/package-copy.ts";
 import { AGENT_API, Launch, Preload } from "../protocol/api/agent.ts";
 import { type Failure, FleetError } from "../protocol/errors.ts";
 import { parseJson, splitLines } from "../protocol/lines.ts";
@@ -16,6 +16,7 @@ import { tagged } from "../system/process-tags.ts";
 import { InstanceAgent } from "./agent.ts";
 import { agentLog } from "./agent-log.ts";
 import { agentHandlers } from "./handlers.ts";
+import { keepPackageCopy } from "./keep-package.ts";
 import { LiveSession } from "./live-session.ts";
 
 /** How long watchers get to read Pi's last events. */
@@ -25,14 +26,23 @@ const LAST_EVENTS_MS = 1_000;
 const report = (failure: Failure | null) =>
 	new Promise((written) => process.stdout.on("error", () => {}).write(`${JSON.stringify(failure)}\n`, written));
 
-function startPi({ pi, args, env, conversation }: Launch, paths: StatePaths, tag: string, parked?: ParkedPi) {
+/** What the agent has before its Launch arrives. */
+type Prepared = { paths: StatePaths; tag: string; packageCopy: string; parked?: ParkedPi };
+
+function startPi({ pi, args, env, conversation }: Launch, { paths, tag, packageCopy, parked }: Prepared) {
+	updatePackageLink(packageCopy);
+	const root = packageLink(packageCopy);
 	const session = ["--session", conversation.sessionFile, "--session-dir", paths.sessions];
-	const extensions = ["-e", join(PACKAGE_ROOT, "dist/guard-extension.js"), "-e", PACKAGE_ROOT];
+	const extensions = ["-e", join(root, "dist/guard-extension.js"), "-e", root];
 	const flags = ["--mode", "rpc", ...session, ...extensions, ...args];
-	return launchPi({ pi, args: flags, cwd: conversation.cwd, env: tagged(env, tag) }, parked);
+	return launchPi(
+		{ pi, args: flags, cwd: conversation.cwd, env: { ...tagged(env, tag), [PACKAGE_COPY_VARIABLE]: packageCopy } },
+		parked,
+	);
 }
 
-async function run(launch: Launch, paths: StatePaths, tag: string, parked?: ParkedPi): Promise<void> {
+async function run(launch: Launch, prepared: Prepared): Promise<void> {
+	const { paths, tag } = prepared;
 	const dir = paths.instance(launch.instanceId);
 	const journal = new Journal(dir);
 	const log = agentLog(join(dir, "agent.log"));
@@ -40,7 +50,7 @@ async function run(launch: Launch, paths: StatePaths, tag: string, parked?: Park
 	process.on("uncaughtException", (error) => log(`${error.stack}\n`));
 
 	const session = new LiveSession(paths, launch);
-	const agent = new InstanceAgent(startPi(launch, paths, tag, parked), { tag, launch, journal, session, log });
+	const agent = new InstanceAgent(startPi(launch, prepared), { tag, launch, journal, session, log });
 	const ended = agent.run();
 	process.on("SIGTERM", () => {
 		agent.end();
@@ -60,11 +70,12 @@ async function run(launch: Launch, paths: StatePaths, tag: string, parked?: Park
 }
 
 async function main(stateDir = "", tag = ""): Promise<void> {
+	const packageCopy = keepPackageCopy(stateDir);
 	let parked: ParkedPi | undefined;
 	for await (const { bytes } of splitLines(process.stdin)) {
 		const message = parseJson(bytes.toString());
 		const launch = Launch.safeParse(message).data;
-		if (launch) return run(launch, statePaths(stateDir), tag, parked);
+		if (launch) return run(launch, { paths: statePaths(stateDir), tag, packageCopy, parked });
 		const { pi, env } = Preload.parse(message);
 		parked = ParkedPi.park(pi, tagged(env, tag));
 	}

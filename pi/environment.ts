@@ -1,4 +1,5 @@
 import { TAGS_VARIABLE, UNOWNED } from "../system/process-tags.ts";
+import { PACKAGE_COPY_VARIABLE } from "./package-copy.ts";
 
 export type Environment = Record<string, string>;
 
@@ -18,6 +19,7 @@ const describesCaller = (name: string): boolean =>
 		"AI_AGENT",
 		DEPTH_VARIABLE,
 		INSTANCE_VARIABLE,
+		PACKAGE_COPY_VARIABLE,
 	].includes(name);
 
 export const definedVariables = (env: NodeJS.ProcessEnv): Environment =>

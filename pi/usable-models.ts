@@ -4,12 +4,13 @@ import * as z from "zod";
 import { FleetError } from "../protocol/errors.ts";
 import { parseJson } from "../protocol/lines.ts";
 import { tagged } from "../system/process-tags.ts";
-import { endProcesses } from "../system/process-tree.ts";
+import { endPi } from "./end-pi.ts";
 import type { Environment } from "./environment.ts";
 import { launchPi } from "./launcher/launcher.ts";
 import type { PiProgram } from "./locate.ts";
 import { readOutput } from "./output.ts";
 import { PACKAGE_ROOT } from "./package-root.ts";
+import { agentDirOf } from "./trust.ts";
 
 const TIMEOUT_MS = 45_000;
 
@@ -48,7 +49,7 @@ export async function usableModels(pi: PiProgram, env: Environment): Promise<Usa
 	} finally {
 		clearTimeout(timer);
 		child.stdin.end();
-		void endProcesses(tag);
+		void endPi(tag, agentDirOf(env));
 	}
 }
 

@@ -1,6 +1,7 @@
 // Usage: build [--types]. Installing from git runs this too, on any Node and perhaps without the dev dependencies.
 import { execFileSync } from "node:child_process";
-import { existsSync, rmSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { type BuildOptions, build, type Plugin } from "esbuild";
 
@@ -41,6 +42,39 @@ const BUNDLES: Record<string, BuildOptions & { source: string }> = {
 	},
 };
 
+const COMMON: BuildOptions = {
+	bundle: true,
+	platform: "node",
+	format: "esm",
+	target: "node22",
+	external: ["@earendil-works/*", "bufferutil", "utf-8-validate"],
+};
+
+/** A package that needs no node_modules, with all that a running Pi reads of ours, under the same paths. See pi/package-copy.ts. */
+async function buildStandalone(outdir: string): Promise<void> {
+	await build({
+		...COMMON,
+		entryPoints: {
+			"extension/index": "extension/index.ts",
+			"extension/subagent/child": "extension/subagent/child.ts",
+			"extension/subagent/reaper": "extension/subagent/reaper.ts",
+			"dist/extension-late": "extension/late-entry.ts",
+		},
+		outdir,
+		outExtension: { ".js": ".ts" },
+		external: [...(COMMON.external ?? []), "typebox", "typebox/*"],
+	});
+	for (const path of ["agents", "prompts", "skills", "pi/launcher/parked.mjs", "dist/guard-extension.js"]) {
+		cpSync(path, `${outdir}/${path}`, { recursive: true });
+	}
+	const digest = createHash("sha256");
+	for (const path of readdirSync(outdir, { recursive: true, encoding: "utf8" }).sort()) {
+		if (statSync(`${outdir}/${path}`).isFile()) digest.update(readFileSync(`${outdir}/${path}`));
+	}
+	const { name, version, type, pi } = JSON.parse(readFileSync("package.json", "utf8"));
+	writeFileSync(`${outdir}/package.json`, JSON.stringify({ name, version, type, pi, build: digest.digest("hex") }));
+}
+
 rmSync("dist", { recursive: true, force: true });
 await Promise.all(
 	Object.entries(BUNDLES).map(([name, { source, ...options }]) =>
@@ -48,16 +82,14 @@ await Promise.all(
 			entryPoints: { [name]: source },
 			outdir: "dist",
 			chunkNames: `${name}-[hash]`,
-			bundle: true,
 			splitting: true,
-			platform: "node",
-			format: "esm",
-			target: "node22",
-			external: ["@earendil-works/*", "bufferutil", "utf-8-validate"],
+			...COMMON,
 			...options,
 		}),
 	),
 );
+
+await buildStandalone("dist/standalone");
 
 // Pi installs a git source without TypeScript, and has no use for declarations.
 const TSC = "node_modules/.bin/tsc";

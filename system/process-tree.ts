@@ -53,12 +53,16 @@ export async function waitForExit(ids: readonly ProcessId[], timeoutMs: number):
 	return true;
 }
 
-/** Sends SIGTERM to everything that belongs to `tag`, and SIGKILL to what is left after the grace period. */
-export async function endProcesses(tag: string, graceMs = STOP_GRACE_MS): Promise<void> {
+/** Sends SIGTERM to everything that belongs to `tag`, and SIGKILL to what is left after the grace period and `beforeKill`. */
+export async function endProcesses(
+	tag: string,
+	graceMs = STOP_GRACE_MS,
+	beforeKill?: () => Promise<void>,
+): Promise<void> {
 	let owned = ownedProcesses(tag);
 	if (owned.length === 0) return forgetProcesses(tag);
 	for (const id of owned) signalProcess(id, "SIGTERM");
-	await waitForExit(owned, graceMs);
+	if (!(await waitForExit(owned, graceMs))) await beforeKill?.();
 
 	// Looking again finds whatever they started while they were ending.
 	const deadline = performance.now() + KILL_WAIT_MS;

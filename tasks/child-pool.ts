@@ -4,9 +4,11 @@ import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { endChildPi } from "../pi/end-pi.ts";
 import { DEPTH_VARIABLE, definedVariables, type Environment } from "../pi/environment.ts";
 import { launchPi, ParkedPi, type PiChildProcess } from "../pi/launcher/launcher.ts";
 import type { PiProgram } from "../pi/locate.ts";
+import { agentDirOf } from "../pi/trust.ts";
 import { forgetProcesses } from "../system/process-records.ts";
 import { tagged } from "../system/process-tags.ts";
 import { endProcesses } from "../system/process-tree.ts";
@@ -72,7 +74,7 @@ export class ChildPool {
 		const end = ({ hasAnswered } = { hasAnswered: false }) => {
 			ending ??= (async () => {
 				if (hasAnswered) await Promise.race([ended, sleep(LEAVE_MS)]);
-				await endProcesses(tag);
+				await endChildPi(tag, agentDirOf(this.environment));
 				child.kill("SIGKILL");
 				await Promise.race([ended, sleep(DRAIN_MS, undefined, { ref: false })]);
 				for (const stream of child.stdio) stream?.destroy();

@@ -2,7 +2,7 @@ import type { EventEmitter } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { readOutput } from "../pi/output.ts";
-import { PACKAGE_ROOT } from "../pi/package-root.ts";
+import { packageFile } from "../pi/package-copy.ts";
 import { roleArguments } from "../pi/roles/role.ts";
 import { DELEGATION_TOOLS } from "../pi/roles/tools.ts";
 import { ChildEvent, type ChildSettings } from "../protocol/api/tasks.ts";
@@ -11,7 +11,7 @@ import { type Answer, PiResponse } from "../protocol/instance.ts";
 import type { Child } from "./child-pool.ts";
 import { CONTRACT_FLAG } from "./contract-flag.ts";
 
-const CHILD_EXTENSION = join(PACKAGE_ROOT, "extension/subagent/child.ts");
+const CHILD_EXTENSION = "extension/subagent/child.ts";
 
 /** Pi's arguments for a child. The files that they name are written to `directory`. */
 export function argumentsFor(settings: ChildSettings, directory: string): string[] {
@@ -26,7 +26,7 @@ export function argumentsFor(settings: ChildSettings, directory: string): string
 		...(mayAsk ? ["--mode", "rpc"] : ["--mode", "json", "-p"]),
 		...["--no-session", "--model", model, "--thinking", thinking],
 		...roleArguments({ tools: role.tools, deniedTools, systemPrompt: role.systemPrompt }, saved("prompt.md", prompt)),
-		...[CHILD_EXTENSION, ...extensions].flatMap((file) => ["-e", file]),
+		...[packageFile(CHILD_EXTENSION), ...extensions].flatMap((file) => ["-e", file]),
 		...(contract ? [`--${CONTRACT_FLAG}`, saved("contract.json", contract)] : []),
 	];
 }

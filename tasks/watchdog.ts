@@ -1,9 +1,8 @@
 import { spawn } from "node:child_process";
-import { join } from "node:path";
 import { commandFor, type PiProgram } from "../pi/locate.ts";
-import { PACKAGE_ROOT } from "../pi/package-root.ts";
+import { packageFile } from "../pi/package-copy.ts";
 
-const REAPER = join(PACKAGE_ROOT, "extension/subagent/reaper.ts");
+const REAPER = "extension/subagent/reaper.ts";
 /**
  * A line on stdin dismisses it. End of input without one means that its owner died.
  * It removes the directory at once, in case it is killed itself, and again when nothing can be writing there.
@@ -16,7 +15,7 @@ const WATCH = `trap '' HUP INT TERM; read -r _ && exit; dir=$1; shift; rm -rf --
  */
 export function startWatchdog(pi: PiProgram, tag: string, directory: string): () => void {
 	// Pi is the one program sure to be here that can run our TypeScript.
-	const piArguments = ["-p", "--no-session", "--offline", "--no-approve", "--no-extensions", "-e", REAPER];
+	const piArguments = ["-p", "--no-session", "--offline", "--no-approve", "--no-extensions", "-e", packageFile(REAPER)];
 	const watchdog = spawn(
 		"/bin/sh",
 		["-c", WATCH, "pi-fleet-guard", directory, ...commandFor(pi.path, piArguments).flat()],

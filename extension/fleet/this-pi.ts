@@ -6,6 +6,7 @@ import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { FleetClient, type SpawnOptions, type StartedInstance } from "../../client/fleet-client.ts";
 import { INSTANCE_VARIABLE } from "../../pi/environment.ts";
 import { PROMPT_FLAGS, parseFlags, toArgs } from "../../pi/flags.ts";
+import { PACKAGE_COPY_VARIABLE, packageLink } from "../../pi/package-copy.ts";
 import { PACKAGE_ROOT } from "../../pi/package-root.ts";
 import type { TransferProgress } from "../../protocol/api/transfer.ts";
 import type { Instance } from "../../protocol/instance.ts";
@@ -14,12 +15,11 @@ import type { SlashInvocation } from "./invocation.ts";
 
 /** Pi's flags that say what it loads. */
 const LOADS = /^--(?:no-)?(?:extension|skill|prompt-template|context-file|mcp)s?$/;
-const OUR_OWN = [
-	PACKAGE_ROOT,
-	join(PACKAGE_ROOT, "dist/guard-extension.js"),
-	join(PACKAGE_ROOT, "extension/terminal-session/index.ts"),
-	join(PACKAGE_ROOT, "extension/loan/index.ts"),
-];
+const COPY = process.env[PACKAGE_COPY_VARIABLE];
+const OUR_FILES = [".", "dist/guard-extension.js", "extension/terminal-session/index.ts", "extension/loan/index.ts"];
+const OUR_OWN = [PACKAGE_ROOT, ...(COPY ? [packageLink(COPY)] : [])].flatMap((root) =>
+	OUR_FILES.map((path) => join(root, path)),
+);
 
 /** Closing the client cancels what it has asked for, so `signal` does too. */
 export async function withFleet<T>(

@@ -11,6 +11,7 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { definedVariables } from "../../pi/environment.ts";
 import { locatePi, type PiProgram } from "../../pi/locate.ts";
+import { packageFile } from "../../pi/package-copy.ts";
 import { type Catalog, findRoles, type RoleScope } from "../../pi/roles/catalog.ts";
 import type { Warning } from "../../pi/roles/warnings.ts";
 import { ChildPool } from "../../tasks/child-pool.ts";
@@ -191,7 +192,12 @@ export class Delegator {
 	}
 
 	#catalog(scope: RoleScope | undefined, ctx: ExtensionContext): Catalog {
-		const packages = [...registrationsOf(ctx.sessionManager).values()];
+		const packages = [...registrationsOf(ctx.sessionManager).values()].map((found) =>
+			// Our own package may have been deleted since the session began.
+			found.name === "pi-fleet" && !existsSync(found.directory)
+				? { ...found, directory: packageFile("agents") }
+				: found,
+		);
 		const catalog = findRoles({ cwd: ctx.cwd, agentDir: getAgentDir(), scope: scope ?? "user", packages });
 		const tools = this.#pi.getAllTools().map(({ name }) => name);
 		return withKnownTools(catalog, tools);

@@ -1,8 +1,9 @@
 // The extension that the watchdog runs once a parent has died.
-import { endProcesses } from "../../system/process-tree.ts";
+import { endChildPi } from "../../pi/end-pi.ts";
+import { agentDirOf } from "../../pi/trust.ts";
 
 export default async function reap(): Promise<never> {
 	const tag = process.env.PI_FLEET_REAP;
-	if (tag) await endProcesses(tag);
+	if (tag) await endChildPi(tag, agentDirOf(process.env));
 	process.exit(0);
 }

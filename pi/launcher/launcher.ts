@@ -7,12 +7,12 @@ import { TAGS_VARIABLE } from "../../system/process-tags.ts";
 import type { Environment } from "../environment.ts";
 import { commandFor, type PiProgram } from "../locate.ts";
 import { withLauncherVariables } from "../managed-install.ts";
-import { PACKAGE_ROOT } from "../package-root.ts";
+import { packageFile } from "../package-copy.ts";
 
 export type PiChildProcess = ChildProcessWithoutNullStreams;
 export type PiLaunch = { pi: PiProgram; args: readonly string[]; cwd: string; env: Environment };
 
-const PARKED_SCRIPT = join(PACKAGE_ROOT, "pi/launcher/parked.mjs");
+const PARKED_SCRIPT = "pi/launcher/parked.mjs";
 
 /** What the system, Node or Pi's modules read as they load, when a parked process cannot yet know its launch. */
 const READ_AT_LOAD = [
@@ -60,7 +60,7 @@ export class ParkedPi {
 		this.#key = launchKey(pi, env);
 		this.#tags = env[TAGS_VARIABLE];
 		const stdio = Array<"pipe">(4).fill("pipe");
-		this.#process = spawn(process.execPath, [PARKED_SCRIPT, pi.path, api], { cwd: "/", env, stdio });
+		this.#process = spawn(process.execPath, [packageFile(PARKED_SCRIPT), pi.path, api], { cwd: "/", env, stdio });
 		// A parked process that fails merely stops fitting.
 		this.#process.on("error", () => this.#channel.destroy());
 		// Node gives no pipes at all when it is out of descriptors.

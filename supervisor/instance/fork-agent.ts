@@ -1,7 +1,8 @@
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
+import { existsSync } from "node:fs";
 import { unowned } from "../../pi/environment.ts";
-import { daemonArgs } from "../../pi/package-root.ts";
+import { daemonArgs, PACKAGE_ROOT } from "../../pi/package-root.ts";
 import type { Launch, Preload } from "../../protocol/api/agent.ts";
 import { Failure, FleetError } from "../../protocol/errors.ts";
 import { parseJson } from "../../protocol/lines.ts";
@@ -38,6 +39,13 @@ export function forkAgent(paths: StatePaths): IdleAgent {
 			child.stdin.end(`${JSON.stringify(launch)}\n`);
 			const report = await listening;
 			child.stdout.destroy();
+			if (!report && !existsSync(PACKAGE_ROOT)) {
+				const remedy =
+					"Run `pi-fleet shutdown`. Instances keep running, and the next command starts the new supervisor.";
+				return new FleetError("start_failed", `The supervisor runs from ${PACKAGE_ROOT}, which is gone.`, {
+					remedy,
+				}).toFailure();
+			}
 			return Failure.safeParse(parseJson(String(report))).data;
 		},
 		dismiss: () => void child.stdin.end(),
