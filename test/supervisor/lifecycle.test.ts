@@ -72,7 +72,15 @@ test("state is private, and the client's environment reaches Pi but never the di
 	expect(environ).toContain("MY_KEY=hunter2");
 	expect(environ).toContain("FROM_VAULT=vault-42");
 	expect(environ).not.toMatch(/outer|SUBAGENT_DEPTH/);
-	for (const name of readdirSync(fleet.stateDir, { recursive: true }).filter((found) => found !== "config.json")) {
+	// The link to the installed package is not followed: those files are not state.
+	const namesIn = (folder) =>
+		readdirSync(join(fleet.stateDir, folder), { withFileTypes: true })
+			.filter((entry) => !(entry.isSymbolicLink() && entry.name === "current"))
+			.flatMap((entry) => [
+				join(folder, entry.name),
+				...(entry.isDirectory() ? namesIn(join(folder, entry.name)) : []),
+			]);
+	for (const name of namesIn(".").filter((found) => found !== "config.json")) {
 		const path = join(fleet.stateDir, name);
 		const stats = statSync(path);
 		expect([name, stats.mode & 0o777]).toEqual([name, stats.isDirectory() ? 0o700 : 0o600]);
