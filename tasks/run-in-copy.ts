@@ -33,7 +33,9 @@ export type CopyTaskOptions = {
 
 /** A task has no command line, so a note that names `--include` names the setting that does the same. */
 const messagesOf = (notes: Note[]): string[] =>
-	notes.map(({ message }) => message.replace("--include", "the git setting pi-fleet.include"));
+	notes.map(({ kind, message }) =>
+		kind === "ignored" ? message.replace("--include", "the git setting pi-fleet.include") : message,
+	);
 
 /**
  * Makes the copy, runs the child in it, and reports its events and then its patch.

@@ -1,4 +1,4 @@
-import { addAbortListener } from "node:events";
+import { addAbortListener, EventEmitter } from "node:events";
 import { join } from "node:path";
 import { Connection } from "../../client/connection.ts";
 import { runOnMachine } from "../../client/remote-task.ts";
@@ -10,10 +10,11 @@ import { unlessAborted } from "../../protocol/condition.ts";
 import type { Answer } from "../../protocol/instance.ts";
 import { readConfig } from "../../state/config.ts";
 import { defaultStateDir } from "../../state/paths.ts";
+import type { Answers } from "../../tasks/child.ts";
 import { type CopyTaskOptions, runInCopy } from "../../tasks/run-in-copy.ts";
 import { holdings, pack, snapshot, sweep } from "../../workspace/index.ts";
 import { PatchCollector } from "./patch-collector.ts";
-import type { RunTask } from "./runner.ts";
+import type { ChildSpec, RunTask } from "./runner.ts";
 
 /** How long an aborted task has to hand in what it changed. */
 const HAND_IN_MS = 20_000;
@@ -31,8 +32,12 @@ export class IsolatedRunner {
 		this.#pi = pi;
 	}
 
+	/** A `RunTask`. A Pi that release 0.1.0 started calls it without `answers`. */
 	async *run(
-		...[{ cwd, child, trustFlags, machine }, packet, stop, answers]: Parameters<RunTask>
+		{ cwd, child, trustFlags, machine }: ChildSpec,
+		packet: Promise<string>,
+		stop: AbortSignal,
+		answers: Answers = new EventEmitter(),
 	): ReturnType<RunTask> {
 		// The files are read at the task's turn, so that it sees what earlier steps did to them.
 		const task = { child, packet: await packet, trusted: trustsProject(cwd, trustFlags, process.env) };

@@ -1,4 +1,4 @@
-import { readdirSync, statSync } from "node:fs";
+import { globSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { rssMb } from "../../bench/memory.ts";
@@ -17,9 +17,9 @@ type Measure = keyof typeof ALLOWED_GROWTH;
 type Sample = Record<Measure, number>;
 type Subject = { name: string; pid: number; dir: string; samples: Sample[] };
 
-/** Sessions are the user's data, and are meant to grow. */
+/** Sessions are the user's data, and are meant to grow. `packages` has a link to the whole installed package. */
 function kilobytesIn(dir: string): number {
-	const paths = readdirSync(dir, { recursive: true, encoding: "utf8" }).filter((path) => !path.startsWith("sessions"));
+	const paths = globSync("**", { cwd: dir, exclude: (path) => path === "sessions" || path === "packages" });
 	const sizes = paths.map((path) => statSync(join(dir, path), { throwIfNoEntry: false })?.size ?? 0);
 	return sizes.reduce((sum, size) => sum + size, 0) / 1000;
 }
