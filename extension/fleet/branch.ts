@@ -1,4 +1,7 @@
 // A Pi that release 0.1.0 started imports this path after an upgrade. Nothing else uses it.
 import { late } from "../late.ts";
+import { withRemedy } from "./with-remedy.ts";
 
-export const { clone, move } = await (await late()).cloneAndMove();
+const commands = await (await late()).cloneAndMove();
+export const clone = withRemedy(commands.clone);
+export const move = withRemedy(commands.move);
