@@ -42,8 +42,8 @@ test("cache warming is counted, and ends at the budget", async () => {
 			turn.reply("done");
 		},
 	});
-	// Pi refreshes a cache ten seconds before it expires.
-	configurePi(fleet, { promptCache: { short: 10.2 }, cost: { input: 100, output: 1, cacheRead: 1, cacheWrite: 100 } });
+	// Pi refreshes a cache ten seconds before it expires, and gives up if the first answer has not arrived by then.
+	configurePi(fleet, { promptCache: { short: 15 }, cost: { input: 100, output: 1, cacheRead: 1, cacheWrite: 100 } });
 	const args = withExtension(fleet, `pi.on("cache_warming_decision", (e, ctx) => ctx.ui.notify("wants " + e.action));`);
 	await fleet.spawn("api", { budget: 1.5, args });
 	const events = await fleet.client.events("api");
