@@ -1,25 +1,13 @@
-import * as z from "zod";
 import type { PiRecord } from "../pi/output.ts";
+import type { DialogRequest } from "../protocol/api/tasks.ts";
 import { FleetError } from "../protocol/errors.ts";
 import type { Answer, Question } from "../protocol/instance.ts";
 import { oneLine } from "../protocol/text.ts";
 
 const MAX_OPEN = 100;
-const text = z.string().optional().catch(undefined);
 
-export const DialogRequest = z.object({
-	type: z.literal("extension_ui_request"),
-	id: z.string(),
-	method: z.enum(["select", "confirm", "input", "editor"]),
-	title: z.string().catch(""),
-	message: text,
-	prefill: text,
-	options: z.array(z.string()).optional().catch(undefined),
-	timeout: z.number().optional().catch(undefined),
-});
-export type DialogRequest = z.infer<typeof DialogRequest>;
-
-function misfit({ method, options }: Question, answer: Answer): string | undefined {
+/** Describes the answer that the question takes, if `answer` is of another kind. */
+function expectedInstead({ method, options }: Question, answer: Answer): string | undefined {
 	if ("cancelled" in answer) return undefined;
 	if (method === "confirm") return "confirmed" in answer ? undefined : "yes or no";
 	if (!("value" in answer)) return "a value, not yes or no";
@@ -65,7 +53,7 @@ export class Dialogs {
 	answer(id: string, answer: Answer): void {
 		const question = this.#open.get(id)?.question;
 		if (!question) throw new FleetError("unknown_question", `There is no open question ${oneLine(id, 64)}.`);
-		const wanted = misfit(question, answer);
+		const wanted = expectedInstead(question, answer);
 		if (wanted) throw new FleetError("bad_answer", `"${oneLine(question.title, 80)}" takes ${wanted}.`);
 		this.reply(id, answer);
 	}

@@ -11,12 +11,14 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { definedVariables } from "../../pi/environment.ts";
 import { locatePi, type PiProgram } from "../../pi/locate.ts";
+import { packageFile } from "../../pi/package-copy.ts";
 import { type Catalog, findRoles, type RoleScope } from "../../pi/roles/catalog.ts";
 import type { Warning } from "../../pi/roles/warnings.ts";
 import { ChildPool } from "../../tasks/child-pool.ts";
 import { registrationsOf } from "../agent-registry.ts";
 import { describeFailure } from "../describe-failure.ts";
 import { execute } from "./execute.ts";
+import { withinParentTools } from "./inherited-tools.ts";
 import type { IsolatedRunner } from "./isolated-runner.ts";
 import { listAgents, withKnownTools } from "./list.ts";
 import { LocalRunner } from "./local-runner.ts";
@@ -25,6 +27,7 @@ import type { Call, Listing } from "./parameters.ts";
 import { type CallPlan, type PlannedTask, planCall } from "./plan.ts";
 import { childrenFor, firstTaskOf } from "./prewarm.ts";
 import { systemPromptFor } from "./prompts.ts";
+import { ChildQuestions } from "./questions.ts";
 import { type CallReport, isFailure, summarize, type TaskReport, tally } from "./report.ts";
 import type { ChildSpec } from "./runner.ts";
 import { readSettings, type SubagentSettings } from "./settings.ts";
@@ -41,6 +44,7 @@ export class Delegator {
 	readonly #program: PiProgram;
 	readonly #trust: Trust;
 	readonly #limiter = new TaskLimiter();
+	readonly #questions = new ChildQuestions();
 	readonly #session = new AbortController();
 	readonly #calls = new Set<Promise<unknown>>();
 	#runner: LocalRunner | undefined;
@@ -77,7 +81,7 @@ export class Delegator {
 		if (task && !task.isolate) this.#localRunner(ctx).expect(specFor(task));
 	}
 
-	/** Lets go of spare processes and the guard, unless a call is running. */
+	/** Ends the spare processes and the watchdog, unless a call is running. */
 	async rest(): Promise<void> {
 		if (this.#calls.size > 0) return;
 		const runner = this.#runner;
@@ -138,6 +142,8 @@ export class Delegator {
 			runTask: (spec, ...rest) => ((spec.isolate && copies) || runner).run(spec, ...rest),
 			specFor,
 			appendUsage: (record) => this.#pi.appendUsage(record),
+			ask: (request, agent, taskEnded) => this.#questions.ask(request, agent, ctx, taskEnded),
+			pricesOf: (id) => modelNamed(id, ctx)?.cost,
 			onChange(sofar) {
 				nextUpdate ??= setTimeout(() => {
 					nextUpdate = undefined;
@@ -162,16 +168,17 @@ export class Delegator {
 		const extensions = settings.childExtensions();
 		const specFor = ({ role, cwd, model, thinking, isolate, machine }: PlannedTask): ChildSpec => {
 			const contract = role.contract && JSON.stringify(role.contract);
-			const child = { model, thinking, role, prompt: systemPromptFor(role), contract, extensions };
+			const limited = { systemPrompt: role.systemPrompt, ...withinParentTools(role, this.#pi) };
+			const prompt = systemPromptFor(role);
+			const child = { model, thinking, role: limited, prompt, contract, extensions, mayAsk: ctx.hasUI };
 			return { cwd, child, trustFlags: this.#trust.childArguments(cwd, ctx), isolate, machine };
 		};
 		const warnings = [...unlistedModels(plan, models), ...settings.warnings, ...warningsAbout(plan, catalog)];
 		return { settings, plan, specFor, warnings };
 	}
 
-	#localRunner({ modelRegistry }: ExtensionContext): LocalRunner {
-		const apiOf = (id: string) => modelRegistry.getAvailable().find((model) => fullId(model) === id)?.api;
-		this.#runner ??= new LocalRunner(new ChildPool(this.#program), apiOf);
+	#localRunner(ctx: ExtensionContext): LocalRunner {
+		this.#runner ??= new LocalRunner(new ChildPool(this.#program), (id) => modelNamed(id, ctx)?.api);
 		return this.#runner;
 	}
 
@@ -185,12 +192,20 @@ export class Delegator {
 	}
 
 	#catalog(scope: RoleScope | undefined, ctx: ExtensionContext): Catalog {
-		const packages = [...registrationsOf(ctx.sessionManager).values()];
+		const packages = [...registrationsOf(ctx.sessionManager).values()].map((found) =>
+			// Our own package may have been deleted since the session began.
+			found.name === "pi-fleet" && !existsSync(found.directory)
+				? { ...found, directory: packageFile("agents") }
+				: found,
+		);
 		const catalog = findRoles({ cwd: ctx.cwd, agentDir: getAgentDir(), scope: scope ?? "user", packages });
 		const tools = this.#pi.getAllTools().map(({ name }) => name);
 		return withKnownTools(catalog, tools);
 	}
 }
+
+const modelNamed = (id: string, { modelRegistry }: ExtensionContext) =>
+	modelRegistry.getAvailable().find((model) => fullId(model) === id);
 
 const resultOf = (text: string, details: CallReport, isError: boolean): Result => ({
 	content: [{ type: "text", text }],
@@ -198,7 +213,7 @@ const resultOf = (text: string, details: CallReport, isError: boolean): Result =
 	isError,
 });
 
-/** Those about the agents in use, and about a broken file that was probably meant to replace one. */
+/** The warnings about the agents in use, and about a broken file that was probably meant to replace one. */
 const warningsAbout = ({ tasks }: CallPlan, { warnings }: Catalog): Warning[] =>
 	warnings.filter(({ file }) => tasks.some(({ role }) => file === role.file || basename(file, ".md") === role.name));
 
@@ -206,6 +221,7 @@ function unlistedModels({ tasks }: CallPlan, models: Models): Warning[] {
 	const files = new Map(tasks.filter(({ model }) => !models.lists(model)).map(({ model, role }) => [model, role.file]));
 	return [...files].map(([model, file]) => ({
 		file,
+		code: "unlisted_model",
 		problem: `Pi does not list ${model}, so it uses the id as it is, with another model's prices and limits`,
 	}));
 }

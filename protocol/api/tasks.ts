@@ -1,6 +1,6 @@
 // Running a subagent's task in a copy of its parent's files. The task lives only as long as the stream that asked for it.
 import * as z from "zod";
-import { SafeId } from "../instance.ts";
+import { Answer, SafeId } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
 import { Manifest } from "../workspace.ts";
 
@@ -23,18 +23,25 @@ export const ChildSettings = z.object({
 	contract: z.string().optional(),
 	/** Absolute paths, on the parent's machine, of files in the project. */
 	extensions: z.array(z.string()),
+	/**
+	 * Someone can answer the child's dialogs. An older supervisor drops this field, so a child asks only when every
+	 * supervisor on the way can carry the question and its answer. Otherwise its extensions see that Pi has no UI.
+	 */
+	mayAsk: z.boolean().optional(),
 });
 export type ChildSettings = z.infer<typeof ChildSettings>;
 
 /** Never negative, so that no child can give its parent's budget anything back. */
 const amount = z.number().nonnegative().catch(0);
 const kinds = { input: amount, output: amount, cacheRead: amount, cacheWrite: amount };
-const Usage = z
+/** The tokens and dollars of one request, as Pi reports them. */
+export const Usage = z
 	.object({ ...kinds, totalTokens: amount, cost: z.object({ ...kinds, total: amount }) })
 	.catchall(amount.optional());
+export type Usage = Pick<z.infer<typeof Usage>, keyof typeof Usage.shape>;
 
 /** A message or a session entry. */
-const Report = z.object({
+const MessageOrEntry = z.object({
 	type: text,
 	role: text,
 	customType: text,
@@ -45,10 +52,23 @@ const Report = z.object({
 	model: text,
 	usage: Usage.optional().catch(undefined),
 });
-export type ChildMessage = z.infer<typeof Report>;
+
+/** A question from one of Pi's extensions. */
+export const DialogRequest = z.object({
+	type: z.literal("extension_ui_request"),
+	id: z.string(),
+	method: z.enum(["select", "confirm", "input", "editor"]),
+	title: z.string().catch(""),
+	message: text,
+	prefill: text,
+	options: z.array(z.string()).optional().catch(undefined),
+	timeout: z.number().optional().catch(undefined),
+});
+export type DialogRequest = z.infer<typeof DialogRequest>;
 
 /** The events of Pi's that a parent follows, cut down to what it reads. */
 export const ChildEvent = z.discriminatedUnion("type", [
+	DialogRequest,
 	z.object({ type: z.literal("agent_start") }),
 	z.object({ type: z.literal("agent_settled") }),
 	z.object({
@@ -57,9 +77,12 @@ export const ChildEvent = z.discriminatedUnion("type", [
 		args: z.record(z.string(), z.unknown()).catch({}),
 	}),
 	z.object({ type: z.literal("message_update"), assistantMessageEvent: z.object({ type: z.string(), delta: text }) }),
-	z.object({ type: z.literal("message_end"), message: Report }),
-	z.object({ type: z.literal("entry_appended"), entry: Report }),
-	z.object({ type: z.literal("compaction_end"), result: Report.pick({ usage: true }).optional().catch(undefined) }),
+	z.object({ type: z.literal("message_end"), message: MessageOrEntry }),
+	z.object({ type: z.literal("entry_appended"), entry: MessageOrEntry }),
+	z.object({
+		type: z.literal("compaction_end"),
+		result: MessageOrEntry.pick({ usage: true }).optional().catch(undefined),
+	}),
 ]);
 export type ChildEvent = z.infer<typeof ChildEvent>;
 
@@ -87,6 +110,8 @@ export const TaskUpdate = z.union([
 export type TaskUpdate = z.infer<typeof TaskUpdate>;
 
 const id = { id: SafeId };
+/** Pi gives each question a random id, so that id alone finds the child. */
+const ChildAnswer = z.object({ questionId: z.string(), answer: Answer });
 
 /** What a parent asks. */
 export const TASK_API = {
@@ -97,6 +122,7 @@ export const TASK_API = {
 	},
 	/** Ends the child, and lets the stream finish with its patch. */
 	recall: { retry: "bounded", params: z.object({ ...id, machine: z.string() }), result: nothing },
+	answerDelegated: { retry: "bounded", params: ChildAnswer.extend({ machine: z.string() }), result: nothing },
 } satisfies Api;
 
 /** The steps that it takes, all on one connection. */
@@ -108,5 +134,6 @@ export const TASK_STEPS = {
 		item: z.union([TaskUpdate, z.object({ ready: z.literal(true) })]),
 	},
 	supplyTask: { retry: "never", params: z.object(id), input: bytes, result: nothing },
+	answerTask: { retry: "bounded", params: ChildAnswer, result: nothing },
 	stopTask: { retry: "bounded", params: z.object(id), result: nothing },
 } satisfies Api;
