@@ -6,7 +6,7 @@ import { parseFlags } from "../pi/flags.ts";
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
 import { type Catalog, findRoles, type RoleScope, roleNamed } from "../pi/roles/catalog.ts";
 import { isFamilyName, modelWishes, preferredModel } from "../pi/roles/model-preference.ts";
-import { type Role, roleArguments } from "../pi/roles/role.ts";
+import { type Role, requireEnforceable, roleArguments } from "../pi/roles/role.ts";
 import { namesLike } from "../pi/roles/search.ts";
 import { agentDirOf, readPiFile, trustsProject } from "../pi/trust.ts";
 import { FleetError } from "../protocol/errors.ts";
@@ -63,7 +63,9 @@ export async function asRole(name: string, options: SpawnOptions, fleet: FleetCl
 		throw new FleetError("bad_request", `The agent "${oneLine(name, 128)}" ${problem}.`, { remedy });
 	}
 	if (untrusted) tell(`Using your own "${role.name}", since Pi does not trust ${projectRoot}.`);
+	requireEnforceable(role);
 	const model = await modelFor(role, options, cwd, fleet);
+	const worktree = role.isolate || options.worktree;
 	// The line break keeps Pi from taking a one-word prompt for the name of a file.
-	return { ...options, model, args: [...roleArguments(role, `${role.body}\n`), ...args] };
+	return { ...options, model, worktree, args: [...roleArguments(role, `${role.body}\n`), ...args] };
 }

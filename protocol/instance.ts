@@ -180,6 +180,7 @@ export const Instance = z.object({
 	...InstanceSpec.shape,
 	contextPercent: number,
 	cost: z.number(),
+	subscription: z.boolean().optional(),
 	parent: text,
 	origin: text,
 	moving: Moving.optional(),

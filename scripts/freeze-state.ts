@@ -26,6 +26,6 @@ await withFleets(async ({ pair }) => {
 
 	writeFileSync(join(scratch.home, "written-at"), scratch.home);
 	const archive = join(PACKAGE_ROOT, `test/fixtures/state-${manifest.version}.tar.gz`);
-	const leftOut = ["--exclude=supervisor.log", "--exclude=*.sample"];
+	const leftOut = ["--exclude=supervisor.log", "--exclude=*.sample", "--exclude=packages"];
 	execFileSync("tar", ["-czf", archive, ...leftOut, "-C", scratch.home, "written-at", "project", ".pi/orchestrator"]);
 });

@@ -15,8 +15,9 @@ import type { StatePaths } from "../state/paths.ts";
 import { loadRecords } from "../state/store.ts";
 import { lockStateDir } from "../state/supervisor-lock.ts";
 import { makeDir } from "../system/files.ts";
+import { forgetEndedProcesses } from "../system/process-records.ts";
 import { identify } from "../system/process-table.ts";
-import { rollBackInterrupted, sweep } from "../workspace/index.ts";
+import { deleteExpired, rollBackInterrupted } from "../workspace/index.ts";
 import { type ApiContext, clientHandlers, fleetSites, peerHandlers } from "./apis.ts";
 import { InstanceFactory } from "./local/instance-factory.ts";
 import { LocalFleet } from "./local/local-fleet.ts";
@@ -126,7 +127,8 @@ export class OrchestratorSupervisor {
 
 		const sites = fleetSites({ ...this.#parts, client: { has: () => true } }, this.#machines);
 		this.#every(TICK_MS, () => fleet.tick());
-		this.#every(DAY_MS, () => existsSync(paths.workspaces) && sweep(paths.workspaces, signal));
+		this.#every(DAY_MS, forgetEndedProcesses);
+		this.#every(DAY_MS, () => existsSync(paths.workspaces) && deleteExpired(paths.workspaces, signal));
 		const logFault = (what: string) => (err: unknown) => signal.aborted || this.log.error({ err }, what);
 		coordinator
 			.finishInterruptedMoves(this.#machines, sites, signal)

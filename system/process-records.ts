@@ -89,6 +89,8 @@ export function forgetProcesses(tag: string): void {
 
 /** Removes the records that a crash or a restart of the machine left behind. */
 export function forgetEndedProcesses(): void {
-	for (const tag of existsSync(directory()) ? readdirSync(directory()).map(decodeURIComponent) : [])
-		if (!recordedProcesses(tag).some(isAlive)) forgetProcesses(tag);
+	for (const tag of existsSync(directory()) ? readdirSync(directory()).map(decodeURIComponent) : []) {
+		// A file that has only just been made may not have its first line yet.
+		if (readRecords(tag) && !recordedProcesses(tag).some(isAlive)) forgetProcesses(tag);
+	}
 }

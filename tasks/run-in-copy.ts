@@ -15,7 +15,7 @@ import { type Answers, argumentsFor, runChild } from "./child.ts";
 import { type Child, ChildPool } from "./child-pool.ts";
 import { COPY_ROOT_VARIABLE, PARENT_ROOT_VARIABLE } from "./copy-variables.ts";
 
-/** `sweep` takes a temporary directory that has not changed for a day to be abandoned. */
+/** `deleteExpired` takes a temporary directory that has not changed for a day to be abandoned. */
 const RENEW_EVERY_MS = 3_600_000;
 
 export type CopyTaskOptions = {

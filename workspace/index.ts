@@ -20,6 +20,6 @@ export { findWork } from "./remove/find-work.ts";
 export { briefRemoval, checkRemoval, discardWorkspace, removeWorkspace, saveWorkspace } from "./remove/remove.ts";
 export { type SnapshotOptions, snapshot } from "./snapshot/snapshot.ts";
 export { holdings } from "./store/cache.ts";
+export { deleteExpired } from "./store/delete-expired.ts";
 export { updateProgress } from "./store/progress.ts";
-export { sweep } from "./store/sweep.ts";
 export { rollBackInterrupted } from "./transaction/rollback.ts";

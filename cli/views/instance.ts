@@ -62,8 +62,8 @@ export function outcomeOf({ lastOutcome, unread }: Instance): string {
 	return unread ? paint(["bold", colour], `${lastOutcome}*`) : paint(colour, lastOutcome);
 }
 
-export const costOf = ({ cost, budget }: Instance): string =>
-	dollars(cost) + (budget === undefined ? "" : `/${dollars(budget)}`);
+export const costOf = ({ cost, budget, subscription }: Instance): string =>
+	dollars(cost) + (budget === undefined ? "" : `/${dollars(budget)}`) + (subscription ? " (sub)" : "");
 
 export const quoted = (text: string | undefined, maxLength?: number): string =>
 	text ? `"${oneLine(text, maxLength)}"` : "";

@@ -16,9 +16,14 @@ function describe(instance: Instance, isThisOne: boolean): string {
 		instance;
 	const state = unreachableSince ? "unreachable" : (activity ?? (reason ? `${status} (${reason})` : status));
 	const news = questions?.[0] ? `asks: ${questions[0].title}` : (doing ?? lastOutcome);
-	const facts = [state, news && oneLine(news, 60), dollars(cost), task && oneLine(task, 40), model, cwd].filter(
-		Boolean,
-	);
+	const facts = [
+		state,
+		news && oneLine(news, 60),
+		dollars(cost) + (instance.subscription ? " (sub)" : ""),
+		task && oneLine(task, 40),
+		model,
+		cwd,
+	].filter(Boolean);
 	const line = oneLine(`${nameOf(instance)}${isThisOne ? " (this one)" : ""}: ${facts.join(" · ")}`);
 	return stripVTControlCharacters(truncateToWidth(line, (process.stdout.columns || DEFAULT_COLUMNS) - MARGIN, "…"));
 }

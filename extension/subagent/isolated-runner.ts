@@ -12,7 +12,7 @@ import { readConfig } from "../../state/config.ts";
 import { defaultStateDir } from "../../state/paths.ts";
 import type { Answers } from "../../tasks/child.ts";
 import { type CopyTaskOptions, runInCopy } from "../../tasks/run-in-copy.ts";
-import { holdings, pack, snapshot, sweep } from "../../workspace/index.ts";
+import { deleteExpired, holdings, pack, snapshot } from "../../workspace/index.ts";
 import { PatchCollector } from "./patch-collector.ts";
 import type { ChildSpec, RunTask } from "./runner.ts";
 
@@ -76,8 +76,8 @@ export class IsolatedRunner {
 	async *#runHere(task: Task, cwd: string, isFirst: boolean, controls: Controls): AsyncGenerator<TaskUpdate> {
 		const store = join(this.#stateDir, "workspaces");
 		const reading = { limitBytes: controls.limitBytes, signal: controls.stop, sameMachine: true };
-		// There may never be a supervisor to remove abandoned copies. A sweep that fails is tried again by the next call.
-		if (isFirst) await sweep(store, controls.stop).catch(() => {});
+		// There may never be a supervisor to remove abandoned copies. A clean-up that fails is tried again by the next call.
+		if (isFirst) await deleteExpired(store, controls.stop).catch(() => {});
 		const manifest = await snapshot(store, cwd, reading);
 		const { chunks } = await pack(store, manifest.parcel, await holdings(store, manifest, reading), reading);
 		const env = definedVariables(process.env);

@@ -1,6 +1,7 @@
 import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
+import { LOGIN_RENEWAL_MS } from "../../pi/end-pi.ts";
 import { AGENT_API, type AgentApi, type AgentState } from "../../protocol/api/agent.ts";
 import { backoffDelayMs } from "../../protocol/backoff.ts";
 import { hasCode } from "../../protocol/errors.ts";
@@ -78,7 +79,10 @@ export class AgentRun {
 	async stop(): Promise<void> {
 		this.#stopping = true;
 		signalProcess(this.id.agent, "SIGTERM");
-		if (!(await waitForExit([this.id.agent], AGENT_GRACE_MS))) signalProcess(this.id.agent, "SIGKILL");
+		if (await waitForExit([this.id.agent], AGENT_GRACE_MS)) return;
+		// An agent that has begun to end and is still here is waiting for Pi to save a renewed log-in.
+		if (this.state?.phase === "ending" && (await waitForExit([this.id.agent], LOGIN_RENEWAL_MS))) return;
+		signalProcess(this.id.agent, "SIGKILL");
 	}
 
 	#take(state: AgentState): void {

@@ -12,10 +12,8 @@ export const conversationOf = (record: InstanceRecord, state: AgentState | undef
 export function describe(record: InstanceRecord, state: AgentState | undefined, machine: string): Instance {
 	const { id, label, status, reason, detail, exitCode, restartAt, parent, createdAt, radiusPiId } = record;
 	const live = status === "online" ? state : undefined;
-	const { outcome, cwd, sessionId, sessionFile, sessionName, model, thinking, contextPercent, cost } = conversationOf(
-		record,
-		state,
-	);
+	const conversation = conversationOf(record, state);
+	const { outcome, cwd, sessionId, sessionFile, sessionName, model, thinking, contextPercent, cost } = conversation;
 	const lastRun = record.lastRun?.at === outcome?.at ? record.lastRun : undefined;
 	const failures = record.failures?.flatMap(({ read, ...failure }) => (read ? [] : failure));
 	return {
@@ -52,6 +50,7 @@ export function describe(record: InstanceRecord, state: AgentState | undefined, 
 		thinking,
 		contextPercent,
 		cost,
+		subscription: conversation.subscription,
 		parent,
 		origin: record.workspace && `${record.originMachine ?? machine}:${record.workspace.origin.root}`,
 		moving: record.moving && { id: record.moving.id, to: record.moving.to, by: record.moving.by },

@@ -108,3 +108,13 @@ test("a child whose extension asks while Pi starts, which Pi cannot have answere
 	const { details } = await startParent(sandbox).delegate({ chain: [{ task: "one" }, { task: "two" }] });
 	expect(details.results.map(({ output }) => output)).toEqual(["echo: one", "echo: two"]);
 });
+
+test("`spawn --agent` keeps a role's limits too", async () => {
+	const fleet = await startFleet();
+	makeRepository(fleet.project, { "app.txt": "mine\n" });
+	fleet.write(".pi/agent/agents/apart.md", agentFile("apart", "isolation: worktree"));
+	fleet.write(".pi/agent/agents/brief.md", agentFile("brief", "maxTurns: 3"));
+	await fleet.cli("spawn", "--label", "api", "--agent", "apart");
+	expect((await fleet.client.status("api")).cwd).toContain(fleet.stateDir);
+	expect((await fleet.json("spawn", "--agent", "brief")).error).toContain("cannot enforce its maxTurns");
+});

@@ -18,6 +18,7 @@ const slowProvider = (provider) => `export default (pi) => pi.registerProvider("
 });`;
 
 const STOPS = {
+	"the instance is stopped": (fleet) => fleet.client.stop("api"),
 	"its agent gets SIGTERM": async (fleet) => {
 		await kill((await fleet.client.status("api")).agentPid, "SIGTERM");
 		await fleet.until("api", ({ status }) => status !== "online");

@@ -130,6 +130,10 @@ describe.each(RELEASES)("state written by $name", (release) => {
 
 		const pulled = [await laptop.status("box:far"), twin, moved];
 		expect(pulled.filter(({ cwd }) => existsSync(join(cwd, "app.txt")))).toHaveLength(3);
+		// Work that was pulled and then written over is no longer at home.
+		for (const { address } of pulled.slice(0, 2))
+			expect(await laptop.attempt(["rm", address])).toMatchObject({ code: "unpulled_work" });
+		for (const file of ["near-1.txt", "far-1.txt"]) writeFiles(laptop.project, { [file]: `${file}\nadded at home\n` });
 		await laptop.run("rm", ...pulled.map(({ address }) => address));
 		expect(pulled.filter(({ cwd }) => existsSync(cwd))).toEqual([]);
 		expect((await laptop.run("invite")).token).toMatch(/^pifleet/);

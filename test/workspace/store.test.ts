@@ -4,7 +4,7 @@ import { readdirSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { discardWorkspace, runSetup, sweep } from "../../workspace/index.ts";
+import { deleteExpired, discardWorkspace, runSetup } from "../../workspace/index.ts";
 import { withLock } from "../../workspace/store/store.ts";
 import { describeCheckout, git, readTree, writeFiles } from "../support/git.ts";
 import { entriesOf, failure, pull, remove, send, signal, startMachines, startWork } from "./machines.ts";
@@ -35,24 +35,24 @@ test("several processes copy one checkout through one store at once", async () =
 	for (const { stdout } of runs) expect(describeCheckout(stdout.trim())).toEqual(describeCheckout(source));
 });
 
-test("a sweep clears what a killed receiver left, and spares a live one's", async () => {
+test("the clean-up clears what a killed receiver left, and spares a live one's", async () => {
 	const { a, repository } = startMachines();
 	const args = script(`
 		async function* stalled() { console.log("receiving"); await new Promise(() => {}); }
 		await library.receive(store, await library.snapshot(store, cwd, options), stalled(), options);`);
 	const receiver = spawn(process.execPath, [...args, a, repository({ file: "" })]);
 	await once(receiver.stdout, "data");
-	await sweep(a, signal);
+	await deleteExpired(a, signal);
 	const whileAlive = entriesOf(a, "tmp");
 	receiver.kill("SIGKILL");
 	await once(receiver, "exit");
-	await sweep(a, signal);
+	await deleteExpired(a, signal);
 
 	expect(whileAlive).toHaveLength(1);
 	expect([...entriesOf(a, "tmp"), ...entriesOf(a, "worktrees")]).toEqual([]);
 });
 
-test("a sweep expires and combines objects without harming a workspace", async () => {
+test("the clean-up expires and combines objects without harming a workspace", async () => {
 	const { a, b, repository } = startMachines();
 	const source = repository({ file: "" });
 	const sent = [];
@@ -65,7 +65,7 @@ test("a sweep expires and combines objects without harming a workspace", async (
 	age(outbox, 15);
 	age(join(b, "caches"), 15);
 
-	await Promise.all([sweep(a, signal), sweep(b, signal)]);
+	await Promise.all([deleteExpired(a, signal), deleteExpired(b, signal)]);
 
 	expect(readTree(join(outbox, "objects"))).toEqual({});
 	expect(entriesOf(b, "caches", workspace.cache, "objects/pack").length).toBeLessThan(10);
@@ -75,7 +75,7 @@ test("a sweep expires and combines objects without harming a workspace", async (
 
 	for (const { workspace } of sent) await discardWorkspace(b, workspace, signal);
 	age(join(b, "caches"), 15);
-	await sweep(b, signal);
+	await deleteExpired(b, signal);
 	expect(entriesOf(b, "caches")).toEqual([]);
 });
 
@@ -129,7 +129,7 @@ test("what pulls and removals saved expires after 30 days", async () => {
 	]) {
 		age(join(a, "pulls"), days);
 		age(join(b, "removed"), days);
-		await Promise.all([sweep(a, signal), sweep(b, signal)]);
+		await Promise.all([deleteExpired(a, signal), deleteExpired(b, signal)]);
 		expect(saved()).toEqual([expected, expected]);
 	}
 	expect(readTree(source).other).toBe("new\n");

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { chmodSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { rollBackInterrupted, sweep } from "../../workspace/index.ts";
+import { deleteExpired, rollBackInterrupted } from "../../workspace/index.ts";
 import { takeNotices } from "../../workspace/store/notices.ts";
 import { git, readTree, writeFiles } from "../support/git.ts";
 import { entriesOf, lines, pull, send, signal, startMachines } from "./machines.ts";
@@ -55,7 +55,7 @@ async function pullWithFault({ a, b, source, workspace }, step, fault) {
 		JSON.stringify(workspace),
 	]);
 	const [output] = await Promise.all([child.stdout.toArray(), once(child, "exit")]);
-	await sweep(a, signal);
+	await deleteExpired(a, signal);
 	return child.signalCode ?? output.join("").trim();
 }
 

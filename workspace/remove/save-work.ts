@@ -15,8 +15,8 @@ import { patchCommand } from "../merge/diff.ts";
 import { listStartingEdits } from "../merge/starting-edits.ts";
 import { listNewRefs, listRefs } from "../snapshot/refs.ts";
 import type { Work } from "../snapshot/work.ts";
+import { KEEP_SAVED_DAYS } from "../store/delete-expired.ts";
 import { inStore, makePrivateDirectory, namesIn, randomKey } from "../store/store.ts";
-import { KEEP_SAVED_DAYS } from "../store/sweep.ts";
 import { MAX_SAVED_MIB, sortUntracked } from "./ignored.ts";
 import { changedSubmodules, describeOnlyHere, filesBesideRoot } from "./only-here.ts";
 

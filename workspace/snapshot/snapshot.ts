@@ -51,7 +51,7 @@ type Captured = Pick<Manifest, "files" | "origin" | "base" | "pulled" | "line" |
 
 /**
  * Records a checkout as it is now, in `store`. Nothing in the checkout or its repository changes, and no hook or
- * filter runs. The snapshot needs no release: `sweep` expires it.
+ * filter runs. The snapshot needs no release: `deleteExpired` expires it.
  */
 export async function snapshot(store: string, cwd: string, options: SnapshotOptions): Promise<Manifest> {
 	const { signal, continues, sameMachine = false, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;

@@ -60,14 +60,14 @@ export async function useObjects(directory: string): Promise<string> {
 	return objects;
 }
 
-/** The process id in the name tells `sweep` whether anyone is still using it. */
+/** The process id in the name tells `deleteExpired` whether anyone is still using it. */
 export async function makeTemporary(store: string): Promise<string> {
 	const directory = inStore(store, "tmp", `${process.pid}-${randomKey()}`);
 	await makePrivateDirectory(directory);
 	return directory;
 }
 
-/** Moves a directory aside before removing it, so that a crash leaves something for `sweep`, and never half of it. */
+/** Moves a directory aside before removing it, so that a crash leaves something for `deleteExpired`, and never half of it. */
 export async function discard(store: string, directory: string): Promise<void> {
 	const bin = await makeTemporary(store);
 	await unlessMissing(rename(directory, join(bin, "discarded")));

@@ -107,6 +107,6 @@ export function summaryOf(instances: Instance[]): string {
 		unread && paint("bold", `${unread} unread`),
 		working && paint("cyan", `${working} working`),
 		// A moved instance took its spend with it.
-		dollars(instances.reduce((sum, { cost, movedTo }) => sum + (movedTo ? 0 : cost), 0)),
+		dollars(instances.reduce((sum, { cost, movedTo, subscription }) => sum + (movedTo || subscription ? 0 : cost), 0)),
 	);
 }

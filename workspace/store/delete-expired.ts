@@ -30,7 +30,7 @@ function isRunning(pid: number): boolean {
  * Removes what dead processes left half-made, the cached objects that no workspace needs and that nothing has used for
  * two weeks, and what pulls and removals saved a month ago. It never removes a workspace, and may run beside transfers.
  */
-export async function sweep(store: string, signal: AbortSignal): Promise<void> {
+export async function deleteExpired(store: string, signal: AbortSignal): Promise<void> {
 	for (const name of await namesIn(inStore(store, "tmp"))) {
 		signal.throwIfAborted();
 		const path = inStore(store, "tmp", name);
