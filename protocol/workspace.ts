@@ -82,6 +82,8 @@ export const Parcel = z.object({
 	tags: z.array(ObjectId).max(MAX_CARRIED_REFS).optional(),
 	/** Whether the sender is a partial clone, which lacks some of what its commits refer to. */
 	partial: z.boolean().optional(),
+	/** Whether it stays on the sender's machine, where making the pack small would take longer than sending it. */
+	isLocal: z.boolean().optional(),
 });
 export type Parcel = z.infer<typeof Parcel>;
 

@@ -122,6 +122,7 @@ test("the cost is marked while the model is paid for by a subscription", async (
 		return new Journal(join(fleet.stateDir, "instances", id)).progress().conversation.subscription;
 	};
 	expect(await stored()).toBe(true);
+	expect((await fleet.cli("status", "api")).stdout).toContain("$0.00 (sub)");
 	await fleet.client.resume("api");
 	await fleet.client.rpc("api", { type: "set_model", provider: "scripted", modelId: "main" });
 	expect(await stored()).toBeUndefined();

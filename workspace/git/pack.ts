@@ -29,7 +29,7 @@ const allowMissing = (partial: boolean | undefined): string[] => (partial ? ["--
 /** On the sender: the part of a parcel that the receiver lacks. */
 export async function pack(store: string, parcel: Parcel, holdings: Holdings, options: Limited): Promise<Pack> {
 	const { signal, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
-	const { objectFormat, shallow, commits, tags = [], partial } = parcel;
+	const { objectFormat, shallow, commits, tags = [], partial, isLocal } = parcel;
 	const source = { objectFormat, shallow, borrow: await outboxObjects(store, parcel.outbox) };
 	return withScratch(store, source, signal, async ({ git }) => {
 		// git subtracts a held commit's files only from its descendants, so the trees are named too.
@@ -39,8 +39,8 @@ export async function pack(store: string, parcel: Parcel, holdings: Holdings, op
 		const estimatedBytes = Number(await git.text(["rev-list", "--objects", "--disk-usage", ...walk], { input }));
 		if (estimatedBytes > limitBytes) throw tooLarge("The files and their history", limitBytes);
 		// --shallow lets any held commit serve as a base for deltas, related or not.
-		const args = ["pack-objects", "--revs", "--thin", "--shallow", "--delta-base-offset", "--quiet", "--stdout"];
-		args.push(...allowMissing(partial));
+		const deltas = isLocal ? ["--window=0"] : ["--thin", "--shallow", "--delta-base-offset"];
+		const args = ["pack-objects", "--revs", ...deltas, "--quiet", "--stdout", ...allowMissing(partial)];
 		return { estimatedBytes, chunks: upTo(limitBytes, streamFromScratch(store, source, signal, { args, input })) };
 	});
 }

@@ -81,6 +81,7 @@ export async function snapshot(store: string, cwd: string, options: SnapshotOpti
 		parcel: {
 			shallow: [],
 			...description?.parcel,
+			isLocal: sameMachine,
 			outbox,
 			objectFormat: continues?.objectFormat ?? checkout.repository?.objectFormat ?? "sha1",
 			commits: [
