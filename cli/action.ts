@@ -9,15 +9,17 @@ import { print, type Report, tell } from "./output.ts";
 
 export type Invocation<Options> = { fleet: FleetClient; args: string[]; options: Options; json: boolean };
 
-/** A file that cannot be read at all is reported by the command that needs it, so that `stop` still works. */
-async function warnAboutConfig(): Promise<void> {
+/** Warns of unknown settings. Returns the fault of a file that cannot be read at all, which need not stop the command. */
+async function warnAboutConfig(): Promise<FleetError | undefined> {
 	const { config } = statePaths(defaultStateDir(process.env));
-	if (!existsSync(config)) return;
+	if (!existsSync(config)) return undefined;
 	const { configWarnings } = await import("../state/config.ts");
 	try {
 		for (const warning of configWarnings(config)) tell(`Warning: ${warning}`);
+		return undefined;
 	} catch (error) {
 		if (!hasCode(error, "bad_config")) throw error;
+		return FleetError.from(error);
 	}
 }
 
@@ -29,8 +31,9 @@ export function action<Options = object>(run: (invocation: Invocation<Options>) 
 		let fleet: FleetClient | undefined;
 		try {
 			fleet = new FleetClient();
-			if (this.name() !== "doctor") await warnAboutConfig();
+			const configFault = this.name() === "doctor" ? undefined : await warnAboutConfig();
 			const report = await run({ fleet, args: this.args, options: options as Options, json });
+			if (configFault) tell(`Warning: ${configFault.message} Until it is mended, no notification is sent.`);
 			if (report) await print(type, report, json);
 		} catch (error) {
 			await print(type, { fields: {}, error: FleetError.from(error) }, json);

@@ -1,5 +1,5 @@
 import { realpathSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import type { FleetClient, SpawnOptions } from "../client/fleet-client.ts";
 import manifest from "../package.json" with { type: "json" };
 import { parseFlags } from "../pi/flags.ts";
@@ -53,6 +53,12 @@ export async function asRole(name: string, options: SpawnOptions, fleet: FleetCl
 	const untrusted = projectRoot !== undefined && !options.trust && !trustsProject(projectRoot, args, process.env);
 	const { roles, warnings } = untrusted ? rolesFrom(cwd, "user") : everything;
 	const role = roleNamed(roles, name);
+	// The file may hold limits, which another agent of the same name would not have.
+	const broken = warnings.find(({ file, code }) => code === "not_loaded" && basename(file, ".md") === name);
+	if (broken)
+		throw new FleetError("bad_request", oneLine(`${broken.file} was ${broken.problem}`), {
+			remedy: "Mend or remove that file.",
+		});
 	const relevant = role ? warnings.filter(({ file }) => file === role.file) : warnings.slice(0, WARNINGS_SHOWN);
 	for (const { file, problem } of relevant) tell(`Warning: ${file}: ${problem}`);
 	if (!role) {

@@ -3,7 +3,13 @@ import { join } from "node:path";
 import * as z from "zod";
 import { namesIn, readJson, writeJson } from "../system/files.ts";
 
-const SentPrompt = z.object({ commandId: z.string(), text: z.string(), steer: z.boolean(), sentAtMs: z.number() });
+const SentPrompt = z.object({
+	commandId: z.string(),
+	text: z.string(),
+	steer: z.boolean(),
+	ifOk: z.boolean().optional(),
+	sentAtMs: z.number(),
+});
 export type SentPrompt = z.infer<typeof SentPrompt>;
 
 /** The prompts of one instance that have not ended, or that failed and can be sent again. Only the supervisor writes them. */

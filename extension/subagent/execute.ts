@@ -51,6 +51,7 @@ export async function execute({ mode, tasks }: CallPlan, execution: Execution): 
 			// After an abort, the child must not carry on as if the answer had been no.
 			if (!signal.aborted) replies.emit("answer", request.id, answer);
 		}
+		let settledAfterAbort = false;
 		try {
 			await limiter.take(text, signal, async (turn, underWay) => {
 				const packet = turn.then((assigned) => {
@@ -65,9 +66,12 @@ export async function execute({ mode, tasks }: CallPlan, execution: Execution): 
 					underWay();
 					if (event.type === "extension_ui_request") void relay(event);
 					progress.observe(event);
+					if (event.type === "agent_settled") settledAfterAbort = signal.aborted;
 					onChange(results);
 				}
 			});
+			// A child whose tool call was ended under it may still get an answer out, which is no answer to its task.
+			if (settledAfterAbort) signal.throwIfAborted();
 			progress.conclude();
 		} catch (error) {
 			if (signal.aborted) progress.finish("aborted", describeFailure(signal.reason));

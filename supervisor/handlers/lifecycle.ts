@@ -108,14 +108,16 @@ export function lifecycleHandlers({
 			const wasRunning = registry.running.has(instance);
 			if ((cwd || model) && wasRunning) throw stillRunning(instance);
 			if (force) instance.update({ moving: undefined, movedTo: undefined, movedToId: undefined });
-			instance.update({ crashesMs: undefined, budget: budget ?? instance.record.budget });
 			const relocated = cwd ? await relocate(instance, cwd) : {};
+			const earlierBudget = instance.record.budget;
+			instance.update({ crashesMs: undefined, budget: budget ?? earlierBudget });
 			const changes = { ...relocated, ...(model && { model, thinking: specOf(instance.record, { model }).thinking }) };
 			try {
 				if ((cwd || model) && (instance.starting || registry.running.has(instance))) throw stillRunning(instance);
 				await instance.start(client.env ?? instance.shellEnv, { changes, replacesEnv: true });
 			} catch (error) {
 				if (relocated.sessionFile) rmSync(relocated.sessionFile, { force: true });
+				if (budget) instance.update({ budget: earlierBudget });
 				throw error;
 			}
 			if (budget) return factory.started(instance, await applyBudget(instance, budget));

@@ -9,7 +9,7 @@ import { reach } from "./reach.ts";
 const FAILURES_KEPT = 100;
 
 type Failure = NonNullable<InstanceRecord["failures"]>[number];
-type OpenPrompt = { task: string; steer: boolean };
+type OpenPrompt = { task: string; steer: boolean; ifOk?: boolean };
 
 /** Waits for a prompt to end. Resolves undefined if an instance at rest has no record of it. */
 export const outcomeOf = (
@@ -80,13 +80,18 @@ export class PromptTracker {
 		// A killed agent leaves two records of one interruption, with different times.
 		const at = kind === "interrupted" && conversation.outcome?.kind === kind ? conversation.outcome.at : outcome.at;
 		const joinedAnotherRun = open.steer && at === this.lastEnded?.at;
-		const failed = kind === "aborted" ? isOverBudget({ ...conversation, budget: record.budget }) : kind !== "answered";
+		const wasQueued = kind === "aborted" && !open.steer && at !== conversation.outcome?.at;
+		// `abort` lists what it drops. A stop or a failure before `--if-ok` tells nobody, so those prompts are kept.
+		const wasDropped = wasQueued && (record.status !== "online" || Boolean(open.ifOk));
+		const isBehindAnother = wasQueued && this.#open.keys().next().value !== commandId;
+		const failed =
+			kind === "aborted" ? wasDropped || isOverBudget({ ...conversation, budget: record.budget }) : kind !== "answered";
 		this.#open.delete(commandId);
 		if (failed && !joinedAnotherRun) {
 			const read = kind === "interrupted" && record.reason === REASON.byRequest;
 			this.addFailure({ id: commandId, task, kind, error, at, retryable: true, read });
 		} else this.#texts.remove(commandId);
-		if (joinedAnotherRun) return;
+		if (joinedAnotherRun || wasDropped || isBehindAnother) return;
 		this.lastEnded = { at, task, answer: firstLine(outcome.text) };
 		this.#instance.annotate({ task });
 	}
@@ -121,8 +126,8 @@ export class PromptTracker {
 		return this.#instance.record.failures ?? [];
 	}
 
-	#add({ commandId, text, steer }: Omit<SentPrompt, "sentAtMs">): OpenPrompt {
-		const open = { task: firstLine(text), steer };
+	#add({ commandId, text, steer, ifOk }: Omit<SentPrompt, "sentAtMs">): OpenPrompt {
+		const open = { task: firstLine(text), steer, ifOk };
 		this.#open.set(commandId, open);
 		return open;
 	}

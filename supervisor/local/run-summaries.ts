@@ -50,9 +50,12 @@ export class RunSummaries {
 	async #summarize(instance: ManagedInstance, at: string): Promise<void> {
 		// The agent answers in order, so after this the prompt's own outcome has arrived too.
 		await instance.run?.refresh();
-		const { lastEnded } = this.#services.promptsOf(instance);
-		const lastRun =
-			lastEnded?.at === at ? lastEnded : { at, task: instance.record.task, answer: this.#answerAt(instance, at) };
+		const prompts = this.#services.promptsOf(instance);
+		const { lastEnded } = prompts;
+		// An interrupted prompt is still open here, since its end is read only once its process has gone.
+		const isStillOpen = instance.conversation.outcome?.kind === "interrupted";
+		const task = isStillOpen ? prompts.task : instance.record.task;
+		const lastRun = lastEnded?.at === at ? lastEnded : { at, task, answer: this.#answerAt(instance, at) };
 		await this.measureWork(instance);
 		this.#underWay.delete(instance);
 		instance.annotate({ lastRun });

@@ -70,6 +70,7 @@ export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove"
 				const failed = { id, task: `move to ${moving.to}`, error: failure, at: new Date().toISOString() };
 				fleet.promptsOf(instance).addFailure({ ...failed, kind: "failed", retryable: false });
 			}
+			fleet.store.flush();
 			if (movedTo || moving.before) return {};
 			await instance.start(client.env).catch((err) => fleet.log.warn({ err }, "could not restart after a failed move"));
 			if (failure && !instance.record.detail)

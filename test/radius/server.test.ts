@@ -218,7 +218,7 @@ test("a roster file that is damaged does not stop radius, and the next login res
 
 test.each([
 	{ entry: "radius/server/serve.ts", banned: /radius\/(channel|mesh)\//, why: "the relay must never hold plaintext" },
-	{ entry: "radius/configured.ts", banned: /node_modules/, why: "a supervisor with no radius must stay small" },
+	{ entry: "mesh/configured.ts", banned: /node_modules/, why: "a supervisor with no radius must stay small" },
 	{ entry: "radius/member/mesh.ts", banned: /x509|undici/, why: "only pairing and proxies need them" },
 	{ entry: "radius/presence/presence.ts", banned: /x509|node_modules\/ws\//, why: "presence alone has no link" },
 ])("$entry does not load $banned: $why", async ({ entry, banned }) => {

@@ -89,3 +89,38 @@ test("a budget that is raised while the agent is out of reach applies, and +1 ad
 	expect(await fleet.client.prompt("a", "more")).toMatchObject({ text: "echo: more" });
 	expect(await fleet.json("clone", "a", "--budget", "+1")).toMatchObject({ code: "bad_request" });
 });
+
+test("a resume that fails leaves the budget as it was", async () => {
+	const fleet = await startFleet();
+	await fleet.spawn("api", { budget: 1.5 });
+	await fleet.client.stop("api");
+	for (const wrong of [{ model: "nope/x" }, { cwd: "/nope" }])
+		await expect(fleet.client.resume("api", { addBudget: 1, ...wrong })).rejects.toThrow();
+	expect((await fleet.client.resume("api", { addBudget: 1 })).budget).toBe(2.5);
+});
+
+test("prompts that a stop drops are kept for retry, and the interrupted run keeps its own task", async () => {
+	const fleet = await startFleet();
+	await fleet.spawn("api");
+	await fleet.client.prompt("api", "earlier");
+	await fleet.beginLongBash("api");
+	for (const text of ["first", "second"]) await fleet.client.submit("api", text);
+
+	await fleet.client.stop("api");
+
+	const stopped = await fleet.until("api", ({ failures, lastTask }) => failures?.length === 2 && lastTask);
+	expect([stopped.failures.map(({ task }) => task), stopped.lastTask]).toEqual([
+		["first", "second"],
+		expect.stringMatching(/^run: /),
+	]);
+	await fleet.client.resume("api");
+	const ticket = await fleet.client.retry("api", { id: stopped.failures[0].id });
+	expect((await fleet.client.outcome(ticket)).text).toBe("echo: first");
+});
+
+test("a broken config.json is named by a command that does not need it", async () => {
+	const fleet = await startFleet();
+	await fleet.client.list();
+	fleet.write(`${fleet.stateDir}/config.json`, '{"warmSpares": 0,}');
+	expect(await fleet.cli("list")).toMatchObject({ code: 0, stderr: expect.stringMatching(/Warning: .*config\.json/) });
+});
