@@ -15,6 +15,7 @@ import type {
 } from "../protocol/instance.ts";
 import { parseAddress } from "../protocol/instance.ts";
 import { type InstanceSpec, specOf } from "../protocol/instance-spec.ts";
+import { type CheckOptions, untilOf } from "./check-options.ts";
 import { Connection, type ConnectOptions } from "./connection.ts";
 import { findQuestion } from "./find-question.ts";
 import {
@@ -40,7 +41,7 @@ export type SpawnOptions = InstanceOptions & {
 /** With `cwd`, only the conversation is copied, and it carries on in that directory of the target. */
 export type BranchOptions = InstanceOptions & { to?: string; worktree?: boolean; cwd?: string };
 export type MoveOptions = InstanceOptions & { now?: boolean; cwd?: string };
-export type ResumeOptions = {
+export type ResumeOptions = Pick<InstanceSpec, "waitForQuota" | "fallbackModel"> & {
 	cwd?: string;
 	model?: string;
 	budget?: number;
@@ -53,14 +54,15 @@ export type Scope = { allMachines?: boolean };
 export type ListOptions = Scope & { machine?: string; repository?: string; label?: string };
 /** With `peek`, the outcome stays unread until `markRead`. */
 export type ReadOptions = Abortable & { peek?: boolean };
-export type PromptOptions = ReadOptions & {
-	/** Joins the run in progress instead of waiting for its end. */
-	steer?: boolean;
-	/** Runs only if the run before it was answered, and is aborted otherwise. It cannot go with `steer`. */
-	ifOk?: boolean;
-	/** A prompt with an id that the instance has seen is not run again. */
-	commandId?: string;
-};
+export type PromptOptions = ReadOptions &
+	CheckOptions & {
+		/** Joins the run in progress instead of waiting for its end. */
+		steer?: boolean;
+		/** Runs only if the run before it was answered, and is aborted otherwise. It cannot go with `steer`. */
+		ifOk?: boolean;
+		/** A prompt with an id that the instance has seen is not run again. */
+		commandId?: string;
+	};
 /** An accepted prompt. `ahead` is how many runs it waits for. */
 export type Ticket = { instance: string; commandId: string; ahead: number };
 /** `notes` are for the person: what stayed behind, what was skipped. `sentBytes` is the size of the files that were sent. */
@@ -189,10 +191,13 @@ export class FleetClient {
 		const { steer, ifOk, commandId = crypto.randomUUID(), signal } = options;
 		if (steer && ifOk)
 			throw new FleetError("bad_request", "A prompt that joins a run cannot also wait for its success.");
+		const until = untilOf(options);
+		if (steer && until)
+			throw new FleetError("bad_request", "A prompt that joins a run cannot have a check of its own.");
 		return {
 			instance,
 			commandId,
-			...(await this.#connection.call("submit", { instance, commandId, text, steer, ifOk }, signal)),
+			...(await this.#connection.call("submit", { instance, commandId, text, steer, ifOk, until }, signal)),
 		};
 	}
 

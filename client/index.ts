@@ -15,6 +15,8 @@ export type {
 	Question,
 	Status,
 } from "../protocol/instance.ts";
+export type { CheckProgress, CheckResult } from "../protocol/job.ts";
+export type { CheckOptions } from "./check-options.ts";
 export type { ConnectOptions } from "./connection.ts";
 export * from "./fleet-client.ts";
 export type { ConversationUpdate, PiObject } from "./follow.ts";

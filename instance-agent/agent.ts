@@ -12,8 +12,10 @@ import { type Activity, endedAs, isQuery, type Outcome } from "../protocol/insta
 import { parseJson } from "../protocol/lines.ts";
 import { oneLine } from "../protocol/text.ts";
 import type { Journal } from "../state/journal.ts";
+import { tagged } from "../system/process-tags.ts";
 import { Dialogs } from "./dialogs.ts";
 import { EventLog } from "./event-log.ts";
+import type { JobServices } from "./job/job.ts";
 import { type LiveSession, SessionReport } from "./live-session.ts";
 import { PiProcess } from "./pi-process.ts";
 import { INTERRUPTED, PromptQueue } from "./prompt-queue.ts";
@@ -34,6 +36,8 @@ export type AgentOptions = {
 	launch: Launch;
 	journal: Journal;
 	session: LiveSession;
+	/** The workspace store. */
+	store: string;
 	log(text: string): void;
 };
 
@@ -47,6 +51,7 @@ export class InstanceAgent {
 	readonly prompts: PromptQueue;
 	readonly spend: Spend;
 	readonly options: AgentOptions;
+	readonly spec: JobServices["spec"];
 	phase: AgentState["phase"] = "starting";
 	/** The last event before the message that is being streamed, which is in no session entry yet. */
 	beforeOpenMessage: number | undefined;
@@ -56,20 +61,35 @@ export class InstanceAgent {
 	#lastEventMs = Date.now();
 	#usedAt = Date.now();
 	#wasBusy = true;
+	#wasWorking = false;
 	#inFlight: Outcome | undefined;
 	#saved = { progress: "", outcome: undefined as Outcome | undefined };
 
 	constructor(child: ChildProcessWithoutNullStreams, options: AgentOptions) {
-		const { tag, launch, journal, session, log } = options;
+		const { tag, launch, journal, session, store, log } = options;
 		const changed = () => this.update();
 		const { outcome, cost } = launch.conversation;
 		this.options = options;
 		this.events = new EventLog(tag);
-		this.pi = new PiProcess(child, { event: (event, json) => this.#observe(event, json), log });
+		this.pi = new PiProcess(child, {
+			event: (event, json) => this.#observe(event, json),
+			exited: () => this.prompts.job?.leave(),
+			log,
+		});
 		this.dialogs = new Dialogs(launch.instanceId, (record) => this.pi.write(record), changed);
 		this.runs = new RunTracker(outcome && { ...outcome, text: journal.progress()?.answer ?? "" }, changed);
 		this.spend = new Spend(cost, launch.budget, () => session.model?.cost);
-		this.prompts = new PromptQueue({ pi: this.pi, runs: this.runs, dialogs: this.dialogs, journal, changed, log });
+		this.spec = { waitForQuota: launch.waitForQuota, fallbackModel: launch.fallbackModel };
+		const { pi, runs, dialogs, spend, spec } = this;
+		this.prompts = new PromptQueue({
+			...{ pi, runs, dialogs, spend, spec, session, journal, changed, log },
+			changes: this.changed,
+			announce: (text) => this.#announce(text),
+			checkPlace: (signal) => ({
+				...{ store, signal, cwd: session.facts.cwd, objects: journal.jobObjects, env: tagged(launch.env, tag) },
+				log: this.#logFailure("Reading the files for the check"),
+			}),
+		});
 		session.shareWith(child.pid);
 	}
 
@@ -92,6 +112,7 @@ export class InstanceAgent {
 		if (this.phase === "ending") return;
 		this.phase = "ending";
 		this.#ending.reason = reason;
+		this.prompts.job?.leave();
 		this.update();
 		void this.dialogs.dismissDuring(() => endPi(this.options.tag, agentDirOf(this.options.launch.env)));
 	}
@@ -106,16 +127,20 @@ export class InstanceAgent {
 	get state(): AgentState {
 		const { questions } = this.dialogs;
 		const activity: Activity = questions.length > 0 ? "waiting" : this.busy ? "working" : "idle";
-		const price = this.options.session.model?.cost;
+		const { model, facts } = this.options.session;
+		const price = model?.cost;
+		const { job } = this.prompts;
 		return {
 			revision: this.#revision,
 			phase: this.phase,
 			pid: this.pi.pid,
-			conversation: this.#conversation(this.runs.last),
+			conversation: this.#conversation(job ? job.outcomeBefore : this.runs.last),
 			priced: Boolean(price?.input || price?.output),
 			unlisted: this.options.session.unlisted,
 			activity,
 			doing: this.runs.doing,
+			waitingOn: this.runs.toolCalls || (this.runs.doing && `a request to ${facts.model}`),
+			...job?.progress,
 			lastEventAt: new Date(this.#lastEventMs).toISOString(),
 			usedAt: this.#usedAt,
 			queued: this.prompts.waiting,
@@ -146,6 +171,10 @@ export class InstanceAgent {
 		if (this.phase !== "starting") this.#save();
 		if (this.#wasBusy) this.#usedAt = Date.now();
 		this.#wasBusy = this.busy;
+		// Time that was spent idle, or waiting for a person or a quota, is not a run's silence.
+		const isWorking = this.busy && this.dialogs.questions.length === 0 && !this.prompts.job?.progress.resumeAt;
+		if (isWorking && !this.#wasWorking) this.#lastEventMs = Date.now();
+		this.#wasWorking = isWorking;
 		this.#revision++;
 		this.changed.notify();
 	}
@@ -159,7 +188,9 @@ export class InstanceAgent {
 		const overdue = new FleetError("start_failed", `Pi did not answer within ${START_TIMEOUT_MS / 1000} s.`);
 		const timer = setTimeout(() => this.#startUp.abort(overdue), START_TIMEOUT_MS);
 		try {
-			await unlessAborted(this.options.session.requireUsableModel(this.pi), this.#startUp.signal);
+			const { session } = this.options;
+			await unlessAborted(session.requireUsableModel(this.pi), this.#startUp.signal);
+			if (this.spec.fallbackModel) await session.findModel(this.pi, this.spec.fallbackModel);
 			if (this.phase === "starting") this.phase = "ready";
 			this.update();
 		} catch (error) {
@@ -199,6 +230,8 @@ export class InstanceAgent {
 			const report = SessionReport.parse(parseJson(String(event.statusText)));
 			const swapped = this.options.session.opened(report);
 			if (swapped && this.runs.running) this.runs.conclude(endedAs("aborted", "The session was replaced."));
+			if (swapped && this.prompts.job?.isBetweenRuns) this.prompts.job.abort("The session was replaced.");
+			if (report.errorResponse) this.prompts.job?.observeErrorResponse(report.errorResponse);
 			if (swapped) this.spend.meter.contextTokens = 0;
 			if (report.contextTokens !== undefined) this.spend.meter.startFrom(report.contextTokens);
 			if (this.phase === "ready") void this.refresh();
@@ -225,6 +258,7 @@ export class InstanceAgent {
 	/** Without the guard, neither the budget nor the claim on the session would hold. The supervisor starts another Pi. */
 	#endUnguarded(): void {
 		this.options.log(`${UNGUARDED}\n`);
+		this.prompts.job?.abort(UNGUARDED);
 		this.end();
 		this.runs.conclude(endedAs("failed", UNGUARDED));
 	}
@@ -239,11 +273,15 @@ export class InstanceAgent {
 			this.options.session.claim(sessionFile);
 			return true;
 		} catch (error) {
-			const notice = { type: "extension_ui_request", id: crypto.randomUUID(), method: "notify", notifyType: "error" };
-			const event = { ...notice, message: messageOf(error) };
+			const event = notice(messageOf(error), "error");
 			this.#observe(event, JSON.stringify(event));
 			return false;
 		}
+	}
+
+	#announce(text: string): void {
+		this.events.append(JSON.stringify(notice(text, "info")));
+		this.#lastEventMs = Date.now();
 	}
 
 	#abortAtBudget(): void {
@@ -268,7 +306,8 @@ export class InstanceAgent {
 				window && contextTokens !== undefined
 					? Math.round((100 * contextTokens) / window)
 					: launch.conversation.contextPercent,
-			outcome: outcome && { kind: outcome.kind, error: outcome.error, at: outcome.at },
+			outcome: outcome && withoutText(outcome),
+			hasOpenJob: this.prompts.job?.isStored || undefined,
 		};
 	}
 
@@ -289,6 +328,17 @@ export class InstanceAgent {
 		}
 	}
 }
+
+const withoutText = ({ text: _, ...rest }: Outcome) => rest;
+
+/** The event that an extension's `ui.notify` makes. */
+const notice = (message: string, notifyType: "info" | "error") => ({
+	type: "extension_ui_request",
+	id: crypto.randomUUID(),
+	method: "notify",
+	notifyType,
+	message,
+});
 
 const dialogAtStart = (title: string) =>
 	new FleetError("start_failed", `An extension opened the dialog "${oneLine(title, 80)}" while Pi was starting.`, {

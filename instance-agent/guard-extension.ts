@@ -14,10 +14,10 @@ function usesSubscription({ model, modelRegistry }: ExtensionContext): boolean {
 	);
 }
 
-function reportSession(ctx: ExtensionContext, contextTokens?: number): void {
+function reportSession(ctx: ExtensionContext, news: object = {}): void {
 	const { cwd, sessionManager } = ctx;
 	const session = { cwd, sessionId: sessionManager.getSessionId(), sessionFile: sessionManager.getSessionFile() };
-	ctx.ui.setStatus(GUARD.session, JSON.stringify({ ...session, contextTokens, subscription: usesSubscription(ctx) }));
+	ctx.ui.setStatus(GUARD.session, JSON.stringify({ ...session, ...news, subscription: usesSubscription(ctx) }));
 }
 
 const allowsSideRequest = ({ ui }: ExtensionContext) => ui.confirm(GUARD.maySpend, SIDE_REQUEST);
@@ -27,7 +27,7 @@ export default function guard(pi: ExtensionAPI): void {
 	let session: ExtensionContext | undefined;
 	pi.on("session_start", (_event, ctx) => {
 		session = ctx;
-		reportSession(ctx, ctx.getContextUsage()?.tokens ?? undefined);
+		reportSession(ctx, { contextTokens: ctx.getContextUsage()?.tokens ?? undefined });
 	});
 	// Pi loads its extensions again for the next session.
 	pi.on("session_shutdown", ({ reason }) => {
@@ -35,6 +35,11 @@ export default function guard(pi: ExtensionAPI): void {
 		if (copy && reason !== "quit") updatePackageLink(copy);
 	});
 	pi.on("model_select", (_event, ctx) => reportSession(ctx));
+	// Only these headers say when a limit resets. They go in the session's report, which an older agent hides too.
+	pi.on("after_provider_response", ({ status, headers }, ctx) => {
+		const limits = Object.entries(headers).filter(([name]) => /retry-after|ratelimit|^x-codex-/.test(name));
+		if (status >= 400) reportSession(ctx, { errorResponse: { status, headers: Object.fromEntries(limits) } });
+	});
 
 	pi.on("session_before_switch", async ({ targetSessionFile }, ctx) => {
 		if (!targetSessionFile || (await ctx.ui.confirm(GUARD.maySwitch, targetSessionFile))) return undefined;

@@ -58,6 +58,7 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 				if (startsRun(response)) void runs.join();
 				return deliver(response);
 			});
+		if (command.type === "abort") prompts.job?.abort(undefined);
 		const responded = command.type === "abort" ? dialogs.dismissDuring(send) : send();
 		agent.update();
 		try {
@@ -89,11 +90,11 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 		environment: () => launch.env,
 		keptAwakeBy,
 
-		submit({ commandId, text, steer, ifOk }) {
+		submit({ commandId, text, steer, ifOk, until }) {
 			if (prompts.isOpen(commandId) || journal.has(commandId)) return { ahead: 0 };
 			requireReady();
 			if (spend.refusal) throw spend.refusal;
-			return { ahead: prompts.submit({ commandId, text, ifOk }, steer) };
+			return { ahead: prompts.submit({ commandId, text, ifOk, until }, steer) };
 		},
 
 		async outcome({ commandId }, signal) {
@@ -162,6 +163,16 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 
 		setBudget({ budget }) {
 			spend.budget = budget;
+			agent.update();
+			return {};
+		},
+
+		async tryAgain({ model, waitForQuota = agent.spec.waitForQuota, fallbackModel }) {
+			requireReady();
+			if (fallbackModel) await session.findModel(pi, fallbackModel);
+			if (model) await session.switchModel(pi, model);
+			Object.assign(agent.spec, { waitForQuota }, fallbackModel && { fallbackModel });
+			prompts.job?.tryAgain({ modelChosen: model !== undefined });
 			agent.update();
 			return {};
 		},

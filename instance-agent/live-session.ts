@@ -2,8 +2,11 @@ import { chmodSync, existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, resolve } from "node:path";
 import * as z from "zod";
+import { ErrorResponse } from "../pi/provider-failure.ts";
 import type { Launch } from "../protocol/api/agent.ts";
 import { FleetError } from "../protocol/errors.ts";
+import { THINKING_LEVELS } from "../protocol/instance.ts";
+import { oneLine } from "../protocol/text.ts";
 import type { StatePaths } from "../state/paths.ts";
 import { claimSession, sessionClaimPath } from "../state/session-claim.ts";
 import { addHolder, release } from "../system/claim.ts";
@@ -29,9 +32,14 @@ export const SessionReport = z.object({
 	/** Sent only when the session starts. */
 	contextTokens: z.number().optional(),
 	subscription: z.boolean().optional(),
+	/** Sent when the provider has just refused a request. */
+	errorResponse: ErrorResponse.optional(),
 });
 
 const fullName = ({ provider, id }: z.infer<typeof Model>): string => `${provider}/${id}`;
+
+const usableModels = async (pi: PiProcess) =>
+	z.object({ models: z.array(Model) }).parse(await pi.ask({ type: "get_available_models" })).models;
 
 /** The session that Pi has open and the model it uses. Holds the claim that makes Pi the file's only writer. */
 export class LiveSession {
@@ -84,7 +92,7 @@ export class LiveSession {
 	}
 
 	/** Takes in the guard's report. Returns whether the session is another than before. */
-	opened({ contextTokens: _, subscription, ...opened }: z.infer<typeof SessionReport>): boolean {
+	opened({ contextTokens: _, errorResponse: __, subscription, ...opened }: z.infer<typeof SessionReport>): boolean {
 		this.#guardedSessionId = opened.sessionId;
 		this.#facts.subscription = subscription || undefined;
 		const swapped = opened.sessionFile !== this.#facts.sessionFile;
@@ -120,14 +128,35 @@ export class LiveSession {
 	 */
 	async requireUsableModel(pi: PiProcess): Promise<void> {
 		const wanted = this.#facts.model;
-		const [available] = await Promise.all([pi.ask({ type: "get_available_models" }), this.refresh(pi)]);
-		const usable = z.object({ models: z.array(Model) }).parse(available).models;
+		const [usable] = await Promise.all([usableModels(pi), this.refresh(pi)]);
 		if (!usable.some((model) => fullName(model) === this.#facts.model)) this.#unlistedModel = this.#facts.model;
 		if (usable.some(({ provider }) => provider === this.model?.provider)) return;
 		const name = wanted ?? this.#facts.model;
 		const message =
 			usable.length === 0 && !wanted ? "Pi has no API key for any model." : `Pi has no API key for the model ${name}.`;
 		throw new FleetError("model_unavailable", message);
+	}
+
+	/** `name` is `provider/id` or an id, with or without a `:level`. A running Pi takes only a model that it lists. */
+	async findModel(pi: PiProcess, name: string) {
+		const level = THINKING_LEVELS.find((one) => name.endsWith(`:${one}`));
+		const id = level ? name.slice(0, -level.length - 1) : name;
+		const usable = await usableModels(pi);
+		const model =
+			[id, `${this.model?.provider}/${id}`].flatMap((full) => usable.filter((one) => fullName(one) === full))[0] ??
+			usable.find((one) => one.id === id);
+		if (model) return { model, level };
+		throw new FleetError("model_unavailable", `Pi lists no usable model with the exact name ${oneLine(name, 200)}.`);
+	}
+
+	/** Returns the model's full name. */
+	async switchModel(pi: PiProcess, name: string): Promise<string> {
+		const { model, level } = await this.findModel(pi, name);
+		if (fullName(model) !== this.#facts.model)
+			await pi.ask({ type: "set_model", provider: model.provider, modelId: model.id });
+		if (level) await pi.ask({ type: "set_thinking_level", level });
+		await this.refresh(pi);
+		return fullName(model);
 	}
 
 	#release(except: string | undefined): void {

@@ -50,7 +50,14 @@ async function run(launch: Launch, prepared: Prepared): Promise<void> {
 	process.on("uncaughtException", (error) => log(`${error.stack}\n`));
 
 	const session = new LiveSession(paths, launch);
-	const agent = new InstanceAgent(startPi(launch, prepared), { tag, launch, journal, session, log });
+	const agent = new InstanceAgent(startPi(launch, prepared), {
+		tag,
+		launch,
+		journal,
+		session,
+		store: paths.workspaces,
+		log,
+	});
 	const ended = agent.run();
 	process.on("SIGTERM", () => {
 		agent.end();

@@ -4,7 +4,7 @@ import { stripVTControlCharacters } from "node:util";
 import { type PiRecord, readOutput } from "../pi/output.ts";
 import type { Exit } from "../protocol/api/agent.ts";
 import { FleetError } from "../protocol/errors.ts";
-import { type PiCommand, PiResponse } from "../protocol/instance.ts";
+import { isQuery, type PiCommand, PiResponse } from "../protocol/instance.ts";
 import { KIB, MAX_MESSAGE_BYTES, MIB } from "../protocol/limits.ts";
 
 const STDERR_TAIL_LENGTH = 2 * KIB;
@@ -16,6 +16,8 @@ export type PiListener = {
 	event(record: PiRecord, json: string): void;
 	/** Pi's stderr, and whatever on its stdout was not a record. */
 	log(text: string): void;
+	/** Called before the commands in flight are rejected. */
+	exited(): void;
 };
 
 type Pending = { command: PiCommand; respond(response: PiResponse): void; reject(error: Error): void };
@@ -54,6 +56,11 @@ export class PiProcess {
 
 	get commandsInFlight(): PiCommand[] {
 		return [...this.#pending.values()].map(({ command }) => command);
+	}
+
+	/** Whether no command is in flight that a run would have to wait for. A `bash` command runs beside one. */
+	get isQuiet(): boolean {
+		return this.commandsInFlight.every((command) => isQuery(command) || command.type === "bash");
 	}
 
 	/** `read` runs before any later event is handled, so it sees things as they were when Pi responded. */
@@ -123,6 +130,7 @@ export class PiProcess {
 		await Promise.race([Promise.all([reading, closed]), sleep(LAST_OUTPUT_MS)]);
 
 		this.#gone = new FleetError("outcome_unknown", `Pi ${how} before it responded.`);
+		this.#listener.exited();
 		for (const { reject } of this.#pending.values()) reject(this.#gone);
 		this.#pending.clear();
 		const stderr = stripVTControlCharacters(this.#stderrTail).trim();

@@ -1,12 +1,12 @@
 import * as z from "zod";
 import type { PiRecord } from "../pi/output.ts";
 import { FleetError, messageOf } from "../protocol/errors.ts";
-import { endedAs, isQuery, type Outcome, type PiResponse } from "../protocol/instance.ts";
+import { endedAs, type Outcome, type PiResponse } from "../protocol/instance.ts";
+import type { JobState } from "../protocol/job.ts";
 import { MAX_MESSAGE_BYTES, MAX_QUEUED_PROMPTS, MIB } from "../protocol/limits.ts";
-import type { Journal, QueuedPrompt } from "../state/journal.ts";
+import type { QueuedPrompt } from "../state/journal.ts";
 import type { Dialogs } from "./dialogs.ts";
-import type { PiProcess } from "./pi-process.ts";
-import type { RunTracker } from "./run-tracker.ts";
+import { Job, type JobServices, newJob } from "./job/job.ts";
 
 export const INTERRUPTED = "Pi ended before the run did. The prompt was not sent again.";
 
@@ -25,27 +25,28 @@ export const startsRun = ({ command, success, data }: PiResponse): boolean =>
 	command === "prompt" && success && Accepted.safeParse(data).data?.disposition !== "handled";
 
 type Prompt = Omit<QueuedPrompt, "position">;
-type Sent = { notices: z.infer<typeof Notice>[]; aborted: boolean };
-type Parts = {
-	pi: PiProcess;
-	runs: RunTracker;
-	dialogs: Dialogs;
-	journal: Journal;
-	changed(): void;
-	log(text: string): void;
-};
+type Sent = { notices: z.infer<typeof Notice>[]; aborted: boolean; joinedRun?: boolean };
+type Parts = JobServices & { dialogs: Dialogs };
 
-/** Sends our prompts to Pi one run at a time. Pi's own follow-ups share one run, so they have no outcome of their own. */
+/** Sends our prompts to Pi one job at a time. Pi's own follow-ups share one run, so they have no outcome of their own. */
 export class PromptQueue {
 	readonly #parts: Parts;
 	readonly #waiting: QueuedPrompt[];
 	readonly #sent = new Map<string, Sent>();
 	/** Outcomes that could not be written to the journal. */
 	readonly #unsaved = new Map<string, Outcome>();
+	/** The job that is under way. */
+	job: Job | undefined;
+	/** The job's own prompt, and those that were steered into it. */
+	#endWithJob: string[] = [];
+	/** A job that an earlier agent left waits until Pi is ready. */
+	#unstarted: Job | undefined;
 
 	constructor(parts: Parts) {
 		this.#parts = parts;
 		this.#waiting = parts.journal.queue();
+		const left = parts.journal.job();
+		if (left) this.#unstarted = this.#open(left, false);
 	}
 
 	get waiting(): number {
@@ -56,11 +57,10 @@ export class PromptQueue {
 		return this.#sent.size > 0;
 	}
 
-	/** Whether Pi would start a run now. A `bash` command runs beside one. */
+	/** Whether Pi would start a run now. */
 	get #piIsFree(): boolean {
 		const { pi, runs } = this.#parts;
-		const quiet = pi.commandsInFlight.every((command) => isQuery(command) || command.type === "bash");
-		return quiet && !this.sending && !runs.running && !runs.compacting;
+		return pi.isQuiet && !this.sending && !runs.running && !runs.compacting;
 	}
 
 	isOpen(commandId: string): boolean {
@@ -92,6 +92,7 @@ export class PromptQueue {
 
 	/** Sends the next prompt, if Pi is free for it. */
 	advance(): void {
+		if (this.#unstarted) void this.#complete(this.#unstarted);
 		const next = this.waiting > 0 && this.#piIsFree && this.#waiting.shift();
 		if (!next) return;
 		try {
@@ -103,6 +104,7 @@ export class PromptQueue {
 
 	/** A slash command reports through notifications, and they are all the answer it has. */
 	observe(event: PiRecord): void {
+		this.job?.observe(event);
 		const notice = this.sending && event.type.startsWith("extension_") && Notice.safeParse(event).data;
 		if (notice) for (const { notices } of this.#sent.values()) if (notices.length < 100) notices.push(notice);
 	}
@@ -118,6 +120,7 @@ export class PromptQueue {
 	async abort(cause?: string): Promise<string[]> {
 		const dropped = this.dropWaiting(cause ?? "It was dropped from the queue before it ran.");
 		for (const sent of this.#sent.values()) sent.aborted = true;
+		this.job?.abort(cause);
 		if (this.#parts.runs.running) this.#parts.runs.abortCause = cause;
 		return [...(await this.#interruptPi()), ...dropped];
 	}
@@ -130,21 +133,57 @@ export class PromptQueue {
 		});
 	}
 
-	#send({ commandId, text, ifOk }: Prompt, steer: boolean): void {
-		if (ifOk && (this.#parts.runs.last?.kind ?? "answered") !== "answered") {
+	#send(prompt: Prompt, steer: boolean): void {
+		const { commandId, text, ifOk } = prompt;
+		const { runs, journal, spend, changed } = this.#parts;
+		if (ifOk && (runs.last?.kind ?? "answered") !== "answered") {
 			this.#finish(commandId, endedAs("aborted", "It was not sent, because the run before it did not succeed."));
 			return;
 		}
-		this.#parts.journal.saveOutcome(commandId, endedAs("interrupted", INTERRUPTED));
+		journal.saveOutcome(commandId, endedAs("interrupted", INTERRUPTED));
+		if (this.job) void this.#steerJob(commandId, text, this.job);
+		else void this.#complete(this.#open(newJob(prompt, spend.cost), steer));
+		changed();
+	}
+
+	#open(state: JobState, steer: boolean): Job {
+		const sent = this.#markSent(state.commandId);
+		this.#endWithJob = [state.commandId];
+		this.job = new Job(state, this.#parts, (message) => this.#runOrInterrupt(message, steer, sent));
+		return this.job;
+	}
+
+	async #complete(job: Job): Promise<void> {
+		const { runs, journal, changed } = this.#parts;
+		this.#unstarted = undefined;
+		const outcome = await job.run();
+		if (!outcome) return;
+		this.job = undefined;
+		// A slash command can end beside a run that is not its own.
+		if (!runs.running) runs.last = outcome;
+		for (const commandId of this.#endWithJob) this.#store(commandId, outcome);
+		if (job.isStored) journal.removeJob();
+		changed();
+	}
+
+	async #steerJob(commandId: string, text: string, job: Job): Promise<void> {
+		const sent = this.#markSent(commandId);
+		const outcome = await this.#runOrInterrupt(text, true, sent);
+		if (this.job === job && sent.joinedRun) this.#endWithJob.push(commandId);
+		else this.#finish(commandId, outcome);
+	}
+
+	#markSent(commandId: string): Sent {
 		const sent = { notices: [], aborted: false };
 		this.#sent.set(commandId, sent);
-		this.#parts.changed();
-		void this.#run(text, steer, sent)
-			.catch((error) => {
-				this.#parts.log(`Prompt ${commandId} was interrupted: ${messageOf(error)}\n`);
-				return endedAs("interrupted", INTERRUPTED);
-			})
-			.then((outcome) => this.#finish(commandId, outcome));
+		return sent;
+	}
+
+	#runOrInterrupt(message: string, steer: boolean, sent: Sent): Promise<Outcome> {
+		return this.#run(message, steer, sent).catch((error) => {
+			this.#parts.log(`A prompt was interrupted: ${messageOf(error)}\n`);
+			return endedAs("interrupted", INTERRUPTED);
+		});
 	}
 
 	async #run(message: string, steer: boolean, sent: Sent): Promise<Outcome> {
@@ -167,6 +206,7 @@ export class PromptQueue {
 			if (!run && runs.last && runs.last !== before.outcome) return runs.last;
 		}
 		if (!run) return this.#outsideRun(outcomeOfCommand(sent));
+		sent.joinedRun = true;
 		// An abort that came while Pi was still preparing this run found nothing to end.
 		if (sent.aborted) await this.#interruptPi();
 		return run;
@@ -178,6 +218,11 @@ export class PromptQueue {
 	}
 
 	#finish(commandId: string, outcome: Outcome): void {
+		this.#store(commandId, outcome);
+		this.#parts.changed();
+	}
+
+	#store(commandId: string, outcome: Outcome): void {
 		try {
 			this.#parts.journal.saveOutcome(commandId, outcome);
 			this.#parts.journal.forgetOldOutcomes();
@@ -186,7 +231,6 @@ export class PromptQueue {
 			this.#parts.log(`${messageOf(error)}\n`);
 		}
 		this.#sent.delete(commandId);
-		this.#parts.changed();
 	}
 }
 

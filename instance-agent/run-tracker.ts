@@ -2,9 +2,16 @@ import * as z from "zod";
 import type { PiRecord } from "../pi/output.ts";
 import { RunReader } from "../pi/run-reader.ts";
 import { endedAs, type Outcome } from "../protocol/instance.ts";
+import { firstLine } from "../protocol/text.ts";
 
 const THINKING = "waiting for the model";
 const optionalText = z.string().optional().catch(undefined);
+
+/** The first argument that is text, which for Pi's own tools is the command, the path or the pattern. */
+function gistOf(args: unknown): string {
+	const text = Object.values(args ?? {}).find((value) => typeof value === "string");
+	return firstLine(text ?? JSON.stringify(args ?? {}));
+}
 
 function outcomeOf({ ending, text }: RunReader, abortCause: string | undefined): Outcome {
 	if ("error" in ending) return endedAs("failed", ending.error, text);
@@ -15,13 +22,15 @@ function outcomeOf({ ending, text }: RunReader, abortCause: string | undefined):
 export class RunTracker {
 	running = false;
 	compacting = false;
+	/** How many runs have begun. */
+	begun = 0;
 	/** Steering messages and follow-ups that Pi holds. They outlast an abort. */
 	queuedInPi = 0;
 	doing: string | undefined;
 	last: Outcome | undefined;
 	/** Explains the current run's outcome, should it be aborted. */
 	abortCause: string | undefined;
-	readonly #tools = new Map<unknown, string>();
+	readonly #tools = new Map<unknown, { name: string; gist: string }>();
 	readonly #changed: () => void;
 	#reader = new RunReader();
 	#next = Promise.withResolvers<Outcome>();
@@ -29,6 +38,11 @@ export class RunTracker {
 	constructor(last: Outcome | undefined, changed: () => void) {
 		this.last = last;
 		this.#changed = changed;
+	}
+
+	/** The tool calls that are running, with their arguments. */
+	get toolCalls(): string {
+		return [...this.#tools.values()].map(({ name, gist }) => `${name}: ${gist}`).join("; ");
 	}
 
 	/** The outcome of the run that Pi has just said is under way. */
@@ -76,8 +90,12 @@ export class RunTracker {
 			case "tool_execution_start":
 			case "tool_execution_end":
 				if (event.type === "tool_execution_end") this.#tools.delete(event.toolCallId);
-				else this.#tools.set(event.toolCallId, String(event.toolName));
-				this.#set(this.#tools.size > 0 ? `running ${[...new Set(this.#tools.values())].join(", ")}` : THINKING);
+				else this.#tools.set(event.toolCallId, { name: String(event.toolName), gist: gistOf(event.args) });
+				this.doing =
+					this.#tools.size > 0
+						? `running ${[...new Set(this.#tools.values().map(({ name }) => name))].join(", ")}`
+						: THINKING;
+				this.#changed();
 				break;
 			case "auto_retry_start":
 				this.#set(`retrying after: ${optionalText.parse(event.errorMessage)?.slice(0, 200)}`);
@@ -93,6 +111,7 @@ export class RunTracker {
 	#begin(): void {
 		if (this.running) return;
 		this.running = true;
+		this.begun++;
 		this.doing = THINKING;
 		this.#changed();
 	}

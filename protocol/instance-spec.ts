@@ -10,6 +10,10 @@ export const InstanceSpec = z.object({
 	thinking: z.string().optional(),
 	/** In US dollars. */
 	budget: z.number().optional(),
+	/** Waits out a rate limit or an outage of the provider, and then carries on. */
+	waitForQuota: z.boolean().optional(),
+	/** Finishes a job on this model instead of waiting. */
+	fallbackModel: z.string().min(1).optional(),
 });
 export type InstanceSpec = z.infer<typeof InstanceSpec>;
 

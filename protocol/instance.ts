@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { InstanceSpec } from "./instance-spec.ts";
+import { ChangeSize, CheckProgress, CheckResult } from "./job.ts";
 import { MAX_LABEL_LENGTH } from "./limits.ts";
 import { plural } from "./text.ts";
 
@@ -52,6 +53,13 @@ export const Outcome = z.object({
 	text: z.string(),
 	error: z.string().optional(),
 	at: z.string(),
+	check: CheckResult.optional(),
+	/** The model that took over from the instance's own. */
+	fallbackModel: z.string().optional(),
+	/** What the job took. It is absent if its instance-agent was killed, or if it never began. */
+	usage: z.object({ startedAt: z.string(), cost: z.number(), model: z.string().optional() }).optional(),
+	/** What a job with a check changed. */
+	changes: ChangeSize.optional(),
 });
 export type Outcome = z.infer<typeof Outcome>;
 
@@ -127,12 +135,7 @@ export const FailedWork = z.object({
 export type FailedWork = z.infer<typeof FailedWork>;
 
 /** The size of the work in an instance's workspace, and whether its origin has all of it. */
-export const WorkSummary = z.object({
-	fileCount: z.number(),
-	insertions: z.number(),
-	deletions: z.number(),
-	pulled: z.boolean(),
-});
+export const WorkSummary = ChangeSize.extend({ pulled: z.boolean() });
 export type WorkSummary = z.infer<typeof WorkSummary>;
 
 /** Whose variables an instance was last started with. `directory` is where that shell was. */
@@ -158,13 +161,17 @@ export const Instance = z.object({
 	restartAt: text,
 	activity: Activity.optional(),
 	doing: text,
+	waitingOn: text,
 	lastEventAt: text,
+	checking: CheckProgress.optional(),
+	resumeAt: text,
 	queued: number,
 	questions: z.array(Question).optional(),
 	keptAwakeBy: z.array(z.string()).optional(),
 	lastOutcome: Outcome.shape.kind.optional(),
 	lastOutcomeAt: text,
 	lastError: text,
+	lastCheck: CheckResult.optional(),
 	unread: z.boolean().optional(),
 	task: text,
 	lastTask: text,
@@ -201,3 +208,7 @@ export const workInWords = (work: WorkSummary | undefined): string =>
 
 export const isOverBudget = ({ cost, budget }: { cost: number; budget?: number }): boolean =>
 	budget !== undefined && cost >= budget;
+
+/** When a run that should be making progress last did. One that waits for a person or a quota is silent for a reason. */
+export const silentSince = ({ activity, resumeAt, unreachableSince, lastEventAt }: Instance): string | undefined =>
+	activity === "working" && !resumeAt && !unreachableSince ? lastEventAt : undefined;

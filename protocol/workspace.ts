@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { Until } from "./job.ts";
 import { GIB, KIB, MIB } from "./limits.ts";
 
 export const DEFAULT_TRANSFER_LIMIT_BYTES = 2 * GIB;
@@ -36,7 +37,7 @@ export const RefName = Line.min(1).refine(
 /** Only git's own transports: any other scheme names a program for git to run. */
 export const RemoteUrl = Line.regex(/^(?:(?:https?|ssh|git|file):\/\/(?!-)|\/|(?!-)[^/:]+:(?!:|\/\/))/);
 
-/** The git settings that travel. None of them can name a program. */
+/** The git settings that travel. None of them can make git run a program. */
 export const CarriedConfig = z
 	.object({
 		"core.autocrlf": z.enum(["true", "false", "input"]),
@@ -45,6 +46,7 @@ export const CarriedConfig = z
 		"core.symlinks": z.literal("false"),
 		"user.name": Line,
 		"user.email": Line,
+		"pi-fleet.check": Until.shape.command,
 	})
 	.partial();
 export type CarriedConfig = z.infer<typeof CarriedConfig>;

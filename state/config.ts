@@ -14,6 +14,7 @@ const Config = z.object({
 	maxTransferBytes: z.int().positive().default(DEFAULT_TRANSFER_LIMIT_BYTES),
 	envCommand: z.string().optional(),
 	notifyCommand: z.string().optional(),
+	stallAfterSeconds: z.number().nonnegative().default(0),
 });
 export type Config = z.infer<typeof Config>;
 

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import * as z from "zod";
 import { Conversation, Exit } from "../protocol/api/agent.ts";
 import { endedAs, Outcome } from "../protocol/instance.ts";
+import { checkResultOf, JobState, Until } from "../protocol/job.ts";
 import { namesIn, readJson, writeJson } from "../system/files.ts";
 import { FORMAT_VERSION } from "./format.ts";
 
@@ -22,6 +23,7 @@ const QueuedPrompt = z.object({
 	text: z.string(),
 	position: z.number(),
 	ifOk: z.boolean().optional(),
+	until: Until.optional(),
 });
 export type QueuedPrompt = z.infer<typeof QueuedPrompt>;
 
@@ -29,7 +31,7 @@ export type QueuedPrompt = z.infer<typeof QueuedPrompt>;
  * What one instance has been asked and how it went, on disk. Its agent writes it, or the supervisor when it has none.
  *
  * A prompt is recorded as interrupted before Pi sees it, and corrected when it ends. Whatever dies in between,
- * what is left is true and prevents a second run, with no recovery step.
+ * what is left is true and prevents a second run, with no recovery step. A job that can be carried on has `job.json` too.
  */
 export class Journal {
 	readonly #dir: string;
@@ -73,8 +75,33 @@ export class Journal {
 		writeJson(this.#file("queue", prompt.commandId), prompt);
 	}
 
-	/** For when no Pi is coming to run what is queued. */
+	/** The job that an earlier agent left unfinished. Its file may have outlived its end by a moment. */
+	job(): JobState | undefined {
+		const job = readJson(join(this.#dir, "job.json"), JobState);
+		return job && this.outcome(job.commandId)?.kind === "interrupted" ? job : undefined;
+	}
+
+	saveJob(job: JobState): void {
+		writeJson(join(this.#dir, "job.json"), job);
+	}
+
+	/** Where the job keeps the files that it compares. */
+	get jobObjects(): string {
+		return join(this.#dir, "job-objects");
+	}
+
+	removeJob(): void {
+		for (const path of [join(this.#dir, "job.json"), this.jobObjects]) rmSync(path, { force: true, recursive: true });
+	}
+
+	/** For when no Pi is coming to finish the job or to run what is queued. */
 	abandonQueue(cause: string): void {
+		const job = this.job();
+		if (job) {
+			const outcome = endedAs("interrupted", "The instance stopped before the job ended.", job.answer);
+			this.saveOutcome(job.commandId, { ...outcome, check: job.rounds && checkResultOf(job.rounds) });
+		}
+		this.removeJob();
 		for (const { commandId } of this.queue()) this.saveOutcome(commandId, endedAs("interrupted", cause));
 	}
 

@@ -1,6 +1,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
+import { Until } from "../protocol/job.ts";
 import { namesIn, readJson, writeJson } from "../system/files.ts";
 
 const SentPrompt = z.object({
@@ -8,6 +9,7 @@ const SentPrompt = z.object({
 	text: z.string(),
 	steer: z.boolean(),
 	ifOk: z.boolean().optional(),
+	until: Until.optional(),
 	sentAtMs: z.number(),
 });
 export type SentPrompt = z.infer<typeof SentPrompt>;

@@ -1,6 +1,7 @@
 import pLimit from "p-limit";
 import * as z from "zod";
-import { type Instance, isOverBudget, type Question, REASON, workInWords } from "../protocol/instance.ts";
+import { type Instance, isOverBudget, type Question, REASON, silentSince, workInWords } from "../protocol/instance.ts";
+import { checkInWords } from "../protocol/job.ts";
 import { oneLine } from "../protocol/text.ts";
 import { FORMAT_VERSION } from "../state/format.ts";
 import { readJson, writeJson } from "../system/files.ts";
@@ -14,7 +15,7 @@ const SUMMARY_MS = 5_000;
 const MAX_WAITING = 256;
 
 export type Notification = {
-	event: "finished" | "failed" | "question" | "budget";
+	event: "finished" | "failed" | "question" | "budget" | "stalled";
 	summary: string;
 	question?: Question;
 };
@@ -47,7 +48,8 @@ export function occurrences(instance: Instance): Occurrence[] {
 			question,
 		}),
 	);
-	if (isOverBudget(instance))
+	// A job with a check has one notification, at its end.
+	if (isOverBudget(instance) && !instance.checking && !instance.lastCheck)
 		found.push({ key: `budget ${instance.budget}`, event: "budget", summary: say("reached its budget") });
 	if (lastOutcome === "answered") found.push({ key, event: "finished", summary: say("finished") });
 	if (
@@ -69,6 +71,31 @@ export function occurrences(instance: Instance): Occurrence[] {
 	return found;
 }
 
+/** A run that has been silent for `seconds`, and each question that has been open for as long. */
+export function stalls(instance: Instance, seconds: number, nowMs: number): Occurrence[] {
+	const { label, machine, waitingOn, doing, questions = [] } = instance;
+	const isOverdue = (at: string | undefined) => seconds > 0 && at && nowMs - Date.parse(at) >= seconds * 1000;
+	const say = (text: string) => oneLine(`${machine}:${label} ${text}`, 300);
+	const since = silentSince(instance);
+	const found = questions
+		.filter(({ askedAt }) => isOverdue(askedAt))
+		.map(
+			(question): Occurrence => ({
+				key: `${question.id} again`,
+				event: "question",
+				summary: say(`still asks: ${question.title}`),
+				question,
+			}),
+		);
+	if (isOverdue(since))
+		found.push({
+			key: `stalled ${since}`,
+			event: "stalled",
+			summary: say(`has been silent for ${seconds} s in ${waitingOn ?? doing ?? "its run"}`),
+		});
+	return found;
+}
+
 /** Waits for the summary of the run that the news is about, and adds its task, answer and diffstat. */
 async function withRunSummary({ key, ...news }: News, machines: Machines): Promise<object> {
 	const { address, lastOutcomeAt } = news.instance;
@@ -81,10 +108,11 @@ async function withRunSummary({ key, ...news }: News, machines: Machines): Promi
 	}
 	const now = machines.known(address);
 	const instance = now?.lastOutcomeAt === key ? now : news.instance;
-	const { lastTask, lastAnswer, work } = instance;
+	const { lastTask, lastAnswer, lastCheck, work } = instance;
 	const facts = [
 		lastTask && `task: ${oneLine(lastTask, 80)}`,
 		lastAnswer && `answer: ${oneLine(lastAnswer, 120)}`,
+		lastCheck && oneLine(checkInWords(lastCheck), 200),
 		workInWords(work),
 	];
 	return { ...news, instance, summary: [news.summary, ...facts].filter(Boolean).join(" · ") };
@@ -95,6 +123,9 @@ export class Notifier {
 	readonly #fleet: LocalFleet;
 	readonly #oneAtATime = pLimit(1);
 	#told = new Map<string, string[]>();
+	#stallSeconds = 0;
+	/** The instances that are working or waiting, and so can stall with no change to announce it. */
+	readonly #active = new Set<string>();
 
 	constructor(fleet: LocalFleet) {
 		this.#fleet = fleet;
@@ -112,14 +143,31 @@ export class Notifier {
 		}
 	}
 
+	/** Call regularly. */
+	noticeStalls(machines: Machines): void {
+		if (this.#active.size === 0) return;
+		this.#stallSeconds = this.#fleet.config.stallAfterSeconds;
+		const news =
+			this.#stallSeconds > 0
+				? [...this.#active].flatMap((address) => this.#newsOf(address, machines.known(address)))
+				: [];
+		if (news.length > 0) this.#tell(news, machines);
+	}
+
 	#newsOf(address: string, instance: Instance | undefined) {
+		if ((instance?.activity ?? "idle") === "idle") this.#active.delete(address);
+		else this.#active.add(address);
 		const before = this.#told.get(address) ?? [];
 		if (!instance) this.#told.delete(address);
 		if (!instance) return [];
-		const now = occurrences(instance);
+		const now = [...occurrences(instance), ...stalls(instance, this.#stallSeconds, Date.now())];
 		// An outcome stays told for as long as it is the last, even once it is no longer worth telling.
 		const ended = instance.status === "stopped" && instance.lastOutcomeAt ? [instance.lastOutcomeAt] : [];
-		this.#told.set(address, [...now.map(({ key }) => key), ...ended]);
+		// So does a stall for as long as it lasts, though its machine is away or the setting has not been read yet.
+		const lasting = before.filter(
+			(key) => key === `stalled ${instance.lastEventAt}` || instance.questions?.some(({ id }) => key === `${id} again`),
+		);
+		this.#told.set(address, [...new Set([...now.map(({ key }) => key), ...ended, ...lasting])]);
 		return now.filter(({ key }) => !before.includes(key)).map((occurrence) => ({ ...occurrence, instance }));
 	}
 

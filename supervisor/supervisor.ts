@@ -133,7 +133,9 @@ export class OrchestratorSupervisor {
 		coordinator
 			.finishInterruptedMoves(this.#machines, sites, signal)
 			.catch(logFault("stopped finishing interrupted moves"));
-		new Notifier(fleet).follow(this.#machines, signal).catch(logFault("stopped notifying"));
+		const notifier = new Notifier(fleet);
+		notifier.follow(this.#machines, signal).catch(logFault("stopped notifying"));
+		this.#every(TICK_MS, () => notifier.noticeStalls(this.#machines));
 		this.log.info({ instances: fleet.registry.all.length }, "supervisor listening");
 	}
 

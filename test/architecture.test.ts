@@ -84,7 +84,7 @@ test.each([
 	{
 		entry: "instance-agent/main.ts",
 		when: "ever",
-		banned: [PI, ...NETWORK, "pino", "yaml", "workspace/"],
+		banned: [PI, ...NETWORK, "pino", "yaml", "workspace/index.ts", "workspace/pull/", "workspace/transaction/"],
 		why: "every instance has one",
 	},
 	{

@@ -4,6 +4,7 @@ import type { Instance } from "../../protocol/instance.ts";
 import { oneLine, plural, shellWord } from "../../protocol/text.ts";
 import { hasProcess } from "../../state/transitions.ts";
 import { action, positiveNumber } from "../action.ts";
+import { withQuotaOptions } from "../job-flags.ts";
 import { tell } from "../output.ts";
 import { chooseTargets, type Filters, forEachTarget, listOptions, type TargetFlags, withFilters } from "../targets.ts";
 import { listView, nameOf, statusView } from "../views/instance.ts";
@@ -77,9 +78,9 @@ export function addLifecycleCommands(program: Command): void {
 			}),
 		);
 
-	program
-		.command("resume")
-		.description("start a stopped instance again, or raise its budget")
+	withQuotaOptions(program.command("resume"))
+		.description("start a stopped instance again, raise its budget, or end its wait for a quota")
+		.option("--no-wait-for-quota", "fail on a rate limit again")
 		.argument("<instance>")
 		.option("--cwd <dir>", "carry on in another directory")
 		.option("--model <model>", "carry on with another model")

@@ -1,9 +1,14 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
 import { type Command, Option } from "commander";
+import { type CheckOptions, untilOf } from "../../client/check-options.ts";
 import type { BranchOptions, FleetClient, SpawnOptions, StartedInstance } from "../../client/fleet-client.ts";
 import type { CopyOptions } from "../../client/transfer.ts";
+import { FleetError } from "../../protocol/errors.ts";
 import { THINKING_LEVELS } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { action, type Invocation, repeatable, totalBudget, usageError } from "../action.ts";
+import { withCheckOptions, withQuotaOptions } from "../job-flags.ts";
 import { type Report, tell } from "../output.ts";
 import { promptIdOf } from "../prompt-id.ts";
 import { nameOf } from "../views/instance.ts";
@@ -11,10 +16,10 @@ import { megabytes, showingProgress } from "../views/progress.ts";
 import { age, table } from "../views/table.ts";
 import { promptText } from "./talk.ts";
 
-export type NewInstanceFlags = { prompt?: string; workspace?: boolean; cwd?: string };
+export type NewInstanceFlags = CheckOptions & { prompt?: string; workspace?: boolean; cwd?: string };
 
 export function withInstanceOptions(command: Command): Command {
-	return command
+	command
 		.option("--label <label>", "a unique name for the new instance")
 		.option("--model <model>", "a model that Pi can use, such as anthropic/claude-sonnet-4-5")
 		.addOption(new Option("--thinking <level>", "the thinking level").choices(THINKING_LEVELS))
@@ -22,6 +27,7 @@ export function withInstanceOptions(command: Command): Command {
 		.option("--prompt <text>", "a first prompt, which is not waited for (- reads stdin)")
 		.option("--include <glob>", "ignored files to copy all the same (repeatable)", repeatable)
 		.option("--trust", "load the copy's Pi settings and run its set-up command, wherever it comes from");
+	return withQuotaOptions(withCheckOptions(command));
 }
 
 export const withPlaceOptions = (command: Command): Command =>
@@ -44,17 +50,28 @@ async function commandIdOf(text: string): Promise<string> {
 
 /** Makes an instance with `start`, showing progress, and gives it its first prompt. */
 export async function create<Options extends NewInstanceFlags>(
-	{ fleet, json, options: { prompt, workspace, ...options } }: Invocation<Options>,
-	start: (options: Omit<Options, "prompt" | "workspace"> & CopyOptions) => Promise<StartedInstance>,
+	{ fleet, json, options: { prompt, workspace, until, check, rounds, checkTimeout, ...options } }: Invocation<Options>,
+	start: (
+		options: Omit<Options, "prompt" | "workspace" | keyof CheckOptions> & CopyOptions,
+	) => Promise<StartedInstance>,
 	did = "Started",
 ): Promise<Report> {
 	if (workspace === (options.cwd !== undefined)) throw usageError("--no-workspace and --cwd go together.");
+	const checkOptions = { until, check, rounds, checkTimeout };
+	if (untilOf(checkOptions) && prompt === undefined) throw usageError("A check needs --prompt, which gives the task.");
 	const text = prompt === undefined ? undefined : await promptText(prompt);
 	const instance = await showingProgress((onProgress) => start({ ...options, onProgress }));
 	const report = reportStarted(instance, did, json);
 	if (!text) return report;
 	// Two moves of one instance end at the same new one. The same id keeps the prompt from running once for each.
-	const { commandId } = await fleet.submit(instance.address, text, { commandId: await commandIdOf(text) });
+	const commandId = await commandIdOf(text);
+	try {
+		await fleet.submit(instance.address, text, { ...checkOptions, commandId });
+	} catch (error) {
+		const failure = FleetError.from(error).toFailure();
+		const message = `"${oneLine(nameOf(instance))}" is running, but did not take its prompt. ${failure.message}`;
+		return { ...report, error: FleetError.fromFailure({ ...failure, message }) };
+	}
 	return { ...report, fields: { ...report.fields, promptId: promptIdOf(instance, commandId) } };
 }
 
@@ -90,6 +107,12 @@ export function addSpawnCommand(program: Command): void {
 					);
 				}
 				return create(invocation, async ({ agent, ...flags }) => {
+					if (invocation.options.check && !flags.session && (!flags.on || !flags.cwd || flags.worktree)) {
+						// Asking here first leaves no instance behind when the repository has no check.
+						const { repositoryCheck } = await import("../../workspace/check/setting.ts");
+						if (existsSync(flags.cwd ?? "."))
+							await repositoryCheck(resolve(flags.cwd ?? "."), new AbortController().signal);
+					}
 					const options = { ...flags, args };
 					return fleet.spawn(
 						agent ? await (await import("../role-options.ts")).asRole(agent, options, fleet) : options,

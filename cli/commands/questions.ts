@@ -1,9 +1,10 @@
 import type { Command } from "commander";
 import { type Answer, type Instance, workInWords } from "../../protocol/instance.ts";
-import { oneLine } from "../../protocol/text.ts";
+import { oneLine, shellWord } from "../../protocol/text.ts";
 import { action, usageError } from "../action.ts";
 import { tell } from "../output.ts";
 import { failureView, nameOf, outcomeOf, questionView } from "../views/instance.ts";
+import { silenceOf } from "../views/job.ts";
 import { age, type Column, fittedTable } from "../views/table.ts";
 
 type AnswerFlags = { yes?: boolean; no?: boolean; cancel?: boolean };
@@ -16,6 +17,11 @@ const UNREAD_COLUMNS: Column<Instance>[] = [
 	{ heading: "TASK", cell: ({ lastTask = "" }) => oneLine(lastTask, 60), least: 10, drop: 2 },
 	{ heading: "RESULT", cell: ({ lastError, lastAnswer = "" }) => oneLine(lastError ?? lastAnswer, 80), least: 12 },
 ];
+
+function stallView(instance: Instance): string {
+	const name = oneLine(nameOf(instance));
+	return `${name} has been ${oneLine(silenceOf(instance))}\n  pi-fleet logs ${shellWord(name)} --tail 5`;
+}
 
 function answerFrom(value: string | undefined, { yes, no, cancel }: AnswerFlags): Answer {
 	const [answer, another] = [
@@ -31,7 +37,9 @@ function answerFrom(value: string | undefined, { yes, no, cancel }: AnswerFlags)
 export function addQuestionCommands(program: Command): void {
 	program
 		.command("inbox")
-		.description("show the questions that wait for an answer, and the failures and outcomes that nobody has read")
+		.description(
+			"show the questions that wait for an answer, silent runs, and the failures and outcomes that nobody has read",
+		)
 		.action(
 			action(async ({ fleet, json }) => {
 				const { instances, warnings } = await fleet.list({ allMachines: true });
@@ -44,10 +52,12 @@ export function addQuestionCommands(program: Command): void {
 				const failures = instances.flatMap((one) =>
 					(one.failures ?? []).map((failure) => ({ ...failure, instance: nameOf(one) })),
 				);
+				const stalled = instances.filter((instance) => silenceOf(instance));
+				sections.push(...stalled.map(stallView));
 				sections.push(...failures.map((failure) => failureView(failure, failure.instance)));
 				if (unread.length > 0) sections.push(fittedTable(UNREAD_COLUMNS, unread));
 				if (sections.length === 0 && !json) tell("Nothing needs you.");
-				return { fields: { questions, unread, failures }, text: sections.join("\n\n") };
+				return { fields: { questions, unread, failures, stalled }, text: sections.join("\n\n") };
 			}),
 		);
 

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import type { CheckOptions } from "../../client/check-options.ts";
 import type { FleetClient, Ticket } from "../../client/fleet-client.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { type Instance, REASON } from "../../protocol/instance.ts";
@@ -6,6 +7,7 @@ import { MAX_MESSAGE_BYTES, MIB } from "../../protocol/limits.ts";
 import { oneLine, plural } from "../../protocol/text.ts";
 import { action, type Invocation, positiveNumber, usageError } from "../action.ts";
 import { peekIfPossible, sparesMarks } from "../caller.ts";
+import { withCheckOptions } from "../job-flags.ts";
 import { type Report, tell } from "../output.ts";
 import { parsePromptId, promptIdOf } from "../prompt-id.ts";
 import { chooseTargets, forEachTarget, type TargetFlags, withFilters } from "../targets.ts";
@@ -13,7 +15,7 @@ import { nameOf } from "../views/instance.ts";
 import { reportOutcome, waitAloud } from "../waiting.ts";
 
 type SendFlags = { wait: boolean; timeout?: number };
-type PromptFlags = SendFlags & TargetFlags & { steer?: boolean; ifOk?: boolean };
+type PromptFlags = SendFlags & TargetFlags & CheckOptions & { steer?: boolean; ifOk?: boolean };
 type WaitFlags = TargetFlags & { any?: boolean; unread?: boolean; peek?: boolean; timeout?: number };
 
 async function* stdinWithinLimit(): AsyncGenerator<Buffer> {
@@ -96,7 +98,7 @@ async function waitForTargets({ fleet, args, options }: Invocation<WaitFlags>): 
 }
 
 export function addTalkCommands(program: Command): void {
-	withFilters(withSendOptions(program.command("prompt")))
+	withFilters(withCheckOptions(withSendOptions(program.command("prompt"))))
 		.description("send a prompt, wait for it, and print the final answer")
 		.usage("[options] (<instance>[,<instance>...] | --all) <text>")
 		.argument("[instance]")
@@ -107,7 +109,7 @@ export function addTalkCommands(program: Command): void {
 		.option("--if-ok", "run only if the run before it succeeds")
 		.action(
 			action<PromptFlags>(async ({ fleet, args, options }) => {
-				const { all, steer, ifOk } = options;
+				const { all } = options;
 				if (args.length !== (all ? 1 : 2))
 					throw usageError(
 						"prompt takes an instance or --all, and then the text.",
@@ -118,7 +120,7 @@ export function addTalkCommands(program: Command): void {
 				const isAvailable = ({ status, reason }: Instance) => status === "online" || reason === REASON.asleep;
 				const targets = await chooseTargets(fleet, named, options, isAvailable);
 				const promptOne = (address: string) =>
-					send(fleet, address, options, (signal) => fleet.submit(address, text, { steer, ifOk, signal }));
+					send(fleet, address, options, (signal) => fleet.submit(address, text, { ...options, signal }));
 				return forEachTarget("prompt_result", targets, promptOne, { headings: true });
 			}),
 		);

@@ -7,12 +7,12 @@ import {
 	REASON,
 	workInWords,
 } from "../../protocol/instance.ts";
+import { checkInWords } from "../../protocol/job.ts";
 import { dollars, oneLine, plural, printable, shellWord } from "../../protocol/text.ts";
 import { paint } from "../output.ts";
+import { isOlderThan, QUIET_MS, roundOf, silenceOf, waitOf } from "./job.ts";
 import { age, type Column, columns, fittedTable } from "./table.ts";
 
-/** A working instance that has been silent for this long says so in `list`. */
-const QUIET_MS = 30_000;
 const HOME = homedir();
 
 export const shortId = (id: string): string => id.slice(0, 8);
@@ -40,19 +40,23 @@ const STATE_COLOURS: Record<string, "cyan" | "yellow" | "red" | "green"> = {
 export const paintState = (instance: Instance): string =>
 	paint(STATE_COLOURS[stateOf(instance)] ?? "dim", stateOf(instance));
 
+const asks = ({ askedAt }: Question): string =>
+	isOlderThan(askedAt, QUIET_MS) ? `asks (unanswered for ${age(askedAt)})` : "asks";
+
 /** Why it is in that state, on one line. */
 export function whyOf(instance: Instance, quietMs = QUIET_MS): string {
-	const { questions, doing, queued, lastEventAt, reason, detail, restartAt } = instance;
+	const { questions, doing, queued, lastCheck, reason, detail, restartAt } = instance;
 	if (instance.unreachableSince)
 		return `last seen ${age(instance.unreachableSince)} ago, ${stateOf({ ...instance, unreachableSince: undefined })}`;
-	if (questions?.[0]) return oneLine(`asks: ${questions[0].title}`);
+	if (questions?.[0]) return oneLine(`${asks(questions[0])}: ${questions[0].title}`);
 	if (instance.activity === "working") {
-		const quiet = lastEventAt && Date.now() - Date.parse(lastEventAt) >= quietMs && `silent for ${age(lastEventAt)}`;
-		return oneLine([doing, quiet, queued && `${queued} queued`].filter(Boolean).join(", "));
+		const now = waitOf(instance) || silenceOf(instance, quietMs) || doing;
+		return oneLine([now, roundOf(instance), queued && `${queued} queued`].filter(Boolean).join(", "));
 	}
 	if (isOverBudget(instance) && !detail) return "budget reached";
 	if (instance.moving || instance.movedTo) return oneLine(`${reason} ${detail}`);
-	return oneLine([reason !== REASON.asleep && reason, restartAt && "restarting", detail].filter(Boolean).join(": "));
+	const why = [reason !== REASON.asleep && reason, restartAt && "restarting", detail].filter(Boolean).join(": ");
+	return oneLine(why || (lastCheck ? checkInWords(lastCheck) : ""));
 }
 
 /** A star marks an outcome that nobody has read. */
@@ -152,10 +156,15 @@ export function statusView(instance: Instance): string {
 			lastOutcomeAt && `${outcomeOf(instance)}, ${age(lastOutcomeAt)} ago${lastError ? `: ${oneLine(lastError)}` : ""}`,
 		],
 		["task", oneLine(instance.task ?? "")],
+		["check", oneLine((instance.checking ?? instance.lastCheck)?.command ?? "")],
 		["last answer", oneLine(instance.lastAnswer ?? "")],
 		["work", workInWords(instance.work)],
 		["kept awake by", oneLine(instance.keptAwakeBy?.join(", ") ?? "")],
 		["model", model && oneLine(`${model}, thinking ${thinking ?? "default"}`)],
+		[
+			"at a quota",
+			instance.fallbackModel ? oneLine(`falls back to ${instance.fallbackModel}`) : instance.waitForQuota && "waits",
+		],
 		["context", contextPercent !== undefined && `${contextPercent}% used`],
 		["cost", costOf(instance)],
 		["directory", oneLine(instance.cwd)],
@@ -175,7 +184,8 @@ export function statusView(instance: Instance): string {
 	].join("\n");
 }
 
-export function questionView({ id, method, title, message, options }: Question, label: string): string {
+export function questionView(question: Question, label: string): string {
+	const { id, method, title, message, options } = question;
 	const how =
 		method === "confirm"
 			? "--yes | --no"
@@ -183,5 +193,5 @@ export function questionView({ id, method, title, message, options }: Question, 
 				? options.map((option) => JSON.stringify(option)).join(" | ")
 				: "TEXT";
 	const lines = [message, `pi-fleet answer ${shortId(id)} ${how} | --cancel`].filter(Boolean).join("\n");
-	return `${oneLine(label)} asks: ${oneLine(title)}\n${printable(lines).replace(/^/gm, "  ")}`;
+	return `${oneLine(label)} ${asks(question)}: ${oneLine(title)}\n${printable(lines).replace(/^/gm, "  ")}`;
 }

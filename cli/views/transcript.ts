@@ -2,6 +2,7 @@ import * as z from "zod";
 import type { ConversationUpdate, PiObject } from "../../client/follow.ts";
 import { Message, textOf, toolCallsOf } from "../../pi/messages.ts";
 import type { Instance } from "../../protocol/instance.ts";
+import { checkInWords } from "../../protocol/job.ts";
 import { oneLine, plural, printable } from "../../protocol/text.ts";
 import { paint } from "../output.ts";
 
@@ -80,8 +81,12 @@ export class Transcript {
 		return "";
 	}
 
-	/** Says once why the last run was cut short. The session does not know of a budget, nor of a Pi that died. */
-	endingOf({ lastOutcome, lastOutcomeAt, lastError, activity = "idle" }: Instance): string {
+	/** Says once how the last job ended, where the session does not know: by its check, a budget, or a Pi that died. */
+	endingOf({ lastOutcome, lastOutcomeAt, lastError, lastCheck, activity = "idle" }: Instance): string {
+		if (lastCheck && activity === "idle") {
+			const ending = [lastOutcome, checkInWords(lastCheck), lastError].filter(Boolean).join(": ");
+			return this.#isNew(`ending ${lastOutcomeAt}`) ? aside(ending) : "";
+		}
 		const wasCutShort =
 			(lastOutcome === "interrupted" || lastOutcome === "aborted") && lastError && activity === "idle";
 		return wasCutShort && this.#isNew(`ending ${lastOutcomeAt}`) ? aside(`${lastOutcome}: ${lastError}`) : "";

@@ -3,6 +3,7 @@ import * as z from "zod";
 import { Failure } from "../errors.ts";
 import { Activity, Answer, Cursor, EventBatch, Outcome, PiCommand, PiResponse, Question, SafeId } from "../instance.ts";
 import { InstanceSpec } from "../instance-spec.ts";
+import { CheckProgress, Until } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
 
 export const Environment = z.record(z.string(), z.string());
@@ -22,6 +23,8 @@ export const Conversation = z.object({
 	/** The model is paid for by a subscription, so `cost` is at list prices and is not money spent. */
 	subscription: z.literal(true).optional(),
 	outcome: Outcome.omit({ text: true }).optional(),
+	/** The next instance-agent carries on with the job, so an `outcome` of `interrupted` is not final. */
+	hasOpenJob: z.literal(true).optional(),
 });
 export type Conversation = z.infer<typeof Conversation>;
 
@@ -60,6 +63,10 @@ export const AgentState = z.object({
 	unlisted: z.boolean().optional(),
 	activity: Activity,
 	doing: z.string().optional(),
+	/** The tool call, request or check that has to end before anything else happens. */
+	waitingOn: z.string().optional(),
+	checking: CheckProgress.optional(),
+	resumeAt: z.string().optional(),
 	lastEventAt: z.string(),
 	/** When a client last used it or a run last ended, in milliseconds since the epoch. */
 	usedAt: z.number(),
@@ -84,8 +91,9 @@ export const CONVERSATION_METHODS = {
 			steer: z.boolean().default(false),
 			/** Runs only if the run before it was answered. */
 			ifOk: z.boolean().optional(),
+			until: Until.optional(),
 		}),
-		needs: { ifOk: "if-ok" },
+		needs: { ifOk: "if-ok", until: "jobs" },
 		result: z.object({ ahead: z.number() }),
 	},
 	outcome: { retry: "unbounded", params: z.object({ commandId: SafeId }), result: Outcome },
@@ -116,6 +124,13 @@ export const AGENT_API = {
 		result: z.object({ entries: z.array(z.string()), leafId: z.string().nullable(), cursor: Cursor }),
 	},
 	setBudget: { retry: "bounded", params: z.object({ budget: z.number() }), result: nothing },
+	/** Changes the options that are set. A job that waits for its provider then tries at once, on `model` if that is set. */
+	tryAgain: {
+		retry: "bounded",
+		needs: "jobs",
+		params: InstanceSpec.pick({ model: true, waitForQuota: true, fallbackModel: true }),
+		result: nothing,
+	},
 	keptAwakeBy: { retry: "bounded", params: nothing, result: z.array(z.string()) },
 	/** Ends the agent unless work would be lost, and returns what prevented it. Only sleep yields to clients and jobs. */
 	retire: { retry: "bounded", params: z.object({ reason: z.string() }), result: z.array(z.string()) },

@@ -2,6 +2,7 @@
 import * as z from "zod";
 import { Cursor, Instance, Label, Outcome, SafeId, THINKING_LEVELS } from "../instance.ts";
 import { InstanceSpec, OPTION_FEATURES } from "../instance-spec.ts";
+import { Until } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
 import { SavedWork } from "../pull.ts";
 import { CONVERSATION_METHODS } from "./agent.ts";
@@ -53,7 +54,9 @@ export const INSTANCE_API = {
 	places: { retry: "bounded", params: Target, result: z.array(Place) },
 	resume: {
 		retry: "bounded",
+		needs: OPTION_FEATURES,
 		params: Target.extend({
+			...InstanceSpec.pick({ waitForQuota: true, fallbackModel: true }).shape,
 			cwd: z.string().optional(),
 			model: NewInstance.shape.model,
 			budget: Budget.optional(),
@@ -95,7 +98,14 @@ export const INSTANCE_API = {
 		item: z.object({ entries: z.array(z.string()), cursor: Cursor.optional() }),
 	},
 
-	submit: { ...CONVERSATION_METHODS.submit, params: CONVERSATION_METHODS.submit.params.extend(address) },
+	submit: {
+		...CONVERSATION_METHODS.submit,
+		// A check without a command is the repository's `pi-fleet.check`.
+		params: CONVERSATION_METHODS.submit.params.extend({
+			...address,
+			until: Until.partial({ command: true }).optional(),
+		}),
+	},
 	outcome: {
 		...CONVERSATION_METHODS.outcome,
 		needs: { peek: "read-marks" },

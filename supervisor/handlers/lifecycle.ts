@@ -3,11 +3,12 @@ import { resolve } from "node:path";
 import { acceptArgs } from "../../pi/flags.ts";
 import { SessionTree } from "../../pi/session/tree.ts";
 import { type NewSession, writeSession } from "../../pi/session/write.ts";
-import type { Conversation } from "../../protocol/api/agent.ts";
+import type { AgentApi, Conversation } from "../../protocol/api/agent.ts";
 import type { SpawnRequest } from "../../protocol/api/instances.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { REASON } from "../../protocol/instance.ts";
 import { specOf } from "../../protocol/instance-spec.ts";
+import type { ParamsOf } from "../../protocol/peer/methods.ts";
 import { activeBranch, continuationOf, copyOf, cutAt } from "../instance/active-branch.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { directoryFromHome, realDirectory } from "../instance/plan-launch.ts";
@@ -42,6 +43,25 @@ async function applyBudget(instance: ManagedInstance, budget: number): Promise<s
 		if (!patience.aborted) throw error;
 		return ["Its process is not answering. The new budget applies as soon as it does."];
 	}
+}
+
+const definedIn = <T extends object>(options: T): Partial<T> =>
+	Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) as Partial<T>;
+
+/** Gives a running instance new options for waiting, and ends a wait for its provider. Returns whether there was any such thing to do. */
+async function changeWhileRunning(
+	instance: ManagedInstance,
+	options: ParamsOf<AgentApi["tryAgain"]>,
+	signal: AbortSignal,
+): Promise<boolean> {
+	const isWaiting = instance.run?.state?.resumeAt !== undefined;
+	if (!isWaiting && (options.model || Object.keys(definedIn(options)).length === 0)) return false;
+	const told = await reach(instance, signal, {
+		use: (agent) => agent.call("tryAgain", options, signal),
+		atRest: () => undefined,
+	});
+	await instance.run?.refresh();
+	return told !== undefined;
 }
 
 async function copySession(file: string, chooseCwd: (original?: string) => string): Promise<NewSession> {
@@ -102,8 +122,10 @@ export function lifecycleHandlers({
 			});
 		},
 
-		async resume({ instance: address, cwd, model, budget, force }, signal) {
+		async resume({ instance: address, cwd, model: newModel, budget, force, ...waiting }, signal) {
 			const instance = registry.find(address);
+			const changesLive = !cwd && (await changeWhileRunning(instance, { ...waiting, model: newModel }, signal));
+			const model = changesLive ? undefined : newModel;
 			if (cwd || model) await undoOtherStart(instance, signal);
 			const wasRunning = registry.running.has(instance);
 			if ((cwd || model) && wasRunning) throw stillRunning(instance);
@@ -111,10 +133,15 @@ export function lifecycleHandlers({
 			const relocated = cwd ? await relocate(instance, cwd) : {};
 			const earlierBudget = instance.record.budget;
 			instance.update({ crashesMs: undefined, budget: budget ?? earlierBudget });
-			const changes = { ...relocated, ...(model && { model, thinking: specOf(instance.record, { model }).thinking }) };
+			const changes = {
+				...relocated,
+				...definedIn(waiting),
+				...(model && { model, thinking: specOf(instance.record, { model }).thinking }),
+			};
 			try {
 				if ((cwd || model) && (instance.starting || registry.running.has(instance))) throw stillRunning(instance);
 				await instance.start(client.env ?? instance.shellEnv, { changes, replacesEnv: true });
+				instance.update(definedIn(waiting));
 			} catch (error) {
 				if (relocated.sessionFile) rmSync(relocated.sessionFile, { force: true });
 				if (budget) instance.update({ budget: earlierBudget });
@@ -122,7 +149,7 @@ export function lifecycleHandlers({
 			}
 			if (budget) return factory.started(instance, await applyBudget(instance, budget));
 			const unchanged = "It was running already, so it keeps its environment. Stop it first to give it this shell's.";
-			return factory.started(instance, wasRunning ? [unchanged] : []);
+			return factory.started(instance, wasRunning && !changesLive ? [unchanged] : []);
 		},
 
 		async stop({ instance: address }) {

@@ -3,6 +3,7 @@ import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { isQuery, type PiCommand } from "../../protocol/instance.ts";
 import type { CheckedParamsOf } from "../../protocol/peer/methods.ts";
 import { firstLine } from "../../protocol/text.ts";
+import { repositoryCheck } from "../../workspace/check/setting.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { outcomeOf } from "../instance/prompt-tracker.ts";
 import { agentOrRest, notRunning, type Reach, reach, reachAwake } from "../instance/reach.ts";
@@ -43,7 +44,13 @@ export function talkHandlers({
 	}
 
 	return {
-		submit: ({ instance, ...prompt }, signal) => submit(registry.find(instance), prompt, signal),
+		async submit({ instance: address, until, ...prompt }, signal) {
+			const instance = registry.find(address);
+			if (!until) return submit(instance, prompt, signal);
+			instance.requireHere();
+			const command = until.command ?? (await repositoryCheck(instance.conversation.cwd, signal));
+			return submit(instance, { ...prompt, until: { ...until, command } }, signal);
+		},
 
 		async retry({ instance: address, commandId, failed }, signal) {
 			const instance = registry.find(address);
@@ -51,8 +58,8 @@ export function talkHandlers({
 			const prompts = fleet.promptsOf(instance);
 			// One at a time, so that two retries at once do not both send the same prompt.
 			return fleet.retries.inTurn(instance.record.id, async () => {
-				const { text, commandId: failedId } = prompts.failedPrompt(failed);
-				const { ahead } = await submit(instance, { commandId, text, steer: false }, signal);
+				const { text, until, commandId: failedId } = prompts.failedPrompt(failed);
+				const { ahead } = await submit(instance, { commandId, text, until, steer: false }, signal);
 				prompts.removeFailure(failedId);
 				return { ahead, task: firstLine(text) };
 			});

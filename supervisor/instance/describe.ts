@@ -13,7 +13,9 @@ export function describe(record: InstanceRecord, state: AgentState | undefined, 
 	const { id, label, status, reason, detail, exitCode, restartAt, parent, createdAt, radiusPiId } = record;
 	const live = status === "online" ? state : undefined;
 	const conversation = conversationOf(record, state);
-	const { outcome, cwd, sessionId, sessionFile, sessionName, model, thinking, contextPercent, cost } = conversation;
+	const { cwd, sessionId, sessionFile, sessionName, model, thinking, contextPercent, cost } = conversation;
+	const carriesOn = conversation.hasOpenJob && conversation.outcome?.kind === "interrupted";
+	const outcome = carriesOn ? undefined : conversation.outcome;
 	const lastRun = record.lastRun?.at === outcome?.at ? record.lastRun : undefined;
 	const failures = record.failures?.flatMap(({ read, ...failure }) => (read ? [] : failure));
 	return {
@@ -29,12 +31,16 @@ export function describe(record: InstanceRecord, state: AgentState | undefined, 
 		restartAt,
 		activity: live?.activity,
 		doing: live?.doing,
+		waitingOn: live?.waitingOn,
 		lastEventAt: live?.lastEventAt,
+		checking: live?.checking,
+		resumeAt: live?.resumeAt,
 		queued: live?.queued,
 		questions: live?.questions,
 		lastOutcome: outcome?.kind,
 		lastOutcomeAt: outcome?.at,
 		lastError: outcome?.error,
+		lastCheck: outcome?.check,
 		unread: outcome && outcome.at !== record.readAt,
 		lastTask: lastRun?.task,
 		lastAnswer: lastRun?.answer || undefined,

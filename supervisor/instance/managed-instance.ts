@@ -6,6 +6,7 @@ import { Condition } from "../../protocol/condition.ts";
 import { type Failure, FleetError } from "../../protocol/errors.ts";
 import type { Reason } from "../../protocol/instance.ts";
 import { REASON } from "../../protocol/instance.ts";
+import type { InstanceSpec } from "../../protocol/instance-spec.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { Journal } from "../../state/journal.ts";
 import type { StatePaths } from "../../state/paths.ts";
@@ -36,7 +37,7 @@ export type InstanceServices = {
 
 export type StartOptions = {
 	/** Kept only if the instance comes online. */
-	changes?: Partial<Conversation>;
+	changes?: Partial<Conversation & InstanceSpec>;
 	/** For spawn, clone and resume, which take the caller's variables so that a corrected key is used. */
 	replacesEnv?: boolean;
 };
@@ -254,7 +255,7 @@ export class ManagedInstance {
 		this.#startFailure = exit?.failure && FleetError.fromFailure(exit.failure);
 		// Forget the environment after a failed start, so that a corrected key is used.
 		if (exit?.failure) this.#env = undefined;
-		this.#endRun(trigger, { ...(ranThisTime && progress?.conversation), ...changes });
+		this.#endRun(trigger, { ...(ranThisTime && { hasOpenJob: undefined, ...progress?.conversation }), ...changes });
 	}
 
 	#endRun(trigger: Trigger, changes: Partial<InstanceRecord>): void {
@@ -267,6 +268,7 @@ export class ManagedInstance {
 	#abandonQueue(): void {
 		try {
 			this.journal.abandonQueue("The instance stopped before the prompt ran.");
+			if (this.record.hasOpenJob) this.update({ hasOpenJob: undefined });
 		} catch (error) {
 			this.#services.log.warn({ err: error, id: this.record.id }, "could not clear the queue");
 		}

@@ -80,7 +80,7 @@ export class PromptTracker {
 		// A killed agent leaves two records of one interruption, with different times.
 		const at = kind === "interrupted" && conversation.outcome?.kind === kind ? conversation.outcome.at : outcome.at;
 		const joinedAnotherRun = open.steer && at === this.lastEnded?.at;
-		const wasQueued = kind === "aborted" && !open.steer && at !== conversation.outcome?.at;
+		const wasQueued = kind === "aborted" && !open.steer && !outcome.usage && at !== conversation.outcome?.at;
 		// `abort` lists what it drops. A stop or a failure before `--if-ok` tells nobody, so those prompts are kept.
 		const wasDropped = wasQueued && (record.status !== "online" || Boolean(open.ifOk));
 		const isBehindAnother = wasQueued && this.#open.keys().next().value !== commandId;

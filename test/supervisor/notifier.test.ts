@@ -1,22 +1,11 @@
-import { createServer } from "node:http";
-import { json } from "node:stream/consumers";
 import { expect, test } from "vitest";
-import { Condition } from "../../protocol/condition.ts";
 import { startMachines } from "../support/machines.ts";
-import { listenOnLoopback } from "../support/radius-proxies.ts";
+import { startWebhook } from "../support/notifications.ts";
 
 test("notifyCommand hears once of each answer, failure, question and budget, on any machine, even one it was down for", async () => {
-	const heard = [];
-	const changed = new Condition();
-	const webhook = createServer(async (request, response) => {
-		heard.push(await json(request));
-		response.end();
-		changed.notify();
-	});
-	const { url } = await listenOnLoopback(webhook);
-	const hears = (count) => changed.until(() => heard.length >= count);
+	const { heard, hears, notifyCommand } = await startWebhook();
 	const { laptop, box, model } = await startMachines();
-	laptop.configure({ notifyCommand: `node -e 'fetch("${url}", { method: "POST", body: fs.readFileSync(0) })'` });
+	laptop.configure({ notifyCommand });
 	const label = "$(touch pwned) '\"";
 	await Promise.all([laptop.spawnExtended(label), box.spawn("far", { budget: 0.002 })]);
 
@@ -51,4 +40,30 @@ test("notifyCommand hears once of each answer, failure, question and budget, on 
 	expect(heard[0].summary).toBe(`laptop:${label} finished · task: hello · answer: echo: hello`);
 	expect(heard[3].summary).toBe("box:far finished · task: hold · answer: done in the dark");
 	expect(heard[1]).toMatchObject({ summary: `laptop:${label} asks: Deploy?`, question: { method: "confirm" } });
+});
+
+test("a silent run is announced once, with what it waits on, and a question is announced a second time", async () => {
+	const { heard, hears, notifyCommand } = await startWebhook();
+	const { laptop, box, model } = await startMachines();
+	await Promise.all([laptop.spawnExtended("asker"), laptop.spawn("thinker"), box.spawn("far")]);
+	await box.beginLongBash("far");
+	await laptop.client.submit("thinker", "hold");
+	const turn = await model.nextTurn("hold");
+	laptop.configure({ notifyCommand, stallAfterSeconds: 3 });
+	await laptop.client.submit("asker", "/confirm");
+	await hears(4);
+
+	// The next supervisor knows what has been told.
+	laptop.client.close();
+	await laptop.killSupervisor();
+	await laptop.cli("list");
+	turn.reply("at last");
+	await hears(5);
+	expect(heard.map(({ event, summary }) => `${event}: ${summary.split(" · ")[0]}`).sort()).toEqual([
+		"finished: laptop:thinker finished",
+		expect.stringMatching(/^question: laptop:asker asks: /),
+		expect.stringMatching(/^question: laptop:asker still asks: /),
+		"stalled: box:far has been silent for 3 s in bash: echo pid=$$; exec sleep 600",
+		"stalled: laptop:thinker has been silent for 3 s in a request to scripted/main",
+	]);
 });

@@ -1,0 +1,95 @@
+// A job is a prompt with all that follows it until its one outcome: runs, checks, and waits for a provider.
+import * as z from "zod";
+
+export const DEFAULT_ROUNDS = 10;
+export const DEFAULT_CHECK_SECONDS = 1800;
+
+/** The check that must pass before a job counts as answered. */
+export const Until = z.object({
+	command: z.string().regex(/\S/, "is empty").max(10_000),
+	rounds: z.int().positive().max(1000).default(DEFAULT_ROUNDS),
+	timeoutSeconds: z.number().positive().max(86_400).default(DEFAULT_CHECK_SECONDS),
+});
+export type Until = z.infer<typeof Until>;
+
+/** How the check of a finished job went. `rounds` is how many times it ran to its end. */
+export const CheckResult = z.object({
+	command: z.string(),
+	passed: z.boolean(),
+	rounds: z.number(),
+	/** The limit that ended the job: `rounds`, `budget` or `no_change`. */
+	limit: z.string().optional(),
+	/** The test files and scripts of the check that changed during the job. */
+	changedTests: z.array(z.string()).optional(),
+});
+export type CheckResult = z.infer<typeof CheckResult>;
+
+/** The check of a job that is under way. `lastFailure` says how it ended in the round before. */
+export const CheckProgress = z.object({
+	command: z.string(),
+	round: z.number(),
+	maxRounds: z.number(),
+	lastFailure: z.string().optional(),
+});
+export type CheckProgress = z.infer<typeof CheckProgress>;
+
+export const ChangeSize = z.object({ fileCount: z.number(), insertions: z.number(), deletions: z.number() });
+export type ChangeSize = z.infer<typeof ChangeSize>;
+
+/** The ids of the trees of a checkout and of each repository inside it. */
+export const FileState = z.array(z.string().regex(/^[0-9a-f]+$/));
+export type FileState = z.infer<typeof FileState>;
+
+export const RoundsState = z.object({
+	until: Until,
+	finished: z.number(),
+	lastFailure: z.string().optional(),
+	/** How many of the latest rounds changed no file. */
+	unchanged: z.number(),
+	filesAtStart: FileState.optional(),
+	filesAtLastCheck: FileState.optional(),
+	changedTests: z.array(z.string()),
+});
+export type RoundsState = z.infer<typeof RoundsState>;
+
+/** A provider's failure that is being waited out. It lasts until the model answers again. */
+export const Outage = z.object({
+	/** What is waited for: `quota`, `the provider` or `the network`. */
+	of: z.string(),
+	sinceMs: z.number(),
+	waits: z.number(),
+	resumeAtMs: z.number(),
+});
+export type Outage = z.infer<typeof Outage>;
+
+/** All that another instance-agent needs to carry on with a job. */
+export const JobState = z.object({
+	commandId: z.string().regex(/^[\w-]{1,64}$/),
+	startedAt: z.string(),
+	costBefore: z.number(),
+	/** Present until the prompt is handed to Pi. Without it, a job in `sending` may or may not have reached the session. */
+	prompt: z.string().optional(),
+	step: z.enum(["sending", "model", "check", "wait"]),
+	answer: z.string(),
+	/** How many times in a row the model's run was cut off by a crash. */
+	interruptions: z.number(),
+	rounds: RoundsState.optional(),
+	outage: Outage.optional(),
+	fallback: z.object({ from: z.string(), to: z.string(), thinking: z.string().optional() }).optional(),
+});
+export type JobState = z.infer<typeof JobState>;
+
+export const checkResultOf = ({ until, finished, changedTests }: RoundsState, passed = false): CheckResult => ({
+	command: until.command,
+	passed,
+	rounds: finished,
+	...(changedTests.length > 0 && { changedTests }),
+});
+
+/** Such as "check passed in round 2, with changes to test/a.js". */
+export function checkInWords({ passed, rounds, changedTests = [] }: CheckResult): string {
+	const result = rounds === 0 ? "did not run" : `${passed ? "passed" : "failed"} in round ${rounds}`;
+	const more = changedTests.length > 5 ? ` and ${changedTests.length - 5} more` : "";
+	const tests = changedTests.length > 0 ? `, with changed tests: ${changedTests.slice(0, 5).join(", ")}${more}` : "";
+	return `check ${result}${tests}`;
+}
