@@ -5,6 +5,7 @@ import { addMachineCommands } from "./commands/machines.ts";
 import { addBranchCommands, addSpawnCommand } from "./commands/new-instance.ts";
 import { addOpenCommand } from "./commands/open.ts";
 import { addQuestionCommands } from "./commands/questions.ts";
+import { addReportCommand } from "./commands/report.ts";
 import { addSetupCommands } from "./commands/setup.ts";
 import { addStreamCommands } from "./commands/streams.ts";
 import { addSupervisorCommands } from "./commands/supervisor.ts";
@@ -15,7 +16,7 @@ import { addViewCommands } from "./commands/views.ts";
 const GROUPS = {
 	"Instances:": [addSpawnCommand, addLifecycleCommands],
 	"Talking:": [addTalkCommands, addStreamCommands],
-	"Watching:": [addViewCommands, addOpenCommand, addQuestionCommands],
+	"Watching:": [addViewCommands, addOpenCommand, addQuestionCommands, addReportCommand],
 	"Branching:": [addBranchCommands, addTransferCommands],
 	"Machines:": [addMachineCommands],
 	"Supervisor:": [addSupervisorCommands, addSetupCommands],

@@ -1,5 +1,5 @@
 import { explain, FleetError } from "../protocol/errors.ts";
-import { Until } from "../protocol/job.ts";
+import { UntilRequest } from "../protocol/job.ts";
 
 export type CheckOptions = {
 	/** A shell command that must exit with 0 before the prompt counts as answered. Until then, the model gets its output and goes on. */
@@ -21,7 +21,7 @@ export function untilOf({ until, check, rounds, checkTimeout }: CheckOptions) {
 		if ((rounds ?? checkTimeout) !== undefined) throw refuse("--rounds and --check-timeout need --until or --check.");
 		return undefined;
 	}
-	const { data, error } = Until.partial({ command: true }).safeParse({
+	const { data, error } = UntilRequest.safeParse({
 		command: until,
 		rounds,
 		timeoutSeconds: checkTimeout,

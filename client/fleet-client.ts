@@ -25,6 +25,7 @@ import {
 	type PiObject,
 	readConversation,
 } from "./follow.ts";
+import { type FleetReport, readReport } from "./report.ts";
 import { openRpcStream, type RpcStream } from "./rpc-stream.ts";
 import { type CopyOptions, type Diff, type Pulled, type PullOptions, readDiff, transfer } from "./transfer.ts";
 
@@ -171,6 +172,11 @@ export class FleetClient {
 		const folder = repository === undefined ? undefined : resolve(repository);
 		const real = folder && existsSync(folder) ? realpathSync(folder) : folder;
 		return this.#connection.call("list", { allMachines, machine, repository: real, label });
+	}
+
+	/** The jobs of every machine that are running or have ended since `since`, which is 12 hours ago by default. */
+	report({ since = new Date(Date.now() - 12 * 3_600_000) }: { since?: Date } = {}): Promise<FleetReport> {
+		return readReport(this.#connection, since);
 	}
 
 	machines(): Promise<{ machines: Machine[]; radius: RadiusState }> {

@@ -141,6 +141,7 @@ export class InstanceAgent {
 			doing: this.runs.doing,
 			waitingOn: this.runs.toolCalls || (this.runs.doing && `a request to ${facts.model}`),
 			...job?.progress,
+			usage: job?.usage,
 			lastEventAt: new Date(this.#lastEventMs).toISOString(),
 			usedAt: this.#usedAt,
 			queued: this.prompts.waiting,
@@ -313,7 +314,7 @@ export class InstanceAgent {
 
 	#save(exit?: Exit): void {
 		const outcome = this.#inFlight ?? this.runs.last;
-		const conversation = this.#conversation(outcome);
+		const conversation = this.#conversation(outcome && { ...outcome, usage: this.prompts.job?.usage ?? outcome.usage });
 		const progress = JSON.stringify([conversation, exit]);
 		if (progress === this.#saved.progress) return;
 		try {

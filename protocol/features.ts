@@ -13,6 +13,7 @@ const ABILITIES = {
 	"list-filters": "choose instances by machine, repository or label",
 	"if-ok": "hold a prompt until the run before it succeeds",
 	jobs: "work until a check passes, or wait for a quota",
+	report: "report its jobs",
 	retry: "send a failed prompt again",
 };
 export type Feature = keyof typeof ABILITIES | `option:${string}`;
@@ -22,7 +23,7 @@ export const FEATURES = [...Object.keys(ABILITIES), ...Object.values(OPTION_FEAT
 export const describeFeature = (feature: Feature): string =>
 	ABILITIES[feature as keyof typeof ABILITIES] ?? `keep the option ${feature.slice("option:".length)}`;
 
-/** One feature for any request, or one for each parameter that needs it. */
+/** One feature for any request, or one for each parameter that needs it. `a.b` is a field of the parameter `a`. */
 export type Needs = Feature | Record<string, Feature>;
 
 /** What to call the other end of a connection, and how to upgrade it. */
@@ -34,7 +35,7 @@ export function requireFeatures(
 	has: (feature: Feature) => boolean,
 	peer: PeerName,
 ): void {
-	const isSet = (name: string) => ((params as Record<string, unknown>)[name] ?? false) !== false;
+	const isSet = (name: string) => (name.split(".").reduce((value, key) => Object(value)[key], params) ?? false) !== false;
 	const needed =
 		typeof needs === "string" ? [needs] : Object.entries(needs).flatMap(([name, one]) => (isSet(name) ? one : []));
 	const lacking = needed.find((feature) => !has(feature));

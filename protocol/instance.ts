@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { InstanceSpec } from "./instance-spec.ts";
-import { ChangeSize, CheckProgress, CheckResult } from "./job.ts";
+import { ChangeSize, CheckProgress, CheckResult, JobUsage } from "./job.ts";
 import { MAX_LABEL_LENGTH } from "./limits.ts";
 import { plural } from "./text.ts";
 
@@ -56,8 +56,8 @@ export const Outcome = z.object({
 	check: CheckResult.optional(),
 	/** The model that took over from the instance's own. */
 	fallbackModel: z.string().optional(),
-	/** What the job took. It is absent if its instance-agent was killed, or if it never began. */
-	usage: z.object({ startedAt: z.string(), cost: z.number(), model: z.string().optional() }).optional(),
+	/** Absent for a prompt that never began. */
+	usage: JobUsage.optional(),
 	/** What a job with a check changed. */
 	changes: ChangeSize.optional(),
 });

@@ -12,6 +12,10 @@ export const Until = z.object({
 });
 export type Until = z.infer<typeof Until>;
 
+/** A check without a command is the repository's `pi-fleet.check`. */
+export const UntilRequest = Until.partial({ command: true });
+export type UntilRequest = z.infer<typeof UntilRequest>;
+
 /** How the check of a finished job went. `rounds` is how many times it ran to its end. */
 export const CheckResult = z.object({
 	command: z.string(),
@@ -35,6 +39,15 @@ export type CheckProgress = z.infer<typeof CheckProgress>;
 
 export const ChangeSize = z.object({ fileCount: z.number(), insertions: z.number(), deletions: z.number() });
 export type ChangeSize = z.infer<typeof ChangeSize>;
+
+/** What a job took. `otherModels` has the part of `cost` that went to subagents' models, or to the one before a fallback. */
+export const JobUsage = z.object({
+	startedAt: z.string(),
+	cost: z.number(),
+	model: z.string().optional(),
+	otherModels: z.record(z.string(), z.number()).optional(),
+});
+export type JobUsage = z.infer<typeof JobUsage>;
 
 /** The ids of the trees of a checkout and of each repository inside it. */
 export const FileState = z.array(z.string().regex(/^[0-9a-f]+$/));
@@ -67,6 +80,7 @@ export const JobState = z.object({
 	commandId: z.string().regex(/^[\w-]{1,64}$/),
 	startedAt: z.string(),
 	costBefore: z.number(),
+	costByModel: z.record(z.string(), z.number()),
 	/** Present until the prompt is handed to Pi. Without it, a job in `sending` may or may not have reached the session. */
 	prompt: z.string().optional(),
 	step: z.enum(["sending", "model", "check", "wait"]),

@@ -32,6 +32,7 @@ const BUNDLES: Record<string, BuildOptions & { source: string }> = {
 	radius: { source: "radius/server/main.ts", ...PROGRAM },
 	sdk: { source: "client/index.ts", ...PROGRAM },
 	"guard-extension": { source: "instance-agent/guard-extension.ts" },
+	"check-extension": { source: "tasks/check-extension.ts", splitting: false },
 	"agents-api": { source: "extension/agents-api.ts" },
 	// One file, so that an upgrade can never mix two builds. Pi compiles it, which would be slow with its libraries inside.
 	"extension-late": {
@@ -64,7 +65,7 @@ async function buildStandalone(outdir: string): Promise<void> {
 		outExtension: { ".js": ".ts" },
 		external: [...(COMMON.external ?? []), "typebox", "typebox/*"],
 	});
-	for (const path of ["agents", "prompts", "skills", "pi/launcher/parked.mjs", "dist/guard-extension.js"]) {
+	for (const path of ["agents", "prompts", "skills", "pi/launcher/parked.mjs", "dist/guard-extension.js", "dist/check-extension.js"]) {
 		cpSync(path, `${outdir}/${path}`, { recursive: true });
 	}
 	const digest = createHash("sha256");

@@ -31,6 +31,7 @@ export function statePaths(dir: string) {
 		workspaces: join(dir, "workspaces"),
 		machines: join(dir, "machines"),
 		notified: join(dir, "notified.json"),
+		jobs: join(dir, "jobs.jsonl"),
 		run: join(dir, "run"),
 		/** No longer than the path checked above. */
 		agentSocket: (tag: string) => join(dir, "run", tag.slice(0, 13)),

@@ -10,6 +10,7 @@ import { lifecycleHandlers } from "./handlers/lifecycle.ts";
 import { observeHandlers } from "./handlers/observe.ts";
 import { openInTerminalHandlers } from "./handlers/open-in-terminal.ts";
 import { removeHandlers } from "./handlers/remove.ts";
+import { reportHandlers } from "./handlers/report.ts";
 import { talkHandlers } from "./handlers/talk.ts";
 import { machineHandlers } from "./machines/handlers.ts";
 import type { Machines } from "./machines/machines.ts";
@@ -71,6 +72,7 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 		...removeHandlers(context),
 		...talkHandlers(context),
 		...observeHandlers(context),
+		...reportHandlers(context),
 		...sourceHandlers(context),
 		...targetHandlers(context),
 		...pullSteps,

@@ -8,14 +8,16 @@ import { DELEGATION_TOOLS } from "../pi/roles/tools.ts";
 import { ChildEvent, type ChildSettings } from "../protocol/api/tasks.ts";
 import { FleetError } from "../protocol/errors.ts";
 import { type Answer, PiResponse } from "../protocol/instance.ts";
+import { CHECK_FLAG } from "./check-flag.ts";
 import type { Child } from "./child-pool.ts";
 import { CONTRACT_FLAG } from "./contract-flag.ts";
 
 const CHILD_EXTENSION = "extension/subagent/child.ts";
+const CHECK_EXTENSION = "dist/check-extension.js";
 
 /** Pi's arguments for a child. The files that they name are written to `directory`. */
 export function argumentsFor(settings: ChildSettings, directory: string): string[] {
-	const { model, thinking, role, prompt, contract, extensions, mayAsk } = settings;
+	const { model, thinking, role, prompt, contract, check, extensions, mayAsk } = settings;
 	function saved(name: string, content: string): string {
 		writeFileSync(join(directory, name), content, { mode: 0o600 });
 		return join(directory, name);
@@ -28,6 +30,7 @@ export function argumentsFor(settings: ChildSettings, directory: string): string
 		...roleArguments({ tools: role.tools, deniedTools, systemPrompt: role.systemPrompt }, saved("prompt.md", prompt)),
 		...[packageFile(CHILD_EXTENSION), ...extensions].flatMap((file) => ["-e", file]),
 		...(contract ? [`--${CONTRACT_FLAG}`, saved("contract.json", contract)] : []),
+		...(check ? ["-e", packageFile(CHECK_EXTENSION), `--${CHECK_FLAG}`, saved("check.json", JSON.stringify(check))] : []),
 	];
 }
 

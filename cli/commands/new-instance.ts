@@ -6,7 +6,7 @@ import type { BranchOptions, FleetClient, SpawnOptions, StartedInstance } from "
 import type { CopyOptions } from "../../client/transfer.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { THINKING_LEVELS } from "../../protocol/instance.ts";
-import { oneLine } from "../../protocol/text.ts";
+import { oneLine, shellWord } from "../../protocol/text.ts";
 import { action, type Invocation, repeatable, totalBudget, usageError } from "../action.ts";
 import { withCheckOptions, withQuotaOptions } from "../job-flags.ts";
 import { type Report, tell } from "../output.ts";
@@ -86,6 +86,37 @@ async function listPlaces(fleet: FleetClient, instance: string): Promise<Report>
 	return { fields: { places }, text: places.length > 0 ? table(["ENTRY", "AGE", "MESSAGE"], rows) : undefined };
 }
 
+type SpawnFlags = SpawnOptions & NewInstanceFlags & { agent?: string };
+
+/** A role's check holds for the first prompt, unless the command line names another. */
+async function withRole({ agent, ...flags }: SpawnFlags, fleet: FleetClient): Promise<SpawnFlags> {
+	if (!agent) return flags;
+	const { options, check } = await (await import("../role-options.ts")).asRole(agent, flags, fleet);
+	if (!check || flags.until !== undefined || flags.check) return options;
+	if (flags.prompt !== undefined)
+		return { until: check.command, check: !check.command, rounds: check.rounds, checkTimeout: check.timeoutSeconds, ...options };
+	tell(`This agent has a check. To hold a prompt to it, add ${check.command ? `--until ${shellWord(check.command)}` : "--check"}.`);
+	return options;
+}
+
+async function spawn({ fleet, args, json, options: given }: Invocation<SpawnFlags>): Promise<Report> {
+	if (args.length > 0 && !process.argv.includes("--")) {
+		throw usageError(
+			`spawn takes no argument "${oneLine(args[0] ?? "", 40)}".`,
+			"Use --label for a name and --prompt for a first message.",
+		);
+	}
+	const options = await withRole({ ...given, args }, fleet);
+	const { check, session, on, worktree, cwd } = options;
+	const startsFromHere = !session && (!on || !cwd || worktree) && existsSync(cwd ?? ".");
+	// Asking here first leaves no instance behind when the repository has no check.
+	if (check && startsFromHere) {
+		const { repositoryCheck } = await import("../../workspace/check/setting.ts");
+		await repositoryCheck(resolve(cwd ?? "."), new AbortController().signal);
+	}
+	return create({ fleet, args, json, options }, (flags) => fleet.spawn(flags));
+}
+
 const WORKTREE = ["--worktree", "give it its own copy of the files, uncommitted changes included"] as const;
 
 export function addSpawnCommand(program: Command): void {
@@ -97,29 +128,7 @@ export function addSpawnCommand(program: Command): void {
 		.option("--agent <role>", "start it as one of the Markdown agents, such as reviewer")
 		.option(...WORKTREE)
 		.option("--on <machine>", "start it there, in a copy of this checkout or in the --cwd there")
-		.action(
-			action<SpawnOptions & NewInstanceFlags & { agent?: string }>((invocation) => {
-				const { fleet, args } = invocation;
-				if (args.length > 0 && !process.argv.includes("--")) {
-					throw usageError(
-						`spawn takes no argument "${oneLine(args[0] ?? "", 40)}".`,
-						"Use --label for a name and --prompt for a first message.",
-					);
-				}
-				return create(invocation, async ({ agent, ...flags }) => {
-					if (invocation.options.check && !flags.session && (!flags.on || !flags.cwd || flags.worktree)) {
-						// Asking here first leaves no instance behind when the repository has no check.
-						const { repositoryCheck } = await import("../../workspace/check/setting.ts");
-						if (existsSync(flags.cwd ?? "."))
-							await repositoryCheck(resolve(flags.cwd ?? "."), new AbortController().signal);
-					}
-					const options = { ...flags, args };
-					return fleet.spawn(
-						agent ? await (await import("../role-options.ts")).asRole(agent, options, fleet) : options,
-					);
-				});
-			}),
-		);
+		.action(action(spawn));
 }
 
 export function addBranchCommands(program: Command): void {

@@ -15,6 +15,7 @@ import { packageFile } from "../../pi/package-copy.ts";
 import { type Catalog, findRoles, type RoleScope } from "../../pi/roles/catalog.ts";
 import type { Warning } from "../../pi/roles/warnings.ts";
 import { ChildPool } from "../../tasks/child-pool.ts";
+import { resolveCheck } from "../../workspace/check/setting.ts";
 import { registrationsOf } from "../agent-registry.ts";
 import { describeFailure } from "../describe-failure.ts";
 import { execute } from "./execute.ts";
@@ -132,6 +133,8 @@ export class Delegator {
 		const denied = trust.find(({ allowed }) => !allowed);
 		if (denied) return resultOf(explainDenial(denied), reportOf([]), true);
 
+		// A missing `pi-fleet.check` fails the call here, before any child has spent.
+		for (const { role, cwd } of plan.tasks) if (role.check) await resolveCheck(role.check, cwd, signal);
 		this.#limiter.resize(settings.maxConcurrency);
 		const runner = this.#localRunner(ctx);
 		const copies = plan.tasks.some(({ isolate }) => isolate) ? await this.#copyRunner() : undefined;
@@ -170,7 +173,7 @@ export class Delegator {
 			const contract = role.contract && JSON.stringify(role.contract);
 			const limited = { systemPrompt: role.systemPrompt, ...withinParentTools(role, this.#pi) };
 			const prompt = systemPromptFor(role);
-			const child = { model, thinking, role: limited, prompt, contract, extensions, mayAsk: ctx.hasUI };
+			const child = { model, thinking, role: limited, prompt, contract, check: role.check, extensions, mayAsk: ctx.hasUI };
 			return { cwd, child, trustFlags: this.#trust.childArguments(cwd, ctx), isolate, machine };
 		};
 		const warnings = [...unlistedModels(plan, models), ...settings.warnings, ...warningsAbout(plan, catalog)];

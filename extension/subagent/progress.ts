@@ -6,6 +6,7 @@ import { RunReader } from "../../pi/run-reader.ts";
 import { type Charge, type Prices, tokensOf, UsageMeter } from "../../pi/usage.ts";
 import { KIB } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";
+import { CHECK_ENTRY } from "../../tasks/check-flag.ts";
 import { contractViolation, REPAIR_MESSAGE } from "./contract.ts";
 import type { PlannedTask } from "./plan.ts";
 import type { TaskReport, TaskStatus } from "./report.ts";
@@ -29,6 +30,7 @@ export class TaskProgress {
 	readonly #meter: UsageMeter;
 	/** The answer that the child was asked to repair, if it was. */
 	#firstAnswer: string | undefined;
+	#checkError: string | undefined;
 
 	constructor(planned: PlannedTask, appendUsage: AppendUsage, prices: Prices | undefined) {
 		const { role, task, ...choices } = planned;
@@ -65,6 +67,10 @@ export class TaskProgress {
 			if (event.message.customType === REPAIR_MESSAGE) this.#beginRepair();
 		} else if (event.type === "entry_appended") {
 			if (event.entry.customType === REPAIR_MESSAGE) this.#beginRepair();
+			if (event.entry.customType === CHECK_ENTRY && event.entry.data) {
+				report.check = event.entry.data.check;
+				this.#checkError = event.entry.data.error;
+			}
 		} else if (event.type === "copy_removed") {
 			report.changes = event.changes;
 		}
@@ -72,7 +78,7 @@ export class TaskProgress {
 
 	/** Judges a run that settled. */
 	conclude(): void {
-		const { contract } = this.#planned.role;
+		const { contract, check } = this.#planned.role;
 		const fault = faultIn(this.#run);
 		// A reply to an extension's follow-up would spoil an answer that has the required form.
 		if (contract) this.answer = this.#run.answers.findLast((text) => !contractViolation(contract, text)) ?? this.answer;
@@ -85,8 +91,9 @@ export class TaskProgress {
 			this.answer = `${this.#firstAnswer}\n\n[After being asked to repair that:]\n\n${this.answer}`;
 		}
 
+		const unchecked = check && !this.report.check?.passed && (this.#checkError ?? "Its check has not passed.");
 		const lost = this.report.changes?.problem && "Its changes cannot be used.";
-		const error = [violation && `Output contract failed: ${violation}.`, fault, lost].filter(Boolean).join(" ");
+		const error = [violation && `Output contract failed: ${violation}.`, fault, unchecked, lost].filter(Boolean).join(" ");
 		this.finish(error ? "failed" : "done", error || undefined);
 	}
 

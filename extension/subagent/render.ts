@@ -1,3 +1,4 @@
+import { checkInWords } from "../../protocol/job.ts";
 import { getMarkdownTheme, type Theme, type ThemeColor, type ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Component, Container, Markdown, Spacer, Text, TruncatedText } from "@earendil-works/pi-tui";
 import { dollars, oneLine, plural, printable } from "../../protocol/text.ts";
@@ -86,7 +87,7 @@ function taskView(result: TaskReport, expanded: boolean, theme: Theme): Componen
 }
 
 function heading(result: TaskReport, theme: Theme): string {
-	const { status, agent, origin, model, thinking, contract, isolate, machine } = result;
+	const { status, agent, origin, model, thinking, contract, check, isolate, machine } = result;
 	const place = machine ? ` · on ${machine}` : isolate ? " · isolated" : "";
 	const [mark, color] = MARKS[status];
 	const source = origin.package ? `${origin.source} ${origin.package.name}` : origin.source;
@@ -95,6 +96,7 @@ function heading(result: TaskReport, theme: Theme): string {
 		theme.bold(oneLine(agent)),
 		theme.fg("muted", oneLine(`(${source}) ${model} · thinking ${thinking}${place}`)),
 		contract === "failed" ? theme.fg("error", "[contract failed]") : "",
+		check ? theme.fg(check.passed ? "success" : "warning", `[${oneLine(checkInWords(check), 80)}]`) : "",
 		contract === "repaired" ? theme.fg("warning", "[contract repaired]") : "",
 	].join(" ");
 }

@@ -1,5 +1,6 @@
 import type { RoleOrigin } from "../../pi/roles/catalog.ts";
 import type { Warning } from "../../pi/roles/warnings.ts";
+import { type CheckResult, checkInWords } from "../../protocol/job.ts";
 import { plural, printable } from "../../protocol/text.ts";
 import type { ModelChoice } from "./models.ts";
 import type { Mode } from "./plan.ts";
@@ -51,6 +52,7 @@ export type TaskReport = ModelChoice & {
 	outputFile?: string;
 	error?: string;
 	contract?: "met" | "repaired" | "failed";
+	check?: CheckResult;
 	usage: TaskUsage;
 };
 
@@ -93,9 +95,9 @@ export function summarize(report: CallReport): string {
 const patchOfStep = ({ agent, changes }: TaskReport, index: number): string[] =>
 	changes?.patch || changes?.hasLeftovers ? [`Step ${index + 1} (${agent}): ${describeChanges(changes)}`] : [];
 
-function outcomeOf({ error, output, outputFile, changes }: TaskReport): string {
+function outcomeOf({ error, output, outputFile, changes, check }: TaskReport): string {
 	const rest = outputFile && `[This is only the start. The whole answer is in ${outputFile}]`;
-	return [error, output, rest, changes && describeChanges(changes)].filter(Boolean).join("\n\n");
+	return [error, output, rest, check && `The ${checkInWords(check)}.`, changes && describeChanges(changes)].filter(Boolean).join("\n\n");
 }
 
 const quoted = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;

@@ -1,11 +1,12 @@
 import { Message } from "../../pi/messages.ts";
 import type { PiRecord } from "../../pi/output.ts";
 import { type ErrorResponse, type ProviderFailure, passingFailure } from "../../pi/provider-failure.ts";
+import { UsageMeter } from "../../pi/usage.ts";
 import type { Condition } from "../../protocol/condition.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { endedAs, type Outcome } from "../../protocol/instance.ts";
 import type { InstanceSpec } from "../../protocol/instance-spec.ts";
-import { type ChangeSize, checkResultOf, type JobState, type RoundsState } from "../../protocol/job.ts";
+import { type ChangeSize, checkResultOf, type JobState, type JobUsage, type RoundsState } from "../../protocol/job.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Journal, QueuedPrompt } from "../../state/journal.ts";
 import {
@@ -53,6 +54,7 @@ export const newJob = ({ commandId, text, until }: Omit<QueuedPrompt, "position"
 	prompt: text,
 	startedAt: new Date().toISOString(),
 	costBefore,
+	costByModel: {},
 	step: "sending",
 	answer: "",
 	interruptions: 0,
@@ -71,6 +73,7 @@ export class Job {
 	readonly #services: JobServices;
 	readonly #send: (message: string) => Promise<Outcome>;
 	readonly #over = new AbortController();
+	readonly #meter = new UsageMeter(() => undefined);
 	#state: JobState;
 	/** What the model is told next. */
 	#message: string | undefined;
@@ -92,6 +95,14 @@ export class Job {
 	/** Whether it is running its check or waiting for the provider, with Pi idle. */
 	get isBetweenRuns(): boolean {
 		return ["check", "wait"].includes(this.#state.step) && !this.#services.runs.running;
+	}
+
+	get usage(): JobUsage {
+		const { startedAt, costBefore, costByModel } = this.#state;
+		const { model } = this.#services.session.facts;
+		const others = Object.entries(costByModel).filter(([name]) => name !== model);
+		const cost = Number((this.#services.spend.cost - costBefore).toFixed(9));
+		return { startedAt, cost, model, ...(others.length > 0 && { otherModels: Object.fromEntries(others) }) };
 	}
 
 	get progress() {
@@ -147,6 +158,9 @@ export class Job {
 	}
 
 	observe(event: PiRecord): void {
+		const { provider, model, usage } = this.#meter.observe(event) ?? {};
+		const { costByModel } = this.#state;
+		if (provider && model && usage?.cost.total) costByModel[`${provider}/${model}`] = (costByModel[`${provider}/${model}`] ?? 0) + usage.cost.total;
 		if (event.type === "turn_start") this.#failure = {};
 		if (event.type === "auto_retry_end") this.#failure.retriedByPi = event.success === false;
 		const message = event.type === "message_end" && this.isStored && Message.safeParse(event.message).data;
@@ -254,8 +268,8 @@ export class Job {
 
 	async #conclude(ending: Outcome): Promise<Outcome> {
 		const { spend, session, pi, log } = this.#services;
-		const { rounds, fallback, startedAt, costBefore } = this.#state;
-		const usage = { startedAt, cost: Number((spend.cost - costBefore).toFixed(9)), model: session.facts.model };
+		const { rounds, fallback } = this.#state;
+		const { usage } = this;
 		if (fallback && fallback.to === session.facts.model) {
 			const own = fallback.thinking ? `${fallback.from}:${fallback.thinking}` : fallback.from;
 			await session.switchModel(pi, own).catch((error) => log(`Going back to ${own} failed: ${messageOf(error)}\n`));

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { explain, FleetError } from "../../protocol/errors.ts";
 import { THINKING_LEVELS } from "../../protocol/instance.ts";
+import { Until, type UntilRequest } from "../../protocol/job.ts";
 import { type Field, proseValue, splitFrontmatter, yamlValue } from "./frontmatter.ts";
 import { isLimit, type Limits, limitsOf } from "./limits.ts";
 import { fold, List, oneOf, spelledAs } from "./spelling.ts";
@@ -26,12 +27,16 @@ const Frontmatter = z.object({
 	output_format: oneOf(["markdown_sections", "json"]).nullish(),
 	required_sections: List.nullish(),
 	output_schema: z.record(z.string(), z.unknown()).nullish(),
+	check: z.union([z.boolean(), Until.shape.command], "should be a command, or true for the repository's").nullish(),
+	rounds: Until.shape.rounds,
+	check_timeout: Until.shape.timeoutSeconds,
 });
 type Frontmatter = z.infer<typeof Frontmatter>;
 
 /** What other subagent packages, and Claude Code, call our fields. */
 const ALIASES = new Map([
 	["allowedtools", "tools"],
+	["until", "check"],
 	["excludetools", "disallowed_tools"],
 	["systempromptmode", "system_prompt"],
 	["promptmode", "system_prompt"],
@@ -55,6 +60,7 @@ export type Role = Omit<Limits, "readOnly"> & {
 	strictness: NonNullable<Frontmatter["strictness"]>;
 	systemPrompt: NonNullable<Frontmatter["system_prompt"]>;
 	contract: OutputContract | undefined;
+	check: UntilRequest | undefined;
 };
 
 /** Reads an agent file's text. Throws for a file that cannot be used, and warns of what is ignored in one that can. */
@@ -79,6 +85,7 @@ export function parseRole(text: string, warn: Warn): Role {
 		strictness: front.strictness ?? "medium",
 		systemPrompt: front.system_prompt ?? "append",
 		contract: contractOf(front, warn),
+		check: checkOf(front),
 	};
 }
 
@@ -124,6 +131,10 @@ function modelsOf(front: Frontmatter, warn: Warn): Pick<Role, "model" | "preferr
 	// Claude Code also has sonnet[1m] and opusplan.
 	const family = spelledAs(model.replace(/\[1m\]$|(?<=^opus)plan$/i, ""), MODEL_FAMILIES);
 	return family ? { model: undefined, preferredModels: [family, ...preferredModels] } : { model, preferredModels };
+}
+
+function checkOf({ check, rounds, check_timeout }: Frontmatter): UntilRequest | undefined {
+	return check ? { command: check === true ? undefined : check, rounds, timeoutSeconds: check_timeout } : undefined;
 }
 
 function contractOf(front: Frontmatter, warn: Warn): OutputContract | undefined {

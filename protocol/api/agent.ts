@@ -3,7 +3,7 @@ import * as z from "zod";
 import { Failure } from "../errors.ts";
 import { Activity, Answer, Cursor, EventBatch, Outcome, PiCommand, PiResponse, Question, SafeId } from "../instance.ts";
 import { InstanceSpec } from "../instance-spec.ts";
-import { CheckProgress, Until } from "../job.ts";
+import { CheckProgress, JobUsage, Until } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
 
 export const Environment = z.record(z.string(), z.string());
@@ -67,6 +67,8 @@ export const AgentState = z.object({
 	waitingOn: z.string().optional(),
 	checking: CheckProgress.optional(),
 	resumeAt: z.string().optional(),
+	/** What the job that is under way has taken so far. */
+	usage: JobUsage.optional(),
 	lastEventAt: z.string(),
 	/** When a client last used it or a run last ended, in milliseconds since the epoch. */
 	usedAt: z.number(),

@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { Cursor, Instance, Label, Outcome, SafeId, THINKING_LEVELS } from "../instance.ts";
 import { InstanceSpec, OPTION_FEATURES } from "../instance-spec.ts";
-import { Until } from "../job.ts";
+import { UntilRequest } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
 import { SavedWork } from "../pull.ts";
 import { CONVERSATION_METHODS } from "./agent.ts";
@@ -100,10 +100,9 @@ export const INSTANCE_API = {
 
 	submit: {
 		...CONVERSATION_METHODS.submit,
-		// A check without a command is the repository's `pi-fleet.check`.
 		params: CONVERSATION_METHODS.submit.params.extend({
 			...address,
-			until: Until.partial({ command: true }).optional(),
+			until: UntilRequest.optional(),
 		}),
 	},
 	outcome: {

@@ -5,6 +5,7 @@ import type { Api } from "../peer/methods.ts";
 import { INSTANCE_API, InstanceChanges, Target } from "./instances.ts";
 import { LISTING_API, Scope } from "./listing.ts";
 import { Abilities, MACHINE_API } from "./machines.ts";
+import { REPORT_API, REPORT_STEPS } from "./report.ts";
 import { TASK_API, TASK_STEPS } from "./tasks.ts";
 import { TRANSFER_API, TRANSFER_STEPS } from "./transfer.ts";
 
@@ -30,6 +31,7 @@ const SHARED = {
 export const SUPERVISOR_API = {
 	...SHARED,
 	...MACHINE_API,
+	...REPORT_API,
 	...TASK_API,
 	introduce: LISTING_API.introduce,
 	/** Stops the instance at the end of its turn, for a Pi in a terminal to take over. */
@@ -51,6 +53,7 @@ export type SupervisorApi = typeof SUPERVISOR_API;
 /** Everything an operator may ask of another machine. It concerns that machine alone, and is never passed on. */
 export const PEER_API = {
 	...SHARED,
+	...REPORT_STEPS,
 	...TRANSFER_STEPS,
 	...TASK_STEPS,
 	abilities: { retry: "bounded", params: nothing, result: Abilities },

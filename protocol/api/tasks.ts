@@ -1,6 +1,7 @@
 // Running a subagent's task in a copy of its parent's files. The task lives only as long as the stream that asked for it.
 import * as z from "zod";
 import { Answer, SafeId } from "../instance.ts";
+import { CheckResult, UntilRequest } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
 import { Manifest } from "../workspace.ts";
 
@@ -21,6 +22,7 @@ export const ChildSettings = z.object({
 	prompt: z.string(),
 	/** The output contract, as JSON text. */
 	contract: z.string().optional(),
+	check: UntilRequest.optional(),
 	/** Absolute paths, on the parent's machine, of files in the project. */
 	extensions: z.array(z.string()),
 	/**
@@ -40,6 +42,10 @@ export const Usage = z
 	.catchall(amount.optional());
 export type Usage = Pick<z.infer<typeof Usage>, keyof typeof Usage.shape>;
 
+/** The data of the entry with which a child reports each round of its check. `error` says why it gave up. */
+export const CheckEntry = z.object({ check: CheckResult, error: z.string().optional() });
+export type CheckEntry = z.infer<typeof CheckEntry>;
+
 /** A message or a session entry. */
 const MessageOrEntry = z.object({
 	type: text,
@@ -51,6 +57,7 @@ const MessageOrEntry = z.object({
 	provider: text,
 	model: text,
 	usage: Usage.optional().catch(undefined),
+	data: CheckEntry.optional().catch(undefined),
 });
 
 /** A question from one of Pi's extensions. */
@@ -117,6 +124,7 @@ const ChildAnswer = z.object({ questionId: z.string(), answer: Answer });
 export const TASK_API = {
 	delegate: {
 		retry: "never",
+		needs: { "child.check": "jobs" },
 		params: Task.extend({ ...id, machine: z.string(), directory: z.string() }),
 		item: TaskUpdate,
 	},
@@ -130,6 +138,7 @@ export const TASK_STEPS = {
 	/** It waits for `supplyTask` after its first item. */
 	runTask: {
 		retry: "never",
+		needs: { "child.check": "jobs" },
 		params: Task.extend({ ...id, manifest: Manifest }),
 		item: z.union([TaskUpdate, z.object({ ready: z.literal(true) })]),
 	},

@@ -3,7 +3,7 @@ import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { isQuery, type PiCommand } from "../../protocol/instance.ts";
 import type { CheckedParamsOf } from "../../protocol/peer/methods.ts";
 import { firstLine } from "../../protocol/text.ts";
-import { repositoryCheck } from "../../workspace/check/setting.ts";
+import { resolveCheck } from "../../workspace/check/setting.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { outcomeOf } from "../instance/prompt-tracker.ts";
 import { agentOrRest, notRunning, type Reach, reach, reachAwake } from "../instance/reach.ts";
@@ -48,8 +48,7 @@ export function talkHandlers({
 			const instance = registry.find(address);
 			if (!until) return submit(instance, prompt, signal);
 			instance.requireHere();
-			const command = until.command ?? (await repositoryCheck(instance.conversation.cwd, signal));
-			return submit(instance, { ...prompt, until: { ...until, command } }, signal);
+			return submit(instance, { ...prompt, until: await resolveCheck(until, instance.conversation.cwd, signal) }, signal);
 		},
 
 		async retry({ instance: address, commandId, failed }, signal) {

@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import type { Machine } from "../../protocol/api/machines.ts";
 import type { PeerApi, SupervisorApi } from "../../protocol/api/supervisor-api.ts";
+import { messageOf } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import type { Endpoint } from "../../protocol/peer/direct.ts";
 import type { Handlers } from "../../protocol/peer/methods.ts";
@@ -12,6 +13,7 @@ import type { RemoteMachine } from "./remote-machine.ts";
 
 /** Listing a machine's models takes starting a Pi there. */
 const ABILITIES_MS = 15_000;
+const REPORT_MS = 5_000;
 
 const joined = ({ self: { name, role }, operators }: Joined) => ({ name, role, operators });
 
@@ -79,6 +81,22 @@ export function machineHandlers({ fleet, client }: Context, machines: Machines, 
 					),
 				],
 			};
+		},
+
+		async report(request, signal) {
+			const patience = AbortSignal.any([signal, AbortSignal.timeout(REPORT_MS)]);
+			const warnings: string[] = [];
+			async function ask({ name }: RemoteMachine, link: Promise<Endpoint<PeerApi>>) {
+				try {
+					return [{ name, self: false, jobs: await (await link).call("jobs", request, patience) }];
+				} catch (error) {
+					warnings.push(`The jobs of ${name} are missing. ${patience.aborted ? "It does not answer." : messageOf(error)}`);
+					return [];
+				}
+			}
+			const others = await Promise.all(machines.remotes.map((remote) => ask(remote, remote.link(patience))));
+			const own = { name: fleet.machine, self: true, jobs: await here.call("jobs", request, signal) };
+			return { machines: [own, ...others.flat()], warnings };
 		},
 
 		async *watch({ allMachines }, signal) {

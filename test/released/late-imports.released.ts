@@ -10,6 +10,7 @@ import { CURRENT, install, RELEASES } from "./builds.ts";
 const LOADED_LATE = {
 	"bin/run.cjs": [],
 	"client/start-supervisor.ts": ["startSupervisor"],
+	"dist/check-extension.js": ["default"],
 	"dist/extension-late.ts": ["delegation", "listInstances", "cloneAndMove", "handoff", "failures"],
 	"dist/guard-extension.js": ["default"],
 	"extension/failure.ts": ["describeFailure"],

@@ -1,4 +1,5 @@
 import { FleetError } from "../../protocol/errors.ts";
+import type { Until, UntilRequest } from "../../protocol/job.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { Git } from "../git/git.ts";
 
@@ -8,3 +9,8 @@ export async function repositoryCheck(cwd: string, signal: AbortSignal): Promise
 	if (command.trim()) return command;
 	throw new FleetError("no_check", `The git setting pi-fleet.check is not set in ${oneLine(cwd)}.`);
 }
+
+export const resolveCheck = async (request: UntilRequest, cwd: string, signal: AbortSignal): Promise<Until> => ({
+	...request,
+	command: request.command ?? (await repositoryCheck(cwd, signal)),
+});

@@ -1,0 +1,51 @@
+import type { FleetReport, ReportedJob, Total } from "../../client/report.ts";
+import { dollars, oneLine, plural, printable } from "../../protocol/text.ts";
+import { paint } from "../output.ts";
+import { type Column, fittedTable } from "./table.ts";
+
+const OUTCOME_COLOURS = { answered: "green", running: "cyan", aborted: "yellow", failed: "red", interrupted: "red" } as const;
+/** The lines of a screen that the headings and the totals take. */
+const OTHER_LINES = 9;
+
+function duration(seconds: number): string {
+	const minutes = Math.floor(seconds / 60);
+	if (minutes === 0) return `${seconds}s`;
+	return minutes < 60 ? `${minutes}m` : `${Math.floor(minutes / 60)}h${String(minutes % 60).padStart(2, "0")}m`;
+}
+
+function checkCell({ check }: ReportedJob): string {
+	if (!check) return "";
+	return `${check.passed ? "passed" : "failed"} (${check.rounds})${check.changedTests ? ", tests changed" : ""}`;
+}
+
+const COLUMNS: Column<ReportedJob>[] = [
+	{ heading: "INSTANCE", cell: ({ instance }) => oneLine(instance), least: 12 },
+	{ heading: "TASK", cell: ({ task }) => oneLine(task, 40), least: 12, drop: 1 },
+	{ heading: "OUTCOME", cell: ({ outcome }) => paint(OUTCOME_COLOURS[outcome], outcome) },
+	{ heading: "CHECK", cell: checkCell },
+	{
+		heading: "CHANGES",
+		cell: ({ changes }) => (changes?.fileCount ? `${plural(changes.fileCount, "file")} +${changes.insertions} -${changes.deletions}` : ""),
+		drop: 3,
+	},
+	{ heading: "COST", cell: ({ cost }) => dollars(cost) },
+	{ heading: "TIME", cell: ({ seconds }) => duration(seconds), drop: 2 },
+	{ heading: "NEXT", cell: ({ next = "" }) => printable(next) },
+];
+
+const totalsLine = (name: string, totals: Total[]): string =>
+	oneLine(`By ${name}: ${totals.map(({ name, cost, jobs }) => `${name} ${dollars(cost)} (${plural(jobs, "job")})`).join(", ")}`);
+
+/** On a terminal that is too short, the oldest jobs that need nothing more are left out. */
+export function reportView({ jobs, totals }: FleetReport, height = process.stdout.rows || Number.POSITIVE_INFINITY): string {
+	const settled = jobs.filter(({ outcome, next }) => outcome === "answered" && !next);
+	const hidden = new Set(settled.slice(0, Math.max(0, jobs.length + OTHER_LINES - height)));
+	const failures = jobs.filter(({ error, next }) => error && next).map(({ instance, error }) => oneLine(`${instance}: ${error}`, 200));
+	const counts = [...Map.groupBy(jobs, ({ outcome }) => outcome)].map(([outcome, { length }]) => `${length} ${outcome}`);
+	const sections = [
+		[fittedTable(COLUMNS, jobs.filter((job) => !hidden.has(job))), ...(hidden.size > 0 ? [`And ${plural(hidden.size, "earlier answered job")}, which --json lists.`] : [])],
+		failures,
+		[`${plural(jobs.length, "job")} (${counts.join(", ")}) cost ${dollars(totals.cost)}.`, totalsLine("model", totals.byModel), totalsLine("machine", totals.byMachine)],
+	];
+	return sections.filter(({ length }) => length > 0).map((lines) => lines.join("\n")).join("\n\n");
+}
