@@ -33,7 +33,10 @@ export function action<Options = object>(run: (invocation: Invocation<Options>) 
 			fleet = new FleetClient();
 			const configFault = this.name() === "doctor" ? undefined : await warnAboutConfig();
 			const report = await run({ fleet, args: this.args, options: options as Options, json });
-			if (configFault) tell(`Warning: ${configFault.message} Until it is mended, no notification is sent.`);
+			if (configFault)
+				tell(
+					`Warning: ${configFault.message} Until it is mended, no instance starts or sleeps, and no notification is sent.`,
+				);
 			if (report) await print(type, report, json);
 		} catch (error) {
 			await print(type, { fields: {}, error: FleetError.from(error) }, json);

@@ -2,7 +2,7 @@ import type { ConversationUpdate, PiObject } from "../client/follow.ts";
 import type { Invocation } from "./action.ts";
 import { sparesMarks } from "./caller.ts";
 import { type Report, safeJson, tell, write } from "./output.ts";
-import { failureView, nameOf } from "./views/instance.ts";
+import { failureView } from "./views/instance.ts";
 import { Transcript } from "./views/transcript.ts";
 
 export type LogsFlags = { follow?: boolean; tail?: number; times?: boolean; peek?: boolean };
@@ -55,7 +55,7 @@ export async function printLogs({
 	}
 	if (before) {
 		if (!follow) await write(transcript.endingOf(await fleet.status(address)));
-		for (const failure of before.failures ?? []) tell(failureView(failure, nameOf(before)));
+		for (const failure of before.failures ?? []) tell(failureView(failure, before));
 	}
 	return follow ? undefined : { fields: { entries } };
 }

@@ -53,9 +53,8 @@ export async function asRole(name: string, options: SpawnOptions, fleet: FleetCl
 	const untrusted = projectRoot !== undefined && !options.trust && !trustsProject(projectRoot, args, process.env);
 	const { roles, warnings } = untrusted ? rolesFrom(cwd, "user") : everything;
 	const role = roleNamed(roles, name);
-	// The file may hold limits, which another agent of the same name would not have.
 	const broken = warnings.find(({ file, code }) => code === "not_loaded" && basename(file, ".md") === name);
-	if (broken)
+	if (broken && !role)
 		throw new FleetError("bad_request", oneLine(`${broken.file} was ${broken.problem}`), {
 			remedy: "Mend or remove that file.",
 		});

@@ -1,10 +1,11 @@
 import type { FleetClient } from "../client/fleet-client.ts";
 import { FleetError } from "../protocol/errors.ts";
-import { type Instance, isOverBudget, type Outcome, REASON } from "../protocol/instance.ts";
+import { type Instance, isOverBudget, type Outcome } from "../protocol/instance.ts";
 import { addressRemedy } from "../protocol/remedies/for-instance.ts";
 import { oneLine, printable } from "../protocol/text.ts";
 import { tell } from "./output.ts";
-import { environmentWarning, nameOf, questionView } from "./views/instance.ts";
+import { retryCommand, takesPrompts } from "./views/commands.ts";
+import { environmentWarning, nameOf, questionView, stateOf } from "./views/instance.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -17,6 +18,22 @@ export function warnOfEnvironment(instance: Instance): void {
 	if (warning) warnedOf.add(instance.address);
 }
 
+/** Says why the wait is not over, judging by the instance as it was last seen. */
+function timedOut(address: string, seconds: number | undefined, instance: Instance | undefined): FleetError {
+	const name = `"${oneLine(address)}"`;
+	const error = (message: string, remedy?: string) => new FleetError("timed_out", message, { remedy });
+	if (instance?.unreachableSince)
+		return error(`${name} was still unreachable after ${seconds} s.`, "`pi-fleet machines` shows when it is back.");
+	const state = instance && !instance.restartAt && stateOf(instance);
+	if (!state || ["working", "waiting", "starting", "stopping"].includes(state))
+		return error(`${name} had not finished after ${seconds} s.`);
+	const first = takesPrompts(instance) ? "Nothing will come until it is prompted." : "Start it with `pi-fleet resume`.";
+	return error(
+		`${name} had no new outcome after ${seconds} s, and is ${state === "error" ? "in error" : state}.`,
+		`${first} \`pi-fleet wait\` prints its last outcome.`,
+	);
+}
+
 /** Runs `wait`, saying on stderr whenever the instance is held up by a question or a lost link. */
 export async function waitAloud<T>(
 	fleet: FleetClient,
@@ -25,14 +42,15 @@ export async function waitAloud<T>(
 	wait: (signal: AbortSignal) => Promise<T>,
 ) {
 	const over = new AbortController();
-	const timedOut = new FleetError("timed_out", `"${oneLine(address)}" had not finished after ${timeout} s.`);
-	const expire = () => over.abort(addressRemedy(timedOut, address));
+	let lastSeen: Instance | undefined;
+	const expire = () => over.abort(addressRemedy(timedOut(address, timeout, lastSeen), address));
 	const timer = timeout && setTimeout(expire, Math.min(timeout * 1000, LONGEST_TIMER_MS));
 
 	async function announceQuestions(): Promise<void> {
 		const announced = new Set<string>();
 		let away = false;
 		for await (const instance of fleet.track(address, over)) {
+			lastSeen = instance;
 			warnOfEnvironment(instance);
 			if (instance.unreachableSince && !away) tell(`Waiting for ${instance.machine}, which is unreachable.`);
 			away = instance.unreachableSince !== undefined;
@@ -52,18 +70,16 @@ export async function waitAloud<T>(
 	}
 }
 
-/** A prompt starts such an instance by itself, or waits for its restart. */
-const takesPrompts = ({ status, reason, restartAt }: Instance): boolean =>
-	status === "online" ||
-	status === "starting" ||
-	Boolean(restartAt) ||
-	reason === REASON.asleep ||
-	reason === REASON.hostRestarted;
-
-export function reportOutcome(instance: Instance, outcome: Outcome | undefined) {
+/** `commandId` is the prompt's, if the outcome is that of a particular one. */
+export function reportOutcome(instance: Instance, outcome: Outcome | undefined, commandId?: string) {
 	warnOfEnvironment(instance);
 	const report = { fields: { instance, outcome }, text: printable(outcome?.text ?? "") };
 	if (!outcome || outcome.kind === "answered") return report;
+	if (outcome.skipped && commandId) {
+		const message = `The prompt to "${oneLine(nameOf(instance))}" did not run. ${outcome.error ?? ""}`;
+		const remedy = `To send it now, run \`${retryCommand(instance, nameOf(instance), commandId)}\`.`;
+		return { ...report, error: new FleetError("aborted", message, { remedy }) };
+	}
 	const how = outcome.kind === "failed" ? "failed" : `was ${outcome.kind}`;
 	const message = `The run of "${oneLine(nameOf(instance))}" ${how}${outcome.error ? `: ${outcome.error}` : "."}`;
 	const code = outcome.kind === "aborted" && isOverBudget(instance) ? "budget_reached" : outcome.kind;

@@ -179,6 +179,11 @@ export class FleetClient {
 		return this.#connection.call("status", { instance });
 	}
 
+	/** As `status`, but it measures `work` now, and looks in the origin for what was pulled. */
+	checkWork(instance: string, { signal }: Abortable = {}): Promise<Instance> {
+		return this.#connection.call("checkWork", { instance }, signal);
+	}
+
 	/** Sends a prompt and waits for its outcome. A failed run is an outcome, not an exception. */
 	async prompt(instance: string, text: string, options: PromptOptions = {}): Promise<Outcome> {
 		return this.outcome(await this.submit(instance, text, options), options);
@@ -217,14 +222,14 @@ export class FleetClient {
 
 	/**
 	 * Waits until the instance has nothing left to run, and returns its last outcome.
-	 * With `unread`, it first waits for an outcome that nobody has read.
+	 * With `unread`, it waits for an outcome that nobody has read instead, and returns the oldest.
 	 */
 	async wait(
 		instance: string,
 		{ signal, peek, unread }: ReadOptions & { unread?: boolean } = {},
 	): Promise<{ instance: Instance; outcome?: Outcome }> {
 		if (unread) for await (const now of this.track(instance, { signal })) if (now.unread) break;
-		return this.#connection.call("wait", { instance, peek }, signal);
+		return this.#connection.call("wait", { instance, peek, oldestUnread: unread }, signal);
 	}
 
 	/** Ends the run, cancels open questions, and drops everything queued. */

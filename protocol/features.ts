@@ -13,6 +13,7 @@ const ABILITIES = {
 	"list-filters": "choose instances by machine, repository or label",
 	"if-ok": "hold a prompt until the run before it succeeds",
 	retry: "send a failed prompt again",
+	"work-check": "check that pulled work is still there",
 };
 export type Feature = keyof typeof ABILITIES | `option:${string}`;
 

@@ -24,6 +24,12 @@ export const REASON = {
 } as const;
 export type Reason = (typeof REASON)[keyof typeof REASON];
 
+const WAKING_REASONS: readonly (string | undefined)[] = [REASON.asleep, REASON.hostRestarted, REASON.imported];
+
+/** Nobody chose to stop such an instance, so using it starts it again. */
+export const wakesOnUse = ({ status, reason }: { status: Status; reason?: string }): boolean =>
+	status === "stopped" && WAKING_REASONS.includes(reason);
+
 export const Activity = z.enum(["idle", "working", "waiting"]);
 export type Activity = z.infer<typeof Activity>;
 
@@ -52,6 +58,8 @@ export const Outcome = z.object({
 	text: z.string(),
 	error: z.string().optional(),
 	at: z.string(),
+	/** The prompt never ran, and is kept for `retry`. */
+	skipped: z.boolean().optional(),
 });
 export type Outcome = z.infer<typeof Outcome>;
 
@@ -123,15 +131,23 @@ export const FailedWork = z.object({
 	at: z.string(),
 	/** Whether `retry` can send it again. */
 	retryable: z.boolean(),
+	/** The prompt never ran. */
+	skipped: z.boolean().optional(),
 });
 export type FailedWork = z.infer<typeof FailedWork>;
 
-/** The size of the work in an instance's workspace, and whether its origin has all of it. */
+/** A failure that has been read can still be retried. */
+export const KeptFailure = FailedWork.extend({ read: z.boolean().optional() });
+export type KeptFailure = z.infer<typeof KeptFailure>;
+
+/** The size of the work in an instance's workspace when it was last measured, and whether a pull took all of that. */
 export const WorkSummary = z.object({
 	fileCount: z.number(),
 	insertions: z.number(),
 	deletions: z.number(),
 	pulled: z.boolean(),
+	/** Whether pulled work is still at the origin. Only `checkWork` looks, and it clears `pulled` if not. */
+	found: z.boolean().optional(),
 });
 export type WorkSummary = z.infer<typeof WorkSummary>;
 
@@ -193,10 +209,15 @@ export const Instance = z.object({
 });
 export type Instance = z.infer<typeof Instance>;
 
+function pullInWords({ pulled, found }: WorkSummary): string {
+	if (found === undefined) return pulled ? "was pulled" : "not pulled";
+	return found ? "pulled and still there" : "was pulled, but is no longer there";
+}
+
 /** Such as "2 files +10 -3, not pulled". Empty when nothing has changed. */
 export const workInWords = (work: WorkSummary | undefined): string =>
 	work?.fileCount
-		? `${plural(work.fileCount, "file")} +${work.insertions} -${work.deletions}, ${work.pulled ? "pulled" : "not pulled"}`
+		? `${plural(work.fileCount, "file")} +${work.insertions} -${work.deletions}, ${pullInWords(work)}`
 		: "";
 
 export const isOverBudget = ({ cost, budget }: { cost: number; budget?: number }): boolean =>

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { existsSync, readFileSync } from "node:fs";
 import * as z from "zod";
-import { explain, FleetError } from "../protocol/errors.ts";
+import { explain, FleetError, messageOf } from "../protocol/errors.ts";
 import { parseJson } from "../protocol/lines.ts";
 import { oneLine } from "../protocol/text.ts";
 import { DEFAULT_TRANSFER_LIMIT_BYTES } from "../protocol/workspace.ts";
@@ -20,8 +20,16 @@ export type Config = z.infer<typeof Config>;
 const SETTINGS = Object.keys(Config.shape);
 const KNOWN = `The settings are ${SETTINGS.join(", ")}.`;
 
+function readConfigBytes(path: string): Buffer {
+	try {
+		return existsSync(path) ? readFileSync(path) : Buffer.alloc(0);
+	} catch (error) {
+		throw new FleetError("bad_config", `${path} cannot be read: ${messageOf(error)}.`);
+	}
+}
+
 function readConfigText(path: string): string {
-	const bytes = existsSync(path) ? readFileSync(path) : Buffer.alloc(0);
+	const bytes = readConfigBytes(path);
 	// In UTF-16, every ASCII character has a zero byte.
 	if (bytes.includes(0) || !isUtf8(bytes)) {
 		const problem = bytes.includes(0) ? "is saved as UTF-16" : "is not saved as UTF-8";

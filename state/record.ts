@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { Conversation } from "../protocol/api/agent.ts";
-import { EnvironmentOrigin, FailedWork, Moving, SafeId, Status, WorkSummary } from "../protocol/instance.ts";
+import { EnvironmentOrigin, KeptFailure, Moving, SafeId, Status, WorkSummary } from "../protocol/instance.ts";
 import { InstanceSpec } from "../protocol/instance-spec.ts";
 import { Workspace } from "../protocol/workspace.ts";
 
@@ -44,13 +44,15 @@ export const InstanceRecord = z.looseObject({
 	provisional: z.boolean().optional(),
 	/** The `at` of the last outcome that someone has read. */
 	readAt: z.string().optional(),
+	/** The prompts whose runs ended after `readAt`, oldest first. Reading one leaves it here until the next run ends. */
+	unreadRuns: z.array(z.object({ commandId: SafeId, at: z.string() })).optional(),
 	/** The first line of the last prompt that ended, or that went to Pi directly. */
 	task: z.string().optional(),
 	/** First lines for the outcome that ended at `at`. */
 	lastRun: z.object({ at: z.string(), task: z.string().optional(), answer: z.string().optional() }).optional(),
 	work: WorkSummary.optional(),
 	/** Oldest first. */
-	failures: z.array(FailedWork.extend({ read: z.boolean().optional() })).optional(),
+	failures: z.array(KeptFailure).optional(),
 	environment: EnvironmentOrigin.optional(),
 
 	run: RunId.optional(),

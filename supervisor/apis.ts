@@ -15,6 +15,7 @@ import { machineHandlers } from "./machines/handlers.ts";
 import type { Machines } from "./machines/machines.ts";
 import type { RemoteMachine } from "./machines/remote-machine.ts";
 import { routedHandlers } from "./machines/routing.ts";
+import { checkWork } from "./pull/check-work.ts";
 import { remove } from "./pull/prove-removal.ts";
 import { diff } from "./pull/pull.ts";
 import { pullHandlers } from "./pull/steps.ts";
@@ -22,6 +23,7 @@ import { delegateHandlers } from "./tasks/delegate.ts";
 import { hostHandlers } from "./tasks/host.ts";
 import type { Coordinator } from "./transfer/coordinator.ts";
 import { moveHandlers } from "./transfer/move.ts";
+import { failureHandlers } from "./transfer/move-failures.ts";
 import type { Site, Sites } from "./transfer/site.ts";
 import { sourceHandlers } from "./transfer/source-steps.ts";
 import { targetHandlers } from "./transfer/target-steps.ts";
@@ -79,7 +81,13 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 			await fleet.summaries.measureWork(fleet.registry.find(request.instance));
 			return result;
 		},
+		async checkWork({ instance: address }, signal) {
+			const instance = fleet.registry.find(address);
+			await fleet.summaries.bringUpToDate(instance, signal);
+			return fleet.describe(instance);
+		},
 		...moveHandlers(context),
+		...failureHandlers(context),
 		...hostHandlers(context),
 		abilities: (_, signal) => context.abilities.abilities(context.client.env, signal),
 	};
@@ -119,6 +127,7 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 		...machineHandlers(context, machines, here),
 		...context.coordinator.handlers(sites),
 		diff: ({ instance }, signal) => diff(instance, sites, signal),
+		checkWork: ({ instance }, signal) => checkWork(instance, sites, signal),
 		async remove(request, signal) {
 			await refuseShortPrefix(request.instance, sites, signal);
 			const everyone = () => machines.addresses().flatMap((address) => machines.known(address) ?? []);

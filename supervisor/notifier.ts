@@ -60,8 +60,9 @@ export function occurrences(instance: Instance): Occurrence[] {
 			summary: say(`${lastOutcome === "failed" ? "failed" : "was interrupted"}: ${lastError}`),
 		});
 	}
+	// A failure that is older than the instance came with a move, and was told at the old address.
 	for (const { at, kind, task, error } of instance.failures ?? []) {
-		if (kind !== "aborted" && !found.some((occurrence) => occurrence.key === at))
+		if (kind !== "aborted" && at >= instance.createdAt && !found.some((occurrence) => occurrence.key === at))
 			found.push({ key: at, event: "failed", summary: say(`failed at "${oneLine(task, 80)}": ${error}`) });
 	}
 	if (status === "error" && !restartAt)

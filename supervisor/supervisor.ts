@@ -10,7 +10,6 @@ import { REASON } from "../protocol/instance.ts";
 import type { Link } from "../protocol/peer/link.ts";
 import { serve } from "../protocol/peer/serve.ts";
 import { connectTo, listenAt } from "../protocol/peer/unix.ts";
-import { readConfig } from "../state/config.ts";
 import type { StatePaths } from "../state/paths.ts";
 import { loadRecords } from "../state/store.ts";
 import { lockStateDir } from "../state/supervisor-lock.ts";
@@ -67,8 +66,8 @@ export class OrchestratorSupervisor {
 	readonly #upstreamServer = createServer({ allowHalfOpen: true });
 
 	static async start(paths: StatePaths, { logToStderr = false } = {}): Promise<OrchestratorSupervisor> {
-		// Refuse an invalid config, or state from a later release, before anything is written.
-		readConfig(paths.config);
+		// Refuse state from a later release before anything is written.
+		// An invalid config fails only the requests that read it, so that instances can always be stopped.
 		loadRecords(paths);
 
 		prepareStateDir(paths);

@@ -1,4 +1,4 @@
-import { execFileSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 
 /** A pid alone is reused. With its start time, it names one process for good. */
@@ -16,13 +16,13 @@ export type ProcessTable = {
 	bootId(): string;
 };
 
-/** A process can exit, or refuse us, between any two reads. `ps` exits with 1 when it finds none. */
+/** A process can exit, or refuse us, between any two reads. */
 function unlessGone(read: () => string): string {
 	try {
 		return read();
 	} catch (error) {
-		const { code = "", status } = error as { code?: string; status?: number };
-		if (["ENOENT", "ESRCH", "EACCES", "EPERM"].includes(code) || status === 1) return "";
+		const { code = "" } = error as { code?: string };
+		if (["ENOENT", "ESRCH", "EACCES", "EPERM"].includes(code)) return "";
 		throw error;
 	}
 }
@@ -62,8 +62,10 @@ const PS_ROW = /^ *(\d+) +(\d+) +(\d+) +([^Z ]\S*) +(\w+ \w+ +\d+ [\d:]+ \d+) ?(
 function ps(selection: string[]): (ProcessInfo & { command: string })[] {
 	const columns = ["pid", "ppid", "pgid", "stat", "lstart", "command"].flatMap((column) => ["-o", `${column}=`]);
 	const options = { encoding: "latin1", env: { LC_ALL: "C", TZ: "UTC" }, maxBuffer: 2 ** 28 } as const;
-	const listing = unlessGone(() => execFileSync("/bin/ps", [...selection, ...columns], options));
-	return [...listing.matchAll(PS_ROW)].map(([, pid, parentPid, groupId, , started = "", command = ""]) => ({
+	const { error, status, stdout, stderr } = spawnSync("/bin/ps", [...selection, ...columns], options);
+	// Finding none is a silent exit with 1. Apple's ps exits with 0 when the kernel refuses it the table.
+	if (error || (!stdout && (status !== 1 || stderr))) throw error ?? new Error(`/bin/ps failed. ${stderr}`.trim());
+	return [...stdout.matchAll(PS_ROW)].map(([, pid, parentPid, groupId, , started = "", command = ""]) => ({
 		pid: Number(pid),
 		parentPid: Number(parentPid),
 		groupId: Number(groupId),
@@ -72,7 +74,10 @@ function ps(selection: string[]): (ProcessInfo & { command: string })[] {
 	}));
 }
 
-/** For macOS, which has no /proc. Its `ps` prints the environment after the command line, where it can see it. */
+/**
+ * For macOS, which has no /proc. Its `ps` prints the environment after the command line, where it can see it.
+ * That takes options without a dash: there `-e` selects every process instead.
+ */
 export const psTable: ProcessTable = {
 	one: (pid) => ps(["-p", String(pid)])[0],
 	all: (variable) =>

@@ -1,9 +1,10 @@
 import type { Command } from "commander";
 import type { ResumeOptions, Scope } from "../../client/fleet-client.ts";
-import type { Instance } from "../../protocol/instance.ts";
+import { type Instance, wakesOnUse } from "../../protocol/instance.ts";
 import { oneLine, plural, shellWord } from "../../protocol/text.ts";
 import { hasProcess } from "../../state/transitions.ts";
 import { action, positiveNumber } from "../action.ts";
+import { withCurrentWork } from "../current-work.ts";
 import { tell } from "../output.ts";
 import { chooseTargets, type Filters, forEachTarget, listOptions, type TargetFlags, withFilters } from "../targets.ts";
 import { listView, nameOf, statusView } from "../views/instance.ts";
@@ -16,6 +17,9 @@ function budgetChange(text: string): BudgetChange {
 	const amount = text.trim().replace(/^(\$?)\+/, "$1");
 	return { [amount === text.trim() ? "budget" : "addBudget"]: positiveNumber(amount) };
 }
+
+const mayRun = (instance: Instance): boolean =>
+	hasProcess(instance.status) || wakesOnUse(instance) || Boolean(instance.restartAt ?? instance.moving);
 
 function stoppedView(instance: Instance): string {
 	const { movedTo } = instance;
@@ -53,7 +57,7 @@ export function addLifecycleCommands(program: Command): void {
 		.argument("<instance>")
 		.action(
 			action(async ({ fleet, args: [address = ""] }) => {
-				const instance = await fleet.status(address);
+				const instance = await withCurrentWork(fleet, await fleet.status(address));
 				return { fields: { instance }, text: statusView(instance) };
 			}),
 		);
@@ -61,15 +65,10 @@ export function addLifecycleCommands(program: Command): void {
 	withFilters(program.command("stop"))
 		.description("end instances and all their processes, keeping their conversations")
 		.argument("[instance...]")
-		.option("--all", "every instance that is not stopped, on every machine")
+		.option("--all", "every instance that is running or asleep, on every machine")
 		.action(
 			action<TargetFlags>(async ({ fleet, args, options }) => {
-				const targets = await chooseTargets(
-					fleet,
-					args,
-					options,
-					({ status, restartAt, moving }) => hasProcess(status) || Boolean(restartAt ?? moving),
-				);
+				const targets = await chooseTargets(fleet, args, options, mayRun);
 				return forEachTarget("stop_result", targets, async (address) => {
 					const instance = await fleet.stop(address);
 					return { fields: { instance, instanceId: instance.id }, text: oneLine(stoppedView(instance)) };

@@ -44,7 +44,7 @@ export function addQuestionCommands(program: Command): void {
 				const failures = instances.flatMap((one) =>
 					(one.failures ?? []).map((failure) => ({ ...failure, instance: nameOf(one) })),
 				);
-				sections.push(...failures.map((failure) => failureView(failure, failure.instance)));
+				sections.push(...instances.flatMap((one) => (one.failures ?? []).map((failure) => failureView(failure, one))));
 				if (unread.length > 0) sections.push(fittedTable(UNREAD_COLUMNS, unread));
 				if (sections.length === 0 && !json) tell("Nothing needs you.");
 				return { fields: { questions, unread, failures }, text: sections.join("\n\n") };

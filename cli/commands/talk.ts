@@ -1,11 +1,12 @@
 import type { Command } from "commander";
-import type { FleetClient, Ticket } from "../../client/fleet-client.ts";
+import type { Ticket } from "../../client/fleet-client.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { type Instance, REASON } from "../../protocol/instance.ts";
 import { MAX_MESSAGE_BYTES, MIB } from "../../protocol/limits.ts";
 import { oneLine, plural } from "../../protocol/text.ts";
 import { action, type Invocation, positiveNumber, usageError } from "../action.ts";
 import { peekIfPossible, sparesMarks } from "../caller.ts";
+import { withCurrentWork } from "../current-work.ts";
 import { type Report, tell } from "../output.ts";
 import { parsePromptId, promptIdOf } from "../prompt-id.ts";
 import { chooseTargets, forEachTarget, type TargetFlags, withFilters } from "../targets.ts";
@@ -38,29 +39,41 @@ const withSendOptions = (command: Command): Command =>
 		.option("--no-wait", "return once the prompt is accepted; --json gives a promptId that `wait` takes")
 		.option("--timeout <seconds>", "stop waiting after this long; the run carries on", positiveNumber);
 
+/** Only `--json` shows the instance's work beside an outcome, so only it waits for the files to be read. */
+async function withWorkIfShown<R extends ReturnType<typeof reportOutcome>>(
+	{ fleet, json }: Invocation<unknown>,
+	report: R,
+): Promise<R> {
+	if (!json || !report.fields.outcome) return report;
+	return { ...report, fields: { ...report.fields, instance: await withCurrentWork(fleet, report.fields.instance) } };
+}
+
 /** Sends a prompt with `submit`, and reports its outcome. */
-function send(
-	fleet: FleetClient,
+async function send(
+	invocation: Invocation<SendFlags>,
 	address: string,
-	{ wait, timeout }: SendFlags,
 	submit: (signal: AbortSignal) => Promise<Ticket>,
 ) {
-	return waitAloud(fleet, address, timeout, async (signal) => {
+	const { fleet } = invocation;
+	const { wait, timeout } = invocation.options;
+	const sent = await waitAloud(fleet, address, timeout, async (signal) => {
 		const ticket = await submit(signal);
 		if (ticket.ahead > 0) tell(`Queued behind ${plural(ticket.ahead, "run")} of "${oneLine(address)}".`);
 		const outcome = wait
 			? await peekIfPossible(sparesMarks(), (peek) => fleet.outcome(ticket, { signal, peek }))
 			: undefined;
 		const instance = await fleet.status(address);
-		const report = reportOutcome(instance, outcome);
+		const report = reportOutcome(instance, outcome, ticket.commandId);
 		return { ...report, fields: { ...report.fields, promptId: promptIdOf(instance, ticket.commandId) } };
 	});
+	return withWorkIfShown(invocation, sent);
 }
 
 const hasWorkOrNews = ({ status, activity = "idle", restartAt, unread }: Instance): boolean =>
 	Boolean(unread || restartAt) || status === "starting" || activity !== "idle";
 
-async function waitForTargets({ fleet, args, options }: Invocation<WaitFlags>): Promise<Report> {
+async function waitForTargets(invocation: Invocation<WaitFlags>): Promise<Report> {
+	const { fleet, args, options } = invocation;
 	const { any, unread, timeout } = options;
 	const targets = await chooseTargets(fleet, args, options, hasWorkOrNews);
 	// A loop on --unread ends only if each round reads what it returns, whoever runs it.
@@ -73,7 +86,7 @@ async function waitForTargets({ fleet, args, options }: Invocation<WaitFlags>): 
 			async function read(peek: boolean) {
 				if (commandId) {
 					const outcome = await fleet.outcome({ instance: address, commandId }, { signal, peek });
-					return reportOutcome(await fleet.status(address), outcome);
+					return reportOutcome(await fleet.status(address), outcome, commandId);
 				}
 				const { instance, outcome } = await fleet.wait(address, { signal, peek, unread });
 				return reportOutcome(instance, outcome);
@@ -82,9 +95,10 @@ async function waitForTargets({ fleet, args, options }: Invocation<WaitFlags>): 
 		});
 	}
 
-	if (!racing) return forEachTarget("wait_result", targets, waitFor, { headings: true });
+	const reportOne = async (target: string) => withWorkIfShown(invocation, await waitFor(target));
+	if (!racing) return forEachTarget("wait_result", targets, reportOne, { headings: true });
 	// Several may finish at once. Only the one that is printed has been read.
-	const first = await Promise.race(targets.addresses.map(waitFor));
+	const first = await withWorkIfShown(invocation, await Promise.race(targets.addresses.map(waitFor)));
 	const { instance, outcome } = first.fields;
 	tell(`"${oneLine(nameOf(instance))}" finished first.`);
 	if (!outcome || leavesUnread) return first;
@@ -106,7 +120,8 @@ export function addTalkCommands(program: Command): void {
 		.option("--steer", "join the run in progress instead of queueing behind it")
 		.option("--if-ok", "run only if the run before it succeeds")
 		.action(
-			action<PromptFlags>(async ({ fleet, args, options }) => {
+			action<PromptFlags>(async (invocation) => {
+				const { fleet, args, options } = invocation;
 				const { all, steer, ifOk } = options;
 				if (args.length !== (all ? 1 : 2))
 					throw usageError(
@@ -118,7 +133,7 @@ export function addTalkCommands(program: Command): void {
 				const isAvailable = ({ status, reason }: Instance) => status === "online" || reason === REASON.asleep;
 				const targets = await chooseTargets(fleet, named, options, isAvailable);
 				const promptOne = (address: string) =>
-					send(fleet, address, options, (signal) => fleet.submit(address, text, { steer, ifOk, signal }));
+					send(invocation, address, (signal) => fleet.submit(address, text, { steer, ifOk, signal }));
 				return forEachTarget("prompt_result", targets, promptOne, { headings: true });
 			}),
 		);
@@ -128,13 +143,14 @@ export function addTalkCommands(program: Command): void {
 		.argument("<instance>")
 		.argument("[id]", "which one, as `inbox` shows it (default: the latest)")
 		.action(
-			action<SendFlags>(({ fleet, args: [address = "", id], options }) =>
-				send(fleet, address, options, async (signal) => {
-					const ticket = await fleet.retry(address, { id, signal });
+			action<SendFlags>((invocation) => {
+				const [address = "", id] = invocation.args;
+				return send(invocation, address, async (signal) => {
+					const ticket = await invocation.fleet.retry(address, { id, signal });
 					if (ticket.task) tell(`Sent again: ${oneLine(ticket.task)}`);
 					return ticket;
-				}),
-			),
+				});
+			}),
 		);
 
 	withFilters(program.command("wait"))
@@ -142,7 +158,7 @@ export function addTalkCommands(program: Command): void {
 		.argument("[instance...]", "or the promptId of one prompt")
 		.option("--all", "every instance that is working, waiting, or has an unread outcome")
 		.option("--any", "return with the first to finish")
-		.option("--unread", "wait for an outcome that nobody has read")
+		.option("--unread", "wait for an outcome that nobody has read, and print the oldest")
 		.option("--peek", "leave the outcome unread")
 		.option("--timeout <seconds>", "stop waiting after this long", positiveNumber)
 		.action(action(waitForTargets));

@@ -2,7 +2,7 @@
 import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { definedVariables } from "../../pi/environment.ts";
-import { canPreload } from "../../pi/launcher/launcher.ts";
+import { whyStartsAreCold } from "../../pi/launcher/cold-starts.ts";
 import { locatePi } from "../../pi/locate.ts";
 import { usableModels } from "../../pi/usable-models.ts";
 import { FleetError } from "../../protocol/errors.ts";
@@ -42,15 +42,8 @@ export async function checkPi(): Promise<Verdict> {
 
 export async function checkStarts({ config }: StatePaths): Promise<Verdict> {
 	const pi = await locatePi(definedVariables(process.env));
-	if (!canPreload(pi)) {
-		return warning(
-			`Cold: ${pi.path} is a binary or a wrapper, which cannot be loaded ahead of a start.`,
-			"Install Pi with its own installer or with npm, or set PI_FLEET_PI to its dist/bundle/cli.js.",
-		);
-	}
-	if (readConfig(config).warmSpares === 0)
-		return warning("Cold: warmSpares is 0.", `To keep a Pi loaded, remove warmSpares from ${config}.`);
-	return ok("warm");
+	const cold = whyStartsAreCold(pi, readConfig(config).warmSpares, config);
+	return cold ? warning(cold.cause, cold.fix) : ok("warm");
 }
 
 export const checkGit = async (): Promise<Verdict> => ok(await gitVersion(AbortSignal.timeout(PATIENCE_MS)));

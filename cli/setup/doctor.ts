@@ -22,7 +22,7 @@ function judgeRadius({ status, url, failure }: RadiusState): Verdict {
 }
 
 function machineChecks(machine: Machine): Check[] {
-	const { reachable, lastSeenAt, role, version, piVersion, gitVersion, models, problems = [] } = machine;
+	const { reachable, lastSeenAt, role, version, piVersion, gitVersion, models, coldStarts, problems = [] } = machine;
 	const named = (verdict: Verdict) => ({ name: `machine ${machine.name}`, ...verdict });
 	if (!reachable) {
 		const { message, remedy } = new FleetError(
@@ -43,7 +43,8 @@ function machineChecks(machine: Machine): Check[] {
 		gitVersion && `git ${gitVersion}`,
 		models && plural(models.length, "model"),
 	];
-	return [named(ok(facts.filter(Boolean).join(", ")))];
+	const cold = coldStarts && !machine.self ? [warning(coldStarts.cause, coldStarts.fix)] : [];
+	return [ok(facts.filter(Boolean).join(", ")), ...cold].map(named);
 }
 
 async function runChecks(fleet: FleetClient): Promise<Check[]> {

@@ -95,6 +95,8 @@ const MANAGERS = {
 		render: launchdPlist,
 		install: [
 			`pi-fleet service launchd | sudo tee /Library/LaunchDaemons/${LAUNCHD_LABEL}.plist > /dev/null`,
+			// launchd refuses to load a label twice, and keeps the old file's settings until it is unloaded.
+			`sudo launchctl bootout system/${LAUNCHD_LABEL} 2> /dev/null`,
 			"pi-fleet shutdown",
 			`sudo launchctl bootstrap system /Library/LaunchDaemons/${LAUNCHD_LABEL}.plist`,
 		],

@@ -9,6 +9,7 @@ import {
 } from "../../protocol/instance.ts";
 import { dollars, oneLine, plural, printable, shellWord } from "../../protocol/text.ts";
 import { paint } from "../output.ts";
+import { answerCommands, retryCommand } from "./commands.ts";
 import { age, type Column, columns, fittedTable } from "./table.ts";
 
 /** A working instance that has been silent for this long says so in `list`. */
@@ -127,11 +128,9 @@ export function environmentWarning(instance: Instance, sinceMs: number): string 
 	return `${name} woke with this shell's environment, because its own ended with the last supervisor. For another, run \`pi-fleet stop ${name}\`, then \`pi-fleet resume ${name}\` in the right shell.`;
 }
 
-export function failureView({ id, task, kind, error, at, retryable }: FailedWork, name: string): string {
-	const lines = [
-		error && oneLine(error, 200),
-		retryable && `pi-fleet retry ${shellWord(oneLine(name))} ${shellWord(oneLine(shortId(id)))}`,
-	];
+export function failureView({ id, task, kind, error, at, retryable }: FailedWork, instance: Instance): string {
+	const name = nameOf(instance);
+	const lines = [error && oneLine(error, 200), retryable && retryCommand(instance, name, id)];
 	const heading = `${oneLine(name)}: ${quoted(task, 80)} ${kind === "failed" ? kind : `was ${kind}`} ${age(at)} ago`;
 	return [heading, ...lines.filter(Boolean)].join("\n  ");
 }
@@ -170,18 +169,13 @@ export function statusView(instance: Instance): string {
 	const rows = facts.flatMap(([name, value]) => (value ? [[paint("dim", name), value]] : []));
 	return [
 		columns(rows),
-		...earlierFailures(instance).map((failure) => `\n${failureView(failure, nameOf(instance))}`),
+		...earlierFailures(instance).map((failure) => `\n${failureView(failure, instance)}`),
 		...(instance.questions ?? []).map((question) => `\n${questionView(question, nameOf(instance))}`),
 	].join("\n");
 }
 
-export function questionView({ id, method, title, message, options }: Question, label: string): string {
-	const how =
-		method === "confirm"
-			? "--yes | --no"
-			: options
-				? options.map((option) => JSON.stringify(option)).join(" | ")
-				: "TEXT";
-	const lines = [message, `pi-fleet answer ${shortId(id)} ${how} | --cancel`].filter(Boolean).join("\n");
+export function questionView(question: Question, label: string): string {
+	const { title, message } = question;
+	const lines = [message, ...answerCommands(question)].filter(Boolean).join("\n");
 	return `${oneLine(label)} asks: ${oneLine(title)}\n${printable(lines).replace(/^/gm, "  ")}`;
 }

@@ -7,6 +7,7 @@ import { nearestHolding, parseSettings, readText } from "./files.ts";
 import { agentFilesIn } from "./folders.ts";
 import { parseRole, type Role } from "./role.ts";
 import { anySpelling, List } from "./spelling.ts";
+import { namesMeantBy } from "./unreadable.ts";
 import { type Warn, type Warning, worstFirst } from "./warnings.ts";
 
 export type RoleScope = "user" | "project" | "both";
@@ -28,7 +29,12 @@ export type RoleOrigin = {
 	projectRoot?: string;
 };
 
-export type FoundRole = Role & { file: string; origin: RoleOrigin };
+export type FoundRole = Role & {
+	file: string;
+	origin: RoleOrigin;
+	/** A higher source has a file of this name that could not be loaded. It may hold limits, so this role does not run. */
+	hiddenBy?: Warning;
+};
 export type Catalog = { roles: FoundRole[]; warnings: Warning[] };
 export type Search = { cwd: string; agentDir: string; scope: RoleScope; packages: readonly AgentPackage[] };
 
@@ -40,16 +46,26 @@ const sameName = (a: string, b: string): boolean => a.toLowerCase() === b.toLowe
 export const roleNamed = (roles: readonly FoundRole[], name: string): FoundRole | undefined =>
 	roles.find((role) => sameName(role.name, name.trim().normalize()));
 
-/** Reads every agent in scope. Of two with one name the higher source wins. A bad file is only a warning. */
+/** Reads every agent in scope. Of two with one name the higher source wins. A bad file affects no other name. */
 export function findRoles(search: Search): Catalog {
 	const catalog: Catalog = { roles: [], warnings: [] };
 	const origins = [
 		...(search.scope === "user" ? [] : projectOrigins(search, catalog.warnings)),
 		...(search.scope === "project" ? [] : userOrigins(search)),
 	];
+	const unloaded: { warning: Warning; mayDefine(name: string): boolean }[] = [];
 	for (const origin of origins) {
 		if (origin.source === "user" && !existsSync(origin.directory)) continue;
-		for (const file of agentFilesIn(origin.directory, catalog.warnings)) add(catalog, file, origin);
+		const [firstRole, firstWarning] = [catalog.roles.length, catalog.warnings.length];
+		const files = agentFilesIn(origin.directory, catalog.warnings);
+		for (const file of files) add(catalog, file, origin);
+		for (const role of catalog.roles.slice(firstRole))
+			role.hiddenBy = unloaded.find(({ mayDefine }) => mayDefine(role.name))?.warning;
+		for (const warning of catalog.warnings.slice(firstWarning).filter(({ code }) => code === "not_loaded")) {
+			const names = files.includes(warning.file) ? namesMeantBy(warning.file) : [];
+			const isClosedFolder = files.length === 0 && existsSync(warning.file);
+			unloaded.push({ warning, mayDefine: (name) => isClosedFolder || names.some((one) => sameName(one, name)) });
+		}
 	}
 	return { roles: catalog.roles, warnings: worstFirst(catalog.warnings) };
 }

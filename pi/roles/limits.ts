@@ -1,6 +1,6 @@
 // The fields with which other programs' agent files restrict an agent. Each is honoured, or stops the agent.
 import { type Field, yamlValue } from "./frontmatter.ts";
-import { fold } from "./spelling.ts";
+import { fold, isTypoOf } from "./spelling.ts";
 
 export type Limits = {
 	/** It works in a copy of the files. */
@@ -42,6 +42,16 @@ const MEANINGS = new Map<string, Record<string, Meaning>>([
 ]);
 
 export const isLimit = ({ key }: Field): boolean => MEANINGS.has(fold(key));
+
+const TOOL_FIELDS = ["tools", "allowedtools", "disallowedtools", "excludetools"];
+const RESTRICTING_WORD = /allow|den[yi]|exclu|includ|block|forbid|abled|permit|restrict|only|list|^no/;
+
+/** For a field that pi-fleet does not know: whether it is a mistyped limit, or another name for a limit on tools. */
+export function looksLikeLimit({ key }: Field): boolean {
+	const name = fold(key);
+	if (name.includes("tool") && RESTRICTING_WORD.test(name)) return true;
+	return [...TOOL_FIELDS, ...MEANINGS.keys()].some((limit) => isTypoOf(name, limit));
+}
 
 export function limitsOf(fields: Field[]): Limits {
 	const limits: Limits = { isolate: false, readOnly: false, unsupportedLimits: [] };

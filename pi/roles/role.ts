@@ -1,11 +1,12 @@
 import * as z from "zod";
 import { explain, FleetError } from "../../protocol/errors.ts";
 import { THINKING_LEVELS } from "../../protocol/instance.ts";
+import { oneLine } from "../../protocol/text.ts";
 import { type Field, proseValue, splitFrontmatter, yamlValue } from "./frontmatter.ts";
-import { isLimit, type Limits, limitsOf } from "./limits.ts";
+import { isLimit, type Limits, limitsOf, looksLikeLimit } from "./limits.ts";
 import { fold, List, oneOf, spelledAs } from "./spelling.ts";
 import { allowedTools, deniedTools, readOnlyTools } from "./tools.ts";
-import type { Warn } from "./warnings.ts";
+import type { Warn, Warning } from "./warnings.ts";
 
 /** Claude Code's names for a model. They say what kind is wanted, and must not fail with another provider. */
 export const MODEL_FAMILIES = ["haiku", "sonnet", "opus", "fable"];
@@ -38,6 +39,8 @@ const ALIASES = new Map([
 ]);
 const fieldName = (key: string) => ALIASES.get(fold(key)) ?? spelledAs(key, Object.keys(Frontmatter.shape));
 
+const isUnknownLimit = (field: Field) => !fieldName(field.key) && !isLimit(field) && looksLikeLimit(field);
+
 export type OutputContract =
 	{ format: "markdown_sections"; sections: string[] } | { format: "json"; schema?: Record<string, unknown> };
 
@@ -64,6 +67,7 @@ export function parseRole(text: string, warn: Warn): Role {
 	if (!parsed.success) throw new Error(explain(parsed.error));
 	const front = parsed.data;
 	const { readOnly, ...limits } = limitsOf(fields);
+	limits.unsupportedLimits.push(...fields.filter(isUnknownLimit).map(({ key }) => `unknown field "${key}"`));
 	if (limits.unsupportedLimits.length > 0) warn(`will not run: ${cannotEnforce(limits)}`, "unsupported_limit");
 	const warnOfTool = (problem: string) => warn(problem, "tool_missing");
 	const tools = front.tools === undefined ? undefined : allowedTools(front.tools, warnOfTool);
@@ -86,10 +90,17 @@ const cannotEnforce = ({ unsupportedLimits }: Pick<Role, "unsupportedLimits">): 
 	`pi-fleet cannot enforce its ${unsupportedLimits.join(", ")}`;
 
 /** Throws for a role with a limit that pi-fleet cannot enforce, since it would run with more freedom than its author gave it. */
-export function requireEnforceable(role: Role & { file: string }): void {
+export function requireEnforceable(role: Role & { file: string; hiddenBy?: Warning }): void {
+	if (role.hiddenBy) {
+		const { file, problem } = role.hiddenBy;
+		const message = `The agent "${role.name}" does not run: ${file} would replace it, and was ${problem}`;
+		throw new FleetError("bad_request", oneLine(message), {
+			remedy: "Choose another agent. The user can mend or remove that file.",
+		});
+	}
 	if (role.unsupportedLimits.length === 0) return;
 	throw new FleetError("bad_request", `The agent "${role.name}" does not run: ${cannotEnforce(role)}.`, {
-		remedy: `Choose another agent. The user can remove the limit from ${role.file}.`,
+		remedy: `Choose another agent. The user can correct or remove the limit in ${role.file}.`,
 	});
 }
 
@@ -98,7 +109,7 @@ function valuesOf(fields: Field[], warn: Warn): Record<string, unknown> {
 	for (const field of fields) {
 		const name = fieldName(field.key);
 		if (name !== "output_schema") refuseSwallowedTools(field);
-		if (isLimit(field)) continue;
+		if (isLimit(field) || isUnknownLimit(field)) continue;
 		if (!name) warn(`field "${field.key}" is not supported`, "unknown_field");
 		else if (name in values) throw new Error(`${name} is given twice`);
 		else if (name === "description") values[name] = proseValue(field);

@@ -7,6 +7,14 @@ export const fold = (word: string): string => word.toLowerCase().replace(/[\s_-]
 export const spelledAs = <Known extends string>(word: string, known: readonly Known[]): Known | undefined =>
 	known.find((name) => name === word) ?? known.find((name) => fold(name) === fold(word));
 
+/** Whether one letter that is added, left out, replaced or swapped with the next turns `typed` into `word`. */
+export function isTypoOf(typed: string, word: string): boolean {
+	const at = [...`${typed} `].findIndex((letter, index) => letter !== word[index]);
+	const [a, b] = [typed.slice(at), word.slice(at)];
+	const swapped = `${a.charAt(1)}${a.charAt(0)}${a.slice(2)}`;
+	return typed !== word && (a.slice(1) === b || a === b.slice(1) || a.slice(1) === b.slice(1) || swapped === b);
+}
+
 export const oneOf = <const Known extends readonly [string, ...string[]]>(known: Known) =>
 	z.preprocess((value) => (typeof value === "string" ? (spelledAs(value, known) ?? value) : value), z.enum(known));
 

@@ -69,7 +69,11 @@ export const INSTANCE_API = {
 	wait: {
 		retry: "unbounded",
 		needs: { peek: "read-marks" },
-		params: Target.extend({ peek }),
+		params: Target.extend({
+			peek,
+			/** Returns the oldest unread outcome at once, if there is one. Release 0.1.0 knows only the last, and returns that. */
+			oldestUnread: z.boolean().optional(),
+		}),
 		result: z.object({ instance: Instance, outcome: Outcome.optional() }),
 	},
 	/** Marks the outcome that ended at `at` as read. Without `at`, it marks the last outcome and every failure. */

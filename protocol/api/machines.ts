@@ -13,6 +13,7 @@ export const Abilities = z.object({
 	gitVersion: z.string().optional(),
 	models: z.array(z.string()),
 	problems: z.array(Failure),
+	coldStarts: z.object({ cause: z.string(), fix: z.string() }).optional(),
 });
 export type Abilities = z.infer<typeof Abilities>;
 

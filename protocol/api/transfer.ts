@@ -1,7 +1,7 @@
 // Copying an instance or a checkout to a machine, and bringing work home.
 // The machine that was asked reads from the source and writes to the target, so those two never need to reach each other.
 import * as z from "zod";
-import { Instance, Moving, SafeId } from "../instance.ts";
+import { Instance, KeptFailure, Moving, SafeId } from "../instance.ts";
 import { InstanceSpec, OPTION_FEATURES } from "../instance-spec.ts";
 import type { Api } from "../peer/methods.ts";
 import {
@@ -98,6 +98,10 @@ export type Arrival = z.infer<typeof Arrival>;
 export const TransferChunk = z.union([z.object({ pack: bytes }), z.object({ entries: z.array(z.string()) })]);
 export type TransferChunk = z.infer<typeof TransferChunk>;
 
+/** A failure on its way to another machine, with the prompt's text if it can be sent again. */
+export const MovedFailure = KeptFailure.extend({ id: SafeId, text: z.string().optional() });
+export type MovedFailure = z.infer<typeof MovedFailure>;
+
 export const PullRequest = Target.extend({ ...PullChoices.shape, undo: z.boolean().optional() });
 export type PullRequest = z.infer<typeof PullRequest>;
 
@@ -118,6 +122,8 @@ export const TRANSFER_API = {
 		needs: { ...NEW_CHOICES, undo: "pull-options" },
 		result: PullResult.extend({ machine: z.string() }),
 	},
+	/** The instance, with its `work` measured now. The machine that a client asks also looks for pulled work at the origin. */
+	checkWork: { retry: "bounded", params: Target, result: Instance, needs: "work-check" },
 	diff: {
 		retry: "never",
 		params: Target,
@@ -167,14 +173,22 @@ export const TRANSFER_STEPS = {
 			/** It was running when the move was asked for, so a stop since then calls the move off. */
 			wasRunning: z.boolean().optional(),
 		}),
-		result: Instance.extend({ endedJobs: z.array(z.string()).optional() }),
+		result: Instance.extend({ endedJobs: z.array(z.string()).optional(), dropped: z.array(z.string()).optional() }),
 	},
 	/** The instance that arrived with this id. If there is none, there never will be. */
 	settleArrival: { retry: "bounded", params: z.object({ id: SafeId }), result: Instance.optional() },
+	failures: { retry: "bounded", params: Target, item: MovedFailure, needs: "retry" },
+	adoptFailures: { retry: "bounded", params: Target, input: MovedFailure, result: nothing, needs: "retry" },
 	/** With `movedTo` the instance is gone for good. Without, it carries on here, and shows any `failure`. */
 	endMove: {
 		retry: "bounded",
-		params: Target.extend({ id: SafeId, movedTo: z.string().optional(), failure: z.string().optional() }),
+		params: Target.extend({
+			id: SafeId,
+			movedTo: z.string().optional(),
+			failure: z.string().optional(),
+			/** The target has adopted the instance's failures. */
+			failuresMoved: z.boolean().optional(),
+		}),
 		result: nothing,
 	},
 

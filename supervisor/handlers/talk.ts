@@ -24,6 +24,16 @@ function noteTask(instance: ManagedInstance, { type, message }: PiCommand): void
 	if (type === "prompt" && typeof message === "string") instance.annotate({ task: firstLine(message) });
 }
 
+/** Waits until the instance has nothing left to run. */
+const lastOutcome = (instance: ManagedInstance, signal: AbortSignal) =>
+	reach(instance, signal, {
+		use: (agent) => agent.call("settle", {}, signal),
+		atRest() {
+			const { outcome } = instance.record;
+			return { outcome: outcome && { ...outcome, text: instance.journal.progress()?.answer ?? "" } };
+		},
+	});
+
 export function talkHandlers({
 	fleet,
 	client,
@@ -68,23 +78,15 @@ export function talkHandlers({
 				fleet.markRead(instance, outcome.at);
 				prompts.markFailuresRead(({ id }) => id === commandId);
 			}
-			return outcome;
+			return prompts.wasSkipped(commandId) ? { ...outcome, skipped: true } : outcome;
 		},
 
-		async wait({ instance: address, peek }, signal) {
+		async wait({ instance: address, peek, oldestUnread }, signal) {
 			const instance = registry.find(address);
-			const { outcome } = await thenRefresh(
-				instance,
-				reach(instance, signal, {
-					use: (agent) => agent.call("settle", {}, signal),
-					atRest: () => ({
-						outcome: instance.record.outcome && {
-							...instance.record.outcome,
-							text: instance.journal.progress()?.answer ?? "",
-						},
-					}),
-				}),
-			);
+			// The agent answers in order, so after this the tracker has heard of every run that has ended.
+			if (oldestUnread) await instance.run?.refresh();
+			const unread = oldestUnread ? fleet.promptsOf(instance).oldestUnread() : undefined;
+			const outcome = unread ?? (await thenRefresh(instance, lastOutcome(instance, signal))).outcome;
 			if (outcome && !peek) fleet.markRead(instance, outcome.at);
 			return { instance: fleet.describe(instance), outcome };
 		},

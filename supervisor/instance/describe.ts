@@ -15,7 +15,10 @@ export function describe(record: InstanceRecord, state: AgentState | undefined, 
 	const conversation = conversationOf(record, state);
 	const { outcome, cwd, sessionId, sessionFile, sessionName, model, thinking, contextPercent, cost } = conversation;
 	const lastRun = record.lastRun?.at === outcome?.at ? record.lastRun : undefined;
-	const failures = record.failures?.flatMap(({ read, ...failure }) => (read ? [] : failure));
+	// A failure stays at an old address only if the new one could not take it, and nothing runs at the old one.
+	const failures = record.failures?.flatMap(({ read, ...failure }) =>
+		read ? [] : { ...failure, retryable: failure.retryable && !record.movedTo },
+	);
 	return {
 		id,
 		label,

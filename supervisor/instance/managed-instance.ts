@@ -180,7 +180,9 @@ export class ManagedInstance {
 	}
 
 	/** Stores a change that only informs people, and so is not worth waiting for the disk. */
-	annotate(changes: Partial<Pick<InstanceRecord, "readAt" | "task" | "lastRun" | "work" | "failures">>): void {
+	annotate(
+		changes: Partial<Pick<InstanceRecord, "readAt" | "unreadRuns" | "task" | "lastRun" | "work" | "failures">>,
+	): void {
 		if (this.removed) return;
 		this.record = { ...this.record, ...changes };
 		this.#services.store.saveLightly(this.record);

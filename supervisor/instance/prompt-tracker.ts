@@ -1,5 +1,6 @@
+import type { MovedFailure } from "../../protocol/api/transfer.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
-import { endedAs, isOverBudget, type Outcome, REASON } from "../../protocol/instance.ts";
+import { endedAs, isOverBudget, type KeptFailure, type Outcome, REASON } from "../../protocol/instance.ts";
 import { firstLine, oneLine } from "../../protocol/text.ts";
 import { PromptTexts, type SentPrompt } from "../../state/prompt-texts.ts";
 import type { InstanceRecord } from "../../state/record.ts";
@@ -7,9 +8,9 @@ import type { ManagedInstance } from "./managed-instance.ts";
 import { reach } from "./reach.ts";
 
 const FAILURES_KEPT = 100;
+const UNREAD_RUNS_KEPT = 100;
 
-type Failure = NonNullable<InstanceRecord["failures"]>[number];
-type OpenPrompt = { task: string; steer: boolean; ifOk?: boolean };
+type OpenPrompt = { task: string; steer: boolean; keepIfDropped: boolean };
 
 /** Waits for a prompt to end. Resolves undefined if an instance at rest has no record of it. */
 export const outcomeOf = (
@@ -81,29 +82,58 @@ export class PromptTracker {
 		const at = kind === "interrupted" && conversation.outcome?.kind === kind ? conversation.outcome.at : outcome.at;
 		const joinedAnotherRun = open.steer && at === this.lastEnded?.at;
 		const wasQueued = kind === "aborted" && !open.steer && at !== conversation.outcome?.at;
-		// `abort` lists what it drops. A stop or a failure before `--if-ok` tells nobody, so those prompts are kept.
-		const wasDropped = wasQueued && (record.status !== "online" || Boolean(open.ifOk));
+		// `abort` lists what it drops. Nobody chose to lose those that a stop, a move or `--if-ok` drops, so they are kept.
+		const wasDropped = wasQueued && (record.status !== "online" || open.keepIfDropped);
 		const isBehindAnother = wasQueued && this.#open.keys().next().value !== commandId;
 		const failed =
 			kind === "aborted" ? wasDropped || isOverBudget({ ...conversation, budget: record.budget }) : kind !== "answered";
 		this.#open.delete(commandId);
 		if (failed && !joinedAnotherRun) {
 			const read = kind === "interrupted" && record.reason === REASON.byRequest;
-			this.addFailure({ id: commandId, task, kind, error, at, retryable: true, read });
+			this.addFailure({
+				id: commandId,
+				task,
+				kind,
+				error,
+				at,
+				retryable: true,
+				read,
+				...(wasDropped && { skipped: true }),
+			});
 		} else this.#texts.remove(commandId);
 		if (joinedAnotherRun || wasDropped || isBehindAnother) return;
 		this.lastEnded = { at, task, answer: firstLine(outcome.text) };
-		this.#instance.annotate({ task });
+		this.#instance.annotate({ task, unreadRuns: [...this.#unreadRuns, { commandId, at }].slice(-UNREAD_RUNS_KEPT) });
 	}
 
-	addFailure(failure: Failure): void {
+	/** Keeps for `retry` the prompts that are queued now, even if an abort drops them. */
+	keepQueued(): void {
+		for (const { commandId } of this.#instance.journal.queue()) {
+			const open = this.#open.get(commandId);
+			if (open) open.keepIfDropped = true;
+		}
+	}
+
+	wasSkipped(commandId: string): boolean {
+		return this.#failures.some(({ id, skipped }) => skipped && id === commandId);
+	}
+
+	oldestUnread(): Outcome | undefined {
+		for (const { commandId, at } of this.#unreadRuns) {
+			const outcome = this.#instance.journal.outcome(commandId);
+			if (outcome) return { ...outcome, at };
+		}
+		return undefined;
+	}
+
+	addFailure(failure: KeptFailure): void {
 		const failures = [...this.#failures, { ...failure, error: failure.error?.slice(0, 500) }];
 		const excess = failures.length > FAILURES_KEPT ? (failures.find(({ read }) => read) ?? failures[0]) : undefined;
 		if (excess) this.#texts.remove(excess.id);
 		this.#instance.annotate({ failures: failures.filter((one) => one !== excess) });
 	}
 
-	markFailuresRead(isRead: (failure: Failure) => boolean): void {
+	markFailuresRead(isRead: (failure: KeptFailure) => boolean): void {
 		if (!this.#failures.some((failure) => !failure.read && isRead(failure))) return;
 		this.#instance.annotate({ failures: this.#failures.map((one) => (isRead(one) ? { ...one, read: true } : one)) });
 	}
@@ -122,12 +152,32 @@ export class PromptTracker {
 		this.#instance.annotate({ failures: this.#failures.filter((failure) => failure.id !== id) });
 	}
 
-	get #failures(): Failure[] {
+	*failuresToMove(): Generator<MovedFailure> {
+		for (const failure of this.#failures) yield { ...failure, text: this.#texts.read(failure.id)?.text };
+	}
+
+	/** Takes over a failure from the machine that the instance has left. A repeat changes nothing. */
+	adoptFailure({ text, ...failure }: MovedFailure): void {
+		if (this.#failures.some(({ id }) => id === failure.id)) return;
+		if (text !== undefined) this.#texts.save({ commandId: failure.id, text, steer: false, sentAtMs: Date.now() });
+		this.addFailure({ ...failure, task: firstLine(failure.task), retryable: text !== undefined });
+	}
+
+	removeAllFailures(): void {
+		for (const { id } of this.#failures) this.removeFailure(id);
+	}
+
+	get #unreadRuns() {
+		const { unreadRuns = [], readAt = "" } = this.#instance.record;
+		return unreadRuns.filter(({ at }) => at > readAt).sort((a, b) => a.at.localeCompare(b.at));
+	}
+
+	get #failures(): KeptFailure[] {
 		return this.#instance.record.failures ?? [];
 	}
 
 	#add({ commandId, text, steer, ifOk }: Omit<SentPrompt, "sentAtMs">): OpenPrompt {
-		const open = { task: firstLine(text), steer, ifOk };
+		const open = { task: firstLine(text), steer, keepIfDropped: Boolean(ifOk) };
 		this.#open.set(commandId, open);
 		return open;
 	}

@@ -2,15 +2,11 @@ import type { Environment } from "../../pi/environment.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import type { Reason } from "../../protocol/instance.ts";
-import { REASON } from "../../protocol/instance.ts";
+import { REASON, wakesOnUse } from "../../protocol/instance.ts";
 import type { Agent } from "./agent-run.ts";
 import type { ManagedInstance } from "./managed-instance.ts";
 
-/** Nobody chose to stop these, so using one starts it again. */
-const WAKES: readonly (string | undefined)[] = [REASON.asleep, REASON.hostRestarted, REASON.imported];
-
-const wakesOnUse = ({ record, removed }: ManagedInstance): boolean =>
-	!removed && record.status === "stopped" && WAKES.includes(record.reason);
+const canWake = ({ record, removed }: ManagedInstance): boolean => !removed && wakesOnUse(record);
 
 export function notRunning({ name, record: { status, reason, detail } }: ManagedInstance): FleetError {
 	const why = [reason && ` (${reason})`, ".", detail && ` ${detail}`].filter(Boolean).join("");
@@ -61,7 +57,7 @@ export async function reachAwake<T>(
 	signal: AbortSignal,
 	use: Reach<T>["use"],
 ): Promise<T> {
-	if (instance.starting || wakesOnUse(instance)) {
+	if (instance.starting || canWake(instance)) {
 		await unlessAborted(instance.start(env), signal).catch((error) => {
 			// After a crash another start follows, and is waited for below.
 			if (instance.atRest) throw error;
@@ -71,22 +67,23 @@ export async function reachAwake<T>(
 		use,
 		atRest() {
 			instance.requireHere();
-			if (!wakesOnUse(instance)) throw notRunning(instance);
+			if (!canWake(instance)) throw notRunning(instance);
 			return reachAwake(instance, env, signal, use);
 		},
 	});
 }
 
-/** Stops the instance once nothing is running, queued or asked. With `now`, it aborts all that first. */
+/** Stops the instance once nothing is running, queued or asked. With `now`, it aborts all that, and returns the dropped prompts. */
 export async function stopAtTurnEnd(
 	instance: ManagedInstance,
 	reason: Reason,
 	{ now = false, signal, beforeStop }: { now?: boolean; signal: AbortSignal; beforeStop?: () => void },
-): Promise<void> {
+): Promise<string[]> {
+	const dropped: string[] = [];
 	await reach(instance, signal, {
 		async use(agent) {
 			while (true) {
-				if (now) await agent.call("abort", { commandId: crypto.randomUUID() }, signal);
+				if (now) dropped.push(...(await agent.call("abort", { commandId: crypto.randomUUID() }, signal)).dropped);
 				await agent.call("settle", {}, signal);
 				const { state } = instance.run ?? {};
 				beforeStop?.();
@@ -97,4 +94,5 @@ export async function stopAtTurnEnd(
 		},
 		atRest: () => (reason === REASON.byRequest ? undefined : instance.stop(reason)),
 	});
+	return dropped;
 }

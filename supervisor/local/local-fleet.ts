@@ -125,8 +125,10 @@ export class LocalFleet {
 
 	/** Marks the outcome that ended at `at` as read. Without `at`, it marks the last outcome and every failure. */
 	markRead(instance: ManagedInstance, at?: string): void {
-		const readAt = at ?? instance.conversation.outcome?.at ?? "";
-		if (readAt > (instance.record.readAt ?? "")) instance.annotate({ readAt });
+		const lastAt = instance.conversation.outcome?.at ?? "";
+		const readAt = at ?? lastAt;
+		// A prompt that was skipped ends after the last run, and reading it says nothing about that run.
+		if (readAt <= lastAt && readAt > (instance.record.readAt ?? "")) instance.annotate({ readAt });
 		this.promptsOf(instance).markFailuresRead((failure) => at === undefined || failure.at === at);
 	}
 

@@ -1,5 +1,6 @@
 import manifest from "../../package.json" with { type: "json" };
 import type { Environment } from "../../pi/environment.ts";
+import { whyStartsAreCold } from "../../pi/launcher/cold-starts.ts";
 import { locatePi } from "../../pi/locate.ts";
 import { offersModel, type UsableModels, usableModels } from "../../pi/usable-models.ts";
 import type { Abilities } from "../../protocol/api/machines.ts";
@@ -31,7 +32,9 @@ export class MachineAbilities {
 			orNote(checkGit(signal)),
 		]);
 		this.#usable = usable ?? NO_MODELS;
-		return { version: manifest.version, piVersion: pi?.version, gitVersion, models: this.#usable.models, problems };
+		const { models } = this.#usable;
+		const coldStarts = pi && whyStartsAreCold(pi, this.#fleet.config.warmSpares, this.#fleet.paths.config);
+		return { version: manifest.version, piVersion: pi?.version, gitVersion, models, problems, coldStarts };
 	}
 
 	/** A remembered yes is enough: if it is out of date, the start fails just as cleanly, only later. */

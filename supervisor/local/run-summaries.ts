@@ -39,6 +39,12 @@ export class RunSummaries {
 		void this.#summarize(instance, at);
 	}
 
+	/** A summary that is under way is measuring the files already. */
+	async bringUpToDate(instance: ManagedInstance, signal: AbortSignal): Promise<void> {
+		if (!this.isUnderWay(instance)) await this.measureWork(instance);
+		await instance.changed.until(() => !this.isUnderWay(instance) || instance.removed, signal);
+	}
+
 	/** Measures the workspace again, for every instance that works in it. One that cannot be read has no summary. */
 	async measureWork({ record: { workspace }, log }: ManagedInstance): Promise<void> {
 		if (!workspace) return;

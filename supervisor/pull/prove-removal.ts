@@ -13,7 +13,8 @@ import { packFor } from "./pull.ts";
 type Search = { proof: RemovalProof; notes: string[] };
 type Place = { machine: string; root?: string };
 
-async function searchIn(
+/** Looks in one checkout for `changes`, which are read from `site`. */
+export async function searchIn(
 	{ machine, root: into }: Place,
 	site: Site,
 	changes: WorkChanges,

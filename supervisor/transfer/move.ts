@@ -6,7 +6,7 @@ import { WAITING_FOR_TURN } from "../../protocol/api/transfer.ts";
 import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import { REASON } from "../../protocol/instance.ts";
-import { oneLine } from "../../protocol/text.ts";
+import { firstLine, oneLine } from "../../protocol/text.ts";
 import { hasProcess } from "../../state/transitions.ts";
 import { processTable } from "../../system/process-table.ts";
 import { backgroundJobs } from "../../system/process-tree.ts";
@@ -14,6 +14,7 @@ import type { Context, HandlersOf } from "../handlers/context.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { stopAtTurnEnd } from "../instance/reach.ts";
 import { copy, preflight, type Transfer } from "./copy.ts";
+import { copyFailures } from "./move-failures.ts";
 import type { Site, Sites } from "./site.ts";
 
 const SETTLE_MS = 90_000;
@@ -35,7 +36,8 @@ export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove"
 			const beforeStop = () => {
 				endedJobs = describeJobs(instance);
 			};
-			await stopAtTurnEnd(instance, REASON.byRequest, { now, signal, beforeStop });
+			if (now) fleet.promptsOf(instance).keepQueued();
+			const dropped = await stopAtTurnEnd(instance, REASON.byRequest, { now, signal, beforeStop });
 			instance.requireHere();
 			const { reason, detail } = instance.record;
 			if (
@@ -51,10 +53,10 @@ export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove"
 			fleet.store.saveOrThrow({ ...instance.record, moving });
 			instance.update({ moving });
 			await instance.stop(REASON.moving, `to ${move.to}`);
-			return { ...fleet.describe(instance), endedJobs };
+			return { ...fleet.describe(instance), endedJobs, dropped: dropped.map((text) => firstLine(text)) };
 		},
 
-		async endMove({ instance: address, id, movedTo, failure }) {
+		async endMove({ instance: address, id, movedTo, failure, failuresMoved }) {
 			const instance = fleet.registry.find(address);
 			const { moving } = instance.record;
 			if (moving?.id !== id) return {};
@@ -66,6 +68,7 @@ export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove"
 					? { reason: REASON.moved, detail: `to ${movedTo}` }
 					: { reason: REASON.byRequest, detail: undefined, ...moving.before }),
 			});
+			if (failuresMoved) fleet.promptsOf(instance).removeAllFailures();
 			if (failure && !movedTo) {
 				const failed = { id, task: `move to ${moving.to}`, error: failure, at: new Date().toISOString() };
 				fleet.promptsOf(instance).addFailure({ ...failed, kind: "failed", retryable: false });
@@ -93,9 +96,10 @@ export async function settleMove(
 	const arrived = await to.endpoint.call("settleArrival", { id: moving.id }, signal);
 	// The link that the move began on may be gone.
 	const source = await sites.named(from.name, signal);
+	const failuresMoved = arrived && (await copyFailures(source, id, to, arrived, signal));
 	await source.endpoint.call(
 		"endMove",
-		{ instance: id, id: moving.id, movedTo: arrived && `${to.name}:${arrived.label}`, failure },
+		{ instance: id, id: moving.id, movedTo: arrived && `${to.name}:${arrived.label}`, failure, failuresMoved },
 		signal,
 	);
 	return arrived && to.stamp(arrived);
@@ -140,15 +144,15 @@ export async function move(transfer: Transfer, address: string, sites: Sites, si
 		throw error;
 	});
 	const started = result.status === "rejected" && arrived ? { instance: arrived, notes: [] } : await copied;
-	return { ...started, notes: [...started.notes, ...arrivalNotes(started.instance, from, stopped.endedJobs)] };
+	return { ...started, notes: [...started.notes, ...arrivalNotes(started.instance, from, stopped)] };
 }
 
 function arrivalNotes(
 	{ label, machine, address, origin, id }: Instance,
 	from: Site,
-	endedJobs: string[] = [],
+	{ endedJobs = [], dropped = [] }: { endedJobs?: string[]; dropped?: string[] },
 ): string[] {
-	const notes: string[] = [];
+	const notes = dropped.map((text) => `Dropped from its queue: ${text}`);
 	if (endedJobs.length > 0)
 		notes.push(
 			`What it had left running on ${from.name} was ended, and is not started again: ${endedJobs.join(", ")}.`,

@@ -1,11 +1,12 @@
+import { execFileSync } from "node:child_process";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { FLEET_BIN } from "../../demo/scratch-home.ts";
 import { startFleet } from "../support/fleet.ts";
 import { makeRepository } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
-
-/** Runs the first command that `text` quotes and that starts with `name`. */
-const paste = (fleet, text, name) => fleet.cli(...text.match(new RegExp(`pi-fleet (${name}[^\`\n]*)`))[1].split(" "));
+import { paste } from "../support/paste.ts";
 
 test("a failure stays in the inbox behind a later success, on any machine, and retry sends it again", async () => {
 	const { laptop, box, model } = await startMachines();
@@ -47,6 +48,33 @@ test("list, inbox and status show the task, the answer, the diffstat and whether
 	expect((await fleet.client.status("w")).work.pulled).toBe(false);
 });
 
+test("status and --json check the files, on any machine, and list says only that the work was pulled", async () => {
+	const { laptop } = await startMachines();
+	const { project, client } = laptop;
+	makeRepository(project, { "a.txt": "a\n" });
+	await laptop.cli("spawn", "--on", "box", "--label", "w");
+	const workAfter = async (...args) => (await laptop.json(...args)).instance.work;
+	expect(await workAfter("prompt", "box:w", "run: echo b > b.txt")).toMatchObject({ fileCount: 1, pulled: false });
+	await client.pull("box:w");
+	expect((await laptop.cli("status", "box:w")).stdout).toContain("1 file +1 -0, pulled and still there");
+
+	rmSync(join(project, "b.txt"));
+	const { stdout, stderr } = await laptop.cli("status", "box:w");
+	expect(stdout).toContain("was pulled, but is no longer there");
+	expect(await workAfter("wait", "box:w")).toMatchObject({ pulled: false, found: false });
+	expect((await laptop.cli("list", "--all-machines")).stdout).toContain("1 file +1 -0, was pulled");
+	await paste(laptop, stderr, "pull");
+	expect((await client.checkWork("box:w")).work).toMatchObject({ pulled: true, found: true });
+
+	const { cwd } = await client.status("box:w");
+	laptop.write(join(cwd, "from-a-job.txt"), "c\n");
+	expect((await client.checkWork("box:w")).work).toMatchObject({ fileCount: 2, pulled: false });
+	await client.pull("box:w", { branch: "theirs" });
+	expect((await client.checkWork("box:w")).work).toMatchObject({ pulled: true, found: true });
+	execFileSync("git", ["branch", "-D", "theirs"], { cwd: project, env: laptop.env });
+	expect((await client.checkWork("box:w")).work).toMatchObject({ pulled: false, found: false });
+});
+
 test("wait takes a prompt's id, --peek leaves it unread, and a loop on --any --unread sees each outcome once", async () => {
 	const fleet = await startFleet();
 	await Promise.all([fleet.spawn("a"), fleet.spawn("b")]);
@@ -65,6 +93,21 @@ test("wait takes a prompt's id, --peek leaves it unread, and a loop on --any --u
 	await fleet.client.submit("b", "hold");
 	(await fleet.model.nextTurn("hold")).reply("new");
 	expect(await waiting).toBe("new");
+
+	for (const text of ["four", "five", "hold six"]) await fleet.client.submit("a", text);
+	const last = await fleet.model.nextTurn("hold six");
+	await fleet.killSupervisor();
+	expect([await next(), await next()]).toEqual(["echo: four", "echo: five"]);
+	last.reply("six");
+	expect(await next()).toBe("six");
+
+	const giveUp = () => fleet.json("wait", "a", "--unread", "--timeout", "1");
+	expect((await giveUp()).error).toBe('"a" had no new outcome after 1 s, and is idle.');
+	await fleet.client.stop("a");
+	expect(await giveUp()).toMatchObject({
+		error: '"a" had no new outcome after 1 s, and is stopped.',
+		remedy: expect.stringContaining("`pi-fleet resume a`"),
+	});
 });
 
 test("inside an instance, --all leaves the caller out, and the person's unread marks stay", async () => {
@@ -81,7 +124,7 @@ test("inside an instance, --all leaves the caller out, and the person's unread m
 	expect(await fleet.client.status("other")).toMatchObject({ unread: false });
 });
 
-test("answer takes the label of an instance with one open question", async () => {
+test("answer takes the label of an instance with one open question, and the inbox's commands work when pasted", async () => {
 	const fleet = await startFleet();
 	await fleet.spawnExtended("gate");
 	expect((await fleet.json("answer", "gate", "--no")).error).toBe('"gate" has no open question.');
@@ -89,6 +132,17 @@ test("answer takes the label of an instance with one open question", async () =>
 	await fleet.until("gate", ({ activity }) => activity === "waiting");
 	expect((await fleet.cli("answer", "gate", "--no")).stdout).toBe("Answered: Deploy?\n");
 	expect(await fleet.client.inbox()).toEqual([]);
+
+	async function answerWith(command, ending) {
+		const asked = fleet.client.prompt("gate", command);
+		await fleet.until("gate", ({ activity }) => activity === "waiting");
+		await paste(fleet, (await fleet.cli("inbox")).stdout, `answer \\w+ ${ending}`);
+		return (await asked).text;
+	}
+	expect(await answerWith("/confirm", "--yes")).toBe("confirmed: true");
+	const options = ["it's $HOME", "-x", "\x1b[31mred\n\\é"];
+	for (const [index, start] of ["'it", "-- -x", "\\$'"].entries())
+		expect(await answerWith(`/pick ${JSON.stringify(options)}`, start)).toBe(`picked: ${options[index]}`);
 });
 
 test("logs shows times, the last messages, and that a budget stopped the run", async () => {
@@ -133,6 +187,16 @@ test("prompt --if-ok runs after a success and is dropped after a failure, even w
 	await box.client.list();
 
 	const outcome = { kind: "aborted", error: expect.stringContaining("did not succeed") };
-	expect((await laptop.json("wait", ...dropped)).results).toMatchObject([{ outcome }, { outcome }]);
+	const { failures } = await laptop.until("box:a", (now) => now.failures?.length === 3);
+	expect(failures.map(({ task }) => task)).toEqual(["hold test", "deploy", "announce"]);
+	const { results } = await laptop.json("wait", ...dropped);
+	expect(results).toMatchObject([{ outcome }, { outcome }]);
 	expect(model.turns.map(({ prompt }) => prompt)).toEqual(["hold build", "hold test", "regardless"]);
+	expect((await paste(laptop, results[0].remedy, "retry")).stdout).toBe("echo: deploy\n");
+
+	await laptop.client.submit("box:a", "hold again");
+	(await model.nextTurn("hold again")).fail(400, "no");
+	expect((await laptop.cli("prompt", "box:a", "skipped", "--if-ok")).stderr).toContain('"box:a" did not run');
+	await laptop.client.wait("box:a");
+	expect(await laptop.client.status("box:a")).toMatchObject({ unread: false });
 });

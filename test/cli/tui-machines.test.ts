@@ -27,7 +27,9 @@ test.skipIf(!hasProgram("tmux"))(
 		top.press("a", "y");
 		await attach.shows("ran: guarded");
 		await top.shows(/\* far +box +idle +answered\*/);
-		expect((await laptop.cli("doctor")).stdout).toMatch(/ok +radius +\S+\nok +machine box +worker, Pi .*2 models\n/);
+		expect((await laptop.cli("doctor")).stdout).toMatch(
+			/ok +radius +\S+\nok +machine box +worker, Pi .*2 models\nwarning +machine box +Cold: warmSpares is 0/,
+		);
 
 		await attach.enter("hold on");
 		const turn = await model.nextTurn("hold on");

@@ -36,6 +36,8 @@ test("a role's isolation and readonly are honoured, and a limit that cannot be s
 	sandbox.write(".pi/agent/agents/apart.md", agentFile("apart", "isolation: worktree"));
 	sandbox.write(".pi/agent/agents/reader.md", agentFile("reader", "readonly: true"));
 	sandbox.write(".pi/agent/agents/worker.md", agentFile("worker", "maxTurns: 3"));
+	sandbox.write(".pi/agent/agents/Scout.md", "no frontmatter");
+	sandbox.write(".pi/agent/agents/mine.md", Buffer.from(agentFile("general", "readonly: true"), "utf16le"));
 	const parent = startParent(sandbox);
 
 	const edit = "run: echo theirs > app.txt";
@@ -46,6 +48,10 @@ test("a role's isolation and readonly are honoured, and a limit that cannot be s
 		isError: true,
 		text: expect.stringContaining("cannot enforce its maxTurns"),
 	});
+	for (const [agent, file] of Object.entries({ scout: "Scout.md", general: "mine.md" })) {
+		const text = expect.stringContaining(`${file} would replace it`);
+		expect(await parent.delegate({ agent, task: edit })).toMatchObject({ isError: true, text });
+	}
 	expect(readFileSync(join(sandbox.project, "app.txt"), "utf8")).toBe("mine\n");
 });
 

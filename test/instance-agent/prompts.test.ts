@@ -143,7 +143,7 @@ test("questions wait, the first fitting answer wins, and abort and a timeout cle
 
 	const picking = client.prompt("asker", "/pick");
 	const { id } = await asked();
-	expect((await fleet.cli("inbox")).stdout).toContain(`pi-fleet answer ${id.slice(0, 8)} "red" | "blue" | --cancel`);
+	expect((await fleet.cli("inbox")).stdout).toContain(`pi-fleet answer ${id.slice(0, 8)} blue\n`);
 	expect(await fleet.json("answer", id, "green")).toMatchObject({
 		code: "bad_answer",
 		error: expect.stringMatching(/one of: red, blue/),

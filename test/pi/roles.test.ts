@@ -80,6 +80,24 @@ test.each([
 	});
 });
 
+test.each([
+	"tool",
+	"Toosl",
+	"toolls",
+	"allowed-tool",
+	"disalowedTools",
+	"deny_tools",
+	"readonyl",
+	"isolaton",
+	"maxTurn",
+])("%s looks like a limit, so it stops the role", (key) =>
+	expect(withField(`${key}: read`).unsupportedLimits).toEqual([`unknown field "${key}"`]),
+);
+
+test.each(["color", "tags", "skills", "todos", "mcp_tools"])("%s is only unknown", (key) => {
+	expect(withField(`${key}: x`)).toMatchObject({ unsupportedLimits: [], warnings: [expect.any(String)] });
+});
+
 test("each broken file is named with its fault, and the good one beside them works", () => {
 	const agentDir = mkdtempSync(join(tmpdir(), "pi-fleet-roles-"));
 	onTestFinished(() => rmSync(agentDir, { recursive: true }));

@@ -127,7 +127,7 @@ test("bad input gets one clear error and leaves no instance, session or process"
 
 test("an invalid config is named, whether or not a supervisor is running", async () => {
 	const fleet = await startFleet({ config: { sleepAfterSeconds: "5" } });
-	const refused = await fleet.cli("list");
+	const refused = await fleet.cli("spawn");
 	expect(refused.code).toBe(1);
 	expect(refused.stderr).toMatch(/^pi-fleet: \S+config.json is invalid: .*sleepAfterSeconds.*\nCorrect the file.*\n$/);
 
@@ -135,6 +135,23 @@ test("an invalid config is named, whether or not a supervisor is running", async
 	expect((await fleet.cli("list")).code).toBe(0);
 	fleet.write(join(fleet.stateDir, "config.json"), "{ oops");
 	await expect(fleet.spawn("a")).rejects.toMatchObject({ code: "bad_config" });
+});
+
+test("with an unreadable config and no supervisor, an instance can still be aborted and stopped", async () => {
+	const fleet = await startFleet();
+	await fleet.spawn("a");
+	await fleet.beginLongBash("a");
+	const file = fleet.write(join(fleet.stateDir, "config.json"), "{ oops");
+	await fleet.killSupervisor();
+	const warned = { code: 0, stderr: expect.stringMatching(/^Warning: \S+config\.json/) };
+	expect(await fleet.cli("abort", "a")).toMatchObject({ ...warned, stdout: "Aborted a.\n" });
+
+	rmSync(file);
+	mkdirSync(file);
+	await fleet.killSupervisor();
+	const stopped = await fleet.cli("stop", "--all");
+	rmSync(file, { recursive: true });
+	expect(stopped).toMatchObject({ ...warned, stdout: "Stopped a.\n" });
 });
 
 test("of two spawns with one label, one wins", async () => {

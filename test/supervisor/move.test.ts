@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { git, makeRepository } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
+import { paste } from "../support/paste.ts";
 import { listenOnLoopback } from "../support/radius-proxies.ts";
 
 test("an instance moves at the end of its turn, on between two workers, and back, and its work comes home", async () => {
@@ -98,4 +99,24 @@ test("an instance's own move that fails is in the inbox", async () => {
 	(await paused).writeHead(500).end();
 	await laptop.until("api", ({ failures, status }) => failures && status === "online");
 	expect((await laptop.cli("inbox")).stdout).toMatch(/api: "move to box" failed .*set-up/s);
+});
+
+test("failed prompts follow a move, with those that --now drops and names", async () => {
+	const { laptop, model } = await startMachines();
+	await laptop.spawn("api");
+	await laptop.client.submit("api", "hold this\nin full");
+	(await model.nextTurn("hold this")).fail(400, "no");
+	await laptop.beginLongBash("api");
+	await laptop.client.submit("api", "queued");
+
+	expect((await laptop.cli("move", "api", "--to", "box", "--now")).stderr).toContain("Dropped from its queue: queued");
+
+	expect((await laptop.json("inbox")).failures).toMatchObject([
+		{ instance: "box:api", task: "hold this" },
+		{ instance: "box:api", task: "queued" },
+	]);
+	const retried = paste(laptop, (await laptop.cli("inbox")).stdout, "retry");
+	(await model.nextTurn("hold this\nin full")).reply("there");
+	expect((await retried).stdout).toBe("there\n");
+	expect((await laptop.cli("retry", "box:api")).stdout).toBe("echo: queued\n");
 });

@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { isRunning, kill, startFleet } from "../support/fleet.ts";
 import { startMachines } from "../support/machines.ts";
+import { paste } from "../support/paste.ts";
 
 const keyOf = async ({ client }, address) => (await client.prompt(address, "run: echo $MY_KEY")).text;
 
@@ -113,9 +114,7 @@ test("prompts that a stop drops are kept for retry, and the interrupted run keep
 		["first", "second"],
 		expect.stringMatching(/^run: /),
 	]);
-	await fleet.client.resume("api");
-	const ticket = await fleet.client.retry("api", { id: stopped.failures[0].id });
-	expect((await fleet.client.outcome(ticket)).text).toBe("echo: first");
+	expect((await paste(fleet, (await fleet.cli("inbox")).stdout, "resume")).stdout).toMatch(/echo: first\n$/);
 });
 
 test("a broken config.json is named by a command that does not need it", async () => {

@@ -61,3 +61,11 @@ test("at maxRunning the longest idle makes room, and a spawn is refused when non
 	expect((await client.status("attached")).keptAwakeBy).toEqual(["1 attached client"]);
 	expect((await client.list()).instances.map(asleep)).toEqual([true, false, false]);
 });
+
+test("stop --all stops a sleeping instance too, so that no prompt wakes it", async () => {
+	const fleet = await startFleet({ config: { sleepAfterSeconds: 0.2 } });
+	await fleet.spawn("a");
+	await fleet.until("a", ({ status }) => status === "stopped");
+	expect((await fleet.cli("stop", "--all")).stdout).toBe("Stopped a.\n");
+	await expect(fleet.client.prompt("a", "hi")).rejects.toMatchObject({ code: "not_running" });
+});

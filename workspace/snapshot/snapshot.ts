@@ -6,7 +6,7 @@ import { DEFAULT_TRANSFER_LIMIT_BYTES, type Manifest, type Note, type Workspace 
 import { below, type Checkout, checkoutAt, findCheckout, refuseOperationInProgress } from "../git/checkout.ts";
 import { together } from "../git/git.ts";
 import { paced, parentsOf, unlessMissing } from "../git/paths.ts";
-import { alsoReading, commitTree, withScratch } from "../git/scratch.ts";
+import { alsoReading, commitTree, type Scratch, withScratch } from "../git/scratch.ts";
 import { type GitSettings, readSettings, setting } from "../git/settings.ts";
 import type { Limited } from "../limit.ts";
 import { note } from "../notes.ts";
@@ -120,14 +120,20 @@ async function leftBehind(ignored: string[], { sizes }: Listing, signal: AbortSi
 	return [...left].map((path) => (partly.has(path) ? `${path} (but for what is included)` : path));
 }
 
-async function captureOrigin({
-	store,
-	checkout,
-	settings,
-	sameMachine,
-	signal,
-	...options
-}: Request): Promise<Captured> {
+/** What a snapshot says beside the files: the state of the repository, and what git ignores. */
+async function surroundings(request: Request, scratch: Scratch, listing: Listing, workspace?: Workspace) {
+	const { checkout, settings, sameMachine } = request;
+	// An origin's scratch repository borrows its objects already.
+	const reader = workspace ? alsoReading(scratch, checkout.repository?.objects) : scratch;
+	const [description, ignored] = await together([
+		describeRepository(checkout, reader, { settings, listing, sameMachine, arrivalHead: workspace?.head }),
+		listIgnored(checkout, scratch),
+	]);
+	return { listing, description, ignored };
+}
+
+async function captureOrigin(request: Request): Promise<Captured> {
+	const { store, checkout, signal, include, known, limitBytes } = request;
 	const { root, repository } = checkout;
 	const outbox = outboxKey(checkout);
 	const objectFormat = repository?.objectFormat ?? "sha1";
@@ -135,60 +141,31 @@ async function captureOrigin({
 	const objects = await openOutbox(store, outbox, borrow);
 	return withScratch(store, { objectFormat, objects, borrow }, signal, async (scratch) => {
 		const [listing, unchanged] = await together([
-			listFiles(checkout, scratch, options),
+			listFiles(checkout, scratch, { include, known, limitBytes }),
 			findUnchanged(checkout, scratch),
 		]);
-		const [hashed, description, ignored] = await together([
+		const [hashed, around] = await together([
 			hashFiles(scratch, root, listing, unchanged),
-			describeRepository(checkout, scratch, { settings, listing, sameMachine }),
-			listIgnored(checkout, scratch),
+			surroundings(request, scratch, listing),
 		]);
 		const base = await commitTree(scratch.git, hashed.tree);
 		const origin = { id: randomKey(), root };
-		const history = { head: description?.state.head, shallow: description?.parcel.shallow ?? [] };
+		const history = { head: around.description?.state.head, shallow: around.description?.parcel.shallow ?? [] };
 		const pulls = { merged: [base], created: [], lines: [], branches: [] };
 		await writeOrigin(store, origin.id, { version: 1, root, objectFormat, base, ...history, ...pulls });
 		const notes = [...listing.notes, ...hashed.notes];
-		return {
-			outbox,
-			listing,
-			ignored,
-			description,
-			notes,
-			files: base,
-			origin,
-			base,
-			pulled: base,
-			originHead: history.head,
-		};
+		return { ...around, outbox, notes, files: base, origin, base, pulled: base, originHead: history.head };
 	});
 }
 
 function captureWorkspace(request: Request, workspace: Workspace): Promise<Captured> {
-	const { store, checkout, settings, sameMachine } = request;
+	const { store, sameMachine } = request;
 	return withWork(store, workspace, request, async (work) => {
 		const { scratch, listing, progress } = work;
-		const reader = alsoReading(scratch, checkout.repository?.objects);
-		const [description, ignored, refs] = await together([
-			describeRepository(checkout, reader, { settings, listing, sameMachine, arrivalHead: workspace.head }),
-			listIgnored(checkout, scratch),
-			sideRefs(work),
-		]);
+		const [around, refs] = await together([surroundings(request, scratch, listing, workspace), sideRefs(work)]);
 		const { id: outbox, origin, base, line, originHead = workspace.head } = workspace;
 		const files = await recordWork(store, work);
 		const notes = [...work.notes, ...note("refs", sameMachine ? refs.filter((name) => name === "stash") : refs)];
-		return {
-			outbox,
-			listing,
-			ignored,
-			description,
-			notes,
-			files,
-			origin,
-			base,
-			pulled: progress.pulled,
-			line,
-			originHead,
-		};
+		return { ...around, outbox, notes, files, origin, base, pulled: progress.pulled, line, originHead };
 	});
 }
