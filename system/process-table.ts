@@ -59,10 +59,10 @@ export const procTable: ProcessTable = {
 
 const PS_ROW = /^ *(\d+) +(\d+) +(\d+) +([^Z ]\S*) +(\w+ \w+ +\d+ [\d:]+ \d+) ?(.*)$/gm;
 
-function ps(selection: string[]): (ProcessInfo & { command: string })[] {
-	const columns = ["pid", "ppid", "pgid", "stat", "lstart", "command"].flatMap((column) => ["-o", `${column}=`]);
-	const options = { encoding: "latin1", env: { LC_ALL: "C", TZ: "UTC" }, maxBuffer: 2 ** 28 } as const;
-	const { error, status, stdout, stderr } = spawnSync("/bin/ps", [...selection, ...columns], options);
+type PsResult = { error?: Error; status: number | null; stdout: string; stderr: string };
+
+/** Throws if `ps` failed, since an empty table would say that every process has gone. */
+export function readPsRows({ error, status, stdout, stderr }: PsResult): (ProcessInfo & { command: string })[] {
 	// Finding none is a silent exit with 1. Apple's ps exits with 0 when the kernel refuses it the table.
 	if (error || (!stdout && (status !== 1 || stderr))) throw error ?? new Error(`/bin/ps failed. ${stderr}`.trim());
 	return [...stdout.matchAll(PS_ROW)].map(([, pid, parentPid, groupId, , started = "", command = ""]) => ({
@@ -72,6 +72,12 @@ function ps(selection: string[]): (ProcessInfo & { command: string })[] {
 		started: String(Date.parse(`${started} UTC`)),
 		command,
 	}));
+}
+
+function ps(selection: string[]) {
+	const columns = ["pid", "ppid", "pgid", "stat", "lstart", "command"].flatMap((column) => ["-o", `${column}=`]);
+	const options = { encoding: "latin1", env: { LC_ALL: "C", TZ: "UTC" }, maxBuffer: 2 ** 28 } as const;
+	return readPsRows(spawnSync("/bin/ps", [...selection, ...columns], options));
 }
 
 /**

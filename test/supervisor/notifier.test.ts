@@ -2,6 +2,7 @@ import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { Condition } from "../../protocol/condition.ts";
+import { makeRepository } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
 import { listenOnLoopback } from "../support/radius-proxies.ts";
 
@@ -18,7 +19,8 @@ test("notifyCommand hears once of each answer, failure, question and budget, on 
 	const { laptop, box, model } = await startMachines();
 	laptop.configure({ notifyCommand: `node -e 'fetch("${url}", { method: "POST", body: fs.readFileSync(0) })'` });
 	const label = "$(touch pwned) '\"";
-	await Promise.all([laptop.spawnExtended(label), box.spawn("far", { budget: 0.002 })]);
+	makeRepository(box.project, { "a.txt": "a\n" });
+	await Promise.all([laptop.spawnExtended(label), box.spawn("far", { budget: 0.002, worktree: true })]);
 
 	await laptop.client.prompt(label, "hello");
 	await hears(1);
@@ -29,6 +31,7 @@ test("notifyCommand hears once of each answer, failure, question and budget, on 
 	await hears(2);
 	await laptop.client.abort(label);
 
+	box.write(`${(await box.client.status("far")).cwd}/new.txt`, "new\n");
 	await box.client.submit("far", "hold");
 	const turn = await model.nextTurn("hold");
 	laptop.client.close();
@@ -49,6 +52,6 @@ test("notifyCommand hears once of each answer, failure, question and budget, on 
 		["failed", "laptop", label],
 	]);
 	expect(heard[0].summary).toBe(`laptop:${label} finished · task: hello · answer: echo: hello`);
-	expect(heard[3].summary).toBe("box:far finished · task: hold · answer: done in the dark");
+	expect(heard[3].summary).toBe("box:far finished · task: hold · answer: done in the dark · 1 file +1 -0, not pulled");
 	expect(heard[1]).toMatchObject({ summary: `laptop:${label} asks: Deploy?`, question: { method: "confirm" } });
 });

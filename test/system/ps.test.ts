@@ -1,10 +1,7 @@
-import { spawnSync } from "node:child_process";
-import { expect, test, vi } from "vitest";
-import { psTable } from "../../system/process-table.ts";
+import { expect, test } from "vitest";
+import { readPsRows } from "../../system/process-table.ts";
 
-vi.mock("node:child_process");
-
-const psGives = (result) => vi.mocked(spawnSync).mockReturnValue({ status: 0, stdout: "", stderr: "", ...result });
+const read = (result) => readPsRows({ status: 0, stdout: "", stderr: "", ...result });
 
 test("the rows of Apple's ps are read, with their padding, and a zombie is left out", () => {
 	const rows = [
@@ -12,13 +9,17 @@ test("the rows of Apple's ps are read, with their padding, and a zombie is left 
 		"  612     1   612 S+   Thu Oct 15 17:00:00 2026     node a.js HOME=/Users/me TAG=mine",
 		"  613   612   612 Z+   Thu Oct 15 17:00:01 2026     <defunct>",
 	];
-	psGives({ stdout: `${rows.join("\n")}\n` });
-	expect(psTable.all("TAG")).toEqual([
-		{ pid: 1, parentPid: 0, groupId: 1, started: String(Date.UTC(2026, 9, 5, 7, 3, 9)), value: undefined },
-		{ pid: 612, parentPid: 1, groupId: 612, started: String(Date.UTC(2026, 9, 15, 17)), value: "mine" },
+	expect(read({ stdout: `${rows.join("\n")}\n` })).toMatchObject([
+		{ pid: 1, parentPid: 0, groupId: 1, started: String(Date.UTC(2026, 9, 5, 7, 3, 9)) },
+		{
+			pid: 612,
+			parentPid: 1,
+			groupId: 612,
+			started: String(Date.UTC(2026, 9, 15, 17)),
+			command: expect.stringMatching(/TAG=mine$/),
+		},
 	]);
-	psGives({ status: 1 });
-	expect(psTable.one(7)).toBeUndefined();
+	expect(read({ status: 1 })).toEqual([]);
 });
 
 test.each([
@@ -26,6 +27,5 @@ test.each([
 	["is refused the table", { stderr: "Failure calling sysctl: Operation not permitted" }],
 	["rejects its arguments", { status: 1, stderr: "usage: ps" }],
 ])("a ps that %s does not make a process look dead", (_story, result) => {
-	psGives(result);
-	expect(() => psTable.one(7)).toThrow("/bin/ps");
+	expect(() => read(result)).toThrow("/bin/ps");
 });
