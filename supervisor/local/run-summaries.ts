@@ -39,9 +39,10 @@ export class RunSummaries {
 		void this.#summarize(instance, at);
 	}
 
-	/** A summary that is under way is measuring the files already. */
+	/** Throws if the files cannot be read. A summary that is under way is reading them already. */
 	async bringUpToDate(instance: ManagedInstance, signal: AbortSignal): Promise<void> {
-		if (!this.isUnderWay(instance)) await this.measureWork(instance);
+		const { workspace, provisional } = instance.record;
+		if (workspace && !provisional && !this.isUnderWay(instance)) this.#store(workspace, await this.#measure(workspace));
 		await instance.changed.until(() => !this.isUnderWay(instance) || instance.removed, signal);
 	}
 
@@ -49,8 +50,11 @@ export class RunSummaries {
 	async measureWork({ record: { workspace }, log }: ManagedInstance): Promise<void> {
 		if (!workspace) return;
 		const work = await this.#measure(workspace).catch((err) => void log.warn({ err }, "could not measure a workspace"));
-		for (const one of this.#services.registry.all)
-			if (one.record.workspace?.id === workspace.id) one.annotate({ work });
+		this.#store(workspace, work);
+	}
+
+	#store({ id }: Workspace, work: WorkSummary | undefined): void {
+		for (const one of this.#services.registry.all) if (one.record.workspace?.id === id) one.annotate({ work });
 	}
 
 	async #summarize(instance: ManagedInstance, at: string): Promise<void> {

@@ -27,12 +27,15 @@ test("doctor passes a sound machine, and gives each fault its fix", async () => 
 		supervisor: "ok",
 		radius: "skipped",
 	});
+	// The supervisor that doctor started has this PATH, and has made its directory private.
+	await fleet.cli("shutdown");
+	chmodSync(fleet.stateDir, 0o755);
 	const noPi = await fleet.start(["doctor"], { env: { PI_FLEET_PI: "/nowhere/pi" } }).done;
 	expect(noPi.code).toBe(1);
 	expect(noPi.stdout).toMatch(/failed +Pi +PI_FLEET_PI names.*\n +Fix: Run `npm install.*\nskipped +model/);
 	expect(noPi.stdout).toContain(`chmod 700 ${fleet.stateDir}`);
 
-	chmodSync(fleet.stateDir, 0o700);
+	await fleet.cli("shutdown");
 	fleet.configure({});
 	const sound = await fleet.cli("doctor");
 	expect(sound).toMatchObject({ code: 0, stdout: expect.stringContaining("2 models: scripted/main, scripted/small") });

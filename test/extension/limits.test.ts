@@ -124,5 +124,7 @@ test("`spawn --agent` keeps a role's limits too", async () => {
 	expect((await fleet.client.status("api")).cwd).toContain(fleet.stateDir);
 	expect((await fleet.json("spawn", "--agent", "brief")).error).toContain("cannot enforce its maxTurns");
 	fleet.write(".pi/agent/agents/scout.md", agentFile("scout", "readonly: true\ntools: [read"));
-	expect((await fleet.json("spawn", "--agent", "scout")).error).toContain("scout.md was not loaded");
+	expect((await fleet.json("spawn", "--agent", "scout")).error).toContain(
+		"scout.md would replace it, and was not loaded",
+	);
 });
