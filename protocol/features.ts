@@ -15,6 +15,7 @@ const ABILITIES = {
 	jobs: "work until a check passes, or wait for a quota",
 	report: "report its jobs",
 	retry: "send a failed prompt again",
+	"work-check": "check that pulled work is still there",
 };
 export type Feature = keyof typeof ABILITIES | `option:${string}`;
 

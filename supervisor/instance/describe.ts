@@ -17,7 +17,10 @@ export function describe(record: InstanceRecord, state: AgentState | undefined, 
 	const carriesOn = conversation.hasOpenJob && conversation.outcome?.kind === "interrupted";
 	const outcome = carriesOn ? undefined : conversation.outcome;
 	const lastRun = record.lastRun?.at === outcome?.at ? record.lastRun : undefined;
-	const failures = record.failures?.flatMap(({ read, ...failure }) => (read ? [] : failure));
+	// A failure stays at an old address only if the new one could not take it, and nothing runs at the old one.
+	const failures = record.failures?.flatMap(({ read, ...failure }) =>
+		read ? [] : { ...failure, retryable: failure.retryable && !record.movedTo },
+	);
 	return {
 		id,
 		label,
