@@ -45,7 +45,11 @@ async function modelFor(
 }
 
 /** Adds a role's prompt, tools and model to a spawn. A project's roles are the repository's text, so they need Pi's trust. */
-export async function asRole(name: string, options: SpawnOptions, fleet: FleetClient): Promise<{ options: SpawnOptions; check: Role["check"] }> {
+export async function asRole(
+	name: string,
+	options: SpawnOptions,
+	fleet: FleetClient,
+): Promise<{ options: SpawnOptions; check: Role["check"] }> {
 	const { on, args = [] } = options;
 	const cwd = realpathSync((on === undefined && options.cwd) || ".");
 	const everything = rolesFrom(cwd, "both");
@@ -72,5 +76,8 @@ export async function asRole(name: string, options: SpawnOptions, fleet: FleetCl
 	const model = await modelFor(role, options, cwd, fleet);
 	const worktree = role.isolate || options.worktree;
 	// The line break keeps Pi from taking a one-word prompt for the name of a file.
-	return { options: { ...options, model, worktree, args: [...roleArguments(role, `${role.body}\n`), ...args] }, check: role.check };
+	return {
+		options: { ...options, model, worktree, args: [...roleArguments(role, `${role.body}\n`), ...args] },
+		check: role.check,
+	};
 }

@@ -1,6 +1,7 @@
 import type { JobEntry } from "../protocol/api/report.ts";
-import { type Instance, isOverBudget, nameOf, type Outcome, takesPrompts } from "../protocol/instance.ts";
+import { type Instance, isOverBudget, nameOf, type Outcome } from "../protocol/instance.ts";
 import type { ChangeSize, CheckResult } from "../protocol/job.ts";
+import { retryCommand, takesPrompts } from "../protocol/remedies/retry.ts";
 import { shellWord } from "../protocol/text.ts";
 import type { Connection } from "./connection.ts";
 
@@ -37,10 +38,11 @@ const sum = (amounts: number[]): number => Number(amounts.reduce((a, b) => a + b
 
 function nextCommand({ kind, at, commandId, check }: JobEntry, instance: Instance | undefined): string | undefined {
 	if (!instance || instance.movedTo) return undefined;
-	const command = (name: string, ...rest: string[]) => ["pi-fleet", name, shellWord(nameOf(instance)), ...rest].join(" ");
+	const command = (name: string, ...rest: string[]) =>
+		["pi-fleet", name, shellWord(nameOf(instance)), ...rest].join(" ");
 	if (!kind) return instance.questions?.length ? "pi-fleet inbox" : command("attach");
 	const failure = instance.failures?.find(({ id, retryable }) => retryable && id === commandId);
-	const retry = failure && command("retry", shellWord(failure.id.slice(0, 8)));
+	const retry = failure && retryCommand(instance, nameOf(instance), failure.id);
 	if (at !== instance.lastOutcomeAt || instance.activity === "working") return retry;
 	if (kind === "answered" && instance.work?.fileCount) return instance.work.pulled ? command("rm") : command("pull");
 	if (kind !== "answered" && isOverBudget(instance)) return command("resume", "--budget +1");
@@ -53,7 +55,16 @@ function reported(entry: JobEntry, machine: string, address: string, instance: I
 	const { task, kind, answer, error, check, changes, usage, at } = entry;
 	const endMs = at ? Date.parse(at) : Date.now();
 	return {
-		...{ instance: instance ? nameOf(instance) : address, machine, task, outcome: kind ?? "running", answer, error, check, changes },
+		...{
+			instance: instance ? nameOf(instance) : address,
+			machine,
+			task,
+			outcome: kind ?? "running",
+			answer,
+			error,
+			check,
+			changes,
+		},
 		model: usage?.model,
 		cost: usage?.cost ?? 0,
 		seconds: usage ? Math.max(0, Math.round((endMs - Date.parse(usage.startedAt)) / 1000)) : 0,
@@ -64,12 +75,18 @@ function reported(entry: JobEntry, machine: string, address: string, instance: I
 
 function costsByModel({ usage }: JobEntry): [string, number][] {
 	const others = Object.entries(usage?.otherModels ?? {});
-	return usage ? [[usage.model ?? "unknown", Math.max(0, usage.cost - sum(others.map(([, cost]) => cost)))], ...others] : [];
+	return usage
+		? [[usage.model ?? "unknown", Math.max(0, usage.cost - sum(others.map(([, cost]) => cost)))], ...others]
+		: [];
 }
 
 function totalsOf(costs: [name: string, cost: number][]): Total[] {
 	const groups = [...Map.groupBy(costs, ([name]) => name)];
-	const totals = groups.map(([name, group]) => ({ name, jobs: group.length, cost: sum(group.map(([, cost]) => cost)) }));
+	const totals = groups.map(([name, group]) => ({
+		name,
+		jobs: group.length,
+		cost: sum(group.map(([, cost]) => cost)),
+	}));
 	return totals.sort((a, b) => b.cost - a.cost);
 }
 
@@ -86,7 +103,7 @@ export async function readReport(connection: Connection, sinceDate: Date): Promi
 			return { entry, job: reported(entry, name, address, byAddress.get(`${name}:${entry.instanceId}`)) };
 		}),
 	);
-	const jobs = found.map(({ job }) => job).sort((a, b) => (a.endedAt ?? "~") < (b.endedAt ?? "~") ? -1 : 1);
+	const jobs = found.map(({ job }) => job).sort((a, b) => ((a.endedAt ?? "~") < (b.endedAt ?? "~") ? -1 : 1));
 	const totals = {
 		cost: sum(jobs.map(({ cost }) => cost)),
 		byModel: totalsOf(found.flatMap(({ entry }) => costsByModel(entry))),

@@ -8,6 +8,7 @@ export const PROMPTS = {
 		"Use a subagent chain, scout then planner, to plan a --shout flag for greet.sh. Reply with the plan in one sentence.",
 	handoff: "/handoff Say in one sentence what is left to do. Change nothing.",
 	edit: "Make greet.sh say Howdy instead of Hello. Reply in one sentence.",
+	checked: "Make farewell.sh say goodbye to the name in its first argument. Reply in one sentence.",
 };
 
 const RECON = [
@@ -41,5 +42,8 @@ export const demoScript: Script = async (turn) => {
 		step("subagent", { chain: CHAIN }, toolResult?.includes(PLAN) ? PLAN : `The chain failed: ${toolResult}`);
 	else if (prompt === PROMPTS.edit)
 		step("edit", { path: "greet.sh", edits: [{ oldText: "Hello", newText: "Howdy" }] }, "greet.sh now says Howdy.");
+	else if (prompt === PROMPTS.checked) step("write", { path: "farewell.sh", content: "echo Goodbye\n" }, "Done.");
+	else if (prompt.startsWith("The check"))
+		step("write", { path: "farewell.sh", content: 'echo "Goodbye, $1"\n' }, "I had left out the name. It is fixed.");
 	else turn.fail(400, "The demo's script has no answer to this.");
 };

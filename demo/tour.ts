@@ -25,6 +25,10 @@ function makeProject(laptop: ScratchMachine): void {
 		writeFileSync(join(laptop.scratch.project, name), text, { mode: 0o755 });
 	write("greet.sh", '#!/bin/sh\necho "Hello, $1"\n');
 	write("slow-tests.sh", "#!/bin/sh\nsleep 5\necho 42 passed\n");
+	write(
+		"test.sh",
+		'#!/bin/sh\nsh farewell.sh you | grep -qx "Goodbye, you" || { echo "expected: Goodbye, you"; exit 1; }\n',
+	);
 	git(laptop, "init", "--quiet", "--initial-branch=main");
 	git(laptop, "add", ".");
 	git(laptop, "commit", "--quiet", "-m", "Greet people");
@@ -85,7 +89,18 @@ async function workElsewhere({ laptop }: TourContext): Promise<void> {
 	echoOutput(execFileSync("./greet.sh", ["you"], { cwd: laptop.scratch.project, encoding: "utf8" }));
 }
 
+async function finishUnattended({ laptop, modelFlags }: TourContext): Promise<void> {
+	const fleet = shellOn("laptop", laptop);
+	heading("Hold a job to a check. The model says it is done, the check fails, and it goes on until it passes.");
+	await fleet(["spawn", "--label", "bye", "--on", "box", ...modelFlags], { quiet: true });
+	await fleet(["prompt", "box:bye", PROMPTS.checked, "--until", "./test.sh"]);
+	await fleet(["logs", "box:bye"]);
+
+	heading("See how every job went, on both machines.");
+	await fleet(["report"]);
+}
+
 export async function tour(context: TourContext): Promise<void> {
 	makeProject(context.laptop);
-	for (const step of [surviveACrash, pair, workElsewhere]) await step(context);
+	for (const step of [surviveACrash, pair, workElsewhere, finishUnattended]) await step(context);
 }

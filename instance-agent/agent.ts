@@ -8,7 +8,7 @@ import type { AgentState, Conversation, Exit, Launch } from "../protocol/api/age
 import { DialogRequest } from "../protocol/api/tasks.ts";
 import { Condition, unlessAborted } from "../protocol/condition.ts";
 import { FleetError, messageOf } from "../protocol/errors.ts";
-import { type Activity, endedAs, isQuery, type Outcome } from "../protocol/instance.ts";
+import { type Activity, endedAs, isQuery, type Outcome, REASON } from "../protocol/instance.ts";
 import { parseJson } from "../protocol/lines.ts";
 import { oneLine } from "../protocol/text.ts";
 import type { Journal } from "../state/journal.ts";
@@ -115,6 +115,12 @@ export class InstanceAgent {
 		this.prompts.job?.leave();
 		this.update();
 		void this.dialogs.dismissDuring(() => endPi(this.options.tag, agentDirOf(this.options.launch.env)));
+	}
+
+	/** The queue of an instance that is leaving for another machine goes with it. */
+	stop(): void {
+		this.end();
+		if (this.#ending.reason !== REASON.moving) this.prompts.dropWaiting("The instance was stopped before it ran.");
 	}
 
 	get busy(): boolean {

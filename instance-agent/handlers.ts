@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { AgentApi } from "../protocol/api/agent.ts";
 import { FleetError } from "../protocol/errors.ts";
-import { isQuery, type PiCommand, type PiResponse, type Reason } from "../protocol/instance.ts";
+import { isQuery, type PiCommand, type PiResponse, REASON, type Reason } from "../protocol/instance.ts";
 import type { Handlers } from "../protocol/peer/methods.ts";
 import { plural } from "../protocol/text.ts";
 import { backgroundJobs } from "../system/process-tree.ts";
@@ -105,8 +105,15 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 			return outcome;
 		},
 
-		settle: (_, signal) =>
-			changed.until(() => agent.phase === "ready" && !agent.busy && { outcome: runs.last }, signal),
+		settle: ({ leaveJob }, signal) =>
+			changed.until(() => {
+				if (agent.phase !== "ready") return false;
+				if (!leaveJob || !prompts.job?.canMove || dialogs.questions.length > 0)
+					return !agent.busy && { outcome: runs.last };
+				// The job must not begin its next run between this look and the end.
+				agent.end(REASON.moving);
+				return { leftJob: true };
+			}, signal),
 
 		abort: (once) =>
 			memory.run(once, async () => {

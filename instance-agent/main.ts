@@ -59,10 +59,7 @@ async function run(launch: Launch, prepared: Prepared): Promise<void> {
 		log,
 	});
 	const ended = agent.run();
-	process.on("SIGTERM", () => {
-		agent.end();
-		agent.prompts.dropWaiting("The instance was stopped before it ran.");
-	});
+	process.on("SIGTERM", () => agent.stop());
 
 	const handlers = agentHandlers(agent);
 	const onFault = (error: unknown) => log(`${error instanceof Error ? error.stack : error}\n`);

@@ -36,7 +36,8 @@ export function requireFeatures(
 	has: (feature: Feature) => boolean,
 	peer: PeerName,
 ): void {
-	const isSet = (name: string) => (name.split(".").reduce((value, key) => Object(value)[key], params) ?? false) !== false;
+	const isSet = (name: string) =>
+		(name.split(".").reduce((value, key) => Object(value)[key], params) ?? false) !== false;
 	const needed =
 		typeof needs === "string" ? [needs] : Object.entries(needs).flatMap(([name, one]) => (isSet(name) ? one : []));
 	const lacking = needed.find((feature) => !has(feature));

@@ -235,3 +235,7 @@ export const isOverBudget = ({ cost, budget }: { cost: number; budget?: number }
 /** When a run that should be making progress last did. One that waits for a person or a quota is silent for a reason. */
 export const silentSince = ({ activity, resumeAt, unreachableSince, lastEventAt }: Instance): string | undefined =>
 	activity === "working" && !resumeAt && !unreachableSince ? lastEventAt : undefined;
+
+/** The address that a person would type. */
+export const nameOf = ({ id, address, machine, label }: Instance): string =>
+	address === id ? label : `${machine}:${label}`;

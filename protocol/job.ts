@@ -61,6 +61,10 @@ export const RoundsState = z.object({
 	unchanged: z.number(),
 	filesAtStart: FileState.optional(),
 	filesAtLastCheck: FileState.optional(),
+	files: FileState.optional(),
+	changes: ChangeSize.optional(),
+	/** The job began on another machine, so `filesAtStart` is from its arrival. */
+	moved: z.boolean().optional(),
 	changedTests: z.array(z.string()),
 });
 export type RoundsState = z.infer<typeof RoundsState>;
@@ -107,3 +111,14 @@ export function checkInWords({ passed, rounds, changedTests = [] }: CheckResult)
 	const tests = changedTests.length > 0 ? `, with changed tests: ${changedTests.slice(0, 5).join(", ")}${more}` : "";
 	return `check ${result}${tests}`;
 }
+
+const MovedPrompt = z.object({
+	commandId: JobState.shape.commandId,
+	text: z.string(),
+	ifOk: z.boolean().optional(),
+	until: Until.optional(),
+});
+
+/** A job that moves to another machine with its instance. `text` is its prompt. */
+export const MovedJob = z.object({ state: JobState, text: z.string(), queue: z.array(MovedPrompt) });
+export type MovedJob = z.infer<typeof MovedJob>;

@@ -65,7 +65,14 @@ async function buildStandalone(outdir: string): Promise<void> {
 		outExtension: { ".js": ".ts" },
 		external: [...(COMMON.external ?? []), "typebox", "typebox/*"],
 	});
-	for (const path of ["agents", "prompts", "skills", "pi/launcher/parked.mjs", "dist/guard-extension.js", "dist/check-extension.js"]) {
+	for (const path of [
+		"agents",
+		"prompts",
+		"skills",
+		"pi/launcher/parked.mjs",
+		"dist/guard-extension.js",
+		"dist/check-extension.js",
+	]) {
 		cpSync(path, `${outdir}/${path}`, { recursive: true });
 	}
 	const digest = createHash("sha256");

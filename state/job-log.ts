@@ -13,15 +13,22 @@ type Line = Partial<JobEntry> & { instanceId: string; at: string };
 /** How each job of this machine ended. It outlives the instances, and keeps one full file besides the current one. */
 export class JobLog {
 	readonly #file: string;
+	readonly #onFailure: (error: unknown) => void;
 
-	constructor(file: string) {
+	constructor(file: string, onFailure: (error: unknown) => void) {
+		this.#onFailure = onFailure;
 		this.#file = file;
 	}
 
 	append(line: Line): void {
-		if ((statSync(this.#file, { throwIfNoEntry: false })?.size ?? 0) > MAX_FILE_BYTES) renameSync(this.#file, `${this.#file}.1`);
-		// The line break comes first, so that a line that a crash cut short spoils no other.
-		appendFileSync(this.#file, `\n${JSON.stringify(line)}`, { mode: 0o600 });
+		try {
+			if ((statSync(this.#file, { throwIfNoEntry: false })?.size ?? 0) > MAX_FILE_BYTES)
+				renameSync(this.#file, `${this.#file}.1`);
+			// The line break comes first, so that a line that a crash cut short spoils no other.
+			appendFileSync(this.#file, `\n${JSON.stringify(line)}`, { mode: 0o600 });
+		} catch (error) {
+			this.#onFailure(error);
+		}
 	}
 
 	/** Oldest first. */

@@ -40,6 +40,8 @@ export const InstanceRecord = z.looseObject({
 	movedTo: z.string().optional(),
 	/** Its id there, which unlike its label cannot pass to another instance. */
 	movedToId: z.string().optional(),
+	/** The command ids of the job and the queue that went with it. */
+	movedPrompts: z.array(z.string()).optional(),
 	/** Until it has been online once. If its start fails before then, it is removed. */
 	provisional: z.boolean().optional(),
 	/** The `at` of the last outcome that someone has read. */

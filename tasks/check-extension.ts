@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { CheckEntry } from "../protocol/api/tasks.ts";
 import { checkResultOf, type RoundsState } from "../protocol/job.ts";
-import { type CheckPlace, checkRound, noRoundsYet, withFilesAtStart } from "../workspace/check/rounds.ts";
+import { type CheckPlace, checkRound, noRoundsYet, withChanges, withFilesAtStart } from "../workspace/check/rounds.ts";
 import { resolveCheck } from "../workspace/check/setting.ts";
 import { CHECK_ENTRY, CHECK_FLAG } from "./check-flag.ts";
 
@@ -28,13 +28,19 @@ export default function subagentCheck(pi: ExtensionAPI): void {
 	pi.on("agent_before_settle", async ({ context, entries, continue: goesOn }, ctx) => {
 		const answer = context.contextMessages.findLast((message) => message.role === "assistant");
 		if (!rounds || goesOn || answer?.stopReason !== "stop") return undefined;
-		const { state, verdict } = await checkRound(rounds, placeOf(ctx));
+		const { state, verdict } = await checkRound(await withChanges(rounds, placeOf(ctx)), placeOf(ctx));
 		rounds = state;
 		const check = checkResultOf(state, verdict.next === "pass");
-		const report = verdict.next === "give_up" ? { check: { ...check, limit: verdict.limit }, error: verdict.reason } : { check };
+		const report =
+			verdict.next === "give_up" ? { check: { ...check, limit: verdict.limit }, error: verdict.reason } : { check };
 		pi.appendEntry(CHECK_ENTRY, report satisfies CheckEntry);
 		if (verdict.next !== "another_round") return undefined;
-		const feedback = { type: "custom_message", customType: CHECK_ENTRY, content: verdict.message, display: true } as const;
+		const feedback = {
+			type: "custom_message",
+			customType: CHECK_ENTRY,
+			content: verdict.message,
+			display: true,
+		} as const;
 		return { entries: [...entries, feedback], continue: true };
 	});
 

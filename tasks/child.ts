@@ -30,7 +30,9 @@ export function argumentsFor(settings: ChildSettings, directory: string): string
 		...roleArguments({ tools: role.tools, deniedTools, systemPrompt: role.systemPrompt }, saved("prompt.md", prompt)),
 		...[packageFile(CHILD_EXTENSION), ...extensions].flatMap((file) => ["-e", file]),
 		...(contract ? [`--${CONTRACT_FLAG}`, saved("contract.json", contract)] : []),
-		...(check ? ["-e", packageFile(CHECK_EXTENSION), `--${CHECK_FLAG}`, saved("check.json", JSON.stringify(check))] : []),
+		...(check
+			? ["-e", packageFile(CHECK_EXTENSION), `--${CHECK_FLAG}`, saved("check.json", JSON.stringify(check))]
+			: []),
 	];
 }
 

@@ -11,7 +11,13 @@ test("the tour of `npm start` runs to its end on the person's own model", { time
 		env,
 	});
 
-	for (const result of ['ended with "42 passed"', "Parse --shout", "still has to be written", "Howdy, you!"])
+	for (const result of [
+		'ended with "42 passed"',
+		"Parse --shout",
+		"still has to be written",
+		"Howdy, you!",
+		"check passed in round 2",
+	])
 		expect(stdout).toContain(result);
 	expect((await model.nextTurn(PROMPTS.edit)).request.model).toBe("small");
 });

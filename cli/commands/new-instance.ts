@@ -94,8 +94,16 @@ async function withRole({ agent, ...flags }: SpawnFlags, fleet: FleetClient): Pr
 	const { options, check } = await (await import("../role-options.ts")).asRole(agent, flags, fleet);
 	if (!check || flags.until !== undefined || flags.check) return options;
 	if (flags.prompt !== undefined)
-		return { until: check.command, check: !check.command, rounds: check.rounds, checkTimeout: check.timeoutSeconds, ...options };
-	tell(`This agent has a check. To hold a prompt to it, add ${check.command ? `--until ${shellWord(check.command)}` : "--check"}.`);
+		return {
+			until: check.command,
+			check: !check.command,
+			rounds: check.rounds,
+			checkTimeout: check.timeoutSeconds,
+			...options,
+		};
+	tell(
+		`This agent has a check. To hold a prompt to it, add ${check.command ? `--until ${shellWord(check.command)}` : "--check"}.`,
+	);
 	return options;
 }
 

@@ -3,15 +3,17 @@ import {
 	type FailedWork,
 	type Instance,
 	isOverBudget,
+	nameOf,
 	type Question,
 	REASON,
 	workInWords,
 } from "../../protocol/instance.ts";
 import { checkInWords } from "../../protocol/job.ts";
+import { retryCommand } from "../../protocol/remedies/retry.ts";
 import { dollars, oneLine, plural, printable, shellWord } from "../../protocol/text.ts";
 import { paint } from "../output.ts";
+import { answerCommands } from "./commands.ts";
 import { isOlderThan, QUIET_MS, roundOf, silenceOf, waitOf } from "./job.ts";
-import { answerCommands, retryCommand } from "./commands.ts";
 import { age, type Column, columns, fittedTable } from "./table.ts";
 
 const HOME = homedir();
@@ -20,9 +22,7 @@ export const shortId = (id: string): string => id.slice(0, 8);
 const shortPath = (path: string): string =>
 	oneLine(path === HOME || path.startsWith(`${HOME}/`) ? `~${path.slice(HOME.length)}` : path);
 
-/** The address that a person would type. */
-export const nameOf = ({ id, address, machine, label }: Instance): string =>
-	address === id ? label : `${machine}:${label}`;
+export { nameOf };
 
 /** One word for what it is doing. */
 export function stateOf({ status, activity, reason, unreachableSince }: Instance): string {

@@ -3,7 +3,13 @@ import { dollars, oneLine, plural, printable } from "../../protocol/text.ts";
 import { paint } from "../output.ts";
 import { type Column, fittedTable } from "./table.ts";
 
-const OUTCOME_COLOURS = { answered: "green", running: "cyan", aborted: "yellow", failed: "red", interrupted: "red" } as const;
+const OUTCOME_COLOURS = {
+	answered: "green",
+	running: "cyan",
+	aborted: "yellow",
+	failed: "red",
+	interrupted: "red",
+} as const;
 /** The lines of a screen that the headings and the totals take. */
 const OTHER_LINES = 9;
 
@@ -25,7 +31,8 @@ const COLUMNS: Column<ReportedJob>[] = [
 	{ heading: "CHECK", cell: checkCell },
 	{
 		heading: "CHANGES",
-		cell: ({ changes }) => (changes?.fileCount ? `${plural(changes.fileCount, "file")} +${changes.insertions} -${changes.deletions}` : ""),
+		cell: ({ changes }) =>
+			changes?.fileCount ? `${plural(changes.fileCount, "file")} +${changes.insertions} -${changes.deletions}` : "",
 		drop: 3,
 	},
 	{ heading: "COST", cell: ({ cost }) => dollars(cost) },
@@ -34,18 +41,40 @@ const COLUMNS: Column<ReportedJob>[] = [
 ];
 
 const totalsLine = (name: string, totals: Total[]): string =>
-	oneLine(`By ${name}: ${totals.map(({ name, cost, jobs }) => `${name} ${dollars(cost)} (${plural(jobs, "job")})`).join(", ")}`);
+	oneLine(
+		`By ${name}: ${totals.map(({ name, cost, jobs }) => `${name} ${dollars(cost)} (${plural(jobs, "job")})`).join(", ")}`,
+	);
 
 /** On a terminal that is too short, the oldest jobs that need nothing more are left out. */
-export function reportView({ jobs, totals }: FleetReport, height = process.stdout.rows || Number.POSITIVE_INFINITY): string {
+export function reportView(
+	{ jobs, totals }: FleetReport,
+	height = process.stdout.rows || Number.POSITIVE_INFINITY,
+): string {
 	const settled = jobs.filter(({ outcome, next }) => outcome === "answered" && !next);
 	const hidden = new Set(settled.slice(0, Math.max(0, jobs.length + OTHER_LINES - height)));
-	const failures = jobs.filter(({ error, next }) => error && next).map(({ instance, error }) => oneLine(`${instance}: ${error}`, 200));
-	const counts = [...Map.groupBy(jobs, ({ outcome }) => outcome)].map(([outcome, { length }]) => `${length} ${outcome}`);
+	const failures = jobs
+		.filter(({ error, next }) => error && next)
+		.map(({ instance, error }) => oneLine(`${instance}: ${error}`, 200));
+	const counts = [...Map.groupBy(jobs, ({ outcome }) => outcome)].map(
+		([outcome, { length }]) => `${length} ${outcome}`,
+	);
 	const sections = [
-		[fittedTable(COLUMNS, jobs.filter((job) => !hidden.has(job))), ...(hidden.size > 0 ? [`And ${plural(hidden.size, "earlier answered job")}, which --json lists.`] : [])],
+		[
+			fittedTable(
+				COLUMNS,
+				jobs.filter((job) => !hidden.has(job)),
+			),
+			...(hidden.size > 0 ? [`And ${plural(hidden.size, "earlier answered job")}, which --json lists.`] : []),
+		],
 		failures,
-		[`${plural(jobs.length, "job")} (${counts.join(", ")}) cost ${dollars(totals.cost)}.`, totalsLine("model", totals.byModel), totalsLine("machine", totals.byMachine)],
+		[
+			`${plural(jobs.length, "job")} (${counts.join(", ")}) cost ${dollars(totals.cost)}.`,
+			totalsLine("model", totals.byModel),
+			totalsLine("machine", totals.byMachine),
+		],
 	];
-	return sections.filter(({ length }) => length > 0).map((lines) => lines.join("\n")).join("\n\n");
+	return sections
+		.filter(({ length }) => length > 0)
+		.map((lines) => lines.join("\n"))
+		.join("\n\n");
 }

@@ -173,7 +173,16 @@ export class Delegator {
 			const contract = role.contract && JSON.stringify(role.contract);
 			const limited = { systemPrompt: role.systemPrompt, ...withinParentTools(role, this.#pi) };
 			const prompt = systemPromptFor(role);
-			const child = { model, thinking, role: limited, prompt, contract, check: role.check, extensions, mayAsk: ctx.hasUI };
+			const child = {
+				model,
+				thinking,
+				role: limited,
+				prompt,
+				contract,
+				check: role.check,
+				extensions,
+				mayAsk: ctx.hasUI,
+			};
 			return { cwd, child, trustFlags: this.#trust.childArguments(cwd, ctx), isolate, machine };
 		};
 		const warnings = [...unlistedModels(plan, models), ...settings.warnings, ...warningsAbout(plan, catalog)];

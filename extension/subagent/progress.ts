@@ -93,7 +93,9 @@ export class TaskProgress {
 
 		const unchecked = check && !this.report.check?.passed && (this.#checkError ?? "Its check has not passed.");
 		const lost = this.report.changes?.problem && "Its changes cannot be used.";
-		const error = [violation && `Output contract failed: ${violation}.`, fault, unchecked, lost].filter(Boolean).join(" ");
+		const error = [violation && `Output contract failed: ${violation}.`, fault, unchecked, lost]
+			.filter(Boolean)
+			.join(" ");
 		this.finish(error ? "failed" : "done", error || undefined);
 	}
 

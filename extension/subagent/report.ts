@@ -97,7 +97,9 @@ const patchOfStep = ({ agent, changes }: TaskReport, index: number): string[] =>
 
 function outcomeOf({ error, output, outputFile, changes, check }: TaskReport): string {
 	const rest = outputFile && `[This is only the start. The whole answer is in ${outputFile}]`;
-	return [error, output, rest, check && `The ${checkInWords(check)}.`, changes && describeChanges(changes)].filter(Boolean).join("\n\n");
+	return [error, output, rest, check && `The ${checkInWords(check)}.`, changes && describeChanges(changes)]
+		.filter(Boolean)
+		.join("\n\n");
 }
 
 const quoted = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;

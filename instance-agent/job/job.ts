@@ -6,7 +6,7 @@ import type { Condition } from "../../protocol/condition.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { endedAs, type Outcome } from "../../protocol/instance.ts";
 import type { InstanceSpec } from "../../protocol/instance-spec.ts";
-import { type ChangeSize, checkResultOf, type JobState, type JobUsage, type RoundsState } from "../../protocol/job.ts";
+import { checkResultOf, type JobState, type JobUsage } from "../../protocol/job.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Journal, QueuedPrompt } from "../../state/journal.ts";
 import {
@@ -14,6 +14,7 @@ import {
 	checkRound,
 	noRoundsYet,
 	progressOf,
+	withChanges,
 	withFilesAtStart,
 } from "../../workspace/check/rounds.ts";
 import type { LiveSession } from "../live-session.ts";
@@ -78,7 +79,8 @@ export class Job {
 	/** What the model is told next. */
 	#message: string | undefined;
 	#failure: Omit<ProviderFailure, "error"> = {};
-	#changes: ChangeSize | undefined;
+	/** Whether what the latest run changed is on record. */
+	#hasNotedChanges = false;
 	#abortedAs: Outcome | undefined;
 
 	constructor(state: JobState, services: JobServices, send: (message: string) => Promise<Outcome>) {
@@ -95,6 +97,11 @@ export class Job {
 	/** Whether it is running its check or waiting for the provider, with Pi idle. */
 	get isBetweenRuns(): boolean {
 		return ["check", "wait"].includes(this.#state.step) && !this.#services.runs.running;
+	}
+
+	/** Whether its stored state is all that another machine needs. */
+	get canMove(): boolean {
+		return this.isBetweenRuns && this.#hasNotedChanges;
 	}
 
 	get usage(): JobUsage {
@@ -160,7 +167,8 @@ export class Job {
 	observe(event: PiRecord): void {
 		const { provider, model, usage } = this.#meter.observe(event) ?? {};
 		const { costByModel } = this.#state;
-		if (provider && model && usage?.cost.total) costByModel[`${provider}/${model}`] = (costByModel[`${provider}/${model}`] ?? 0) + usage.cost.total;
+		if (provider && model && usage?.cost.total)
+			costByModel[`${provider}/${model}`] = (costByModel[`${provider}/${model}`] ?? 0) + usage.cost.total;
 		if (event.type === "turn_start") this.#failure = {};
 		if (event.type === "auto_retry_end") this.#failure.retriedByPi = event.success === false;
 		const message = event.type === "message_end" && this.isStored && Message.safeParse(event.message).data;
@@ -199,6 +207,7 @@ export class Job {
 
 	async #afterRun(outcome: Outcome): StepResult {
 		const { rounds } = this.#state;
+		this.#hasNotedChanges = false;
 		if (!this.#abortedAs) this.#over.signal.throwIfAborted();
 		if (outcome.kind === "failed" && !this.#abortedAs) return this.#afterFailure(outcome);
 		if (outcome.kind !== "answered" || !rounds) return outcome;
@@ -227,6 +236,7 @@ export class Job {
 	async #wait(): StepResult {
 		const { changes, runs } = this.#services;
 		const { begun } = runs;
+		await this.#noteChanges();
 		const clock = setInterval(() => changes.notify(), CLOCK_MS);
 		const isOver = () => Date.now() >= (this.#state.outage?.resumeAtMs ?? 0) || runs.begun !== begun;
 		await changes.until(isOver, this.#over.signal).finally(() => clearInterval(clock));
@@ -238,12 +248,12 @@ export class Job {
 	async #check(): StepResult {
 		const { runs, spend, announce } = this.#services;
 		const { begun } = runs;
-		const before = this.#state.rounds as RoundsState;
-		const { state: rounds, verdict, changes } = await checkRound(before, this.#checkPlace);
+		const before = await this.#noteChanges();
+		if (!before) return endedAs("answered", undefined, this.#state.answer);
+		const { state: rounds, verdict } = await checkRound(before, this.#checkPlace);
 		this.#over.signal.throwIfAborted();
 		// Someone steered the model meanwhile, so the files may no longer be those that were checked.
 		if (runs.begun !== begun) return this.#joinOtherRun();
-		this.#changes = changes;
 		this.#state = { ...this.#state, rounds };
 		announce(`The check ${rounds.lastFailure ?? "passed"} in round ${rounds.finished}.`);
 		const { answer } = this.#state;
@@ -259,15 +269,25 @@ export class Job {
 		return this.#save({ step: "model" });
 	}
 
+	async #noteChanges() {
+		const rounds = this.#state.rounds && (await withChanges(this.#state.rounds, this.#checkPlace));
+		this.#over.signal.throwIfAborted();
+		this.#hasNotedChanges = true;
+		this.#save({ rounds });
+		return rounds;
+	}
+
 	/** A run that a steer or an extension started between two of the job's own counts as one of them. */
 	async #joinOtherRun(): StepResult {
 		const { runs } = this.#services;
+		this.#hasNotedChanges = false;
 		this.#save({ step: "model" });
 		return this.#afterRun(runs.running || !runs.last ? await runs.join() : runs.last);
 	}
 
 	async #conclude(ending: Outcome): Promise<Outcome> {
 		const { spend, session, pi, log } = this.#services;
+		this.#hasNotedChanges = false;
 		const { rounds, fallback } = this.#state;
 		const { usage } = this;
 		if (fallback && fallback.to === session.facts.model) {
@@ -276,7 +296,7 @@ export class Job {
 		}
 		const outcome = { ...ending, usage, ...(fallback && { fallbackModel: fallback.to }) };
 		if (!rounds) return outcome;
-		const checked = { check: checkResultOf(rounds), ...outcome, changes: this.#changes };
+		const checked = { check: checkResultOf(rounds), ...outcome, changes: rounds.changes };
 		if (ending.kind !== "aborted" || !ending.error || !spend.refusal) return checked;
 		const error = `The check \`${oneLine(rounds.until.command, 200)}\` has not passed, and the budget is used up. ${ending.error}`;
 		return { ...checked, kind: "failed", error, check: { ...checked.check, limit: "budget" } };

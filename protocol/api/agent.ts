@@ -117,8 +117,15 @@ export const AGENT_API = {
 	/** Waits for a revision later than `after`. */
 	state: { retry: "unbounded", params: z.object({ after: z.number() }), result: AgentState },
 	environment: { retry: "bounded", params: nothing, result: Environment },
-	/** Waits until there is nothing left to run. */
-	settle: { retry: "unbounded", params: nothing, result: z.object({ outcome: Outcome.optional() }) },
+	/**
+	 * Waits until there is nothing left to run. With `leaveJob`, a job that is between two runs ends the wait too:
+	 * the agent then ends, and leaves the job and the queue in the journal. An older agent has no such jobs.
+	 */
+	settle: {
+		retry: "unbounded",
+		params: z.object({ leaveJob: z.boolean().optional() }),
+		result: z.object({ outcome: Outcome.optional(), leftJob: z.boolean().optional() }),
+	},
 	/** The session entries after `since`, the live leaf, and the cursor of the first event that they do not cover. */
 	position: {
 		retry: "bounded",

@@ -3,9 +3,13 @@ import { Outcome } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
 
 /** One job as its machine logs it. One that is under way has no `kind` and no `at`. `answer` is a first line. */
-export const JobEntry = Outcome.omit({ text: true })
-	.partial()
-	.extend({ instanceId: z.string(), label: z.string(), commandId: z.string().optional(), task: z.string(), answer: z.string().optional() });
+export const JobEntry = Outcome.omit({ text: true }).partial().extend({
+	instanceId: z.string(),
+	label: z.string(),
+	commandId: z.string().optional(),
+	task: z.string(),
+	answer: z.string().optional(),
+});
 export type JobEntry = z.infer<typeof JobEntry>;
 
 const Since = z.object({ since: z.iso.datetime() });

@@ -3,6 +3,7 @@
 import * as z from "zod";
 import { Instance, KeptFailure, Moving, SafeId } from "../instance.ts";
 import { InstanceSpec, OPTION_FEATURES } from "../instance-spec.ts";
+import { MovedJob, Until } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
 import {
 	Destination,
@@ -68,6 +69,7 @@ export const Departure = InstanceSpec.extend({
 	manifest: Manifest.optional(),
 	/** Where the work began, if not on the source. */
 	originMachine: z.string().optional(),
+	job: MovedJob.optional(),
 });
 export type Departure = z.infer<typeof Departure>;
 
@@ -77,6 +79,7 @@ export const Arrival = NewInstance.extend({
 	parent: z.string().optional(),
 	cost: z.number(),
 	args: z.array(z.string()),
+	job: MovedJob.optional(),
 	place: z.union([
 		z.object({ cwd: z.string() }),
 		z.object({
@@ -99,7 +102,7 @@ export const TransferChunk = z.union([z.object({ pack: bytes }), z.object({ entr
 export type TransferChunk = z.infer<typeof TransferChunk>;
 
 /** A failure on its way to another machine, with the prompt's text if it can be sent again. */
-export const MovedFailure = KeptFailure.extend({ id: SafeId, text: z.string().optional() });
+export const MovedFailure = KeptFailure.extend({ id: SafeId, text: z.string().optional(), until: Until.optional() });
 export type MovedFailure = z.infer<typeof MovedFailure>;
 
 export const PullRequest = Target.extend({ ...PullChoices.shape, undo: z.boolean().optional() });
@@ -172,6 +175,8 @@ export const TRANSFER_STEPS = {
 			now: z.boolean(),
 			/** It was running when the move was asked for, so a stop since then calls the move off. */
 			wasRunning: z.boolean().optional(),
+			/** The target will carry on with a job, so the move need not wait for its end. */
+			takesJob: z.boolean().optional(),
 		}),
 		result: Instance.extend({ endedJobs: z.array(z.string()).optional(), dropped: z.array(z.string()).optional() }),
 	},

@@ -40,6 +40,23 @@ export async function explainMoved(
 	});
 }
 
+/** For waiting on a job: runs `ask` where the instance is, and again at its new address if the job moves with it. */
+export async function throughMoves<T>(
+	address: string,
+	sites: Sites,
+	signal: AbortSignal,
+	ask: (address: string) => Promise<T>,
+): Promise<T> {
+	try {
+		return await ask(address);
+	} catch (error) {
+		const next =
+			hasCode(error, "moved") && (await successorOf((await locate(address, sites, signal)).instance, sites, signal));
+		if (!next) throw error;
+		return throughMoves(`${next.site.name}:${next.instance.id}`, sites, signal, ask);
+	}
+}
+
 /** Stops an instance. If it is being moved, this waits for the move to end, and stops it wherever it then is. */
 export async function stopThroughMove(address: string, sites: Sites, signal: AbortSignal): Promise<Instance> {
 	const { site, instance } = await sites.of(address, signal);

@@ -1,12 +1,12 @@
 import type { AgentApi, Once } from "../../protocol/api/agent.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
-import { isQuery, type PiCommand } from "../../protocol/instance.ts";
+import { isQuery, type Outcome, type PiCommand } from "../../protocol/instance.ts";
 import type { CheckedParamsOf } from "../../protocol/peer/methods.ts";
 import { firstLine } from "../../protocol/text.ts";
 import { resolveCheck } from "../../workspace/check/setting.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { outcomeOf } from "../instance/prompt-tracker.ts";
-import { agentOrRest, notRunning, type Reach, reach, reachAwake } from "../instance/reach.ts";
+import { agentOrRest, heldForMove, notRunning, type Reach, reach, reachAwake } from "../instance/reach.ts";
 import type { Context, HandlersOf } from "./context.ts";
 
 type Prompt = CheckedParamsOf<AgentApi["submit"]>;
@@ -26,14 +26,17 @@ function noteTask(instance: ManagedInstance, { type, message }: PiCommand): void
 }
 
 /** Waits until the instance has nothing left to run. */
-const lastOutcome = (instance: ManagedInstance, signal: AbortSignal) =>
-	reach(instance, signal, {
+function lastOutcome(instance: ManagedInstance, signal: AbortSignal): Promise<{ outcome?: Outcome }> {
+	return reach(instance, signal, {
 		use: (agent) => agent.call("settle", {}, signal),
-		atRest() {
-			const { outcome } = instance.record;
+		async atRest() {
+			if (await heldForMove(instance, signal)) return lastOutcome(instance, signal);
+			const { outcome, movedPrompts } = instance.record;
+			if (movedPrompts) instance.requireHere();
 			return { outcome: outcome && { ...outcome, text: instance.journal.progress()?.answer ?? "" } };
 		},
 	});
+}
 
 export function talkHandlers({
 	fleet,
@@ -58,7 +61,11 @@ export function talkHandlers({
 			const instance = registry.find(address);
 			if (!until) return submit(instance, prompt, signal);
 			instance.requireHere();
-			return submit(instance, { ...prompt, until: await resolveCheck(until, instance.conversation.cwd, signal) }, signal);
+			return submit(
+				instance,
+				{ ...prompt, until: await resolveCheck(until, instance.conversation.cwd, signal) },
+				signal,
+			);
 		},
 
 		async retry({ instance: address, commandId, failed }, signal) {

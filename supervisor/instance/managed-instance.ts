@@ -52,6 +52,8 @@ export class ManagedInstance {
 	run: AgentRun | undefined;
 	/** How many times a client has asked for `stop`. A move that sees this change is called off. */
 	stopRequests = 0;
+	/** How many moves are waiting for it to stop. */
+	movesBeginning = 0;
 	starting: Promise<void> | undefined;
 	removed = false;
 	readonly #services: InstanceServices;
@@ -105,7 +107,7 @@ export class ManagedInstance {
 		if (this.record.provisional && !hasProcess(status)) this.#services.discard(this);
 		else if (restartAt && hostRestarted) this.#endRun("stop", { ...NO_ENDING, reason: REASON.hostRestarted });
 		else if (restartAt) this.#scheduleRestart(restartAt);
-		else if (!hasProcess(status)) return;
+		else if (!hasProcess(status)) this.releaseJob();
 		// After a restart of the host, the pids in the record are other processes'.
 		else if (!run || hostRestarted) this.#conclude(undefined, hostRestarted);
 		else {
@@ -159,8 +161,10 @@ export class ManagedInstance {
 	/** Resolves once its processes are gone. Stopping a stopped instance only changes the reason. */
 	async stop(reason: Reason, detail?: string): Promise<void> {
 		const changes = { ...NO_ENDING, reason, detail };
-		if (this.record.status === "stopped") this.update(changes);
-		else if (this.record.status === "error") this.#endRun("stop", changes);
+		if (this.record.status === "stopped") {
+			this.update(changes);
+			this.releaseJob();
+		} else if (this.record.status === "error") this.#endRun("stop", changes);
 		else if (this.#transition("stop", changes)) void this.run?.stop();
 		await this.changed.until(() => this.record.status !== "stopping");
 	}
@@ -264,7 +268,16 @@ export class ManagedInstance {
 		this.#transition(trigger, changes);
 		if (this.record.provisional) this.#services.discard(this);
 		else if (this.record.restartAt) this.#scheduleRestart(this.record.restartAt);
+		else if (this.record.hasOpenJob) this.releaseJob();
 		else this.#abandonQueue();
+	}
+
+	/** An instance at rest keeps its job only for a move. If no move came to take it, the job carries on here. */
+	releaseJob(): void {
+		const { hasOpenJob, moving, reason } = this.record;
+		if (!hasOpenJob || !this.atRest || moving) return;
+		if (reason !== REASON.moving) this.#abandonQueue();
+		else if (this.movesBeginning === 0) this.start(undefined).catch(() => this.atRest && this.#abandonQueue());
 	}
 
 	#abandonQueue(): void {

@@ -1,11 +1,14 @@
 import type { MovedFailure } from "../../protocol/api/transfer.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { endedAs, isOverBudget, type KeptFailure, type Outcome, REASON } from "../../protocol/instance.ts";
+import type { MovedJob } from "../../protocol/job.ts";
 import { firstLine, oneLine } from "../../protocol/text.ts";
+import type { JobLog } from "../../state/job-log.ts";
 import { PromptTexts, type SentPrompt } from "../../state/prompt-texts.ts";
 import type { InstanceRecord } from "../../state/record.ts";
+import { afterMove } from "../../workspace/check/rounds.ts";
 import type { ManagedInstance } from "./managed-instance.ts";
-import { reach } from "./reach.ts";
+import { heldForMove, reach } from "./reach.ts";
 
 const FAILURES_KEPT = 100;
 const UNREAD_RUNS_KEPT = 100;
@@ -20,8 +23,12 @@ export const outcomeOf = (
 ): Promise<Outcome | undefined> =>
 	reach(instance, signal, {
 		use: (agent) => agent.call("outcome", { commandId }, signal),
-		atRest: () =>
-			instance.removed ? endedAs("interrupted", "The instance was removed.") : instance.journal.outcome(commandId),
+		async atRest() {
+			if (instance.removed) return endedAs("interrupted", "The instance was removed.");
+			if (await heldForMove(instance, signal)) return outcomeOf(instance, commandId, signal);
+			if (instance.record.movedPrompts?.includes(commandId)) instance.requireHere();
+			return instance.journal.outcome(commandId);
+		},
 	});
 
 /**
@@ -33,10 +40,12 @@ export class PromptTracker {
 	lastEnded: InstanceRecord["lastRun"];
 	readonly #instance: ManagedInstance;
 	readonly #texts: PromptTexts;
+	readonly #jobLog: JobLog;
 	/** Oldest first. */
 	readonly #open = new Map<string, OpenPrompt>();
 
-	constructor(instance: ManagedInstance, instanceDir: string) {
+	constructor(instance: ManagedInstance, instanceDir: string, jobLog: JobLog) {
+		this.#jobLog = jobLog;
 		this.#instance = instance;
 		this.#texts = new PromptTexts(instanceDir);
 	}
@@ -78,8 +87,10 @@ export class PromptTracker {
 		if (!open || removed) return;
 		const { task } = open;
 		const { kind, error } = outcome;
+		const isRunning = open.steer || conversation.outcome?.at !== this.lastEnded?.at;
 		// A killed agent leaves two records of one interruption, with different times.
-		const at = kind === "interrupted" && conversation.outcome?.kind === kind ? conversation.outcome.at : outcome.at;
+		const at =
+			kind === "interrupted" && isRunning && conversation.outcome?.kind === kind ? conversation.outcome.at : outcome.at;
 		const joinedAnotherRun = open.steer && at === this.lastEnded?.at;
 		const wasQueued = kind === "aborted" && !open.steer && !outcome.usage && at !== conversation.outcome?.at;
 		// `abort` lists what it drops. Nobody chose to lose those that a stop, a move or `--if-ok` drops, so they are kept.
@@ -101,6 +112,12 @@ export class PromptTracker {
 				...(wasDropped && { skipped: true }),
 			});
 		} else this.#texts.remove(commandId);
+		if (!joinedAnotherRun && (wasDropped || !wasQueued)) {
+			const { text, ...ending } = outcome;
+			const usage = outcome.usage ?? (at === conversation.outcome?.at ? conversation.outcome.usage : undefined);
+			const entry = { instanceId: record.id, label: record.label, commandId, task, answer: firstLine(text) };
+			this.#jobLog.append({ ...entry, ...ending, error: error?.slice(0, 500), at, usage });
+		}
 		if (joinedAnotherRun || wasDropped || isBehindAnother) return;
 		this.lastEnded = { at, task, answer: firstLine(outcome.text) };
 		this.#instance.annotate({ task, unreadRuns: [...this.#unreadRuns, { commandId, at }].slice(-UNREAD_RUNS_KEPT) });
@@ -153,14 +170,37 @@ export class PromptTracker {
 	}
 
 	*failuresToMove(): Generator<MovedFailure> {
-		for (const failure of this.#failures) yield { ...failure, text: this.#texts.read(failure.id)?.text };
+		for (const failure of this.#failures) {
+			const { text, until } = this.#texts.read(failure.id) ?? {};
+			yield { ...failure, text, until };
+		}
 	}
 
 	/** Takes over a failure from the machine that the instance has left. A repeat changes nothing. */
-	adoptFailure({ text, ...failure }: MovedFailure): void {
+	adoptFailure({ text, until, ...failure }: MovedFailure): void {
 		if (this.#failures.some(({ id }) => id === failure.id)) return;
-		if (text !== undefined) this.#texts.save({ commandId: failure.id, text, steer: false, sentAtMs: Date.now() });
+		if (text !== undefined)
+			this.#texts.save({ commandId: failure.id, text, until, steer: false, sentAtMs: Date.now() });
 		this.addFailure({ ...failure, task: firstLine(failure.task), retryable: text !== undefined });
+	}
+
+	/** The job that the instance's agent has left for a move, with the queue behind it. */
+	jobToMove(): MovedJob | undefined {
+		const { journal } = this.#instance;
+		const state = journal.job();
+		return state && { state, text: this.#texts.read(state.commandId)?.text ?? "", queue: journal.queue() };
+	}
+
+	/** Stores a job that has arrived, for the instance's first agent. Call `recover` once that has started. */
+	adoptJob({ state, text, queue }: MovedJob): void {
+		const { journal } = this.#instance;
+		const { commandId, rounds } = state;
+		journal.saveOutcome(commandId, endedAs("interrupted", "The instance stopped before the job ended."));
+		journal.saveJob({ ...state, rounds: rounds && afterMove(rounds) });
+		for (const [position, prompt] of queue.entries()) journal.enqueue({ ...prompt, position });
+		const prompts = [{ commandId, text, until: rounds?.until }, ...queue];
+		for (const [at, prompt] of prompts.entries())
+			this.#texts.save({ ...prompt, steer: false, sentAtMs: Date.now() - prompts.length + at });
 	}
 
 	removeAllFailures(): void {
@@ -192,7 +232,7 @@ export class PromptTracker {
 	async #follow(commandId: string, open: OpenPrompt): Promise<void> {
 		try {
 			const outcome = await outcomeOf(this.#instance, commandId, new AbortController().signal).catch((error) => {
-				if (!hasCode(error, "outcome_unknown")) throw error;
+				if (!hasCode(error, "outcome_unknown", "moved")) throw error;
 			});
 			if (outcome) this.ended(commandId, outcome);
 			else this.#forget(commandId, open);

@@ -26,6 +26,12 @@ export async function agentOrRest(instance: ManagedInstance, signal: AbortSignal
 	return found === true ? undefined : found;
 }
 
+/** Waits while a move holds the job of an instance at rest. Resolves whether it did, in which case anything may have changed. */
+export async function heldForMove(instance: ManagedInstance, signal: AbortSignal): Promise<boolean> {
+	const isHeld = () => instance.record.hasOpenJob && instance.atRest && !instance.removed;
+	return Boolean(isHeld()) && instance.changed.until(() => !isHeld(), signal);
+}
+
 export type Reach<T> = {
 	/** `lostForMs` is how long ago an earlier attempt was sent, if that one may have arrived. */
 	use(agent: Agent, lostForMs: number): Promise<T>;
@@ -77,14 +83,20 @@ export async function reachAwake<T>(
 export async function stopAtTurnEnd(
 	instance: ManagedInstance,
 	reason: Reason,
-	{ now = false, signal, beforeStop }: { now?: boolean; signal: AbortSignal; beforeStop?: () => void },
+	{
+		now = false,
+		leaveJob,
+		signal,
+		beforeStop,
+	}: { now?: boolean; leaveJob?: boolean; signal: AbortSignal; beforeStop?: () => void },
 ): Promise<string[]> {
 	const dropped: string[] = [];
 	await reach(instance, signal, {
 		async use(agent) {
 			while (true) {
 				if (now) dropped.push(...(await agent.call("abort", { commandId: crypto.randomUUID() }, signal)).dropped);
-				await agent.call("settle", {}, signal);
+				const { leftJob } = await agent.call("settle", { leaveJob }, signal);
+				if (leftJob) return void (await instance.changed.until(() => instance.atRest));
 				const { state } = instance.run ?? {};
 				beforeStop?.();
 				if ((await instance.retire(reason, undefined, signal)).length === 0) return;

@@ -4,6 +4,7 @@ import type { Started } from "../../protocol/api/instances.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { isOverBudget, REASON } from "../../protocol/instance.ts";
 import type { InstanceSpec } from "../../protocol/instance-spec.ts";
+import type { MovedJob } from "../../protocol/job.ts";
 import { dollars } from "../../protocol/text.ts";
 import type { Note } from "../../protocol/workspace.ts";
 import type { InstanceRecord } from "../../state/record.ts";
@@ -21,6 +22,7 @@ export type NewInstancePlan = Partial<Pick<InstanceRecord, Inherited>> & {
 	/** Used, or something like it, when the client asked for no label. */
 	suggestedLabel?: string;
 	notes?: string[];
+	job?: MovedJob;
 	/** For a workspace that was made for this instance. */
 	copy?: { notes: Note[]; keepsPushTarget: boolean };
 };
@@ -92,7 +94,7 @@ export class InstanceFactory {
 		}
 
 		fleet.registry.requireFree(label);
-		const { spec, session, suggestedLabel, notes = [], copy, cost = 0, ...settings } = await makePlan();
+		const { spec, session, suggestedLabel, notes = [], copy, job, cost = 0, ...settings } = await makePlan();
 		const instance = fleet.add({
 			id,
 			status: "stopped",
@@ -121,7 +123,9 @@ export class InstanceFactory {
 				});
 				notes.push(...told.map(({ message }) => message));
 			}
+			if (job) fleet.promptsOf(instance).adoptJob(job);
 			await instance.start(env, { replacesEnv: true });
+			if (job) fleet.promptsOf(instance).recover();
 		} catch (error) {
 			if (!instance.atRest) await instance.stop(REASON.byRequest);
 			await fleet.discard(instance);

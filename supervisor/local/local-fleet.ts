@@ -10,6 +10,7 @@ import { REASON } from "../../protocol/instance.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
 import { type Config, readConfig } from "../../state/config.ts";
 import { FORMAT_VERSION } from "../../state/format.ts";
+import { JobLog } from "../../state/job-log.ts";
 import type { StatePaths } from "../../state/paths.ts";
 import type { InstanceRecord } from "../../state/record.ts";
 import { type Loaded, RecordStore } from "../../state/store.ts";
@@ -42,6 +43,7 @@ export class LocalFleet {
 	/** By instance. */
 	readonly retries = new Queues();
 	readonly summaries: RunSummaries;
+	readonly jobLog: JobLog;
 	readonly #prompts = new WeakMap<ManagedInstance, PromptTracker>();
 	readonly #sleep: SleepPolicy;
 	readonly #discards = new Map<string, Promise<void>>();
@@ -56,7 +58,9 @@ export class LocalFleet {
 		this.#sleep = new SleepPolicy(this.registry, log);
 		this.#agentPool = new AgentPool(paths);
 		this.store = new RecordStore(paths, loaded, (message) => log.warn(message));
+		this.jobLog = new JobLog(paths.jobs, (err) => log.warn({ err }, "could not log a job"));
 		this.summaries = new RunSummaries({
+			jobLog: this.jobLog,
 			registry: this.registry,
 			store: paths.workspaces,
 			limitBytes: () => this.config.maxTransferBytes,
@@ -118,7 +122,8 @@ export class LocalFleet {
 	}
 
 	promptsOf(instance: ManagedInstance): PromptTracker {
-		const prompts = this.#prompts.get(instance) ?? new PromptTracker(instance, this.paths.instance(instance.record.id));
+		const prompts =
+			this.#prompts.get(instance) ?? new PromptTracker(instance, this.paths.instance(instance.record.id), this.jobLog);
 		this.#prompts.set(instance, prompts);
 		return prompts;
 	}

@@ -1,6 +1,8 @@
 import type { WorkSummary } from "../../protocol/instance.ts";
+import { ChangeSize } from "../../protocol/job.ts";
 import { firstLine } from "../../protocol/text.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
+import type { JobLog } from "../../state/job-log.ts";
 import { treeOf } from "../../workspace/git/scratch.ts";
 import { diffStat } from "../../workspace/merge/diff.ts";
 import { withWork } from "../../workspace/snapshot/work.ts";
@@ -12,6 +14,7 @@ const TIMEOUT_MS = 60_000;
 
 export type SummaryServices = {
 	registry: Registry;
+	jobLog: JobLog;
 	/** The workspace store. */
 	store: string;
 	limitBytes(): number;
@@ -67,6 +70,9 @@ export class RunSummaries {
 		const task = isStillOpen ? prompts.task : instance.record.task;
 		const lastRun = lastEnded?.at === at ? lastEnded : { at, task, answer: this.#answerAt(instance, at) };
 		await this.measureWork(instance);
+		const { id: instanceId, work } = instance.record;
+		if (work && !instance.conversation.outcome?.changes)
+			this.#services.jobLog.append({ instanceId, at, changes: ChangeSize.parse(work) });
 		this.#underWay.delete(instance);
 		instance.annotate({ lastRun });
 	}

@@ -90,7 +90,9 @@ export function machineHandlers({ fleet, client }: Context, machines: Machines, 
 				try {
 					return [{ name, self: false, jobs: await (await link).call("jobs", request, patience) }];
 				} catch (error) {
-					warnings.push(`The jobs of ${name} are missing. ${patience.aborted ? "It does not answer." : messageOf(error)}`);
+					warnings.push(
+						`The jobs of ${name} are missing. ${patience.aborted ? "It does not answer." : messageOf(error)}`,
+					);
 					return [];
 				}
 			}

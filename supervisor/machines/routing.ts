@@ -4,7 +4,7 @@ import type { PeerApi } from "../../protocol/api/supervisor-api.ts";
 import { hasCode } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import type { CallName, Handlers, ItemOf, ParamsOf, ResultOf, StreamName } from "../../protocol/peer/methods.ts";
-import { explainMoved, stopThroughMove } from "../handlers/moved.ts";
+import { explainMoved, stopThroughMove, throughMoves } from "../handlers/moved.ts";
 import type { Site, Sites } from "../transfer/site.ts";
 import type { Machines } from "./machines.ts";
 import type { RemoteMachine } from "./remote-machine.ts";
@@ -58,13 +58,17 @@ export function routedHandlers(machines: Machines, sites: Sites & { here: Site }
 	return {
 		branch: call("branch", stampInside),
 		resume: call("resume", stampInside),
-		wait: call("wait", stampInside),
+		wait: (params, signal) =>
+			throughMoves(params.instance, sites, signal, (instance) =>
+				call("wait", stampInside)({ ...params, instance }, signal),
+			),
 		stop: ({ instance }, signal) => stopThroughMove(instance, sites, signal),
 		markRead: call("markRead"),
 		retry: call("retry"),
 		places: call("places"),
 		submit: call("submit"),
-		outcome: call("outcome"),
+		outcome: (params, signal) =>
+			throughMoves(params.instance, sites, signal, (instance) => call("outcome")({ ...params, instance }, signal)),
 		abort: call("abort"),
 		answer: call("answer"),
 		rpc: call("rpc"),

@@ -26,6 +26,10 @@ export async function preflight({ request, from, to, report }: Transfer, signal:
 	await to.endpoint.call("preflight", { ...specOf(original ?? {}, request), label, cwd }, signal);
 }
 
+/** A job's check is a command of the source's choosing, so like a set-up command it needs someone to vouch for it. */
+export const takesJob = ({ request, from, to }: Omit<Transfer, "report">): boolean =>
+	Boolean(request.move) && (request.trust || from.isTrusted) && to.endpoint.has("jobs");
+
 /** Decides which of the source's settings reach the target, and writes a note for each that does not. */
 function plan({ request, from, to }: Transfer, departure: Departure): { arrival: Arrival; notes: string[] } {
 	const { manifest, session, cwd, droppedFlags } = departure;
@@ -55,6 +59,7 @@ function plan({ request, from, to }: Transfer, departure: Departure): { arrival:
 		parent: departure.parent,
 		...specOf(departure, request),
 		cost: request.move ? departure.cost : 0,
+		job: takesJob({ request, from, to }) ? departure.job : undefined,
 		args: crossing ? portableArgs(departure.args).args : withoutTrustFlags(departure.args),
 		place: manifest
 			? {

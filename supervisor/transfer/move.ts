@@ -2,10 +2,12 @@
 // source run again or gives it up. So whoever dies at whichever step, there is one owner at most and one copy at least.
 
 import type { Started } from "../../protocol/api/instances.ts";
+import type { PeerApi } from "../../protocol/api/supervisor-api.ts";
 import { WAITING_FOR_TURN } from "../../protocol/api/transfer.ts";
 import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import { REASON } from "../../protocol/instance.ts";
+import type { CheckedParamsOf } from "../../protocol/peer/methods.ts";
 import { firstLine, oneLine } from "../../protocol/text.ts";
 import { hasProcess } from "../../state/transitions.ts";
 import { processTable } from "../../system/process-table.ts";
@@ -13,11 +15,13 @@ import { backgroundJobs } from "../../system/process-tree.ts";
 import type { Context, HandlersOf } from "../handlers/context.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { stopAtTurnEnd } from "../instance/reach.ts";
-import { copy, preflight, type Transfer } from "./copy.ts";
+import { copy, preflight, type Transfer, takesJob } from "./copy.ts";
 import { copyFailures } from "./move-failures.ts";
 import type { Site, Sites } from "./site.ts";
 
 const SETTLE_MS = 90_000;
+
+type BeginMove = Omit<CheckedParamsOf<PeerApi["beginMove"]>, "instance">;
 
 function describeJobs({ record, run }: ManagedInstance): string[] {
 	const jobs = record.run ? backgroundJobs(record.run.tag, run?.state?.pid) : [];
@@ -26,41 +30,52 @@ function describeJobs({ record, run }: ManagedInstance): string[] {
 
 /** The steps that run where the instance is. */
 export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove" | "endMove"> {
+	async function stopForMove(
+		instance: ManagedInstance,
+		{ now, takesJob, wasRunning: wasRunningWhenAsked, ...move }: BeginMove,
+		signal: AbortSignal,
+	) {
+		instance.requireHere();
+		const wasRunning = !instance.atRest;
+		const { stopRequests } = instance;
+		let endedJobs: string[] = [];
+		const beforeStop = () => {
+			endedJobs = describeJobs(instance);
+		};
+		if (now) fleet.promptsOf(instance).keepQueued();
+		const dropped = await stopAtTurnEnd(instance, REASON.byRequest, { now, leaveJob: takesJob, signal, beforeStop });
+		instance.requireHere();
+		const { reason, detail } = instance.record;
+		if (instance.stopRequests !== stopRequests || (wasRunningWhenAsked && !wasRunning && reason === REASON.byRequest)) {
+			throw new FleetError("aborted", `${instance.name} was stopped, so it was not moved.`, {
+				remedy: "Move it again to start it there, or start it here with `pi-fleet resume`.",
+			});
+		}
+		const moving = { ...move, before: wasRunning ? undefined : { reason, detail } };
+		// If this did not reach the disk, a later supervisor would let the instance run beside its copy.
+		fleet.store.saveOrThrow({ ...instance.record, moving });
+		instance.update({ moving });
+		await instance.stop(REASON.moving, `to ${move.to}`);
+		return { ...fleet.describe(instance), endedJobs, dropped: dropped.map((text) => firstLine(text)) };
+	}
+
 	return {
-		async beginMove({ instance: address, now, wasRunning: wasRunningWhenAsked, ...move }, signal) {
+		async beginMove({ instance: address, ...move }, signal) {
 			const instance = fleet.registry.find(address);
-			instance.requireHere();
-			const wasRunning = !instance.atRest;
-			const { stopRequests } = instance;
-			let endedJobs: string[] = [];
-			const beforeStop = () => {
-				endedJobs = describeJobs(instance);
-			};
-			if (now) fleet.promptsOf(instance).keepQueued();
-			const dropped = await stopAtTurnEnd(instance, REASON.byRequest, { now, signal, beforeStop });
-			instance.requireHere();
-			const { reason, detail } = instance.record;
-			if (
-				instance.stopRequests !== stopRequests ||
-				(wasRunningWhenAsked && !wasRunning && reason === REASON.byRequest)
-			) {
-				throw new FleetError("aborted", `${instance.name} was stopped, so it was not moved.`, {
-					remedy: "Move it again to start it there, or start it here with `pi-fleet resume`.",
-				});
-			}
-			const moving = { ...move, before: wasRunning ? undefined : { reason, detail } };
-			// If this did not reach the disk, a later supervisor would let the instance run beside its copy.
-			fleet.store.saveOrThrow({ ...instance.record, moving });
-			instance.update({ moving });
-			await instance.stop(REASON.moving, `to ${move.to}`);
-			return { ...fleet.describe(instance), endedJobs, dropped: dropped.map((text) => firstLine(text)) };
+			instance.movesBeginning++;
+			return stopForMove(instance, move, signal).finally(() => {
+				instance.movesBeginning--;
+				instance.releaseJob();
+			});
 		},
 
 		async endMove({ instance: address, id, movedTo, failure, failuresMoved }) {
 			const instance = fleet.registry.find(address);
 			const { moving } = instance.record;
 			if (moving?.id !== id) return {};
+			const job = movedTo ? fleet.promptsOf(instance).jobToMove() : undefined;
 			instance.update({
+				...(job && { movedPrompts: [job.state, ...job.queue].map(({ commandId }) => commandId), outcome: undefined }),
 				moving: undefined,
 				movedTo,
 				movedToId: movedTo && id,
@@ -74,8 +89,13 @@ export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove"
 				fleet.promptsOf(instance).addFailure({ ...failed, kind: "failed", retryable: false });
 			}
 			fleet.store.flush();
-			if (movedTo || moving.before) return {};
-			await instance.start(client.env).catch((err) => fleet.log.warn({ err }, "could not restart after a failed move"));
+			const restarts = !movedTo && !moving.before;
+			if (restarts)
+				await instance
+					.start(client.env)
+					.catch((err) => fleet.log.warn({ err }, "could not restart after a failed move"));
+			instance.releaseJob();
+			if (!restarts) return {};
 			if (failure && !instance.record.detail)
 				instance.update({ detail: oneLine(`the move to ${moving.to} failed: ${failure}`, 500) });
 			return {};
@@ -125,10 +145,22 @@ export async function move(transfer: Transfer, address: string, sites: Sites, si
 	await preflight(transfer, signal);
 
 	report({ step: WAITING_FOR_TURN, code: "waiting_for_turn" });
+	if ((source.checking || source.resumeAt) && !request.move?.now && !takesJob(transfer)) {
+		const remedy = to.endpoint.has("jobs")
+			? "--trust would take it along"
+			: `${to.name} is too old to carry on with it`;
+		report({ step: `Waiting for its job to end (${remedy})` });
+	}
 	const attempt = { id: crypto.randomUUID(), to: to.name, by: (await sites.named(undefined, signal)).name };
 	const stopped = await from.endpoint.call(
 		"beginMove",
-		{ ...attempt, instance: source.id, now: request.move?.now ?? false, wasRunning: hasProcess(source.status) },
+		{
+			...attempt,
+			instance: source.id,
+			now: request.move?.now ?? false,
+			wasRunning: hasProcess(source.status),
+			takesJob: takesJob(transfer),
+		},
 		signal,
 	);
 	// From here on it carries on if the client leaves. The client may well be the instance itself.

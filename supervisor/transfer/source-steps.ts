@@ -8,6 +8,7 @@ import type { Source } from "../../protocol/api/transfer.ts";
 import { inBatches } from "../../protocol/batches.ts";
 import { requireFeatures } from "../../protocol/features.ts";
 import { OPTION_FEATURES, specOf } from "../../protocol/instance-spec.ts";
+import type { MovedJob } from "../../protocol/job.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
 import type { InstanceRecord } from "../../state/record.ts";
 import { pack, snapshot, updateProgress } from "../../workspace/index.ts";
@@ -15,7 +16,8 @@ import type { Context, HandlersOf } from "../handlers/context.ts";
 import { type ActiveBranch, activeBranch, continuationOf, cutAt } from "../instance/active-branch.ts";
 import { realDirectory } from "../instance/plan-launch.ts";
 
-type Leaving = Pick<InstanceRecord, "cwd" | "args" | "cost"> & Partial<InstanceRecord> & { branch?: ActiveBranch };
+type Leaving = Pick<InstanceRecord, "cwd" | "args" | "cost"> &
+	Partial<InstanceRecord> & { branch?: ActiveBranch; job?: MovedJob };
 
 const holds = (workspace: Workspace | undefined, cwd: string) => `${cwd}/`.startsWith(`${workspace?.root}/`);
 
@@ -26,7 +28,13 @@ export function sourceHandlers({ fleet, client }: Context): HandlersOf<"depart" 
 		if ("instance" in source) {
 			const instance = registry.find(source.instance);
 			const active = await activeBranch(instance);
-			return { ...instance.record, ...instance.conversation, branch: source.at ? cutAt(active, source.at) : active };
+			const job = instance.record.moving && fleet.promptsOf(instance).jobToMove();
+			return {
+				...instance.record,
+				...instance.conversation,
+				job,
+				branch: source.at ? cutAt(active, source.at) : active,
+			};
 		}
 		const tree = source.session === undefined ? undefined : await SessionTree.read(source.session);
 		const branch = tree && { tree, path: tree.pathTo(tree.lastId) };
@@ -48,11 +56,11 @@ export function sourceHandlers({ fleet, client }: Context): HandlersOf<"depart" 
 			const carried = crossing
 				? portableArgs(withoutTrustFlags(args), promptText)
 				: { args: withoutTrustFlags(args), dropped: [] };
-			const { id: parent, label, cost } = leaving;
+			const { id: parent, label, cost, job } = leaving;
 			yield {
 				departure: {
 					...specOf(leaving),
-					...{ cwd, parent, label, cost, manifest },
+					...{ cwd, parent, label, cost, manifest, job },
 					args: carried.args,
 					droppedFlags: carried.dropped,
 					trusted: trustsProject(cwd, args, client.env ?? process.env),

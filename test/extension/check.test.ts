@@ -32,8 +32,15 @@ test("a role's check holds its child until it passes, here and on another machin
 	expect(existsSync(join(laptop.project, "fixed"))).toBe(false);
 
 	const failed = await parent.delegate({ agent: "hopeless", task: "do it" });
-	expect(failed).toMatchObject({ isError: true, text: expect.stringContaining("after 2 rounds, which is the limit. Its last line: broken") });
+	expect(failed).toMatchObject({
+		isError: true,
+		text: expect.stringContaining("after 2 rounds, which is the limit. Its last line: broken"),
+	});
 
 	const { promptId } = await laptop.json("spawn", "--agent", "hopeless", "--prompt", "do it", "--rounds", "1");
-	expect((await laptop.json("wait", promptId)).outcome.check).toMatchObject({ passed: false, rounds: 1, limit: "rounds" });
+	expect((await laptop.json("wait", promptId)).outcome.check).toMatchObject({
+		passed: false,
+		rounds: 1,
+		limit: "rounds",
+	});
 });

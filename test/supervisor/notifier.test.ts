@@ -1,5 +1,4 @@
 import { expect, test } from "vitest";
-import { Condition } from "../../protocol/condition.ts";
 import { makeRepository } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
 import { startWebhook } from "../support/notifications.ts";

@@ -1,6 +1,6 @@
 // Runs a check after each of the model's answers, and decides whether the model gets another round.
 import { stripVTControlCharacters } from "node:util";
-import type { ChangeSize, CheckProgress, FileState, RoundsState, Until } from "../../protocol/job.ts";
+import type { CheckProgress, RoundsState, Until } from "../../protocol/job.ts";
 import { KIB } from "../../protocol/limits.ts";
 import { oneLine, plural } from "../../protocol/text.ts";
 import { runCommand } from "../../system/run-command.ts";
@@ -20,7 +20,7 @@ export type Verdict =
 	| { next: "another_round"; message: string }
 	| { next: "give_up"; limit: "rounds" | "no_change"; reason: string };
 
-export type Round = { state: RoundsState; verdict: Verdict; changes?: ChangeSize };
+export type Round = { state: RoundsState; verdict: Verdict };
 
 /** A check also runs where the files cannot be read, such as in a huge folder. Only `until.rounds` bounds it there. */
 async function ifReadable<T>(place: CheckPlace, read: (reading: FileReading) => Promise<T>): Promise<T | undefined> {
@@ -67,44 +67,45 @@ export function judgeRound({ until, finished, unchanged, lastFailure }: RoundsSt
 	};
 }
 
-async function changesSinceStart(
-	{ until, filesAtStart, changedTests }: RoundsState,
-	files: FileState | undefined,
-	place: CheckPlace,
-) {
+/** Call after each of the model's runs, and before the check, which may write files of its own. */
+export async function withChanges(state: RoundsState, place: CheckPlace): Promise<RoundsState> {
+	const files = await ifReadable(place, readFileState);
+	const { filesAtStart = files } = state;
 	const stat =
-		filesAtStart && files && (await ifReadable(place, (reading) => compareFileStates(reading, filesAtStart, files)));
-	if (!stat) return { changedTests };
+		files && filesAtStart && (await ifReadable(place, (reading) => compareFileStates(reading, filesAtStart, files)));
+	if (!stat) return { ...state, files, changes: undefined };
 	const { fileCount, insertions, deletions, directory } = stat;
-	const found = testsAmong(
+	const tests = testsAmong(
 		stat.files.map(({ path }) => path),
-		until.command,
+		state.until.command,
 		directory,
 	);
 	return {
-		changes: { fileCount, insertions, deletions },
-		changedTests: [...new Set([...changedTests, ...found])].slice(0, MAX_NAMED_TESTS),
+		...{ ...state, files, filesAtStart },
+		changes: state.moved ? undefined : { fileCount, insertions, deletions },
+		changedTests: [...new Set([...state.changedTests, ...tests])].slice(0, MAX_NAMED_TESTS),
 	};
 }
 
 /** Runs the check once. If `place.signal` aborts, the check's processes are ended and this throws. */
 export async function checkRound(before: RoundsState, place: CheckPlace): Promise<Round> {
-	const { command, timeoutSeconds } = before.until;
-	const files = await ifReadable(place, readFileState);
-	const [{ failure, output }, { changes, changedTests }] = await Promise.all([
-		runCommand(command, { ...place, timeoutMs: timeoutSeconds * 1000 }),
-		changesSinceStart(before, files, place),
-	]);
+	const { until, files, filesAtLastCheck, finished, unchanged } = before;
+	const { failure, output } = await runCommand(until.command, { ...place, timeoutMs: until.timeoutSeconds * 1000 });
 	const state = {
 		...before,
-		finished: before.finished + 1,
+		finished: finished + 1,
 		lastFailure: failure,
-		unchanged: files && String(files) === String(before.filesAtLastCheck) ? before.unchanged + 1 : 0,
+		unchanged: files && String(files) === String(filesAtLastCheck) ? unchanged + 1 : 0,
 		filesAtLastCheck: files,
-		changedTests,
 	};
-	return { state, changes, verdict: judgeRound(state, usefulEnd(output)) };
+	return { state, verdict: judgeRound(state, usefulEnd(output)) };
 }
+
+/** The stored files stay behind on the old machine. */
+export const afterMove = ({ files, filesAtStart, filesAtLastCheck, changes, ...state }: RoundsState): RoundsState => ({
+	...state,
+	moved: true,
+});
 
 export const progressOf = ({ until, finished, lastFailure }: RoundsState): CheckProgress => ({
 	command: until.command,
