@@ -54,12 +54,6 @@ export const repeatable = (value: string, earlier: string[] = []): string[] => [
 
 export const usageError = (message: string, remedy?: string) => new FleetError("bad_request", message, { remedy });
 
-/** For a new instance, which has no cap to add to. */
-export function totalBudget(text: string): number {
-	if (text.includes("+")) throw new InvalidArgumentError("Give a total. Only `resume` adds to a budget.");
-	return positiveNumber(text);
-}
-
 export function positiveInteger(text: string): number {
 	if (/^[1-9]\d*$/.test(text)) return Number(text);
 	throw new InvalidArgumentError("It must be a whole number above zero.");

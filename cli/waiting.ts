@@ -5,6 +5,7 @@ import { addressRemedy } from "../protocol/remedies/for-instance.ts";
 import { oneLine, printable } from "../protocol/text.ts";
 import { tell } from "./output.ts";
 import { environmentWarning, nameOf, questionView } from "./views/instance.ts";
+import { isPaused, pauseView } from "./views/totals.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -17,7 +18,7 @@ export function warnOfEnvironment(instance: Instance): void {
 	if (warning) warnedOf.add(instance.address);
 }
 
-/** Runs `wait`, saying on stderr whenever the instance is held up by a question or a lost link. */
+/** Runs `wait`, saying on stderr whenever the instance is held up by a question, a total or a lost link. */
 export async function waitAloud<T>(
 	fleet: FleetClient,
 	address: string,
@@ -32,10 +33,13 @@ export async function waitAloud<T>(
 	async function announceQuestions(): Promise<void> {
 		const announced = new Set<string>();
 		let away = false;
+		let wasPaused = false;
 		for await (const instance of fleet.track(address, over)) {
 			warnOfEnvironment(instance);
 			if (instance.unreachableSince && !away) tell(`Waiting for ${instance.machine}, which is unreachable.`);
 			away = instance.unreachableSince !== undefined;
+			if (isPaused(instance) && !wasPaused) tell(`Waiting. ${pauseView(instance, [nameOf(instance)])}`);
+			wasPaused = isPaused(instance);
 			for (const question of (instance.questions ?? []).filter(({ id }) => !announced.has(id))) {
 				announced.add(question.id);
 				tell(`Waiting for an answer. ${questionView(question, nameOf(instance))}`);

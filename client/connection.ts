@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { definedVariables } from "../pi/environment.ts";
+import { definedVariables, INSTANCE_VARIABLE } from "../pi/environment.ts";
 import { LISTING_API } from "../protocol/api/listing.ts";
 import type { SupervisorApi } from "../protocol/api/supervisor-api.ts";
 import { backoffDelayMs } from "../protocol/backoff.ts";
@@ -193,8 +193,12 @@ export class Connection {
 		supervisor.closed.addEventListener("abort", () => this.#lifetime.signal.aborted || this.#onLink?.(false));
 		this.#supervisor = supervisor;
 		if (this.#lifetime.signal.aborted) this.close();
+		// A program inside an instance is that instance's, whichever variables it gives to those that it starts.
+		const caller = process.env[INSTANCE_VARIABLE] || this.#env[INSTANCE_VARIABLE];
 		// Requests are taken in order, so nothing needs to wait for this one.
-		supervisor.call("introduce", { env: definedVariables(this.#env) }).catch(() => {});
+		supervisor
+			.call("introduce", { env: definedVariables({ ...this.#env, [INSTANCE_VARIABLE]: caller }) })
+			.catch(() => {});
 		return supervisor;
 	}
 }

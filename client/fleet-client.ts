@@ -15,6 +15,8 @@ import type {
 } from "../protocol/instance.ts";
 import { parseAddress } from "../protocol/instance.ts";
 import { type InstanceSpec, specOf } from "../protocol/instance-spec.ts";
+import type { Limits } from "../protocol/totals.ts";
+import { type CapAdditions, type Caps, withAdditions } from "./caps.ts";
 import { Connection, type ConnectOptions } from "./connection.ts";
 import { findQuestion } from "./find-question.ts";
 import {
@@ -30,24 +32,18 @@ import { type CopyOptions, type Diff, type Pulled, type PullOptions, readDiff, t
 /** Aborting stops the waiting. It does not undo what was asked. */
 export type Abortable = { signal?: AbortSignal };
 type InstanceOptions = InstanceSpec & CopyOptions & { label?: string; thinking?: (typeof THINKING_LEVELS)[number] };
-export type SpawnOptions = InstanceOptions & {
-	cwd?: string;
-	session?: string;
-	args?: string[];
-	on?: string;
-	worktree?: boolean;
-};
+export type SpawnOptions = InstanceOptions &
+	Limits & {
+		cwd?: string;
+		session?: string;
+		args?: string[];
+		on?: string;
+		worktree?: boolean;
+	};
 /** With `cwd`, only the conversation is copied, and it carries on in that directory of the target. */
-export type BranchOptions = InstanceOptions & { to?: string; worktree?: boolean; cwd?: string };
+export type BranchOptions = InstanceOptions & Limits & { to?: string; worktree?: boolean; cwd?: string };
 export type MoveOptions = InstanceOptions & { now?: boolean; cwd?: string };
-export type ResumeOptions = {
-	cwd?: string;
-	model?: string;
-	budget?: number;
-	/** Raises the cap by this many dollars. An instance with no cap gets one this far above its spend. */
-	addBudget?: number;
-	force?: boolean;
-};
+export type ResumeOptions = Caps & CapAdditions & { cwd?: string; model?: string; force?: boolean };
 export type Scope = { allMachines?: boolean };
 /** `machine` lists that one alone. `repository` is a folder here, with its copies. In `label`, `*` stands for any text. */
 export type ListOptions = Scope & { machine?: string; repository?: string; label?: string };
@@ -69,8 +65,10 @@ export type StartedInstance = Instance & { notes: string[]; sentBytes?: number }
 export type RemovedInstance = Instance & { patch?: string; kept?: string; notes: string[] };
 
 const SHUTDOWN_TIMEOUT_MS = 10_000;
-const newInstance = (options: InstanceOptions) => ({
+const newInstance = (options: InstanceOptions & Limits) => ({
 	...specOf(options),
+	totalBudget: options.totalBudget,
+	maxTokens: options.maxTokens,
 	id: crypto.randomUUID(),
 	label: options.label,
 	thinking: options.thinking,
@@ -139,14 +137,10 @@ export class FleetClient {
 	}
 
 	/** For a remote instance, `cwd` is a path on its machine. */
-	async resume(instance: string, { cwd, addBudget, ...options }: ResumeOptions = {}): Promise<StartedInstance> {
-		if (addBudget !== undefined) {
-			// Sending the total keeps a repeated request from adding twice.
-			const { cost, budget = cost } = await this.status(instance);
-			options.budget = Number(((options.budget ?? budget) + addBudget).toFixed(9));
-		}
+	async resume(instance: string, { cwd, ...options }: ResumeOptions = {}): Promise<StartedInstance> {
+		const caps = await withAdditions(options, options, instance, () => this.status(instance));
 		const anchored = cwd && !parseAddress(instance).machine ? resolve(cwd) : cwd;
-		return flatten(await this.#connection.call("resume", { ...options, instance, cwd: anchored }));
+		return flatten(await this.#connection.call("resume", { ...options, ...caps, instance, cwd: anchored }));
 	}
 
 	/** Resolves once every process of the instance is gone. */

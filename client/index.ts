@@ -15,6 +15,7 @@ export type {
 	Question,
 	Status,
 } from "../protocol/instance.ts";
+export type { Total } from "../protocol/totals.ts";
 export type { ConnectOptions } from "./connection.ts";
 export * from "./fleet-client.ts";
 export type { ConversationUpdate, PiObject } from "./follow.ts";

@@ -1,6 +1,6 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { endChildPi, endPi } from "../pi/end-pi.ts";
-import { GUARD, SIDE_REQUEST } from "../pi/guard-protocol.ts";
+import { GUARD } from "../pi/guard-protocol.ts";
 import type { PiRecord } from "../pi/output.ts";
 import { startFailure } from "../pi/start-failure.ts";
 import { agentDirOf } from "../pi/trust.ts";
@@ -19,6 +19,7 @@ import { PiProcess } from "./pi-process.ts";
 import { INTERRUPTED, PromptQueue } from "./prompt-queue.ts";
 import { RunTracker } from "./run-tracker.ts";
 import { Spend } from "./spend.ts";
+import { SpendGate } from "./spend-gate.ts";
 
 /** A Pi that was killed while refreshing a login leaves a lock that the next one waits 30 s for. */
 const START_TIMEOUT_MS = 60_000;
@@ -46,6 +47,7 @@ export class InstanceAgent {
 	readonly runs: RunTracker;
 	readonly prompts: PromptQueue;
 	readonly spend: Spend;
+	readonly gate: SpendGate;
 	readonly options: AgentOptions;
 	phase: AgentState["phase"] = "starting";
 	/** The last event before the message that is being streamed, which is in no session entry yet. */
@@ -62,14 +64,17 @@ export class InstanceAgent {
 	constructor(child: ChildProcessWithoutNullStreams, options: AgentOptions) {
 		const { tag, launch, journal, session, log } = options;
 		const changed = () => this.update();
-		const { outcome, cost } = launch.conversation;
+		const { outcome } = launch.conversation;
 		this.options = options;
 		this.events = new EventLog(tag);
 		this.pi = new PiProcess(child, { event: (event, json) => this.#observe(event, json), log });
 		this.dialogs = new Dialogs(launch.instanceId, (record) => this.pi.write(record), changed);
 		this.runs = new RunTracker(outcome && { ...outcome, text: journal.progress()?.answer ?? "" }, changed);
-		this.spend = new Spend(cost, launch.budget, () => session.model?.cost);
+		this.spend = new Spend(launch.conversation, launch.budget, () => session.model?.cost);
 		this.prompts = new PromptQueue({ pi: this.pi, runs: this.runs, dialogs: this.dialogs, journal, changed, log });
+		const abort = (cause: string) =>
+			this.prompts.abort(cause).catch(this.#logFailure("Aborting the run at the budget"));
+		this.gate = new SpendGate(launch.totals, { spend: this.spend, dialogs: this.dialogs, runs: this.runs, abort });
 		session.shareWith(child.pid);
 	}
 
@@ -81,7 +86,7 @@ export class InstanceAgent {
 		const crashed = this.phase !== "ending";
 		this.phase = "ending";
 		if (this.#inFlight) this.runs.conclude(endedAs("interrupted", crashed ? INTERRUPTED : "The instance was stopped."));
-		this.spend.add(this.spend.meter.abandonAnswer()?.usage.cost.total);
+		this.spend.charge(this.spend.meter.abandonAnswer()?.usage);
 		await endChildPi(this.options.tag, agentDirOf(this.options.launch.env));
 		this.options.session.releaseAll();
 		this.#save({ ...exit, ...this.#ending });
@@ -120,6 +125,7 @@ export class InstanceAgent {
 			usedAt: this.#usedAt,
 			queued: this.prompts.waiting,
 			questions,
+			...this.gate.state,
 		};
 	}
 
@@ -183,7 +189,8 @@ export class InstanceAgent {
 		if (event.type === "turn_start" && !this.options.session.isGuarded) this.#endUnguarded();
 		if (this.spend.observe(event)) {
 			// A subagent spends inside one tool call. Pi's own requests are stopped by the guard, before they are sent.
-			if (event.type === "entry_appended") this.#abortAtBudget();
+			if (event.type === "entry_appended") this.gate.abortAtBudget();
+			this.gate.charged();
 			this.update();
 		}
 		if (["agent_settled", "session_info_changed", "thinking_level_changed"].includes(event.type)) void this.refresh();
@@ -204,14 +211,14 @@ export class InstanceAgent {
 			if (this.phase === "ready") void this.refresh();
 			return true;
 		}
-		if (event.statusKey === GUARD.spent) {
-			this.spend.add(Number(event.statusText));
+		if (event.statusKey === GUARD.spent || event.statusKey === GUARD.spentTokens) {
+			this.spend.add({ cost: 0, [event.statusKey === GUARD.spent ? "cost" : "tokens"]: Number(event.statusText) });
 			this.update();
 			return true;
 		}
 		const dialog = DialogRequest.safeParse(event).data;
 		if (!dialog) return false;
-		if (dialog.title === GUARD.maySpend) this.dialogs.reply(dialog.id, { confirmed: this.#maySpend(dialog.message) });
+		if (dialog.title === GUARD.maySpend) this.gate.ask(dialog);
 		else if (dialog.title === GUARD.maySwitch)
 			this.dialogs.reply(dialog.id, { confirmed: this.#maySwitch(dialog.message ?? "") });
 		else if (this.phase === "starting" && !dialog.timeout) this.#startUp.abort(dialogAtStart(dialog.title));
@@ -229,11 +236,6 @@ export class InstanceAgent {
 		this.runs.conclude(endedAs("failed", UNGUARDED));
 	}
 
-	#maySpend(purpose: string | undefined): boolean {
-		if (purpose !== SIDE_REQUEST) this.#abortAtBudget();
-		return !this.spend.refusal;
-	}
-
 	#maySwitch(sessionFile: string): boolean {
 		try {
 			this.options.session.claim(sessionFile);
@@ -246,24 +248,19 @@ export class InstanceAgent {
 		}
 	}
 
-	#abortAtBudget(): void {
-		const { refusal } = this.spend;
-		if (refusal && this.runs.running && !this.runs.abortCause)
-			this.prompts.abort(refusal.message).catch(this.#logFailure("Aborting the run at the budget"));
-	}
-
 	#logFailure(action: string): (error: unknown) => void {
 		return (error) => this.options.log(`${action} failed: ${messageOf(error)}\n`);
 	}
 
 	#conversation(outcome: Outcome | undefined): Conversation {
 		const { session, launch } = this.options;
-		const { cost } = this.spend;
+		const { cost, tokens } = this.spend;
 		const { contextTokens } = this.spend.meter;
 		const window = session.model?.contextWindow;
 		return {
 			...session.facts,
 			cost,
+			tokens,
 			contextPercent:
 				window && contextTokens !== undefined
 					? Math.round((100 * contextTokens) / window)

@@ -17,6 +17,8 @@ function expectedInstead({ method, options }: Question, answer: Answer): string 
 /** The dialogs that Pi is waiting on. Pi cannot list them, so this is the only record. */
 export class Dialogs {
 	readonly #open = new Map<string, { question: Question; json: string; expiry?: NodeJS.Timeout }>();
+	/** The ids of the guard's dialogs that have no answer yet. No client sees them. */
+	readonly held = new Set<string>();
 	readonly #instanceId: string;
 	readonly #send: (record: PiRecord) => void;
 	readonly #changed: () => void;
@@ -49,6 +51,13 @@ export class Dialogs {
 		this.#changed();
 	}
 
+	/** Leaves a dialog of the guard's open until `reply`, or until an abort or a shutdown cancels it. */
+	hold(id: string): void {
+		if (this.#dismissals > 0) this.reply(id, { cancelled: true });
+		else this.held.add(id);
+		this.#changed();
+	}
+
 	/** The first answer wins. */
 	answer(id: string, answer: Answer): void {
 		const question = this.#open.get(id)?.question;
@@ -70,7 +79,7 @@ export class Dialogs {
 		try {
 			// The work goes first, so that Pi does not carry on as if the answer had been no.
 			const result = work();
-			for (const id of this.#open.keys()) this.reply(id, { cancelled: true });
+			for (const id of [...this.#open.keys(), ...this.held]) this.reply(id, { cancelled: true });
 			return await result;
 		} finally {
 			this.#dismissals--;
@@ -79,6 +88,6 @@ export class Dialogs {
 
 	#close(id: string): void {
 		clearTimeout(this.#open.get(id)?.expiry);
-		if (this.#open.delete(id)) this.#changed();
+		if (this.#open.delete(id) || this.held.delete(id)) this.#changed();
 	}
 }

@@ -1,7 +1,7 @@
 // Loaded into each instance's Pi. It shows the agent what Pi's RPC mode does not, and asks before Pi does what the
 // agent may have to refuse. It talks through dialogs and statuses, which the agent keeps from clients.
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { GUARD, SIDE_REQUEST, type SpendQuestion } from "../pi/guard-protocol.ts";
+import { allowsSideRequest, askBeforeSpending, GUARD, type SpendQuestion } from "../pi/guard-protocol.ts";
 import { PACKAGE_COPY_VARIABLE, updatePackageLink } from "../pi/package-copy.ts";
 import { recordAllChildren } from "../system/process-records.ts";
 
@@ -19,8 +19,6 @@ function reportSession(ctx: ExtensionContext, contextTokens?: number): void {
 	const session = { cwd, sessionId: sessionManager.getSessionId(), sessionFile: sessionManager.getSessionFile() };
 	ctx.ui.setStatus(GUARD.session, JSON.stringify({ ...session, contextTokens, subscription: usesSubscription(ctx) }));
 }
-
-const allowsSideRequest = ({ ui }: ExtensionContext) => ui.confirm(GUARD.maySpend, SIDE_REQUEST);
 
 export default function guard(pi: ExtensionAPI): void {
 	recordAllChildren();
@@ -41,23 +39,18 @@ export default function guard(pi: ExtensionAPI): void {
 		return { cancel: true };
 	});
 
-	pi.on("turn_start", async (_event, ctx) => {
-		if (!(await ctx.ui.confirm(GUARD.maySpend, ""))) ctx.abort();
-	});
-	pi.on("session_before_compact", async (_event, ctx) =>
-		(await allowsSideRequest(ctx)) ? undefined : { cancel: true },
-	);
-	pi.on("cache_warming_decision", async (_event, ctx) =>
-		(await allowsSideRequest(ctx)) ? undefined : { action: "stop" },
-	);
+	askBeforeSpending(pi);
 	pi.on("session_before_tree", async ({ preparation }, ctx) =>
 		!preparation.userWantsSummary || (await allowsSideRequest(ctx)) ? undefined : { cancel: true },
 	);
 	// No RPC event carries the cost of a branch's summary.
 	pi.on("session_tree", ({ summaryEntry }, ctx) => {
-		if (summaryEntry?.usage) ctx.ui.setStatus(GUARD.spent, String(summaryEntry.usage.cost.total));
+		if (!summaryEntry?.usage) return;
+		ctx.ui.setStatus(GUARD.spent, String(summaryEntry.usage.cost.total));
+		ctx.ui.setStatus(GUARD.spentTokens, String(summaryEntry.usage.totalTokens));
 	});
-	pi.events.on(GUARD.maySpend, (question) => {
-		(question as SpendQuestion).allowed = session && allowsSideRequest(session);
+	pi.events.on(GUARD.maySpend, (data) => {
+		const question = data as SpendQuestion;
+		question.allowed = session && allowsSideRequest(session, question.timeout);
 	});
 }

@@ -166,6 +166,12 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 			return {};
 		},
 
+		allow(allowance) {
+			const spent = agent.gate.allow(allowance);
+			agent.update();
+			return { spent };
+		},
+
 		retire({ reason }) {
 			const obstacles = reason === ("asleep" satisfies Reason) ? keptAwakeBy() : workInHand();
 			if (obstacles.length === 0) agent.end(reason);

@@ -1,11 +1,12 @@
 // How the guard extension in an instance's Pi talks to the instance-agent and to pi-fleet's own extension.
 // After an upgrade a new guard can meet an old agent, which would show a dialog with an unknown title to the user.
-import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 
 /** The keys of the guard's statuses, and the titles of its dialogs. */
 export const GUARD = {
 	session: "pi-fleet:session",
 	spent: "pi-fleet:spent",
+	spentTokens: "pi-fleet:spent-tokens",
 	maySwitch: "pi-fleet:may-switch",
 	maySpend: "pi-fleet:may-spend",
 };
@@ -14,11 +15,33 @@ export const GUARD = {
 export const SIDE_REQUEST = "side request";
 
 /** An event on Pi's bus, under the name `GUARD.maySpend`. The guard fills in its answer. */
-export type SpendQuestion = { allowed?: Promise<boolean> };
+export type SpendQuestion = { allowed?: Promise<boolean>; timeout?: number };
 
-/** Whether the budget allows an extension's own request to a model. A Pi that is not an instance has no budget. */
-export async function budgetAllowsRequest(pi: ExtensionAPI): Promise<boolean> {
-	const question: SpendQuestion = {};
+/** The timeout of a question about a request that is skipped, not held, when there is no allowance. */
+export const SKIP_AFTER_MS = 10_000;
+
+/**
+ * Whether the budget allows an extension's own request to a model. Under a total, this waits for an allowance unless
+ * there is a `timeout`. A Pi that is not an instance has no budget.
+ */
+export async function budgetAllowsRequest(pi: ExtensionAPI, timeout?: number): Promise<boolean> {
+	const question: SpendQuestion = { timeout };
 	pi.events.emit(GUARD.maySpend, question);
 	return question.allowed ?? true;
+}
+
+export const allowsSideRequest = ({ ui }: ExtensionContext, timeout?: number): Promise<boolean> =>
+	ui.confirm(GUARD.maySpend, SIDE_REQUEST, { timeout });
+
+/** Makes Pi ask before each turn, compaction and cache warming, wherever `applies` says so. */
+export function askBeforeSpending(pi: ExtensionAPI, applies: (ctx: ExtensionContext) => boolean = () => true): void {
+	pi.on("turn_start", async (_event, ctx) => {
+		if (applies(ctx) && !(await ctx.ui.confirm(GUARD.maySpend, ""))) ctx.abort();
+	});
+	pi.on("session_before_compact", async (_event, ctx) =>
+		!applies(ctx) || (await allowsSideRequest(ctx)) ? undefined : { cancel: true },
+	);
+	pi.on("cache_warming_decision", async (_event, ctx) =>
+		!applies(ctx) || (await allowsSideRequest(ctx, SKIP_AFTER_MS)) ? undefined : { action: "stop" },
+	);
 }

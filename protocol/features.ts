@@ -12,6 +12,7 @@ const ABILITIES = {
 	"read-marks": "show an outcome without marking it read",
 	"list-filters": "choose instances by machine, repository or label",
 	"if-ok": "hold a prompt until the run before it succeeds",
+	totals: "keep a total budget",
 	retry: "send a failed prompt again",
 };
 export type Feature = keyof typeof ABILITIES | `option:${string}`;

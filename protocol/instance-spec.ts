@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { joinTotals, TotalRef } from "./totals.ts";
 
 /**
  * The options that an instance keeps for life. A field added here is taken by spawn, clone, fork and move, on any
@@ -10,6 +11,8 @@ export const InstanceSpec = z.object({
 	thinking: z.string().optional(),
 	/** In US dollars. */
 	budget: z.number().optional(),
+	/** The totals that it is under. A new instance joins those of another by naming them. */
+	totals: z.array(TotalRef).optional(),
 });
 export type InstanceSpec = z.infer<typeof InstanceSpec>;
 
@@ -26,9 +29,9 @@ export const OPTION_FEATURES = Object.fromEntries(
 /** Pi reads `model:high` as a thinking level, but lets an inherited `--thinking` override it. */
 const levelIn = (model: string | undefined) => THINKING_LEVELS.find((level) => model?.endsWith(`:${level}`));
 
-/** Picks the options out of requests and records. For each option, the last source that sets it wins. */
+/** Picks the options out of requests and records. For each option, the last source that sets it wins, but totals add up. */
 export function specOf(...sources: InstanceSpec[]): InstanceSpec {
 	const explicit = sources.map((source) => ({ ...source, thinking: source.thinking ?? levelIn(source.model) }));
 	const entries = OPTIONS.map((name) => [name, explicit.findLast((source) => source[name] !== undefined)?.[name]]);
-	return Object.fromEntries(entries);
+	return { ...Object.fromEntries(entries), totals: joinTotals(...sources.map(({ totals }) => totals)) };
 }

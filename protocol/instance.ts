@@ -2,6 +2,7 @@ import * as z from "zod";
 import { InstanceSpec } from "./instance-spec.ts";
 import { MAX_LABEL_LENGTH } from "./limits.ts";
 import { plural } from "./text.ts";
+import { Total } from "./totals.ts";
 
 export const Status = z.enum(["starting", "online", "stopping", "stopped", "error"]);
 export type Status = z.infer<typeof Status>;
@@ -180,6 +181,9 @@ export const Instance = z.object({
 	...InstanceSpec.shape,
 	contextPercent: number,
 	cost: z.number(),
+	tokens: number,
+	totals: z.array(Total).optional(),
+	awaitsAllowance: z.boolean().optional(),
 	subscription: z.boolean().optional(),
 	parent: text,
 	origin: text,

@@ -27,3 +27,10 @@ export const plural = (count: number, noun: string): string => `${count} ${noun}
 
 /** Shows cents, and more digits only for an amount that would otherwise look like nothing. */
 export const dollars = (amount: number): string => `$${amount.toFixed(amount > 0 && amount < 0.1 ? 3 : 2)}`;
+
+/** An amount and its cap, with as many digits as it takes to show that they differ. */
+export function dollarsAgainst(amount: number, cap: number): [string, string] {
+	const digits = [3, 4, 5, 6].find((count) => amount.toFixed(count) !== cap.toFixed(count));
+	if (!digits || dollars(amount) !== dollars(cap)) return [dollars(amount), dollars(cap)];
+	return [`$${amount.toFixed(digits)}`, `$${cap.toFixed(digits)}`];
+}

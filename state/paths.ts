@@ -30,6 +30,7 @@ export function statePaths(dir: string) {
 		sessions: join(dir, "sessions"),
 		workspaces: join(dir, "workspaces"),
 		machines: join(dir, "machines"),
+		totals: join(dir, "totals"),
 		notified: join(dir, "notified.json"),
 		run: join(dir, "run"),
 		/** No longer than the path checked above. */

@@ -5,6 +5,8 @@ import { FleetError } from "../protocol/errors.ts";
 import { direct, type Endpoint } from "../protocol/peer/direct.ts";
 import type { Handlers } from "../protocol/peer/methods.ts";
 import { oneLine } from "../protocol/text.ts";
+import { withCallerRules } from "./budget/calling-instance.ts";
+import { ledgerHandlers } from "./budget/exchange.ts";
 import type { Context } from "./handlers/context.ts";
 import { lifecycleHandlers } from "./handlers/lifecycle.ts";
 import { observeHandlers } from "./handlers/observe.ts";
@@ -81,6 +83,7 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 		},
 		...moveHandlers(context),
 		...hostHandlers(context),
+		...ledgerHandlers(context),
 		abilities: (_, signal) => context.abilities.abilities(context.client.env, signal),
 	};
 	const here = thisSite(context, direct(PEER_API, handlers));
@@ -114,7 +117,7 @@ export function fleetSites(context: ApiContext, machines: Machines): Sites & { h
 export function clientHandlers(context: ApiContext, machines: Machines): Omit<Handlers<SupervisorApi>, "shutdown"> {
 	const sites = fleetSites(context, machines);
 	const here = sites.here.endpoint;
-	return {
+	const handlers: Omit<Handlers<SupervisorApi>, "shutdown"> = {
 		...routedHandlers(machines, sites),
 		...machineHandlers(context, machines, here),
 		...context.coordinator.handlers(sites),
@@ -132,4 +135,5 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 			return {};
 		},
 	};
+	return { ...handlers, ...withCallerRules(context, sites, handlers) };
 }

@@ -5,6 +5,7 @@ import { oneLine } from "../protocol/text.ts";
 import { FORMAT_VERSION } from "../state/format.ts";
 import { readJson, writeJson } from "../system/files.ts";
 import { runCommand } from "../system/run-command.ts";
+import { newsOfTotals } from "./budget/notice.ts";
 import type { LocalFleet } from "./local/local-fleet.ts";
 import type { Machines } from "./machines/machines.ts";
 
@@ -120,7 +121,8 @@ export class Notifier {
 		// An outcome stays told for as long as it is the last, even once it is no longer worth telling.
 		const ended = instance.status === "stopped" && instance.lastOutcomeAt ? [instance.lastOutcomeAt] : [];
 		this.#told.set(address, [...now.map(({ key }) => key), ...ended]);
-		return now.filter(({ key }) => !before.includes(key)).map((occurrence) => ({ ...occurrence, instance }));
+		const news = now.filter(({ key }) => !before.includes(key)).map((occurrence) => ({ ...occurrence, instance }));
+		return [...news, ...newsOfTotals(instance, this.#told)];
 	}
 
 	#tell(news: News[], machines: Machines): void {

@@ -102,6 +102,7 @@ export class OrchestratorSupervisor {
 		this.ended = once(this.#lifetime.signal, "abort").then(async () => {
 			this.#server.close();
 			this.#upstreamServer.close();
+			fleet.totals.close();
 			await this.#machines.close();
 			fleet.store.flush();
 			this.log.info("supervisor ended");

@@ -10,12 +10,13 @@ import { FleetError } from "../protocol/errors.ts";
 import { type Answer, PiResponse } from "../protocol/instance.ts";
 import type { Child } from "./child-pool.ts";
 import { CONTRACT_FLAG } from "./contract-flag.ts";
+import { SPEND_FLAG } from "./spend-flag.ts";
 
 const CHILD_EXTENSION = "extension/subagent/child.ts";
 
 /** Pi's arguments for a child. The files that they name are written to `directory`. */
 export function argumentsFor(settings: ChildSettings, directory: string): string[] {
-	const { model, thinking, role, prompt, contract, extensions, mayAsk } = settings;
+	const { model, thinking, role, prompt, contract, extensions, mayAsk, asksToSpend } = settings;
 	function saved(name: string, content: string): string {
 		writeFileSync(join(directory, name), content, { mode: 0o600 });
 		return join(directory, name);
@@ -27,6 +28,7 @@ export function argumentsFor(settings: ChildSettings, directory: string): string
 		...["--no-session", "--model", model, "--thinking", thinking],
 		...roleArguments({ tools: role.tools, deniedTools, systemPrompt: role.systemPrompt }, saved("prompt.md", prompt)),
 		...[packageFile(CHILD_EXTENSION), ...extensions].flatMap((file) => ["-e", file]),
+		...(mayAsk && asksToSpend ? [`--${SPEND_FLAG}`] : []),
 		...(contract ? [`--${CONTRACT_FLAG}`, saved("contract.json", contract)] : []),
 	];
 }

@@ -3,19 +3,15 @@ import type { ResumeOptions, Scope } from "../../client/fleet-client.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import { oneLine, plural, shellWord } from "../../protocol/text.ts";
 import { hasProcess } from "../../state/transitions.ts";
-import { action, positiveNumber } from "../action.ts";
+import { action } from "../action.ts";
+import { type CapFlags, changedCaps, withCapChanges } from "../cap-options.ts";
 import { tell } from "../output.ts";
 import { chooseTargets, type Filters, forEachTarget, listOptions, type TargetFlags, withFilters } from "../targets.ts";
 import { listView, nameOf, statusView } from "../views/instance.ts";
+import { isPaused, pauseViews } from "../views/totals.ts";
 import { reportStarted } from "./new-instance.ts";
 
-type BudgetChange = Pick<ResumeOptions, "budget" | "addBudget">;
-type ResumeFlags = Omit<ResumeOptions, "budget"> & { budget?: BudgetChange };
-
-function budgetChange(text: string): BudgetChange {
-	const amount = text.trim().replace(/^(\$?)\+/, "$1");
-	return { [amount === text.trim() ? "budget" : "addBudget"]: positiveNumber(amount) };
-}
+type ResumeFlags = Omit<ResumeOptions, keyof CapFlags> & CapFlags;
 
 function stoppedView(instance: Instance): string {
 	const { movedTo } = instance;
@@ -35,6 +31,8 @@ export function addLifecycleCommands(program: Command): void {
 					...listOptions(options),
 				});
 				for (const warning of warnings) tell(`Warning: ${warning}`);
+				// A narrow table would cut the command short.
+				if (!json) for (const pause of pauseViews(instances.filter(isPaused), nameOf)) tell(pause);
 				const isFiltered = (options.machine ?? options.repo ?? options.label) !== undefined;
 				if (elsewhere && !json)
 					tell(`Other machines have ${plural(elsewhere, "instance")}. Add --all-machines to see them.`);
@@ -77,18 +75,20 @@ export function addLifecycleCommands(program: Command): void {
 			}),
 		);
 
-	program
-		.command("resume")
+	withCapChanges(program.command("resume"))
 		.description("start a stopped instance again, or raise its budget")
 		.argument("<instance>")
 		.option("--cwd <dir>", "carry on in another directory")
 		.option("--model <model>", "carry on with another model")
-		.option("--budget <usd>", "the new cap on its total spend; +1 is one dollar more", budgetChange)
 		.option("--force", "even if it was moved, so that its conversation may then run in two places")
 		.action(
-			action<ResumeFlags>(async ({ fleet, args: [address = ""], options: { budget, ...options }, json }) =>
-				reportStarted(await fleet.resume(address, { ...options, ...budget }), "Resumed", json),
-			),
+			action<ResumeFlags>(async ({ fleet, args: [address = ""], options, json }) => {
+				const { budget, totalBudget, maxTokens, ...others } = options;
+				const instance = await fleet.resume(address, { ...others, ...budget, ...totalBudget, ...maxTokens });
+				const report = reportStarted(instance, "Resumed", json);
+				if (!json) for (const line of changedCaps(instance, options)) tell(line);
+				return report;
+			}),
 		);
 
 	withFilters(program.command("rm"))

@@ -3,7 +3,8 @@ import type { BranchOptions, FleetClient, SpawnOptions, StartedInstance } from "
 import type { CopyOptions } from "../../client/transfer.ts";
 import { THINKING_LEVELS } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
-import { action, type Invocation, repeatable, totalBudget, usageError } from "../action.ts";
+import { action, type Invocation, repeatable, usageError } from "../action.ts";
+import { newBudget, withTotalOptions } from "../cap-options.ts";
 import { type Report, tell } from "../output.ts";
 import { promptIdOf } from "../prompt-id.ts";
 import { nameOf } from "../views/instance.ts";
@@ -18,7 +19,7 @@ export function withInstanceOptions(command: Command): Command {
 		.option("--label <label>", "a unique name for the new instance")
 		.option("--model <model>", "a model that Pi can use, such as anthropic/claude-sonnet-4-5")
 		.addOption(new Option("--thinking <level>", "the thinking level").choices(THINKING_LEVELS))
-		.option("--budget <usd>", "stop it once it and its subagents have spent this much", totalBudget)
+		.option("--budget <usd>", "stop it once it and its subagents have spent this much", newBudget)
 		.option("--prompt <text>", "a first prompt, which is not waited for (- reads stdin)")
 		.option("--include <glob>", "ignored files to copy all the same (repeatable)", repeatable)
 		.option("--trust", "load the copy's Pi settings and run its set-up command, wherever it comes from");
@@ -72,7 +73,7 @@ async function listPlaces(fleet: FleetClient, instance: string): Promise<Report>
 const WORKTREE = ["--worktree", "give it its own copy of the files, uncommitted changes included"] as const;
 
 export function addSpawnCommand(program: Command): void {
-	withInstanceOptions(program.command("spawn"))
+	withTotalOptions(withInstanceOptions(program.command("spawn")))
 		.description("start a new instance; arguments after -- go to Pi")
 		.argument("[pi-args...]")
 		.option("--cwd <dir>", "its working directory (default: here, or the session's)")
@@ -101,7 +102,7 @@ export function addSpawnCommand(program: Command): void {
 
 export function addBranchCommands(program: Command): void {
 	const branching = (name: string) =>
-		withPlaceOptions(withInstanceOptions(program.command(name)))
+		withPlaceOptions(withTotalOptions(withInstanceOptions(program.command(name))))
 			.argument("<instance>")
 			.option("--to <machine>", "start it there, with a copy of the files")
 			.option(...WORKTREE);

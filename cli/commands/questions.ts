@@ -5,6 +5,7 @@ import { action, usageError } from "../action.ts";
 import { tell } from "../output.ts";
 import { failureView, nameOf, outcomeOf, questionView } from "../views/instance.ts";
 import { age, type Column, fittedTable } from "../views/table.ts";
+import { isPaused, pauseViews } from "../views/totals.ts";
 
 type AnswerFlags = { yes?: boolean; no?: boolean; cancel?: boolean };
 
@@ -41,13 +42,15 @@ export function addQuestionCommands(program: Command): void {
 				const sections = instances.flatMap((one) =>
 					(one.questions ?? []).map((question) => questionView(question, nameOf(one))),
 				);
+				const paused = instances.filter(isPaused);
+				sections.push(...pauseViews(paused, nameOf));
 				const failures = instances.flatMap((one) =>
 					(one.failures ?? []).map((failure) => ({ ...failure, instance: nameOf(one) })),
 				);
 				sections.push(...failures.map((failure) => failureView(failure, failure.instance)));
 				if (unread.length > 0) sections.push(fittedTable(UNREAD_COLUMNS, unread));
 				if (sections.length === 0 && !json) tell("Nothing needs you.");
-				return { fields: { questions, unread, failures }, text: sections.join("\n\n") };
+				return { fields: { questions, unread, failures, paused }, text: sections.join("\n\n") };
 			}),
 		);
 

@@ -10,6 +10,7 @@ import {
 import { dollars, oneLine, plural, printable, shellWord } from "../../protocol/text.ts";
 import { paint } from "../output.ts";
 import { age, type Column, columns, fittedTable } from "./table.ts";
+import { isPaused, totalFacts, whyPaused } from "./totals.ts";
 
 /** A working instance that has been silent for this long says so in `list`. */
 const QUIET_MS = 30_000;
@@ -24,8 +25,10 @@ export const nameOf = ({ id, address, machine, label }: Instance): string =>
 	address === id ? label : `${machine}:${label}`;
 
 /** One word for what it is doing. */
-export function stateOf({ status, activity, reason, unreachableSince }: Instance): string {
+export function stateOf(instance: Instance): string {
+	const { status, activity, reason, unreachableSince } = instance;
 	if (unreachableSince) return "unreachable";
+	if (isPaused(instance)) return "paused";
 	if (status === "online") return activity ?? status;
 	return reason === REASON.asleep && status === "stopped" ? reason : status;
 }
@@ -33,6 +36,7 @@ export function stateOf({ status, activity, reason, unreachableSince }: Instance
 const STATE_COLOURS: Record<string, "cyan" | "yellow" | "red" | "green"> = {
 	working: "cyan",
 	waiting: "yellow",
+	paused: "yellow",
 	error: "red",
 	unreachable: "red",
 	idle: "green",
@@ -46,6 +50,8 @@ export function whyOf(instance: Instance, quietMs = QUIET_MS): string {
 	if (instance.unreachableSince)
 		return `last seen ${age(instance.unreachableSince)} ago, ${stateOf({ ...instance, unreachableSince: undefined })}`;
 	if (questions?.[0]) return oneLine(`asks: ${questions[0].title}`);
+	const pause = (isPaused(instance) || instance.activity === "idle") && whyPaused(instance, nameOf(instance));
+	if (pause) return pause;
 	if (instance.activity === "working") {
 		const quiet = lastEventAt && Date.now() - Date.parse(lastEventAt) >= quietMs && `silent for ${age(lastEventAt)}`;
 		return oneLine([doing, quiet, queued && `${queued} queued`].filter(Boolean).join(", "));
@@ -158,6 +164,7 @@ export function statusView(instance: Instance): string {
 		["model", model && oneLine(`${model}, thinking ${thinking ?? "default"}`)],
 		["context", contextPercent !== undefined && `${contextPercent}% used`],
 		["cost", costOf(instance)],
+		...totalFacts(instance),
 		["directory", oneLine(instance.cwd)],
 		["copy of", oneLine(instance.origin ?? "")],
 		["environment", environmentOf(instance)],

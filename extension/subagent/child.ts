@@ -1,15 +1,20 @@
 // The extension that runs inside each child.
+
 import { readFileSync } from "node:fs";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { askBeforeSpending } from "../../pi/guard-protocol.ts";
 import type { OutputContract } from "../../pi/roles/role.ts";
 import { recordAllChildren } from "../../system/process-records.ts";
 import { CONTRACT_FLAG } from "../../tasks/contract-flag.ts";
+import { SPEND_FLAG } from "../../tasks/spend-flag.ts";
 import { contractViolation, describeContract, REPAIR_MESSAGE } from "./contract.ts";
 import { NO_NESTING } from "./nesting.ts";
 import { guardParentFiles } from "./parent-guard.ts";
 
 export default function subagentChild(pi: ExtensionAPI): void {
 	pi.registerFlag(CONTRACT_FLAG, { type: "string", description: "File with this subagent's output contract" });
+	pi.registerFlag(SPEND_FLAG, { type: "boolean", description: "Ask the parent before each request" });
+	askBeforeSpending(pi, () => pi.getFlag(SPEND_FLAG) === true);
 	guardParentFiles(pi);
 	recordAllChildren();
 

@@ -9,7 +9,8 @@ import {
 	getPackageDir,
 	VERSION,
 } from "@earendil-works/pi-coding-agent";
-import { definedVariables } from "../../pi/environment.ts";
+import { definedVariables, INSTANCE_VARIABLE } from "../../pi/environment.ts";
+import { budgetAllowsRequest } from "../../pi/guard-protocol.ts";
 import { locatePi, type PiProgram } from "../../pi/locate.ts";
 import { packageFile } from "../../pi/package-copy.ts";
 import { type Catalog, findRoles, type RoleScope } from "../../pi/roles/catalog.ts";
@@ -143,6 +144,7 @@ export class Delegator {
 			specFor,
 			appendUsage: (record) => this.#pi.appendUsage(record),
 			ask: (request, agent, taskEnded) => this.#questions.ask(request, agent, ctx, taskEnded),
+			maySpend: (timeout) => budgetAllowsRequest(this.#pi, timeout).catch(() => false),
 			pricesOf: (id) => modelNamed(id, ctx)?.cost,
 			onChange(sofar) {
 				nextUpdate ??= setTimeout(() => {
@@ -170,7 +172,8 @@ export class Delegator {
 			const contract = role.contract && JSON.stringify(role.contract);
 			const limited = { systemPrompt: role.systemPrompt, ...withinParentTools(role, this.#pi) };
 			const prompt = systemPromptFor(role);
-			const child = { model, thinking, role: limited, prompt, contract, extensions, mayAsk: ctx.hasUI };
+			const asksToSpend = INSTANCE_VARIABLE in process.env;
+			const child = { model, thinking, role: limited, prompt, contract, extensions, mayAsk: ctx.hasUI, asksToSpend };
 			return { cwd, child, trustFlags: this.#trust.childArguments(cwd, ctx), isolate, machine };
 		};
 		const warnings = [...unlistedModels(plan, models), ...settings.warnings, ...warningsAbout(plan, catalog)];

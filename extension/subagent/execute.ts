@@ -1,4 +1,5 @@
 import { EventEmitter } from "node:events";
+import { GUARD, SKIP_AFTER_MS } from "../../pi/guard-protocol.ts";
 import type { Prices } from "../../pi/usage.ts";
 import type { DialogRequest } from "../../protocol/api/tasks.ts";
 import type { Answer } from "../../protocol/instance.ts";
@@ -18,6 +19,8 @@ export type Execution = {
 	appendUsage: AppendUsage;
 	/** Puts a child's question to a person. It never rejects. */
 	ask(request: DialogRequest, agent: string, taskEnded: AbortSignal): Promise<Answer>;
+	/** Asks the parent's budget about a child's request. It never rejects. */
+	maySpend(timeout: number | undefined): Promise<boolean>;
 	pricesOf(model: string): Prices | undefined;
 	onChange(results: TaskReport[]): void;
 	/** Its reason is shown for each task that it cuts short. */
@@ -25,10 +28,11 @@ export type Execution = {
 };
 
 const SKIPPED = new Error("Not started, since an earlier step did not finish.");
+const NO_ALLOWANCE = new Error("It was ended at the budget, since this child cannot wait for more.");
 
 /** Runs a plan's tasks to their ends. It does not throw: every failure is in a report. */
 export async function execute({ mode, tasks }: CallPlan, execution: Execution): Promise<TaskReport[]> {
-	const { limiter, runTask, specFor, appendUsage, ask, pricesOf, onChange, signal } = execution;
+	const { limiter, runTask, specFor, appendUsage, ask, maySpend, pricesOf, onChange } = execution;
 	const steps = tasks.map((task, index) => ({
 		task,
 		index,
@@ -45,9 +49,16 @@ export async function execute({ mode, tasks }: CallPlan, execution: Execution): 
 			return mode === "chain" ? task.task.replaceAll(PREVIOUS, () => answer) : task.task;
 		});
 		const ended = new AbortController();
+		const overspent = new AbortController();
+		const signal = AbortSignal.any([execution.signal, overspent.signal]);
+		let asksToSpend = false;
 		const replies: Answers = new EventEmitter();
 		async function relay(request: DialogRequest): Promise<void> {
-			const answer = await ask(request, task.role.name, ended.signal);
+			const isAboutSpending = request.title === GUARD.maySpend;
+			asksToSpend ||= isAboutSpending;
+			const answer = isAboutSpending
+				? { confirmed: await maySpend(request.timeout) }
+				: await ask(request, task.role.name, ended.signal);
 			// After an abort, the child must not carry on as if the answer had been no.
 			if (!signal.aborted) replies.emit("answer", request.id, answer);
 		}
@@ -66,6 +77,9 @@ export async function execute({ mode, tasks }: CallPlan, execution: Execution): 
 					underWay();
 					if (event.type === "extension_ui_request") void relay(event);
 					progress.observe(event);
+					// A child that had to start without dialogs cannot be held, so it is ended before its next turn.
+					if (event.type === "tool_execution_start" && !asksToSpend)
+						void maySpend(SKIP_AFTER_MS).then((allowed) => allowed || overspent.abort(NO_ALLOWANCE));
 					if (event.type === "agent_settled") settledAfterAbort = signal.aborted;
 					onChange(results);
 				}

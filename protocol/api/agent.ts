@@ -1,9 +1,11 @@
 // What a supervisor asks of an instance-agent. A newer supervisor adopts an older agent, so this only ever grows.
+
 import * as z from "zod";
 import { Failure } from "../errors.ts";
 import { Activity, Answer, Cursor, EventBatch, Outcome, PiCommand, PiResponse, Question, SafeId } from "../instance.ts";
 import { InstanceSpec } from "../instance-spec.ts";
 import type { Api } from "../peer/methods.ts";
+import { TotalRef } from "../totals.ts";
 
 export const Environment = z.record(z.string(), z.string());
 
@@ -19,6 +21,7 @@ export const Conversation = z.object({
 	thinking: z.string().optional(),
 	contextPercent: z.number().optional(),
 	cost: z.number().default(0),
+	tokens: z.number().optional(),
 	/** The model is paid for by a subscription, so `cost` is at list prices and is not money spent. */
 	subscription: z.literal(true).optional(),
 	outcome: Outcome.omit({ text: true }).optional(),
@@ -65,6 +68,9 @@ export const AgentState = z.object({
 	usedAt: z.number(),
 	queued: z.number(),
 	questions: z.array(Question),
+	/** The `upTo` of each allowance, by the id of its total. */
+	allowances: z.record(z.string(), z.number()).optional(),
+	awaitsAllowance: z.boolean().optional(),
 });
 export type AgentState = z.infer<typeof AgentState>;
 
@@ -116,6 +122,13 @@ export const AGENT_API = {
 		result: z.object({ entries: z.array(z.string()), leafId: z.string().nullable(), cursor: Cursor }),
 	},
 	setBudget: { retry: "bounded", params: z.object({ budget: z.number() }), result: nothing },
+	/** Lets the instance send requests while its own count is below `upTo`, and returns that count. Both are in steps. */
+	allow: {
+		retry: "bounded",
+		needs: "totals",
+		params: TotalRef.extend({ upTo: z.number() }),
+		result: z.object({ spent: z.number() }),
+	},
 	keptAwakeBy: { retry: "bounded", params: nothing, result: z.array(z.string()) },
 	/** Ends the agent unless work would be lost, and returns what prevented it. Only sleep yields to clients and jobs. */
 	retire: { retry: "bounded", params: z.object({ reason: z.string() }), result: z.array(z.string()) },

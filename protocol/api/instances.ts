@@ -1,9 +1,11 @@
 // What a client asks about the instances of one machine.
+
 import * as z from "zod";
 import { Cursor, Instance, Label, Outcome, SafeId, THINKING_LEVELS } from "../instance.ts";
 import { InstanceSpec, OPTION_FEATURES } from "../instance-spec.ts";
 import type { Api } from "../peer/methods.ts";
 import { SavedWork } from "../pull.ts";
+import { LIMIT_FEATURES, Limits } from "../totals.ts";
 import { CONVERSATION_METHODS } from "./agent.ts";
 
 const address = { instance: z.string() };
@@ -21,7 +23,11 @@ export const NewInstance = InstanceSpec.extend({
 	model: z.string().min(1).optional(),
 	thinking: z.enum(THINKING_LEVELS).optional(),
 	budget: Budget.optional(),
+	...Limits.shape,
+	/** The instance that asked for it. */
+	parent: z.string().optional(),
 });
+export const NEW_INSTANCE_FEATURES = { ...OPTION_FEATURES, ...LIMIT_FEATURES };
 
 export const SpawnRequest = NewInstance.extend({
 	cwd: z.string().optional(),
@@ -48,8 +54,8 @@ export type Removed = z.infer<typeof Removed>;
 const peek = z.boolean().optional();
 
 export const INSTANCE_API = {
-	spawn: { retry: "bounded", params: SpawnRequest, result: Started, needs: OPTION_FEATURES },
-	branch: { retry: "bounded", params: BranchRequest, result: Started, needs: OPTION_FEATURES },
+	spawn: { retry: "bounded", params: SpawnRequest, result: Started, needs: NEW_INSTANCE_FEATURES },
+	branch: { retry: "bounded", params: BranchRequest, result: Started, needs: NEW_INSTANCE_FEATURES },
 	places: { retry: "bounded", params: Target, result: z.array(Place) },
 	resume: {
 		retry: "bounded",
@@ -57,8 +63,10 @@ export const INSTANCE_API = {
 			cwd: z.string().optional(),
 			model: NewInstance.shape.model,
 			budget: Budget.optional(),
+			...Limits.shape,
 			force: z.boolean().optional(),
 		}),
+		needs: LIMIT_FEATURES,
 		result: Started,
 	},
 	stop: { retry: "bounded", params: Target, result: Instance },

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { Instance } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
+import { BUDGET_STEPS } from "./budget.ts";
 
 import { INSTANCE_API, InstanceChanges, Target } from "./instances.ts";
 import { LISTING_API, Scope } from "./listing.ts";
@@ -53,6 +54,7 @@ export const PEER_API = {
 	...SHARED,
 	...TRANSFER_STEPS,
 	...TASK_STEPS,
+	...BUDGET_STEPS,
 	abilities: { retry: "bounded", params: nothing, result: Abilities },
 } satisfies Api;
 export type PeerApi = typeof PEER_API;

@@ -1,7 +1,9 @@
 // Running a subagent's task in a copy of its parent's files. The task lives only as long as the stream that asked for it.
+
 import * as z from "zod";
 import { Answer, SafeId } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
+import { TotalRef } from "../totals.ts";
 import { Manifest } from "../workspace.ts";
 
 const bytes = z.custom<Uint8Array>((value) => value instanceof Uint8Array);
@@ -28,6 +30,8 @@ export const ChildSettings = z.object({
 	 * supervisor on the way can carry the question and its answer. Otherwise its extensions see that Pi has no UI.
 	 */
 	mayAsk: z.boolean().optional(),
+	/** The child asks its parent before each request, in a dialog. */
+	asksToSpend: z.boolean().optional(),
 });
 export type ChildSettings = z.infer<typeof ChildSettings>;
 
@@ -109,6 +113,10 @@ export const TaskUpdate = z.union([
 ]);
 export type TaskUpdate = z.infer<typeof TaskUpdate>;
 
+/** The instance that a task is for. */
+export const Requester = z.object({ id: SafeId, totals: z.array(TotalRef).optional() });
+export type Requester = z.infer<typeof Requester>;
+
 const id = { id: SafeId };
 /** Pi gives each question a random id, so that id alone finds the child. */
 const ChildAnswer = z.object({ questionId: z.string(), answer: Answer });
@@ -130,7 +138,9 @@ export const TASK_STEPS = {
 	/** It waits for `supplyTask` after its first item. */
 	runTask: {
 		retry: "never",
-		params: Task.extend({ ...id, manifest: Manifest }),
+		/** `requester` is set only for an instance under a total, which a child that does not ask would overrun. */
+		params: Task.extend({ ...id, manifest: Manifest, requester: Requester.optional() }),
+		needs: { requester: "totals" },
 		item: z.union([TaskUpdate, z.object({ ready: z.literal(true) })]),
 	},
 	supplyTask: { retry: "never", params: z.object(id), input: bytes, result: nothing },

@@ -8,6 +8,7 @@ import type { SpawnRequest } from "../../protocol/api/instances.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { REASON } from "../../protocol/instance.ts";
 import { specOf } from "../../protocol/instance-spec.ts";
+import { limitsIn } from "../../protocol/totals.ts";
 import { activeBranch, continuationOf, copyOf, cutAt } from "../instance/active-branch.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { directoryFromHome, realDirectory } from "../instance/plan-launch.ts";
@@ -75,8 +76,13 @@ export function lifecycleHandlers({
 	return {
 		spawn: (request, signal) =>
 			factory.create(request, client.env, signal, async () => {
-				const { args, callerCwd } = request;
-				return { spec: specOf(request), args: acceptArgs(args, callerCwd), session: await sessionToSpawn(request) };
+				const { args, callerCwd, parent } = request;
+				return {
+					spec: specOf(request),
+					parent,
+					args: acceptArgs(args, callerCwd),
+					session: await sessionToSpawn(request),
+				};
 			}),
 
 		branch(request, signal) {
@@ -102,8 +108,10 @@ export function lifecycleHandlers({
 			});
 		},
 
-		async resume({ instance: address, cwd, model, budget, force }, signal) {
+		async resume({ instance: address, cwd, model, budget, force, ...limits }, signal) {
 			const instance = registry.find(address);
+			const setsTotal = limitsIn(limits).length > 0;
+			if (setsTotal) instance.run?.requireFeature("totals");
 			if (cwd || model) await undoOtherStart(instance, signal);
 			const wasRunning = registry.running.has(instance);
 			if ((cwd || model) && wasRunning) throw stillRunning(instance);
@@ -120,7 +128,8 @@ export function lifecycleHandlers({
 				if (budget) instance.update({ budget: earlierBudget });
 				throw error;
 			}
-			if (budget) return factory.started(instance, await applyBudget(instance, budget));
+			if (setsTotal) await fleet.totals.change(instance, limits);
+			if (budget || setsTotal) return factory.started(instance, budget ? await applyBudget(instance, budget) : []);
 			const unchanged = "It was running already, so it keeps its environment. Stop it first to give it this shell's.";
 			return factory.started(instance, wasRunning ? [unchanged] : []);
 		},

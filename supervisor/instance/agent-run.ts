@@ -5,6 +5,7 @@ import { LOGIN_RENEWAL_MS } from "../../pi/end-pi.ts";
 import { AGENT_API, type AgentApi, type AgentState } from "../../protocol/api/agent.ts";
 import { backoffDelayMs } from "../../protocol/backoff.ts";
 import { hasCode } from "../../protocol/errors.ts";
+import { type Feature, requireFeatures } from "../../protocol/features.ts";
 import { Caller } from "../../protocol/peer/caller.ts";
 import { connectTo } from "../../protocol/peer/unix.ts";
 import type { StatePaths } from "../../state/paths.ts";
@@ -65,6 +66,11 @@ export class AgentRun {
 		}
 		await endProcesses(this.id.tag, this.#stopping ? 0 : STOP_GRACE_MS);
 		rmSync(this.#socket, { force: true });
+	}
+
+	/** Throws if the agent is connected, and is of a release that lacks `feature`. */
+	requireFeature(feature: Feature): void {
+		requireFeatures(feature, {}, (needed) => this.agent?.has(needed) ?? true, AGENT);
 	}
 
 	/** Makes `state` at least as new as any reply already received. */

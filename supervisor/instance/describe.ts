@@ -9,7 +9,11 @@ export const conversationOf = (record: InstanceRecord, state: AgentState | undef
 	(record.status !== "starting" && state?.conversation) || record;
 
 /** What clients see: the record, brought up to date by the agent if there is one. */
-export function describe(record: InstanceRecord, state: AgentState | undefined, machine: string): Instance {
+export function describe(
+	record: InstanceRecord,
+	state: AgentState | undefined,
+	machine: string,
+): Omit<Instance, "totals"> {
 	const { id, label, status, reason, detail, exitCode, restartAt, parent, createdAt, radiusPiId } = record;
 	const live = status === "online" ? state : undefined;
 	const conversation = conversationOf(record, state);
@@ -51,6 +55,8 @@ export function describe(record: InstanceRecord, state: AgentState | undefined, 
 		thinking,
 		contextPercent,
 		cost,
+		tokens: conversation.tokens,
+		awaitsAllowance: live?.awaitsAllowance,
 		subscription: conversation.subscription,
 		parent,
 		origin: record.workspace && `${record.originMachine ?? machine}:${record.workspace.origin.root}`,

@@ -5,6 +5,7 @@ import { FleetError } from "../../protocol/errors.ts";
 import { isOverBudget, REASON } from "../../protocol/instance.ts";
 import type { InstanceSpec } from "../../protocol/instance-spec.ts";
 import { dollars } from "../../protocol/text.ts";
+import type { Limits } from "../../protocol/totals.ts";
 import type { Note } from "../../protocol/workspace.ts";
 import type { InstanceRecord } from "../../state/record.ts";
 import { tagged } from "../../system/process-tags.ts";
@@ -13,7 +14,7 @@ import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { environmentFor } from "../instance/plan-launch.ts";
 import type { LocalFleet } from "./local-fleet.ts";
 
-type Inherited = "parent" | "cost" | "workspace" | "originMachine";
+type Inherited = "parent" | "cost" | "tokens" | "workspace" | "originMachine";
 export type NewInstancePlan = Partial<Pick<InstanceRecord, Inherited>> & {
 	spec: InstanceSpec;
 	args: string[];
@@ -25,7 +26,7 @@ export type NewInstancePlan = Partial<Pick<InstanceRecord, Inherited>> & {
 	copy?: { notes: Note[]; keepsPushTarget: boolean };
 };
 
-type Request = { id: string; label?: string };
+type Request = Limits & { id: string; label?: string };
 type MakePlan = () => Promise<NewInstancePlan>;
 
 /** Makes new instances. Each comes online, or leaves nothing behind. */
@@ -61,20 +62,20 @@ export class InstanceFactory {
 	started(instance: ManagedInstance, notes: string[] = []): Started {
 		this.#fleet.store.flush();
 		const described = this.#fleet.describe(instance);
-		const { budget, cost, model } = described;
+		const { budget, cost, model, totals } = described;
 		const warnings = [
 			instance.run?.state?.unlisted === true &&
 				`Pi does not list ${model}, so it uses the id as it is, with another model's prices and limits.`,
-			budget !== undefined &&
+			(budget !== undefined || totals?.some(({ unit }) => unit === "dollars") === true) &&
 				instance.run?.state?.priced === false &&
-				`Pi knows no price for ${model}, so its requests count nothing against the budget.`,
+				`Pi knows no price for ${model}, so its requests count nothing against the budget. --max-tokens caps such a model.`,
 			isOverBudget(described) && `It has spent ${dollars(cost)}, so it takes no prompt until --budget is above that.`,
 		];
 		return { instance: described, notes: [...notes, ...warnings.filter((warning) => warning !== false)] };
 	}
 
 	async #create(
-		{ id, label }: Request,
+		{ id, label, ...limits }: Request,
 		env: Environment | undefined,
 		signal: AbortSignal,
 		makePlan: MakePlan,
@@ -100,6 +101,7 @@ export class InstanceFactory {
 			label: label ?? suggestedLabel ?? "",
 			...spec,
 			...settings,
+			totals: fleet.totals.enrol(id, spec.totals, limits, { cost, tokens: settings.tokens }),
 			createdAt: new Date().toISOString(),
 			cost,
 			provisional: true,

@@ -5,6 +5,7 @@ import type { Logger } from "pino";
 import { unowned } from "../../pi/environment.ts";
 import { locatePi } from "../../pi/locate.ts";
 import { PARTIAL } from "../../pi/session/write.ts";
+import type { Requester } from "../../protocol/api/tasks.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import { REASON } from "../../protocol/instance.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
@@ -17,6 +18,7 @@ import { hasProcess } from "../../state/transitions.ts";
 import { namesIn } from "../../system/files.ts";
 import { endProcesses } from "../../system/process-tree.ts";
 import { discardWorkspace } from "../../workspace/index.ts";
+import { Totals } from "../budget/totals.ts";
 import { describe } from "../instance/describe.ts";
 import { type InstanceServices, ManagedInstance } from "../instance/managed-instance.ts";
 import { environmentFor, planLaunch } from "../instance/plan-launch.ts";
@@ -42,6 +44,9 @@ export class LocalFleet {
 	/** By instance. */
 	readonly retries = new Queues();
 	readonly summaries: RunSummaries;
+	readonly totals: Totals;
+	/** The instances of other machines that are under a total and have a subagent running here. */
+	readonly requesters = new Set<Requester>();
 	readonly #prompts = new WeakMap<ManagedInstance, PromptTracker>();
 	readonly #sleep: SleepPolicy;
 	readonly #discards = new Map<string, Promise<void>>();
@@ -62,6 +67,7 @@ export class LocalFleet {
 			limitBytes: () => this.config.maxTransferBytes,
 			promptsOf: (instance) => this.promptsOf(instance),
 		});
+		this.totals = new Totals({ dir: paths.totals, log, machine: () => this.machine });
 		this.#services = {
 			paths,
 			log,
@@ -71,6 +77,7 @@ export class LocalFleet {
 			admit: (enter) => this.#sleep.admit(this.config.maxRunning, enter),
 			changed: (instance) => {
 				this.summaries.observe(instance);
+				this.totals.observe(instance);
 				this.registry.changed(instance);
 			},
 			discard: (instance) => void this.discard(instance),
@@ -113,6 +120,7 @@ export class LocalFleet {
 		return {
 			...describe(instance.record, instance.run?.state, this.machine),
 			task: this.promptsOf(instance).task,
+			totals: instance.record.movedTo ? undefined : this.totals.describe(instance),
 			summarizing: this.summaries.isUnderWay(instance) || undefined,
 		};
 	}
@@ -135,6 +143,7 @@ export class LocalFleet {
 		const label = this.registry.freeLabel(record.label);
 		const instance = new ManagedInstance({ ...record, label, formatVersion: FORMAT_VERSION }, this.#services);
 		this.registry.add(instance);
+		this.totals.observe(instance);
 		return instance;
 	}
 
@@ -156,6 +165,7 @@ export class LocalFleet {
 	/** Forgets an instance that has no process. Its session file stays. */
 	forget(instance: ManagedInstance): void {
 		if (instance.removed) return;
+		this.totals.release(instance);
 		this.registry.remove(instance);
 		this.store.remove(instance.record.id);
 	}
@@ -168,6 +178,7 @@ export class LocalFleet {
 		const { id, sessionFile } = instance.record;
 		if (sessionFile) rmSync(sessionFile, { force: true });
 		if (!instance.removed) {
+			this.totals.discard(instance);
 			this.registry.remove(instance);
 			const clearing = this.#discardWorkspace(instance)
 				.then(() => this.store.remove(id))

@@ -10,6 +10,7 @@ import { type Instance, parseAddress } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Mesh } from "../../radius/member/mesh.ts";
 import type { Presence } from "../../radius/presence/presence.ts";
+import { LedgerExchange } from "../budget/exchange.ts";
 import { ChangeFeed } from "../change-feed.ts";
 import type { LocalFleet } from "../local/local-fleet.ts";
 import { RemoteMachine } from "./remote-machine.ts";
@@ -25,6 +26,7 @@ export class Machines {
 	readonly #accept: (socket: Duplex) => void;
 	/** By the id of the machine's key, since a name can be given again. */
 	readonly #remotes = new Map<string, RemoteMachine>();
+	readonly #ledgers: LedgerExchange;
 	readonly #lifetime = new AbortController();
 	#presence: Presence | undefined;
 	#loading: Promise<Mesh> | undefined;
@@ -33,6 +35,7 @@ export class Machines {
 	constructor(fleet: LocalFleet, accept: (socket: Duplex) => void) {
 		this.#fleet = fleet;
 		this.#accept = accept;
+		this.#ledgers = new LedgerExchange(fleet);
 	}
 
 	get remotes(): RemoteMachine[] {
@@ -138,7 +141,14 @@ export class Machines {
 			if (!this.#remotes.has(id))
 				this.#remotes.set(
 					id,
-					new RemoteMachine({ name, log: this.#fleet.log, file: fileOf(id), dial: () => mesh.dial(name), changed }),
+					new RemoteMachine({
+						name,
+						log: this.#fleet.log,
+						file: fileOf(id),
+						dial: () => mesh.dial(name),
+						changed,
+						linked: (link) => void this.#ledgers.follow(name, link),
+					}),
 				);
 			else if (online) this.#remotes.get(id)?.dialNow();
 		}

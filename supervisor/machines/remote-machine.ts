@@ -29,6 +29,7 @@ export type RemoteOptions = {
 	file: string;
 	dial(): Promise<Duplex>;
 	changed(address: string): void;
+	linked(link: Caller<PeerApi>): void;
 };
 
 /** An operator's link to one other machine, kept up by itself, and a mirror of that machine's instances. */
@@ -136,6 +137,7 @@ export class RemoteMachine {
 			upgrade: `Upgrade pi-fleet on ${this.name}, and run \`pi-fleet shutdown\` there. Its instances keep running.`,
 		};
 		const link = await Caller.open(await this.#options.dial(), PEER_API, { silenceMs: SILENCE_MS, peer });
+		this.#options.linked(link);
 		try {
 			for await (const { instances, removed } of link.stream("watch", {}, this.#lifetime.signal)) {
 				// The first batch is everything that it has.

@@ -1,11 +1,14 @@
 // The parent's side of a task on another machine. It sends the files, and passes on what comes back.
+
 import type { TASK_API } from "../../protocol/api/tasks.ts";
 import type { Handlers } from "../../protocol/peer/methods.ts";
 import { pack, snapshot } from "../../workspace/index.ts";
+import { callingInstance } from "../budget/calling-instance.ts";
 import type { Context } from "../handlers/context.ts";
 import type { Sites } from "../transfer/site.ts";
 
-export function delegateHandlers({ fleet }: Context, sites: Sites): Handlers<typeof TASK_API> {
+export function delegateHandlers(context: Context, sites: Sites): Handlers<typeof TASK_API> {
+	const { fleet } = context;
 	const store = fleet.paths.workspaces;
 	return {
 		async *delegate({ machine, directory, ...task }, owner) {
@@ -18,8 +21,10 @@ export function delegateHandlers({ fleet }: Context, sites: Sites): Handlers<typ
 				const manifest = await snapshot(store, directory, limit);
 				const holdings = await endpoint.call("holdings", { manifest }, signal);
 				const { chunks } = await pack(store, manifest.parcel, holdings, limit);
+				const caller = callingInstance(context);
+				const requester = caller?.totals && caller;
 				let isSupplied = false;
-				for await (const update of endpoint.stream("runTask", { ...task, manifest }, signal)) {
+				for await (const update of endpoint.stream("runTask", { ...task, manifest, requester }, signal)) {
 					if (!isSupplied)
 						endpoint.upload("supplyTask", { id: task.id }, chunks, signal).catch((why) => over.abort(why));
 					isSupplied = true;

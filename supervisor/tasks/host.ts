@@ -1,5 +1,7 @@
 // The steps of a delegated task that run where its child does.
+
 import { EventEmitter } from "node:events";
+import { INSTANCE_VARIABLE } from "../../pi/environment.ts";
 import { locatePi } from "../../pi/locate.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
@@ -16,23 +18,26 @@ export function hostHandlers({
 }: Context): HandlersOf<"runTask" | "supplyTask" | "answerTask" | "stopTask"> {
 	const hosted = new Map<string, Hosted>();
 	return {
-		async *runTask({ id, manifest, ...task }, signal) {
+		async *runTask({ id, manifest, requester, ...task }, signal) {
 			const pack = Promise.withResolvers<Chunks>();
 			const over = Promise.withResolvers<void>();
 			const stop = new AbortController();
 			const reason = new FleetError("disconnected", "The task was stopped.");
 			const answers: Answers = new EventEmitter();
 			hosted.set(id, { answers, supply: pack.resolve, stop: () => stop.abort(reason), over: over.promise });
+			if (requester) fleet.requesters.add(requester);
 			try {
 				// It brings the code for roles, which a supervisor that hosts no task need not hold.
 				const { runInCopy } = await import("../../tasks/run-in-copy.ts");
 				const env = await environmentFor(client.env, () => fleet.config);
+				if (requester) env[INSTANCE_VARIABLE] = requester.id;
 				const pi = await locatePi(env);
 				yield { ready: true };
 				const files = { manifest, pack: await unlessAborted(pack.promise, signal) };
 				const store = fleet.paths.workspaces;
 				yield* runInCopy(task, files, { ...fleet.transferLimit(signal), store, pi, env, answers, stop: stop.signal });
 			} finally {
+				if (requester) fleet.requesters.delete(requester);
 				hosted.delete(id);
 				over.resolve();
 			}

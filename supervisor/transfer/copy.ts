@@ -52,9 +52,12 @@ function plan({ request, from, to }: Transfer, departure: Departure): { arrival:
 		id: request.id,
 		label: request.label,
 		suggestedLabel: departure.label,
-		parent: departure.parent,
+		parent: departure.parent ?? request.parent,
 		...specOf(departure, request),
+		totalBudget: request.totalBudget,
+		maxTokens: request.maxTokens,
 		cost: request.move ? departure.cost : 0,
+		tokens: request.move && departure.tokens,
 		args: crossing ? portableArgs(departure.args).args : withoutTrustFlags(departure.args),
 		place: manifest
 			? {

@@ -48,11 +48,11 @@ export function sourceHandlers({ fleet, client }: Context): HandlersOf<"depart" 
 			const carried = crossing
 				? portableArgs(withoutTrustFlags(args), promptText)
 				: { args: withoutTrustFlags(args), dropped: [] };
-			const { id: parent, label, cost } = leaving;
+			const { id: parent, label, cost, tokens } = leaving;
 			yield {
 				departure: {
 					...specOf(leaving),
-					...{ cwd, parent, label, cost, manifest },
+					...{ cwd, parent, label, cost, tokens, manifest },
 					args: carried.args,
 					droppedFlags: carried.dropped,
 					trusted: trustsProject(cwd, args, client.env ?? process.env),

@@ -99,14 +99,22 @@ export function targetHandlers({
 			factory.create(arrival, client.env, signal, async (): Promise<NewInstancePlan> => {
 				const { pack, entries } = splitChunks(chunks);
 				const { cwd, ...place } = await makePlace(arrival, pack(), signal);
-				const { parent, cost, suggestedLabel, from } = arrival;
+				const { parent, cost, tokens, suggestedLabel, from } = arrival;
 				const conversation = from && {
 					version: from.version,
 					parentSession: `${from.machine}:${from.file}`,
 					entries: withNote(entries(), noteOnNewPlace(arrival, fleet.machine, cwd)),
 				};
 				if (from?.moved) fleet.freeLabelOfOldAddress(suggestedLabel);
-				return { spec: specOf(arrival), parent, cost, suggestedLabel, ...place, session: { cwd, ...conversation } };
+				return {
+					spec: specOf(arrival),
+					parent,
+					cost,
+					tokens,
+					suggestedLabel,
+					...place,
+					session: { cwd, ...conversation },
+				};
 			}),
 
 		async settleArrival({ id }) {
