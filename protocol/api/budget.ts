@@ -4,6 +4,8 @@ import * as z from "zod";
 import type { Api } from "../peer/methods.ts";
 import { TotalRef } from "../totals.ts";
 
+const MAX_ACCOUNTS = 1_000;
+
 const count = z.int().nonnegative();
 
 /**
@@ -27,7 +29,9 @@ export const Account = z.object({
 });
 export type Account = z.infer<typeof Account>;
 
-export const Ledger = TotalRef.extend({ accounts: z.record(z.uuid(), Account) });
+export const Ledger = TotalRef.extend({
+	accounts: z.record(z.uuid(), Account).refine((accounts) => Object.keys(accounts).length <= MAX_ACCOUNTS),
+});
 export type Ledger = z.infer<typeof Ledger>;
 
 export const BUDGET_STEPS = {

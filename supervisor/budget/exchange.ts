@@ -1,8 +1,12 @@
 // Carries ledgers between machines. An operator runs one `LedgerExchange`, and every machine answers its requests.
+
 import type { PeerApi } from "../../protocol/api/supervisor-api.ts";
+import { FleetError } from "../../protocol/errors.ts";
 import type { Caller } from "../../protocol/peer/caller.ts";
 import type { Context, HandlersOf } from "../handlers/context.ts";
 import type { LocalFleet } from "../local/local-fleet.ts";
+
+const MAX_LEDGERS = 20_000;
 
 /** For one connection. */
 export function ledgerHandlers({ fleet: { totals } }: Context): HandlersOf<"watchLedgers" | "mergeLedgers"> {
@@ -41,6 +45,7 @@ export class LedgerExchange {
 				totals.merge(ledger);
 				if (known.has(ledger.id)) continue;
 				known.add(ledger.id);
+				if (known.size > MAX_LEDGERS) throw new FleetError("too_large", `${machine} has over ${MAX_LEDGERS} totals.`);
 				for (const file of totals.files) if (file.ref.id === ledger.id) totals.feed.publish(file);
 			}
 		};

@@ -1,8 +1,10 @@
 // Holds the design's promises against the ledger and the disk. It takes the product's word for nothing but what the
 // product told the user, and imports none of its code.
+
 import { jobOf, type Ledger, type Prompt } from "./ledger.ts";
 import type { Remains, Stored } from "./remains.ts";
 import { answerTo, kindOf, writesFile } from "./script.ts";
+import { overspending } from "./totals.ts";
 
 export type Evidence = Remains & {
 	ledger: Ledger;
@@ -129,6 +131,8 @@ const PROMISES = {
 		const pulled = ledger.pulls.flatMap(({ job, askedAt }) => answeredIn(job, ledger, askedAt));
 		for (const name of missingFiles(project.root, [...new Set(pulled)], evidence)) yield `the project lacks ${name}`;
 	},
+
+	"total-holds": overspending,
 
 	*"no-leaked-process"({ survivors }) {
 		for (const command of survivors) yield `still running: ${command}`;

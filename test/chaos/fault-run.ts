@@ -20,7 +20,11 @@ const DRAFT = "draft";
 export type Plan = { seed: string; faults: number; gapMs: number; breaks: PromiseName[] };
 
 async function setUp(testbed: Testbed, ledger: Ledger): Promise<Machine> {
-	testbed.model.script = scriptFor(ledger.heard);
+	const script = scriptFor(ledger.heard);
+	testbed.model.script = (turn) => {
+		ledger.modelRequests.push({ token: turn.prompt, at: Date.now() });
+		return script(turn);
+	};
 	await testbed.startRadius();
 	const env = { WITNESS_LOG: ledger.witnessLog };
 	const laptop = await testbed.addMachine("laptop", "operator", env);
@@ -73,19 +77,19 @@ export async function faultRun(testbed: Testbed, plan: Plan): Promise<{ ledger: 
 	const attendants = testbed.machines.map((machine) => workload.attend(machine, attending.signal));
 
 	if (plan.faults > 0) {
-		await Promise.all(testbed.machines.map(({ name }) => user.spawn(name)));
+		await Promise.all(testbed.machines.map(({ name }) => user.spawn(name, { underTotal: name !== "desk" })));
 		const faults = new Faults(testbed, ledger, new Dice(`${plan.seed} faults`));
 		const injected = faults.inject(plan.faults, plan.gapMs).finally(() => working.abort());
 		await Promise.all([injected, workload.run(working.signal)]);
 		await awaitRecovery(laptop);
 	}
-	attending.abort();
-	await Promise.all(attendants);
 
 	await Promise.all(testbed.machines.map((machine) => workload.look(machine)));
 	const rollCall = await Promise.all(
 		workload.active.map((instance) => user.resume(instance).then(() => user.prompt(instance, "say"))),
 	);
+	attending.abort();
+	await Promise.all(attendants);
 	if (plan.breaks.length > 0) await sabotage(testbed, laptop, user, plan.breaks);
 	const survivors = await shutDown(testbed, ledger);
 	const project = { root: laptop.project, draft: DRAFT };

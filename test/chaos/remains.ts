@@ -4,7 +4,15 @@ import { join } from "node:path";
 import { type Machine, readIfThere } from "./testbed.ts";
 
 export type Entry = { id?: string; parentId?: string | null; role?: string; text: string };
-export type Stored = { id: string; label: string; cwd: string; sessionFile: string; movedTo?: string; moving?: object };
+export type Stored = {
+	id: string;
+	label: string;
+	cwd: string;
+	sessionFile: string;
+	createdAt: string;
+	movedTo?: string;
+	moving?: object;
+};
 
 export type Remains = {
 	records: Stored[];

@@ -50,6 +50,13 @@ export const SABOTAGE: Record<PromiseName, (scene: Scene) => Promise<unknown>> =
 
 	"no-leaked-process": ({ user, instance }) => user.prompt(instance, "escape"),
 
+	async "total-holds"({ user, machine }) {
+		const capped = await user.spawn(undefined, { underTotal: true });
+		if (!capped) throw new Error("There is no instance under a total.");
+		await machine.client.resume(capped.id, { totalBudget: 1 });
+		for (let sent = 0; sent < 5; sent++) await user.prompt(capped, "say");
+	},
+
 	recovers: ({ user, instance }) => user.resume(instance, { budget: -1 }),
 
 	async "one-owner"({ user, instance }) {

@@ -3,6 +3,7 @@ import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { jobOf, type Ledger, type Prompt } from "./ledger.ts";
 import type { Machine } from "./testbed.ts";
+import { rootOf, TOTAL_STEP } from "./totals.ts";
 
 /** A request is stuck if it is still open after this long without a fault. */
 const PATIENCE_MS = 90_000;
@@ -23,9 +24,19 @@ export class User {
 		this.#project = project;
 	}
 
-	spawn(on?: string): Promise<Instance | undefined> {
+	spawn(on?: string, { underTotal = false } = {}): Promise<Instance | undefined> {
 		const options = { cwd: this.#project, on, worktree: on !== undefined };
-		return this.#create("spawn", undefined, (label) => this.#client.spawn({ ...options, label }));
+		return this.#create("spawn", undefined, (label) => {
+			if (underTotal) this.#ledger.grants.push({ root: label, dollars: TOTAL_STEP, at: Date.now() });
+			return this.#client.spawn({ ...options, label, totalBudget: underTotal ? TOTAL_STEP : undefined });
+		});
+	}
+
+	/** `limit` is the total as the instance's machine last showed it. */
+	raiseTotal(instance: Instance, limit: number) {
+		this.#ledger.grants.push({ root: rootOf(job(instance), this.#ledger), dollars: TOTAL_STEP, at: Date.now() });
+		const raise = () => this.#client.resume(addressOf(instance), { totalBudget: limit + TOTAL_STEP });
+		return this.#ask("raise", instance.label, raise);
 	}
 
 	clone(source: Instance, to: string): Promise<Instance | undefined> {

@@ -12,6 +12,7 @@ const ACTIVE_JOBS = 4;
 const MAX_REQUESTS = 24;
 const REQUEST_GAP_MS = 120;
 const LOOK_GAP_MS = 250;
+const PAUSE_MS = 1_000;
 const ACTIONS = { prompt: 50, move: 6, pull: 10, sleep: 2, stop: 1, clone: 6, spawn: 1 };
 const PROMPTS = { say: 4, slow: 4, write: 8, ask: 3, fail: 1, linger: 1 };
 
@@ -57,13 +58,14 @@ export class Workload {
 		if (supervisor) this.#ledger.supervisors.seen.add(`${supervisor.pid}_${supervisor.started}`);
 	}
 
-	/** Keeps looking at one machine, and answers the questions there. */
+	/** Keeps looking at one machine, answers the questions there, and raises the totals that pause its instances. */
 	async attend(machine: Machine, signal: AbortSignal): Promise<void> {
 		while (!signal.aborted) {
 			await this.look(machine);
 			for (const question of this.#lastSeen.get(machine)?.flatMap(({ questions = [] }) => questions) ?? []) {
 				if (this.#dice.chance(0.3)) this.#begin(question.id, () => this.#dice.pick(this.#users).answer(question));
 			}
+			for (const instance of this.#lastSeen.get(machine) ?? []) this.#raiseIfPaused(instance);
 			await sleep(LOOK_GAP_MS);
 		}
 	}
@@ -86,7 +88,9 @@ export class Workload {
 		const [oldest] = active;
 
 		if (action === "spawn")
-			return this.#begin("create", () => this.#users[0].spawn(dice.chance(0.2) ? undefined : machine.name));
+			return this.#begin("create", () =>
+				this.#users[0].spawn(dice.chance(0.2) ? undefined : machine.name, { underTotal: dice.chance(0.5) }),
+			);
 		if (!oldest) return undefined;
 		if (active.length > ACTIVE_JOBS) {
 			this.#finished.add(jobOf(oldest.label));
@@ -118,6 +122,17 @@ export class Workload {
 					this.#ledger.requests.push({ action, about: machine.name, code: "ok", at: Date.now() });
 				});
 		}
+	}
+
+	#raiseIfPaused(instance: Instance): void {
+		const [{ id = "", spent = 0, limit = Number.POSITIVE_INFINITY } = {}] = instance.totals ?? [];
+		if (!instance.awaitsAllowance || spent < limit) return;
+		this.#begin(`raise ${id}`, async () => {
+			// The tree stays paused for a while, so that faults meet it in that state and a leak has time to show.
+			await sleep(PAUSE_MS);
+			await this.#dice.pick(this.#users).raiseTotal(instance, limit);
+			await sleep(2 * LOOK_GAP_MS);
+		});
 	}
 
 	/** Does nothing while a request with the same key is under way. */

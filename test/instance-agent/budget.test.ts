@@ -127,3 +127,24 @@ test("the cost is marked while the model is paid for by a subscription", async (
 	await fleet.client.rpc("api", { type: "set_model", provider: "scripted", modelId: "main" });
 	expect(await stored()).toBeUndefined();
 });
+
+test("the outcome at the budget names all that was spent, with the digits that show the overshoot", async () => {
+	const fleet = await startFleet({ script: delegatingScript });
+	await fleet.spawn("api", { budget: 0.0039 });
+	const events = await fleet.client.events("api");
+	const outcome = fleet.client.prompt("api", 'call subagent {"tasks":[{"task":"hold a"},{"task":"hold b"}]}');
+	const [first, second] = await Promise.all(
+		["hold a", "hold b"].map((task) => fleet.model.nextTurn((turn) => taskOf(turn) === task)),
+	);
+	second.say("word".repeat(1000));
+	await untilEvent(events, (event) => event.partialResult?.details.results[1].output);
+	first.reply("done");
+	const { error } = await outcome;
+	const { cost } = await fleet.client.status("api");
+	expect(cost).toBeGreaterThan(0.014);
+	expect(error).toBe(`It has spent $${cost.toFixed(3)} of its $0.004 budget.`);
+
+	await fleet.client.resume("api", { budget: cost - 0.00001 });
+	const refusal = await fleet.client.prompt("api", "more").catch(({ message }) => message);
+	expect(new Set(refusal.match(/\$[\d.]+/g)).size).toBe(2);
+});
