@@ -1,5 +1,5 @@
 // Many instances on two machines spend one total as fast as they can.
-import { isReached } from "../protocol/totals.ts";
+import { isPausedAtTotal } from "../protocol/instance.ts";
 import { withFleets } from "./fleet.ts";
 import type { Benchmark } from "./measure.ts";
 
@@ -19,8 +19,7 @@ export const run: Benchmark = () =>
 
 		await Promise.all(tree.map(({ address }) => client.submit(address, "Never stop.")));
 		for (const { address } of tree)
-			for await (const { awaitsAllowance, totals } of client.track(address))
-				if (awaitsAllowance && totals?.some(isReached)) break;
+			for await (const instance of client.track(address)) if (isPausedAtTotal(instance)) break;
 
 		const sent = model.turns.length;
 		if (sent < REQUESTS) throw new Error(`The tree paused after ${sent} of the ${REQUESTS} requests that it may send.`);

@@ -17,6 +17,7 @@ import { parseAddress } from "../protocol/instance.ts";
 import { type InstanceSpec, specOf } from "../protocol/instance-spec.ts";
 import type { Limits } from "../protocol/totals.ts";
 import { type CapAdditions, type Caps, withAdditions } from "./caps.ts";
+import { type CheckOptions, untilOf } from "./check-options.ts";
 import { Connection, type ConnectOptions } from "./connection.ts";
 import { findQuestion } from "./find-question.ts";
 import {
@@ -26,6 +27,7 @@ import {
 	type PiObject,
 	readConversation,
 } from "./follow.ts";
+import { type FleetReport, readReport } from "./report.ts";
 import { openRpcStream, type RpcStream } from "./rpc-stream.ts";
 import { type CopyOptions, type Diff, type Pulled, type PullOptions, readDiff, transfer } from "./transfer.ts";
 
@@ -43,20 +45,23 @@ export type SpawnOptions = InstanceOptions &
 /** With `cwd`, only the conversation is copied, and it carries on in that directory of the target. */
 export type BranchOptions = InstanceOptions & Limits & { to?: string; worktree?: boolean; cwd?: string };
 export type MoveOptions = InstanceOptions & { now?: boolean; cwd?: string };
-export type ResumeOptions = Caps & CapAdditions & { cwd?: string; model?: string; force?: boolean };
+export type ResumeOptions = Pick<InstanceSpec, "waitForQuota" | "fallbackModel"> &
+	Caps &
+	CapAdditions & { cwd?: string; model?: string; force?: boolean };
 export type Scope = { allMachines?: boolean };
 /** `machine` lists that one alone. `repository` is a folder here, with its copies. In `label`, `*` stands for any text. */
 export type ListOptions = Scope & { machine?: string; repository?: string; label?: string };
 /** With `peek`, the outcome stays unread until `markRead`. */
 export type ReadOptions = Abortable & { peek?: boolean };
-export type PromptOptions = ReadOptions & {
-	/** Joins the run in progress instead of waiting for its end. */
-	steer?: boolean;
-	/** Runs only if the run before it was answered, and is aborted otherwise. It cannot go with `steer`. */
-	ifOk?: boolean;
-	/** A prompt with an id that the instance has seen is not run again. */
-	commandId?: string;
-};
+export type PromptOptions = ReadOptions &
+	CheckOptions & {
+		/** Joins the run in progress instead of waiting for its end. */
+		steer?: boolean;
+		/** Runs only if the run before it was answered, and is aborted otherwise. It cannot go with `steer`. */
+		ifOk?: boolean;
+		/** A prompt with an id that the instance has seen is not run again. */
+		commandId?: string;
+	};
 /** An accepted prompt. `ahead` is how many runs it waits for. */
 export type Ticket = { instance: string; commandId: string; ahead: number };
 /** `notes` are for the person: what stayed behind, what was skipped. `sentBytes` is the size of the files that were sent. */
@@ -165,6 +170,11 @@ export class FleetClient {
 		return this.#connection.call("list", { allMachines, machine, repository: real, label });
 	}
 
+	/** The jobs of every machine that are running or have ended since `since`, which is 12 hours ago by default. */
+	report({ since = new Date(Date.now() - 12 * 3_600_000) }: { since?: Date } = {}): Promise<FleetReport> {
+		return readReport(this.#connection, since);
+	}
+
 	machines(): Promise<{ machines: Machine[]; radius: RadiusState }> {
 		return this.#connection.call("machines", {});
 	}
@@ -183,10 +193,13 @@ export class FleetClient {
 		const { steer, ifOk, commandId = crypto.randomUUID(), signal } = options;
 		if (steer && ifOk)
 			throw new FleetError("bad_request", "A prompt that joins a run cannot also wait for its success.");
+		const until = untilOf(options);
+		if (steer && until)
+			throw new FleetError("bad_request", "A prompt that joins a run cannot have a check of its own.");
 		return {
 			instance,
 			commandId,
-			...(await this.#connection.call("submit", { instance, commandId, text, steer, ifOk }, signal)),
+			...(await this.#connection.call("submit", { instance, commandId, text, steer, ifOk, until }, signal)),
 		};
 	}
 

@@ -15,9 +15,12 @@ export type {
 	Question,
 	Status,
 } from "../protocol/instance.ts";
+export type { CheckProgress, CheckResult } from "../protocol/job.ts";
 export type { Total } from "../protocol/totals.ts";
+export type { CheckOptions } from "./check-options.ts";
 export type { ConnectOptions } from "./connection.ts";
 export * from "./fleet-client.ts";
 export type { ConversationUpdate, PiObject } from "./follow.ts";
+export type { FleetReport, ReportedJob } from "./report.ts";
 export type { RpcStream } from "./rpc-stream.ts";
 export type { CopyOptions, Diff, Pulled, PullOptions } from "./transfer.ts";

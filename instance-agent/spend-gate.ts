@@ -28,8 +28,13 @@ export class SpendGate {
 	get state() {
 		if (this.#allowances.size === 0) return {};
 		const allowances = Object.fromEntries(this.#allowances.values().map(({ id, upTo }) => [id, upTo]));
-		const awaitsAllowance = this.#parts.dialogs.held.size > 0;
-		return { allowances, ...(awaitsAllowance && { awaitsAllowance, doing: "waiting for a share of its total" }) };
+		if (this.#parts.dialogs.held.size === 0) return { allowances };
+		return {
+			allowances,
+			awaitsAllowance: true,
+			doing: "waiting for an allowance",
+			waitingOn: "a wait for an allowance",
+		};
 	}
 
 	/** A question with a timeout is about a request that is better skipped than late. */

@@ -35,7 +35,8 @@ export const allowsSideRequest = ({ ui }: ExtensionContext, timeout?: number): P
 
 /** Makes Pi ask before each turn, compaction and cache warming, wherever `applies` says so. */
 export function askBeforeSpending(pi: ExtensionAPI, applies: (ctx: ExtensionContext) => boolean = () => true): void {
-	pi.on("turn_start", async (_event, ctx) => {
+	// At `turn_start` the prompt is not in the session yet, so a crash during a long pause would lose it.
+	pi.on("context", async (_event, ctx) => {
 		if (applies(ctx) && !(await ctx.ui.confirm(GUARD.maySpend, ""))) ctx.abort();
 	});
 	pi.on("session_before_compact", async (_event, ctx) =>

@@ -13,6 +13,10 @@ export const InstanceSpec = z.object({
 	budget: z.number().optional(),
 	/** The totals that it is under. A new instance joins those of another by naming them. */
 	totals: z.array(TotalRef).optional(),
+	/** Waits out a rate limit or an outage of the provider, and then carries on. */
+	waitForQuota: z.boolean().optional(),
+	/** Finishes a job on this model instead of waiting. */
+	fallbackModel: z.string().min(1).optional(),
 });
 export type InstanceSpec = z.infer<typeof InstanceSpec>;
 

@@ -1,8 +1,9 @@
 import * as z from "zod";
 import { InstanceSpec } from "./instance-spec.ts";
+import { ChangeSize, CheckProgress, CheckResult, JobUsage } from "./job.ts";
 import { MAX_LABEL_LENGTH } from "./limits.ts";
 import { plural } from "./text.ts";
-import { Total } from "./totals.ts";
+import { isReached, Total } from "./totals.ts";
 
 export const Status = z.enum(["starting", "online", "stopping", "stopped", "error"]);
 export type Status = z.infer<typeof Status>;
@@ -53,6 +54,13 @@ export const Outcome = z.object({
 	text: z.string(),
 	error: z.string().optional(),
 	at: z.string(),
+	check: CheckResult.optional(),
+	/** The model that took over from the instance's own. */
+	fallbackModel: z.string().optional(),
+	/** Absent for a prompt that never began. */
+	usage: JobUsage.optional(),
+	/** What a job with a check changed. */
+	changes: ChangeSize.optional(),
 });
 export type Outcome = z.infer<typeof Outcome>;
 
@@ -128,12 +136,7 @@ export const FailedWork = z.object({
 export type FailedWork = z.infer<typeof FailedWork>;
 
 /** The size of the work in an instance's workspace, and whether its origin has all of it. */
-export const WorkSummary = z.object({
-	fileCount: z.number(),
-	insertions: z.number(),
-	deletions: z.number(),
-	pulled: z.boolean(),
-});
+export const WorkSummary = ChangeSize.extend({ pulled: z.boolean() });
 export type WorkSummary = z.infer<typeof WorkSummary>;
 
 /** Whose variables an instance was last started with. `directory` is where that shell was. */
@@ -159,13 +162,17 @@ export const Instance = z.object({
 	restartAt: text,
 	activity: Activity.optional(),
 	doing: text,
+	waitingOn: text,
 	lastEventAt: text,
+	checking: CheckProgress.optional(),
+	resumeAt: text,
 	queued: number,
 	questions: z.array(Question).optional(),
 	keptAwakeBy: z.array(z.string()).optional(),
 	lastOutcome: Outcome.shape.kind.optional(),
 	lastOutcomeAt: text,
 	lastError: text,
+	lastCheck: CheckResult.optional(),
 	unread: z.boolean().optional(),
 	task: text,
 	lastTask: text,
@@ -205,3 +212,14 @@ export const workInWords = (work: WorkSummary | undefined): string =>
 
 export const isOverBudget = ({ cost, budget }: { cost: number; budget?: number }): boolean =>
 	budget !== undefined && cost >= budget;
+
+export const isPausedAtTotal = ({ awaitsAllowance, totals }: Instance): boolean =>
+	Boolean(awaitsAllowance && totals?.some(isReached));
+
+/** When a run that should be making progress last did. One that waits for a person, a quota or a higher total is silent for a reason. */
+export const silentSince = (instance: Instance): string | undefined => {
+	const { activity, resumeAt, unreachableSince, lastEventAt } = instance;
+	return activity === "working" && !resumeAt && !unreachableSince && !isPausedAtTotal(instance)
+		? lastEventAt
+		: undefined;
+};

@@ -32,6 +32,7 @@ export function statePaths(dir: string) {
 		machines: join(dir, "machines"),
 		totals: join(dir, "totals"),
 		notified: join(dir, "notified.json"),
+		jobs: join(dir, "jobs.jsonl"),
 		run: join(dir, "run"),
 		/** No longer than the path checked above. */
 		agentSocket: (tag: string) => join(dir, "run", tag.slice(0, 13)),

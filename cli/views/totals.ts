@@ -1,4 +1,4 @@
-import type { Instance } from "../../protocol/instance.ts";
+import { type Instance, isPausedAtTotal } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { isReached, raiseCommand, type Total, totalInWords, UNITS } from "../../protocol/totals.ts";
 
@@ -7,7 +7,7 @@ const heldBy = ({ totals = [] }: Instance): string[] => [...new Set(totals.flatM
 
 /** It waits for more than the moment that an allowance usually takes. */
 export const isPaused = (instance: Instance): boolean =>
-	Boolean(instance.awaitsAllowance) && (reachedTotal(instance) !== undefined || heldBy(instance).length > 0);
+	isPausedAtTotal(instance) || (Boolean(instance.awaitsAllowance) && heldBy(instance).length > 0);
 
 /** How a total holds the instance up, on one line. `name` is its address. */
 export function whyPaused(instance: Instance, name: string): string | undefined {

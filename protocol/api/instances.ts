@@ -3,6 +3,7 @@
 import * as z from "zod";
 import { Cursor, Instance, Label, Outcome, SafeId, THINKING_LEVELS } from "../instance.ts";
 import { InstanceSpec, OPTION_FEATURES } from "../instance-spec.ts";
+import { UntilRequest } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
 import { SavedWork } from "../pull.ts";
 import { LIMIT_FEATURES, Limits } from "../totals.ts";
@@ -27,7 +28,7 @@ export const NewInstance = InstanceSpec.extend({
 	/** The instance that asked for it. */
 	parent: z.string().optional(),
 });
-export const NEW_INSTANCE_FEATURES = { ...OPTION_FEATURES, ...LIMIT_FEATURES };
+export const OPTION_AND_LIMIT_FEATURES = { ...OPTION_FEATURES, ...LIMIT_FEATURES };
 
 export const SpawnRequest = NewInstance.extend({
 	cwd: z.string().optional(),
@@ -54,19 +55,20 @@ export type Removed = z.infer<typeof Removed>;
 const peek = z.boolean().optional();
 
 export const INSTANCE_API = {
-	spawn: { retry: "bounded", params: SpawnRequest, result: Started, needs: NEW_INSTANCE_FEATURES },
-	branch: { retry: "bounded", params: BranchRequest, result: Started, needs: NEW_INSTANCE_FEATURES },
+	spawn: { retry: "bounded", params: SpawnRequest, result: Started, needs: OPTION_AND_LIMIT_FEATURES },
+	branch: { retry: "bounded", params: BranchRequest, result: Started, needs: OPTION_AND_LIMIT_FEATURES },
 	places: { retry: "bounded", params: Target, result: z.array(Place) },
 	resume: {
 		retry: "bounded",
+		needs: OPTION_AND_LIMIT_FEATURES,
 		params: Target.extend({
+			...InstanceSpec.pick({ waitForQuota: true, fallbackModel: true }).shape,
 			cwd: z.string().optional(),
 			model: NewInstance.shape.model,
 			budget: Budget.optional(),
 			...Limits.shape,
 			force: z.boolean().optional(),
 		}),
-		needs: LIMIT_FEATURES,
 		result: Started,
 	},
 	stop: { retry: "bounded", params: Target, result: Instance },
@@ -103,7 +105,13 @@ export const INSTANCE_API = {
 		item: z.object({ entries: z.array(z.string()), cursor: Cursor.optional() }),
 	},
 
-	submit: { ...CONVERSATION_METHODS.submit, params: CONVERSATION_METHODS.submit.params.extend(address) },
+	submit: {
+		...CONVERSATION_METHODS.submit,
+		params: CONVERSATION_METHODS.submit.params.extend({
+			...address,
+			until: UntilRequest.optional(),
+		}),
+	},
 	outcome: {
 		...CONVERSATION_METHODS.outcome,
 		needs: { peek: "read-marks" },

@@ -2,6 +2,7 @@
 
 import * as z from "zod";
 import { Answer, SafeId } from "../instance.ts";
+import { CheckResult, UntilRequest } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
 import { TotalRef } from "../totals.ts";
 import { Manifest } from "../workspace.ts";
@@ -23,6 +24,7 @@ export const ChildSettings = z.object({
 	prompt: z.string(),
 	/** The output contract, as JSON text. */
 	contract: z.string().optional(),
+	check: UntilRequest.optional(),
 	/** Absolute paths, on the parent's machine, of files in the project. */
 	extensions: z.array(z.string()),
 	/**
@@ -44,6 +46,10 @@ export const Usage = z
 	.catchall(amount.optional());
 export type Usage = Pick<z.infer<typeof Usage>, keyof typeof Usage.shape>;
 
+/** The data of the entry with which a child reports each round of its check. `error` says why it gave up. */
+export const CheckEntry = z.object({ check: CheckResult, error: z.string().optional() });
+export type CheckEntry = z.infer<typeof CheckEntry>;
+
 /** A message or a session entry. */
 const MessageOrEntry = z.object({
 	type: text,
@@ -55,6 +61,7 @@ const MessageOrEntry = z.object({
 	provider: text,
 	model: text,
 	usage: Usage.optional().catch(undefined),
+	data: CheckEntry.optional().catch(undefined),
 });
 
 /** A question from one of Pi's extensions. */
@@ -125,6 +132,7 @@ const ChildAnswer = z.object({ questionId: z.string(), answer: Answer });
 export const TASK_API = {
 	delegate: {
 		retry: "never",
+		needs: { "child.check": "jobs" },
 		params: Task.extend({ ...id, machine: z.string(), directory: z.string() }),
 		item: TaskUpdate,
 	},
@@ -140,7 +148,7 @@ export const TASK_STEPS = {
 		retry: "never",
 		/** `requester` is set only for an instance under a total, which a child that does not ask would overrun. */
 		params: Task.extend({ ...id, manifest: Manifest, requester: Requester.optional() }),
-		needs: { requester: "totals" },
+		needs: { "child.check": "jobs", requester: "totals" },
 		item: z.union([TaskUpdate, z.object({ ready: z.literal(true) })]),
 	},
 	supplyTask: { retry: "never", params: z.object(id), input: bytes, result: nothing },

@@ -16,7 +16,7 @@ import {
 	WorkSearchResult,
 } from "../pull.ts";
 import { Holdings, Manifest, Note, ObjectId, Parcel } from "../workspace.ts";
-import { NEW_INSTANCE_FEATURES, NewInstance, Removed, Started, Target } from "./instances.ts";
+import { NewInstance, OPTION_AND_LIMIT_FEATURES, Removed, Started, Target } from "./instances.ts";
 
 const bytes = z.custom<Uint8Array>((value) => value instanceof Uint8Array);
 const nothing = z.object({});
@@ -110,7 +110,7 @@ export const TRANSFER_API = {
 	transfer: {
 		retry: "bounded",
 		params: TransferRequest,
-		needs: NEW_INSTANCE_FEATURES,
+		needs: OPTION_AND_LIMIT_FEATURES,
 		item: z.union([z.object({ progress: TransferProgress }), z.object({ done: Started })]),
 	},
 	pull: {
@@ -157,7 +157,13 @@ export const TRANSFER_STEPS = {
 		params: z.object({ parcel: Parcel, holdings: Holdings }),
 		item: z.object({ pack: bytes, estimatedBytes: z.number() }),
 	},
-	arrive: { retry: "bounded", params: Arrival, needs: NEW_INSTANCE_FEATURES, input: TransferChunk, result: Started },
+	arrive: {
+		retry: "bounded",
+		params: Arrival,
+		needs: OPTION_AND_LIMIT_FEATURES,
+		input: TransferChunk,
+		result: Started,
+	},
 
 	/** Stops the instance at the end of its turn. Nothing starts it again until `endMove`. */
 	beginMove: {

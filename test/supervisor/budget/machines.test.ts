@@ -1,14 +1,17 @@
 import { expect, test } from "vitest";
 import { FLEET_BIN } from "../../../demo/scratch-home.ts";
+import { isPausedAtTotal } from "../../../protocol/instance.ts";
 import { kill } from "../../support/fleet.ts";
 import { makeRepository } from "../../support/git.ts";
 import { startMachines, untilLinked } from "../../support/machines.ts";
-import { hearNotifications, isPausedAtCap, steppingScript } from "../../support/totals.ts";
+import { startWebhook } from "../../support/notifications.ts";
+import { steppingScript } from "../../support/totals.ts";
 
 test("a total follows a moved root, counts a removed one, and a cut-off machine spends only what it holds", async () => {
 	const { laptop, box, model } = await startMachines(undefined, { script: steppingScript() });
 	const { client } = laptop;
-	const notifications = await hearNotifications(laptop);
+	const { heard, hears, notifyCommand } = await startWebhook();
+	laptop.configure({ notifyCommand });
 	await laptop.spawn("root", { totalBudget: 0.04 });
 	await client.prompt("root", "steps 2");
 	await client.clone("root", { label: "near" });
@@ -32,9 +35,9 @@ test("a total follows a moved root, counts a removed one, and a cut-off machine 
 	expect(model.turns.length).toBeLessThan(20);
 
 	await untilLinked(laptop, "box");
-	await laptop.until("box:far", isPausedAtCap);
+	await laptop.until("box:far", isPausedAtTotal);
 	const near = await client.submit("near", "hello");
-	await laptop.until("near", isPausedAtCap);
+	await laptop.until("near", isPausedAtTotal);
 	expect(model.turns).toHaveLength(20);
 
 	// A limit that is raised on the worker reaches the operator.
@@ -43,8 +46,9 @@ test("a total follows a moved root, counts a removed one, and a cut-off machine 
 	expect(await client.outcome(near)).toMatchObject({ text: "echo: hello" });
 	expect(await box.client.outcome(ticket)).toMatchObject({ text: "took 20" });
 	await expect.poll(async () => (await client.status("near")).totals[0].spent).toBe(0.05);
-	await notifications.until("finished", 4);
-	expect(notifications.of("budget")).toHaveLength(1);
+	const isLast = ({ summary }) => summary.startsWith("box:far finished");
+	while (!heard.some(isLast)) await hears(heard.length + 1);
+	expect(heard.filter(({ event }) => event === "budget")).toHaveLength(1);
 });
 
 test("remote and isolated subagents, what they spawn, and handoffs are under the total", async () => {
@@ -57,7 +61,7 @@ test("remote and isolated subagents, what they spawn, and handoffs are under the
 		{ task: "steps 4 isolated", isolate: true },
 	];
 	const ticket = await client.submit("root", `call subagent ${JSON.stringify({ tasks })}`);
-	await laptop.until("root", isPausedAtCap);
+	await laptop.until("root", isPausedAtTotal);
 	// The other child may have had a request in flight.
 	expect([3, 4]).toContain(model.turns.length);
 	await client.resume("root", { totalBudget: 1 });

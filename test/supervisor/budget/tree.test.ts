@@ -3,13 +3,17 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { FLEET_BIN } from "../../../demo/scratch-home.ts";
 import { PACKAGE_ROOT } from "../../../pi/package-root.ts";
+import { isPausedAtTotal } from "../../../protocol/instance.ts";
+import { stalls } from "../../../supervisor/notifier.ts";
 import { kill, startFleet } from "../../support/fleet.ts";
-import { hearNotifications, isPausedAtCap, steppingScript } from "../../support/totals.ts";
+import { startWebhook } from "../../support/notifications.ts";
+import { steppingScript } from "../../support/totals.ts";
 
 test("a tree pauses at its total with one notification, and carries on with the command that it shows", async () => {
 	const fleet = await startFleet({ script: steppingScript() });
 	const { client, model } = fleet;
-	const notifications = await hearNotifications(fleet);
+	const { heard, hears, notifyCommand } = await startWebhook();
+	fleet.configure({ notifyCommand });
 	await fleet.cli("spawn", "--label", "root", "--total-budget", "0.02");
 	await client.clone("root", { label: "copy" });
 
@@ -19,7 +23,7 @@ test("a tree pauses at its total with one notification, and carries on with the 
 	await waiting.printed("pi-fleet resume root --total-budget 0.04", "stderr");
 	const queued = await client.submit("root", "queued");
 	const other = await client.submit("copy", "hello");
-	await fleet.until("copy", isPausedAtCap);
+	await fleet.until("copy", isPausedAtTotal);
 	expect(model.turns).toHaveLength(10);
 
 	const [status, list, inbox] = await Promise.all([fleet.cli("status", "copy"), fleet.cli("list"), fleet.cli("inbox")]);
@@ -27,7 +31,7 @@ test("a tree pauses at its total with one notification, and carries on with the 
 	expect(status.stdout).toMatch(/total budget +\$0.020 of \$0.020/);
 	expect(list.stdout).toMatch(/root .*paused.*\ncopy .*paused/);
 	expect(inbox.stdout).toContain("root, copy are paused at the total budget");
-	await notifications.until("budget", 1);
+	await hears(2);
 
 	await fleet.killSupervisor();
 	const resumed = await fleet.cli("resume", "root", "--total-budget", "0.04");
@@ -38,8 +42,8 @@ test("a tree pauses at its total with one notification, and carries on with the 
 		"echo: hello",
 	]);
 	expect(model.turns).toHaveLength(14);
-	await notifications.until("finished", 3);
-	expect(notifications.of("budget").map(({ summary }) => summary)).toEqual([
+	await hears(4);
+	expect(heard.filter(({ event }) => event === "budget").map(({ summary }) => summary)).toEqual([
 		expect.stringContaining("--total-budget 0.04"),
 	]);
 });
@@ -66,14 +70,14 @@ test("a total holds with no supervisor and across crashes, sleep and rm, and a p
 	await fleet.killSupervisor();
 	held.reply("done");
 	await model.nextTurn(() => model.turns.length === 8);
-	expect(await fleet.until("copy", isPausedAtCap)).toMatchObject({
+	expect(await fleet.until("copy", isPausedAtTotal)).toMatchObject({
 		totals: [{ unit: "tokens", spent: 8800, limit: 8800 }],
 	});
 
 	await client.abort("copy");
 	expect(await client.outcome(long)).toMatchObject({ kind: "aborted" });
 	await client.submit("copy", "again");
-	await fleet.until("copy", isPausedAtCap);
+	await fleet.until("copy", isPausedAtTotal);
 	expect(await client.stop("copy")).toMatchObject({ status: "stopped" });
 	expect(model.turns).toHaveLength(8);
 
@@ -97,13 +101,13 @@ test("subagents wait at the total too, and finish when it is raised", async () =
 	const { client, model } = fleet;
 	await fleet.spawn("root", { totalBudget: 0.008 });
 	const ticket = await client.submit("root", 'call subagent {"task":"steps 6"}');
-	expect(await fleet.until("root", isPausedAtCap)).toMatchObject({ cost: 0.008, questions: [] });
+	expect(await fleet.until("root", isPausedAtTotal)).toMatchObject({ cost: 0.008, questions: [] });
 	expect(model.turns).toHaveLength(4);
 	await client.resume("root", { totalBudget: 0.02 });
 	expect((await client.outcome(ticket)).text).toContain("took 6");
 
 	const second = await client.submit("root", 'call subagent {"task":"steps 7"}');
-	await fleet.until("root", isPausedAtCap);
+	await fleet.until("root", isPausedAtTotal);
 	await client.abort("root");
 	expect(await client.outcome(second)).toMatchObject({ kind: "aborted" });
 	expect(model.turns).toHaveLength(10);
@@ -113,7 +117,7 @@ test("subagents wait at the total too, and finish when it is raised", async () =
 	fleet.write(".pi/agent/extensions/early.js", `module.exports = (pi) => { ${asksEarly} };`);
 	await client.resume("root", { totalBudget: 0.024 });
 	const third = await client.submit("root", 'call subagent {"task":"run: sleep 600"}');
-	await fleet.until("root", isPausedAtCap);
+	await fleet.until("root", isPausedAtTotal);
 	await client.resume("root", { totalBudget: 1 });
 	expect((await client.outcome(third)).text).toContain("ended at the budget");
 });
@@ -152,7 +156,7 @@ test("what an agent starts is under its total, and it cannot raise its own caps"
 	// The outer total pauses an instance that has room in its own.
 	await client.resume("root", { totalBudget: 0.016 });
 	await client.submit("child", "steps 9");
-	expect((await fleet.until("child", isPausedAtCap)).totals).toMatchObject([{ spent: 0.016 }, { spent: 0.008 }]);
+	expect((await fleet.until("child", isPausedAtTotal)).totals).toMatchObject([{ spent: 0.016 }, { spent: 0.008 }]);
 });
 
 test("an instance can get a total later, others can join it, and a failed spawn leaves none behind", async () => {
@@ -173,6 +177,23 @@ test("an instance can get a total later, others can join it, and a failed spawn 
 
 	await fleet.spawn("sibling", { totals: (await client.status("api")).totals });
 	await client.submit("sibling", "steps 9");
-	await fleet.until("sibling", isPausedAtCap);
+	await fleet.until("sibling", isPausedAtTotal);
 	expect(model.turns).toHaveLength(5);
+});
+
+test("a job that is paused keeps its prompt through a crash, is no stall, and passes its check after a raise", async () => {
+	const fleet = await startFleet({ script: steppingScript() });
+	const { client, model } = fleet;
+	await fleet.spawn("api", { totalBudget: 0.002 });
+	await client.prompt("api", "hello");
+	const ticket = await client.submit("api", "fix the parser", { until: "true" });
+	const paused = await fleet.until("api", isPausedAtTotal);
+	expect(stalls(paused, 1, Date.now() + 60_000)).toEqual([]);
+	await kill(paused.agentPid);
+	await fleet.until("api", (now) => now.agentPid !== paused.agentPid && isPausedAtTotal(now));
+
+	await client.resume("api", { addTotalBudget: 1 });
+	expect(await client.outcome(ticket)).toMatchObject({ kind: "answered", check: { passed: true } });
+	expect(model.turns).toHaveLength(2);
+	expect(model.turns[1].textsOf("user")).toContain("fix the parser");
 });
