@@ -57,7 +57,7 @@ export function addQuestionCommands(program: Command): void {
 				);
 				const stalled = instances.filter((instance) => silenceOf(instance));
 				sections.push(...stalled.map(stallView));
-				sections.push(...failures.map((failure) => failureView(failure, failure.instance)));
+				sections.push(...instances.flatMap((one) => (one.failures ?? []).map((failure) => failureView(failure, one))));
 				if (unread.length > 0) sections.push(fittedTable(UNREAD_COLUMNS, unread));
 				if (sections.length === 0 && !json) tell("Nothing needs you.");
 				return { fields: { questions, unread, failures, stalled, paused }, text: sections.join("\n\n") };
