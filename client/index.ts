@@ -16,7 +16,7 @@ export type {
 	Status,
 } from "../protocol/instance.ts";
 export type { CheckProgress, CheckResult } from "../protocol/job.ts";
-export type { Total } from "../protocol/totals.ts";
+export type { Total as TreeTotal } from "../protocol/totals.ts";
 export type { CheckOptions } from "./check-options.ts";
 export type { ConnectOptions } from "./connection.ts";
 export * from "./fleet-client.ts";
