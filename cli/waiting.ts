@@ -7,6 +7,7 @@ import { oneLine, printable } from "../protocol/text.ts";
 import { tell } from "./output.ts";
 import { environmentWarning, nameOf, questionView, stateOf } from "./views/instance.ts";
 import { outcomeNotes, roundOf, waitOf } from "./views/job.ts";
+import { isPaused, pauseView } from "./views/totals.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -26,7 +27,7 @@ function timedOut(address: string, seconds: number | undefined, instance: Instan
 	if (instance?.unreachableSince)
 		return error(`${name} was still unreachable after ${seconds} s.`, "`pi-fleet machines` shows when it is back.");
 	const state = instance && !instance.restartAt && stateOf(instance);
-	if (!state || ["working", "waiting", "starting", "stopping"].includes(state))
+	if (!state || ["working", "waiting", "paused", "starting", "stopping"].includes(state))
 		return error(`${name} had not finished after ${seconds} s.`);
 	const first = takesPrompts(instance) ? "Nothing will come until it is prompted." : "Start it with `pi-fleet resume`.";
 	return error(
@@ -35,7 +36,7 @@ function timedOut(address: string, seconds: number | undefined, instance: Instan
 	);
 }
 
-/** Runs `wait`, saying on stderr whenever the instance is held up by a question, a failed check, a quota or a lost link. */
+/** Runs `wait`, saying on stderr whenever the instance is held up by a question, a failed check, a quota, a total or a lost link. */
 export async function waitAloud<T>(
 	fleet: FleetClient,
 	address: string,
@@ -50,12 +51,15 @@ export async function waitAloud<T>(
 	async function announceQuestions(): Promise<void> {
 		const announced = new Set<string>();
 		let away = false;
+		let wasPaused = false;
 		let progress = "";
 		for await (const instance of fleet.track(address, over)) {
 			lastSeen = instance;
 			warnOfEnvironment(instance);
 			if (instance.unreachableSince && !away) tell(`Waiting for ${instance.machine}, which is unreachable.`);
 			away = instance.unreachableSince !== undefined;
+			if (isPaused(instance) && !wasPaused) tell(`Waiting. ${pauseView(instance, [nameOf(instance)])}`);
+			wasPaused = isPaused(instance);
 			const now = waitOf(instance) || (instance.checking?.lastFailure ? roundOf(instance) : "");
 			if (now && now !== progress) tell(oneLine(`${nameOf(instance)}: ${now}`));
 			progress = now;

@@ -174,6 +174,12 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 			return {};
 		},
 
+		allow(allowance) {
+			const spent = agent.gate.allow(allowance);
+			agent.update();
+			return { spent };
+		},
+
 		async tryAgain({ model, waitForQuota = agent.spec.waitForQuota, fallbackModel }) {
 			requireReady();
 			if (fallbackModel) await session.findModel(pi, fallbackModel);

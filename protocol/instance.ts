@@ -3,6 +3,7 @@ import { InstanceSpec } from "./instance-spec.ts";
 import { ChangeSize, CheckProgress, CheckResult, JobUsage } from "./job.ts";
 import { MAX_LABEL_LENGTH } from "./limits.ts";
 import { plural } from "./text.ts";
+import { isReached, Total } from "./totals.ts";
 
 export const Status = z.enum(["starting", "online", "stopping", "stopped", "error"]);
 export type Status = z.infer<typeof Status>;
@@ -205,6 +206,9 @@ export const Instance = z.object({
 	...InstanceSpec.shape,
 	contextPercent: number,
 	cost: z.number(),
+	tokens: number,
+	totals: z.array(Total).optional(),
+	awaitsAllowance: z.boolean().optional(),
 	subscription: z.boolean().optional(),
 	parent: text,
 	origin: text,
@@ -232,9 +236,16 @@ export const workInWords = (work: WorkSummary | undefined): string =>
 export const isOverBudget = ({ cost, budget }: { cost: number; budget?: number }): boolean =>
 	budget !== undefined && cost >= budget;
 
-/** When a run that should be making progress last did. One that waits for a person or a quota is silent for a reason. */
-export const silentSince = ({ activity, resumeAt, unreachableSince, lastEventAt }: Instance): string | undefined =>
-	activity === "working" && !resumeAt && !unreachableSince ? lastEventAt : undefined;
+export const isPausedAtTotal = ({ awaitsAllowance, totals }: Instance): boolean =>
+	Boolean(awaitsAllowance && totals?.some(isReached));
+
+/** When a run that should be making progress last did. One that waits for a person, a quota or a higher total is silent for a reason. */
+export const silentSince = (instance: Instance): string | undefined => {
+	const { activity, resumeAt, unreachableSince, lastEventAt } = instance;
+	return activity === "working" && !resumeAt && !unreachableSince && !isPausedAtTotal(instance)
+		? lastEventAt
+		: undefined;
+};
 
 /** The address that a person would type. */
 export const nameOf = ({ id, address, machine, label }: Instance): string =>

@@ -6,6 +6,7 @@ import { oneLine } from "../protocol/text.ts";
 import { FORMAT_VERSION } from "../state/format.ts";
 import { readJson, writeJson } from "../system/files.ts";
 import { runCommand } from "../system/run-command.ts";
+import { newsOfTotals } from "./budget/notice.ts";
 import type { LocalFleet } from "./local/local-fleet.ts";
 import type { Machines } from "./machines/machines.ts";
 
@@ -169,7 +170,8 @@ export class Notifier {
 			(key) => key === `stalled ${instance.lastEventAt}` || instance.questions?.some(({ id }) => key === `${id} again`),
 		);
 		this.#told.set(address, [...new Set([...now.map(({ key }) => key), ...ended, ...lasting])]);
-		return now.filter(({ key }) => !before.includes(key)).map((occurrence) => ({ ...occurrence, instance }));
+		const news = now.filter(({ key }) => !before.includes(key)).map((occurrence) => ({ ...occurrence, instance }));
+		return [...news, ...newsOfTotals(instance, this.#told)];
 	}
 
 	#tell(news: News[], machines: Machines): void {

@@ -6,6 +6,7 @@ import { tell } from "../output.ts";
 import { failureView, nameOf, outcomeOf, questionView } from "../views/instance.ts";
 import { silenceOf } from "../views/job.ts";
 import { age, type Column, fittedTable } from "../views/table.ts";
+import { isPaused, pauseViews } from "../views/totals.ts";
 
 type AnswerFlags = { yes?: boolean; no?: boolean; cancel?: boolean };
 
@@ -49,6 +50,8 @@ export function addQuestionCommands(program: Command): void {
 				const sections = instances.flatMap((one) =>
 					(one.questions ?? []).map((question) => questionView(question, nameOf(one))),
 				);
+				const paused = instances.filter(isPaused);
+				sections.push(...pauseViews(paused, nameOf));
 				const failures = instances.flatMap((one) =>
 					(one.failures ?? []).map((failure) => ({ ...failure, instance: nameOf(one) })),
 				);
@@ -57,7 +60,7 @@ export function addQuestionCommands(program: Command): void {
 				sections.push(...instances.flatMap((one) => (one.failures ?? []).map((failure) => failureView(failure, one))));
 				if (unread.length > 0) sections.push(fittedTable(UNREAD_COLUMNS, unread));
 				if (sections.length === 0 && !json) tell("Nothing needs you.");
-				return { fields: { questions, unread, failures, stalled }, text: sections.join("\n\n") };
+				return { fields: { questions, unread, failures, stalled, paused }, text: sections.join("\n\n") };
 			}),
 		);
 

@@ -15,6 +15,7 @@ import { paint } from "../output.ts";
 import { answerCommands } from "./commands.ts";
 import { isOlderThan, QUIET_MS, roundOf, silenceOf, waitOf } from "./job.ts";
 import { age, type Column, columns, fittedTable } from "./table.ts";
+import { isPaused, totalFacts, whyPaused } from "./totals.ts";
 
 const HOME = homedir();
 
@@ -25,8 +26,10 @@ const shortPath = (path: string): string =>
 export { nameOf };
 
 /** One word for what it is doing. */
-export function stateOf({ status, activity, reason, unreachableSince }: Instance): string {
+export function stateOf(instance: Instance): string {
+	const { status, activity, reason, unreachableSince } = instance;
 	if (unreachableSince) return "unreachable";
+	if (isPaused(instance)) return "paused";
 	if (status === "online") return activity ?? status;
 	return reason === REASON.asleep && status === "stopped" ? reason : status;
 }
@@ -34,6 +37,7 @@ export function stateOf({ status, activity, reason, unreachableSince }: Instance
 const STATE_COLOURS: Record<string, "cyan" | "yellow" | "red" | "green"> = {
 	working: "cyan",
 	waiting: "yellow",
+	paused: "yellow",
 	error: "red",
 	unreachable: "red",
 	idle: "green",
@@ -50,6 +54,8 @@ export function whyOf(instance: Instance, quietMs = QUIET_MS): string {
 	if (instance.unreachableSince)
 		return `last seen ${age(instance.unreachableSince)} ago, ${stateOf({ ...instance, unreachableSince: undefined })}`;
 	if (questions?.[0]) return oneLine(`${asks(questions[0])}: ${questions[0].title}`);
+	const pause = (isPaused(instance) || instance.activity === "idle") && whyPaused(instance, nameOf(instance));
+	if (pause) return pause;
 	if (instance.activity === "working") {
 		const now = waitOf(instance) || silenceOf(instance, quietMs) || doing;
 		return oneLine([now, roundOf(instance), queued && `${queued} queued`].filter(Boolean).join(", "));
@@ -166,6 +172,7 @@ export function statusView(instance: Instance): string {
 		],
 		["context", contextPercent !== undefined && `${contextPercent}% used`],
 		["cost", costOf(instance)],
+		...totalFacts(instance),
 		["directory", oneLine(instance.cwd)],
 		["copy of", oneLine(instance.origin ?? "")],
 		["environment", environmentOf(instance)],

@@ -1,10 +1,12 @@
 // What a client asks about the instances of one machine.
+
 import * as z from "zod";
 import { Cursor, Instance, Label, Outcome, SafeId, THINKING_LEVELS } from "../instance.ts";
 import { InstanceSpec, OPTION_FEATURES } from "../instance-spec.ts";
 import { UntilRequest } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
 import { SavedWork } from "../pull.ts";
+import { LIMIT_FEATURES, Limits } from "../totals.ts";
 import { CONVERSATION_METHODS } from "./agent.ts";
 
 const address = { instance: z.string() };
@@ -22,7 +24,11 @@ export const NewInstance = InstanceSpec.extend({
 	model: z.string().min(1).optional(),
 	thinking: z.enum(THINKING_LEVELS).optional(),
 	budget: Budget.optional(),
+	...Limits.shape,
+	/** The instance that asked for it. */
+	parent: z.string().optional(),
 });
+export const OPTION_AND_LIMIT_FEATURES = { ...OPTION_FEATURES, ...LIMIT_FEATURES };
 
 export const SpawnRequest = NewInstance.extend({
 	cwd: z.string().optional(),
@@ -49,17 +55,18 @@ export type Removed = z.infer<typeof Removed>;
 const peek = z.boolean().optional();
 
 export const INSTANCE_API = {
-	spawn: { retry: "bounded", params: SpawnRequest, result: Started, needs: OPTION_FEATURES },
-	branch: { retry: "bounded", params: BranchRequest, result: Started, needs: OPTION_FEATURES },
+	spawn: { retry: "bounded", params: SpawnRequest, result: Started, needs: OPTION_AND_LIMIT_FEATURES },
+	branch: { retry: "bounded", params: BranchRequest, result: Started, needs: OPTION_AND_LIMIT_FEATURES },
 	places: { retry: "bounded", params: Target, result: z.array(Place) },
 	resume: {
 		retry: "bounded",
-		needs: OPTION_FEATURES,
+		needs: OPTION_AND_LIMIT_FEATURES,
 		params: Target.extend({
 			...InstanceSpec.pick({ waitForQuota: true, fallbackModel: true }).shape,
 			cwd: z.string().optional(),
 			model: NewInstance.shape.model,
 			budget: Budget.optional(),
+			...Limits.shape,
 			force: z.boolean().optional(),
 		}),
 		result: Started,

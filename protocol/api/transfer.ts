@@ -17,7 +17,7 @@ import {
 	WorkSearchResult,
 } from "../pull.ts";
 import { Holdings, Manifest, Note, ObjectId, Parcel } from "../workspace.ts";
-import { NewInstance, Removed, Started, Target } from "./instances.ts";
+import { NewInstance, OPTION_AND_LIMIT_FEATURES, Removed, Started, Target } from "./instances.ts";
 
 const bytes = z.custom<Uint8Array>((value) => value instanceof Uint8Array);
 const nothing = z.object({});
@@ -61,6 +61,7 @@ export const Departure = InstanceSpec.extend({
 	label: z.string().optional(),
 	parent: z.string().optional(),
 	cost: z.number(),
+	tokens: z.number().optional(),
 	args: z.array(z.string()),
 	droppedFlags: z.array(z.string()),
 	trusted: z.boolean(),
@@ -76,8 +77,8 @@ export type Departure = z.infer<typeof Departure>;
 export const Arrival = NewInstance.extend({
 	thinking: z.string().optional(),
 	suggestedLabel: z.string().optional(),
-	parent: z.string().optional(),
 	cost: z.number(),
+	tokens: z.number().optional(),
 	args: z.array(z.string()),
 	job: MovedJob.optional(),
 	place: z.union([
@@ -116,7 +117,7 @@ export const TRANSFER_API = {
 	transfer: {
 		retry: "bounded",
 		params: TransferRequest,
-		needs: OPTION_FEATURES,
+		needs: OPTION_AND_LIMIT_FEATURES,
 		item: z.union([z.object({ progress: TransferProgress }), z.object({ done: Started })]),
 	},
 	pull: {
@@ -165,7 +166,13 @@ export const TRANSFER_STEPS = {
 		params: z.object({ parcel: Parcel, holdings: Holdings }),
 		item: z.object({ pack: bytes, estimatedBytes: z.number() }),
 	},
-	arrive: { retry: "bounded", params: Arrival, needs: OPTION_FEATURES, input: TransferChunk, result: Started },
+	arrive: {
+		retry: "bounded",
+		params: Arrival,
+		needs: OPTION_AND_LIMIT_FEATURES,
+		input: TransferChunk,
+		result: Started,
+	},
 
 	/** Stops the instance at the end of its turn. Nothing starts it again until `endMove`. */
 	beginMove: {

@@ -99,7 +99,7 @@ export function targetHandlers({
 			factory.create(arrival, client.env, signal, async (): Promise<NewInstancePlan> => {
 				const { pack, entries } = splitChunks(chunks);
 				const { cwd, ...place } = await makePlace(arrival, pack(), signal);
-				const { parent, cost, job, suggestedLabel, from } = arrival;
+				const { parent, cost, tokens, job, suggestedLabel, from } = arrival;
 				const conversation = from && {
 					version: from.version,
 					parentSession: `${from.machine}:${from.file}`,
@@ -111,6 +111,7 @@ export function targetHandlers({
 					parent,
 					cost,
 					job,
+					tokens,
 					suggestedLabel,
 					...place,
 					session: { cwd, ...conversation },
