@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { arrange } from "../../cli/tui/top/arrange.ts";
@@ -140,10 +140,12 @@ describe.skipIf(!hasProgram("tmux"))("top", () => {
 		await terminal.enter("job-77");
 		await terminal.shows(/\/job-77 · 1\/11\n/);
 
-		fleet.configure({ maxRunning: "many" });
+		const inTheWay = join(fleet.stateDir, "sessions");
+		rmSync(inTheWay, { recursive: true });
+		fleet.write(inTheWay, "a file");
 		await fleet.killSupervisor();
-		await terminal.shows(/Link lost: .*config\.json is invalid.*job-777/s);
-		fleet.configure({});
+		await terminal.shows(/Link lost: .*Could not set up.*job-777/s);
+		rmSync(inTheWay);
 		await fleet.client.remove("job-777");
 		await terminal.shows("999 instances");
 		await terminal.hides(/Link lost|job-777/);
