@@ -2,10 +2,11 @@ import type { FleetClient } from "../client/fleet-client.ts";
 import { FleetError } from "../protocol/errors.ts";
 import { type Instance, isOverBudget, type Outcome } from "../protocol/instance.ts";
 import { addressRemedy } from "../protocol/remedies/for-instance.ts";
+import { retryCommand, takesPrompts } from "../protocol/remedies/retry.ts";
 import { oneLine, printable } from "../protocol/text.ts";
 import { tell } from "./output.ts";
-import { retryCommand, takesPrompts } from "./views/commands.ts";
 import { environmentWarning, nameOf, questionView, stateOf } from "./views/instance.ts";
+import { outcomeNotes, roundOf, waitOf } from "./views/job.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -34,7 +35,7 @@ function timedOut(address: string, seconds: number | undefined, instance: Instan
 	);
 }
 
-/** Runs `wait`, saying on stderr whenever the instance is held up by a question or a lost link. */
+/** Runs `wait`, saying on stderr whenever the instance is held up by a question, a failed check, a quota or a lost link. */
 export async function waitAloud<T>(
 	fleet: FleetClient,
 	address: string,
@@ -49,11 +50,15 @@ export async function waitAloud<T>(
 	async function announceQuestions(): Promise<void> {
 		const announced = new Set<string>();
 		let away = false;
+		let progress = "";
 		for await (const instance of fleet.track(address, over)) {
 			lastSeen = instance;
 			warnOfEnvironment(instance);
 			if (instance.unreachableSince && !away) tell(`Waiting for ${instance.machine}, which is unreachable.`);
 			away = instance.unreachableSince !== undefined;
+			const now = waitOf(instance) || (instance.checking?.lastFailure ? roundOf(instance) : "");
+			if (now && now !== progress) tell(oneLine(`${nameOf(instance)}: ${now}`));
+			progress = now;
 			for (const question of (instance.questions ?? []).filter(({ id }) => !announced.has(id))) {
 				announced.add(question.id);
 				tell(`Waiting for an answer. ${questionView(question, nameOf(instance))}`);
@@ -73,6 +78,7 @@ export async function waitAloud<T>(
 /** `commandId` is the prompt's, if the outcome is that of a particular one. */
 export function reportOutcome(instance: Instance, outcome: Outcome | undefined, commandId?: string) {
 	warnOfEnvironment(instance);
+	for (const note of outcome ? outcomeNotes(outcome) : []) tell(note);
 	const report = { fields: { instance, outcome }, text: printable(outcome?.text ?? "") };
 	if (!outcome || outcome.kind === "answered") return report;
 	if (outcome.skipped && commandId) {
@@ -82,7 +88,10 @@ export function reportOutcome(instance: Instance, outcome: Outcome | undefined, 
 	}
 	const how = outcome.kind === "failed" ? "failed" : `was ${outcome.kind}`;
 	const message = `The run of "${oneLine(nameOf(instance))}" ${how}${outcome.error ? `: ${outcome.error}` : "."}`;
-	const code = outcome.kind === "aborted" && isOverBudget(instance) ? "budget_reached" : outcome.kind;
+	const code =
+		(outcome.kind === "aborted" || outcome.check?.limit === "budget") && isOverBudget(instance)
+			? "budget_reached"
+			: outcome.kind;
 	const resumeFirst =
 		"`pi-fleet logs` shows how far it got. Start it with `pi-fleet resume`, then prompt it to carry on.";
 	const remedy = code === "budget_reached" || takesPrompts(instance) ? undefined : resumeFirst;

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { AgentApi } from "../protocol/api/agent.ts";
 import { FleetError } from "../protocol/errors.ts";
-import { isQuery, type PiCommand, type PiResponse, type Reason } from "../protocol/instance.ts";
+import { isQuery, type PiCommand, type PiResponse, REASON, type Reason } from "../protocol/instance.ts";
 import type { Handlers } from "../protocol/peer/methods.ts";
 import { plural } from "../protocol/text.ts";
 import { backgroundJobs } from "../system/process-tree.ts";
@@ -58,6 +58,7 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 				if (startsRun(response)) void runs.join();
 				return deliver(response);
 			});
+		if (command.type === "abort") prompts.job?.abort(undefined);
 		const responded = command.type === "abort" ? dialogs.dismissDuring(send) : send();
 		agent.update();
 		try {
@@ -89,11 +90,11 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 		environment: () => launch.env,
 		keptAwakeBy,
 
-		submit({ commandId, text, steer, ifOk }) {
+		submit({ commandId, text, steer, ifOk, until }) {
 			if (prompts.isOpen(commandId) || journal.has(commandId)) return { ahead: 0 };
 			requireReady();
 			if (spend.refusal) throw spend.refusal;
-			return { ahead: prompts.submit({ commandId, text, ifOk }, steer) };
+			return { ahead: prompts.submit({ commandId, text, ifOk, until }, steer) };
 		},
 
 		async outcome({ commandId }, signal) {
@@ -104,8 +105,15 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 			return outcome;
 		},
 
-		settle: (_, signal) =>
-			changed.until(() => agent.phase === "ready" && !agent.busy && { outcome: runs.last }, signal),
+		settle: ({ leaveJob }, signal) =>
+			changed.until(() => {
+				if (agent.phase !== "ready") return false;
+				if (!leaveJob || !prompts.job?.canMove || dialogs.questions.length > 0)
+					return !agent.busy && { outcome: runs.last };
+				// The job must not begin its next run between this look and the end.
+				agent.end(REASON.moving);
+				return { leftJob: true };
+			}, signal),
 
 		abort: (once) =>
 			memory.run(once, async () => {
@@ -162,6 +170,16 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 
 		setBudget({ budget }) {
 			spend.budget = budget;
+			agent.update();
+			return {};
+		},
+
+		async tryAgain({ model, waitForQuota = agent.spec.waitForQuota, fallbackModel }) {
+			requireReady();
+			if (fallbackModel) await session.findModel(pi, fallbackModel);
+			if (model) await session.switchModel(pi, model);
+			Object.assign(agent.spec, { waitForQuota }, fallbackModel && { fallbackModel });
+			prompts.job?.tryAgain({ modelChosen: model !== undefined });
 			agent.update();
 			return {};
 		},

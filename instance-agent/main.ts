@@ -50,12 +50,16 @@ async function run(launch: Launch, prepared: Prepared): Promise<void> {
 	process.on("uncaughtException", (error) => log(`${error.stack}\n`));
 
 	const session = new LiveSession(paths, launch);
-	const agent = new InstanceAgent(startPi(launch, prepared), { tag, launch, journal, session, log });
-	const ended = agent.run();
-	process.on("SIGTERM", () => {
-		agent.end();
-		agent.prompts.dropWaiting("The instance was stopped before it ran.");
+	const agent = new InstanceAgent(startPi(launch, prepared), {
+		tag,
+		launch,
+		journal,
+		session,
+		store: paths.workspaces,
+		log,
 	});
+	const ended = agent.run();
+	process.on("SIGTERM", () => agent.stop());
 
 	const handlers = agentHandlers(agent);
 	const onFault = (error: unknown) => log(`${error instanceof Error ? error.stack : error}\n`);

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { InstanceSpec } from "./instance-spec.ts";
+import { ChangeSize, CheckProgress, CheckResult, JobUsage } from "./job.ts";
 import { MAX_LABEL_LENGTH } from "./limits.ts";
 import { plural } from "./text.ts";
 
@@ -58,6 +59,13 @@ export const Outcome = z.object({
 	text: z.string(),
 	error: z.string().optional(),
 	at: z.string(),
+	check: CheckResult.optional(),
+	/** The model that took over from the instance's own. */
+	fallbackModel: z.string().optional(),
+	/** Absent for a prompt that never began. */
+	usage: JobUsage.optional(),
+	/** What a job with a check changed. */
+	changes: ChangeSize.optional(),
 	/** The prompt never ran, and is kept for `retry`. */
 	skipped: z.boolean().optional(),
 });
@@ -141,10 +149,7 @@ export const KeptFailure = FailedWork.extend({ read: z.boolean().optional() });
 export type KeptFailure = z.infer<typeof KeptFailure>;
 
 /** The size of the work in an instance's workspace when it was last measured, and whether a pull took all of that. */
-export const WorkSummary = z.object({
-	fileCount: z.number(),
-	insertions: z.number(),
-	deletions: z.number(),
+export const WorkSummary = ChangeSize.extend({
 	pulled: z.boolean(),
 	/** Whether pulled work is still at the origin. Only `checkWork` looks, and it clears `pulled` if not. */
 	found: z.boolean().optional(),
@@ -174,13 +179,17 @@ export const Instance = z.object({
 	restartAt: text,
 	activity: Activity.optional(),
 	doing: text,
+	waitingOn: text,
 	lastEventAt: text,
+	checking: CheckProgress.optional(),
+	resumeAt: text,
 	queued: number,
 	questions: z.array(Question).optional(),
 	keptAwakeBy: z.array(z.string()).optional(),
 	lastOutcome: Outcome.shape.kind.optional(),
 	lastOutcomeAt: text,
 	lastError: text,
+	lastCheck: CheckResult.optional(),
 	unread: z.boolean().optional(),
 	task: text,
 	lastTask: text,
@@ -222,3 +231,11 @@ export const workInWords = (work: WorkSummary | undefined): string =>
 
 export const isOverBudget = ({ cost, budget }: { cost: number; budget?: number }): boolean =>
 	budget !== undefined && cost >= budget;
+
+/** When a run that should be making progress last did. One that waits for a person or a quota is silent for a reason. */
+export const silentSince = ({ activity, resumeAt, unreachableSince, lastEventAt }: Instance): string | undefined =>
+	activity === "working" && !resumeAt && !unreachableSince ? lastEventAt : undefined;
+
+/** The address that a person would type. */
+export const nameOf = ({ id, address, machine, label }: Instance): string =>
+	address === id ? label : `${machine}:${label}`;

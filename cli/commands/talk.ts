@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import type { CheckOptions } from "../../client/check-options.ts";
 import type { Ticket } from "../../client/fleet-client.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { type Instance, REASON } from "../../protocol/instance.ts";
@@ -7,6 +8,7 @@ import { oneLine, plural } from "../../protocol/text.ts";
 import { action, type Invocation, positiveNumber, usageError } from "../action.ts";
 import { peekIfPossible, sparesMarks } from "../caller.ts";
 import { withCurrentWork } from "../current-work.ts";
+import { withCheckOptions } from "../job-flags.ts";
 import { type Report, tell } from "../output.ts";
 import { parsePromptId, promptIdOf } from "../prompt-id.ts";
 import { chooseTargets, forEachTarget, type TargetFlags, withFilters } from "../targets.ts";
@@ -14,7 +16,7 @@ import { nameOf } from "../views/instance.ts";
 import { reportOutcome, waitAloud } from "../waiting.ts";
 
 type SendFlags = { wait: boolean; timeout?: number };
-type PromptFlags = SendFlags & TargetFlags & { steer?: boolean; ifOk?: boolean };
+type PromptFlags = SendFlags & TargetFlags & CheckOptions & { steer?: boolean; ifOk?: boolean };
 type WaitFlags = TargetFlags & { any?: boolean; unread?: boolean; peek?: boolean; timeout?: number };
 
 async function* stdinWithinLimit(): AsyncGenerator<Buffer> {
@@ -110,7 +112,7 @@ async function waitForTargets(invocation: Invocation<WaitFlags>): Promise<Report
 }
 
 export function addTalkCommands(program: Command): void {
-	withFilters(withSendOptions(program.command("prompt")))
+	withFilters(withCheckOptions(withSendOptions(program.command("prompt"))))
 		.description("send a prompt, wait for it, and print the final answer")
 		.usage("[options] (<instance>[,<instance>...] | --all) <text>")
 		.argument("[instance]")
@@ -122,7 +124,7 @@ export function addTalkCommands(program: Command): void {
 		.action(
 			action<PromptFlags>(async (invocation) => {
 				const { fleet, args, options } = invocation;
-				const { all, steer, ifOk } = options;
+				const { all } = options;
 				if (args.length !== (all ? 1 : 2))
 					throw usageError(
 						"prompt takes an instance or --all, and then the text.",
@@ -133,7 +135,7 @@ export function addTalkCommands(program: Command): void {
 				const isAvailable = ({ status, reason }: Instance) => status === "online" || reason === REASON.asleep;
 				const targets = await chooseTargets(fleet, named, options, isAvailable);
 				const promptOne = (address: string) =>
-					send(invocation, address, (signal) => fleet.submit(address, text, { steer, ifOk, signal }));
+					send(invocation, address, (signal) => fleet.submit(address, text, { ...options, signal }));
 				return forEachTarget("prompt_result", targets, promptOne, { headings: true });
 			}),
 		);

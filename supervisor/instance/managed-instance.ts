@@ -6,6 +6,7 @@ import { Condition } from "../../protocol/condition.ts";
 import { type Failure, FleetError } from "../../protocol/errors.ts";
 import type { Reason } from "../../protocol/instance.ts";
 import { REASON } from "../../protocol/instance.ts";
+import type { InstanceSpec } from "../../protocol/instance-spec.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { Journal } from "../../state/journal.ts";
 import type { StatePaths } from "../../state/paths.ts";
@@ -36,7 +37,7 @@ export type InstanceServices = {
 
 export type StartOptions = {
 	/** Kept only if the instance comes online. */
-	changes?: Partial<Conversation>;
+	changes?: Partial<Conversation & InstanceSpec>;
 	/** For spawn, clone and resume, which take the caller's variables so that a corrected key is used. */
 	replacesEnv?: boolean;
 };
@@ -51,6 +52,8 @@ export class ManagedInstance {
 	run: AgentRun | undefined;
 	/** How many times a client has asked for `stop`. A move that sees this change is called off. */
 	stopRequests = 0;
+	/** How many moves are waiting for it to stop. */
+	movesBeginning = 0;
 	starting: Promise<void> | undefined;
 	removed = false;
 	readonly #services: InstanceServices;
@@ -104,7 +107,7 @@ export class ManagedInstance {
 		if (this.record.provisional && !hasProcess(status)) this.#services.discard(this);
 		else if (restartAt && hostRestarted) this.#endRun("stop", { ...NO_ENDING, reason: REASON.hostRestarted });
 		else if (restartAt) this.#scheduleRestart(restartAt);
-		else if (!hasProcess(status)) return;
+		else if (!hasProcess(status)) this.releaseJob();
 		// After a restart of the host, the pids in the record are other processes'.
 		else if (!run || hostRestarted) this.#conclude(undefined, hostRestarted);
 		else {
@@ -158,8 +161,10 @@ export class ManagedInstance {
 	/** Resolves once its processes are gone. Stopping a stopped instance only changes the reason. */
 	async stop(reason: Reason, detail?: string): Promise<void> {
 		const changes = { ...NO_ENDING, reason, detail };
-		if (this.record.status === "stopped") this.update(changes);
-		else if (this.record.status === "error") this.#endRun("stop", changes);
+		if (this.record.status === "stopped") {
+			this.update(changes);
+			this.releaseJob();
+		} else if (this.record.status === "error") this.#endRun("stop", changes);
 		else if (this.#transition("stop", changes)) void this.run?.stop();
 		await this.changed.until(() => this.record.status !== "stopping");
 	}
@@ -256,19 +261,29 @@ export class ManagedInstance {
 		this.#startFailure = exit?.failure && FleetError.fromFailure(exit.failure);
 		// Forget the environment after a failed start, so that a corrected key is used.
 		if (exit?.failure) this.#env = undefined;
-		this.#endRun(trigger, { ...(ranThisTime && progress?.conversation), ...changes });
+		this.#endRun(trigger, { ...(ranThisTime && { hasOpenJob: undefined, ...progress?.conversation }), ...changes });
 	}
 
 	#endRun(trigger: Trigger, changes: Partial<InstanceRecord>): void {
 		this.#transition(trigger, changes);
 		if (this.record.provisional) this.#services.discard(this);
 		else if (this.record.restartAt) this.#scheduleRestart(this.record.restartAt);
+		else if (this.record.hasOpenJob) this.releaseJob();
 		else this.#abandonQueue();
+	}
+
+	/** An instance at rest keeps its job only for a move. If no move came to take it, the job carries on here. */
+	releaseJob(): void {
+		const { hasOpenJob, moving, reason } = this.record;
+		if (!hasOpenJob || !this.atRest || moving) return;
+		if (reason !== REASON.moving) this.#abandonQueue();
+		else if (this.movesBeginning === 0) this.start(undefined).catch(() => this.atRest && this.#abandonQueue());
 	}
 
 	#abandonQueue(): void {
 		try {
 			this.journal.abandonQueue("The instance stopped before the prompt ran.");
+			if (this.record.hasOpenJob) this.update({ hasOpenJob: undefined });
 		} catch (error) {
 			this.#services.log.warn({ err: error, id: this.record.id }, "could not clear the queue");
 		}
