@@ -11,6 +11,8 @@ export const InstanceSpec = z.object({
 	thinking: z.string().optional(),
 	/** In US dollars. */
 	budget: z.number().optional(),
+	/** The name of the `try` that started it. A clone does not inherit this, or `keep` would remove the clone. */
+	candidateOf: z.string().optional(),
 	/** The totals that it is under. A new instance joins those of another by naming them. */
 	totals: z.array(TotalRef).optional(),
 	/** Waits out a rate limit or an outage of the provider, and then carries on. */

@@ -11,7 +11,7 @@ import { quoteWithin, splitWords } from "./shell-words.ts";
 const PATIENCE_MS = 1_000;
 const WANTS_FILES = 3;
 
-type Known = Pick<Instance, "id" | "label"> & Partial<Pick<Instance, "address" | "machine" | "model" | "questions">>;
+type Known = Pick<Instance, "id" | "label"> & Partial<Pick<Instance, "address" | "machine" | "model" | "questions" | "candidateOf">>;
 
 /** What the word at the cursor stands for: one of `choices`, or else what its placeholder's `name` says. */
 type Slot = { name?: string; choices?: readonly string[] };
@@ -80,6 +80,7 @@ const NAMES: Record<string, () => Promise<string[]>> = {
 	model: async () => (await knownInstances()).flatMap(({ model }) => model ?? []),
 	question: async () =>
 		(await knownInstances()).flatMap(({ questions = [] }) => questions.map(({ id }) => shortId(id))),
+	try: async () => (await knownInstances()).flatMap(({ candidateOf }) => candidateOf ?? []),
 	pattern: async () => (await knownInstances()).map(({ label }) => label),
 	async machine() {
 		const { Membership } = await import("../../mesh/pairing/membership.ts");

@@ -1,38 +1,19 @@
 import type { FleetReport, ReportedJob, Total } from "../../client/report.ts";
 import { dollars, oneLine, plural, printable } from "../../protocol/text.ts";
-import { paint } from "../output.ts";
+import { changesCell, checkCell, duration, outcomeCell } from "./job-cells.ts";
 import { type Column, fittedTable } from "./table.ts";
 
-const OUTCOME_COLOURS = {
-	answered: "green",
-	running: "cyan",
-	aborted: "yellow",
-	failed: "red",
-	interrupted: "red",
-} as const;
 /** The lines of a screen that the headings and the totals take. */
 const OTHER_LINES = 9;
-
-function duration(seconds: number): string {
-	const minutes = Math.floor(seconds / 60);
-	if (minutes === 0) return `${seconds}s`;
-	return minutes < 60 ? `${minutes}m` : `${Math.floor(minutes / 60)}h${String(minutes % 60).padStart(2, "0")}m`;
-}
-
-function checkCell({ check }: ReportedJob): string {
-	if (!check) return "";
-	return `${check.passed ? "passed" : "failed"} (${check.rounds})${check.changedTests ? ", tests changed" : ""}`;
-}
 
 const COLUMNS: Column<ReportedJob>[] = [
 	{ heading: "INSTANCE", cell: ({ instance }) => oneLine(instance), least: 12 },
 	{ heading: "TASK", cell: ({ task }) => oneLine(task, 40), least: 12, drop: 1 },
-	{ heading: "OUTCOME", cell: ({ outcome }) => paint(OUTCOME_COLOURS[outcome], outcome) },
-	{ heading: "CHECK", cell: checkCell },
+	{ heading: "OUTCOME", cell: ({ outcome }) => outcomeCell(outcome) },
+	{ heading: "CHECK", cell: ({ check }) => checkCell(check) + (check?.changedTests ? ", tests changed" : "") },
 	{
 		heading: "CHANGES",
-		cell: ({ changes }) =>
-			changes?.fileCount ? `${plural(changes.fileCount, "file")} +${changes.insertions} -${changes.deletions}` : "",
+		cell: ({ changes }) => changesCell(changes),
 		drop: 3,
 	},
 	{ heading: "COST", cell: ({ cost }) => dollars(cost) },

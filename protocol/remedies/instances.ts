@@ -34,6 +34,7 @@ export const INSTANCE_REMEDIES = {
 	failed: "Fix the cause, then send the prompt again with `pi-fleet retry`.",
 	aborted: "`pi-fleet logs` shows how far it got.",
 	interrupted: "`pi-fleet status` says why, and `pi-fleet logs` shows how far it got. Prompt it to carry on.",
+	no_candidates: "`pi-fleet try --label NAME` starts some, and `pi-fleet list --all-machines` shows them.",
 	no_check: "Set one with `git config pi-fleet.check 'npm test'`, or name the command with --until.",
 	nothing_to_retry: "Send the text with `pi-fleet prompt INSTANCE TEXT`.",
 	some_failed: "Each result names its own remedy.",

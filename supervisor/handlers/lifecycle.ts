@@ -112,7 +112,7 @@ export function lifecycleHandlers({
 				const branch = request.at ? cutAt(active, request.at) : active;
 				const { cwd, sessionFile } = source.conversation;
 				return {
-					spec: specOf(fleet.describe(source), request),
+					spec: specOf({ ...fleet.describe(source), candidateOf: undefined }, request),
 					args: source.record.args,
 					parent: source.record.id,
 					workspace: source.record.workspace,

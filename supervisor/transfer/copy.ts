@@ -57,7 +57,7 @@ function plan({ request, from, to }: Transfer, departure: Departure): { arrival:
 		label: request.label,
 		suggestedLabel: departure.label,
 		parent: departure.parent ?? request.parent,
-		...specOf(departure, request),
+		...specOf(request.move ? departure : { ...departure, candidateOf: undefined }, request),
 		totalBudget: request.totalBudget,
 		maxTokens: request.maxTokens,
 		cost: request.move ? departure.cost : 0,
