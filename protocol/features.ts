@@ -9,6 +9,7 @@ const ABILITIES = {
 	"pull-options": "pull with --again, --undo, --into or --without-mine",
 	"proven-removal": "check that an instance's work is elsewhere",
 	"guarded-filters": "keep filtered files from being committed unfiltered",
+	land: "sync or land work, or start a copy from a commit",
 	"read-marks": "show an outcome without marking it read",
 	"list-filters": "choose instances by machine, repository or label",
 	"if-ok": "hold a prompt until the run before it succeeds",

@@ -4,9 +4,14 @@
 // A pull: collectChanges (workspace), originHoldings (origin), pack (workspace), applyChanges (origin),
 // markPulled (workspace).
 // A removal: briefRemoval (workspace), originHoldings, pack and findWork as for a pull, removeWorkspace (workspace).
+// A landing: as a pull, with collectWorkToLand and landChanges.
+// A sync: collectChanges, originHoldings and pack as for a pull, planSync (origin), syncHoldings (workspace),
+// pack (origin), applySync (workspace).
 
 export { checkGit } from "./git/git.ts";
 export { type Pack, pack } from "./git/pack.ts";
+export { collectWorkToLand } from "./land/changes.ts";
+export { landChanges } from "./land/land.ts";
 export { type Diff, diff } from "./merge/diff.ts";
 export { collectChanges, markPulled } from "./pull/changes.ts";
 export { originHoldings } from "./pull/origin.ts";
@@ -22,4 +27,6 @@ export { type SnapshotOptions, snapshot } from "./snapshot/snapshot.ts";
 export { holdings } from "./store/cache.ts";
 export { deleteExpired } from "./store/delete-expired.ts";
 export { updateProgress } from "./store/progress.ts";
+export { applySync, syncHoldings } from "./sync/apply.ts";
+export { planSync } from "./sync/plan.ts";
 export { rollBackInterrupted } from "./transaction/rollback.ts";

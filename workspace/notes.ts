@@ -29,6 +29,8 @@ const NOTES = {
 	"left-out": "The branch lacks the changes to these files, which git ignores (a pull without --branch brings them)",
 	mine: "The branch also holds the uncommitted edits that you had when the copy was made (--without-mine leaves them out)",
 	"mine-left-out": "Your own uncommitted edits were left out of the branch",
+	"not-committed": "git ignores these files, so the changes to them are in your working files and in no commit",
+	unstaged: "What was staged of these files conflicted with the new commits, so their changes are now unstaged",
 	"lfs-lacking": "The instance's machine lacks the Git LFS content of some committed versions of these files",
 };
 

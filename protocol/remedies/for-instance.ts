@@ -2,7 +2,8 @@ import { FleetError, hasCode } from "../errors.ts";
 import { oneLine, shellWord } from "../text.ts";
 
 /** A command in a remedy that takes an instance and has none yet. */
-const UNADDRESSED = /`pi-fleet (?:abort|attach|diff|fork|logs|move|pull|resume|retry|rm|status|stop|wait)(?=`| --)/g;
+const UNADDRESSED =
+	/`pi-fleet (?:abort|attach|diff|fork|logs|move|pull|resume|retry|rm|status|stop|sync|wait)(?=`| --)/g;
 
 /**
  * Puts `address` into the commands of an error's remedy, so that they work when pasted.

@@ -17,6 +17,14 @@ export const WORKSPACE_REMEDIES = {
 	workspace_in_use: "Pull their work and remove them first, or pass --force.",
 	pull_conflict:
 		"Nothing was changed. Pull with --branch NAME to get the work as a branch, commit your own edits, and merge it.",
+	land_conflict: "Nothing was changed. Land again with --fix to have the instance resolve it.",
+	sync_conflict: "Nothing was changed. `pi-fleet sync --fix` has the instance resolve it.",
+	check_failed: "Nothing was changed. Land again with --fix to have the instance repair it.",
+	hook_failed: "Nothing was changed. Land again with --fix to have the instance repair it.",
+	uncommitted_edits:
+		"Nothing was changed. Commit your edits to those files and land again, or take the work uncommitted with `pi-fleet pull`.",
+	untrusted_work: "Nothing was changed. Read the work with `pi-fleet diff`, and land again with --trust.",
+	branch_moved: "Nothing was changed. Try again.",
 	bad_branch: "Choose another name with --branch.",
 	unpulled_work: "Bring it home with `pi-fleet pull`, or pass --force to drop it.",
 } as const;

@@ -4,7 +4,7 @@ import { FleetError } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { ObjectFormat } from "../../protocol/workspace.ts";
 import { inStore } from "../store/store.ts";
-import { Git } from "./git.ts";
+import { Git, together } from "./git.ts";
 import { unlessMissing } from "./paths.ts";
 
 export type Repository = {
@@ -85,3 +85,19 @@ export async function refuseOperationInProgress({ root, repository }: Checkout):
 
 export const resolveCommit = async (git: Git, name: string): Promise<string | undefined> =>
 	(await git.text(["rev-parse", "--quiet", "--verify", `${name}^{commit}`], { allow: [1] })) || undefined;
+
+export function requireRepository({ root, repository }: Checkout): Repository {
+	if (repository) return repository;
+	throw new FleetError("bad_branch", `${oneLine(root)} is not a git repository, so it has no branch.`, {
+		remedy: "Bring the work home with `pi-fleet pull`.",
+	});
+}
+
+/** `head` is absent before the first commit, and `branch` when HEAD is detached. */
+export async function readHead(git: Git): Promise<{ head?: string; branch?: string }> {
+	const [head, ref] = await together([
+		resolveCommit(git, "HEAD"),
+		git.text(["symbolic-ref", "--quiet", "HEAD"], { allow: [1] }),
+	]);
+	return { head, branch: ref.replace(/^refs\/heads\//, "") || undefined };
+}

@@ -50,6 +50,13 @@ export async function unpack(git: Git, chunks: Chunks, limitBytes: number): Prom
 	await git.text(["index-pack", "--stdin", "--fix-thin"], { input: upTo(limitBytes, chunks), failure: "bad_transfer" });
 }
 
+/** Gives the repository `to` the objects of `wanted` that `held` lacks. `flags` are for `git unpack-objects`. */
+export async function copyObjects(from: Git, to: Git, wanted: string[], held: string[], ...flags: string[]) {
+	const input = revisions(wanted, held);
+	const objects = from.stream(["pack-objects", "--revs", "--window=0", "--quiet", "--stdout"], { input });
+	await to.text(["unpack-objects", "-q", ...flags], { input: objects });
+}
+
 /** Refuses unless `git` has all that `commits` refer to. What `held` refers to is taken on trust. */
 export async function checkComplete(git: Git, commits: string[], held: string[], partial = false): Promise<void> {
 	const wanted = commits.map((id) => `${id}^{commit}`);

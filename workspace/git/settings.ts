@@ -41,7 +41,7 @@ export function ownSettings(settings: GitSettings, machine: GitSettings): GitSet
 	return new Map(own.filter(([, values]) => values.length > 0));
 }
 
-const isOn = (value: string | undefined): boolean => /^(?:true|yes|on|1)$/i.test(value ?? "");
+export const isOn = (value: string | undefined): boolean => /^(?:true|yes|on|1)$/i.test(value ?? "");
 
 export const requiredFilters = (settings: GitSettings): string[] =>
 	[...settings.keys()].flatMap(

@@ -21,6 +21,9 @@ export const emptyId = (format: ObjectFormat, type: "blob" | "tree"): string =>
 
 export const isFile = (entry: TreeEntry | undefined): entry is TreeEntry => entry?.mode.startsWith("100") ?? false;
 
+export const isSameEntry = (one: TreeEntry | undefined, other: TreeEntry | undefined): boolean =>
+	one?.id === other?.id && one?.mode === other?.mode;
+
 /** Runs a command that prints changes with `--raw -z`, and no renames. */
 export async function readChanges(git: Git, args: string[], input?: string): Promise<TreeChange[]> {
 	const changes: TreeChange[] = [];

@@ -6,7 +6,7 @@ import { hasCode } from "../../protocol/errors.ts";
 import { readFilters } from "../git/attributes.ts";
 import { exists, resolveCommit } from "../git/checkout.ts";
 import type { Git } from "../git/git.ts";
-import { revisions } from "../git/pack.ts";
+import { copyObjects } from "../git/pack.ts";
 import { alsoReading, commitTree, type Scratch } from "../git/scratch.ts";
 import { editTree, listChanges, listEntries, pathsOf, SUBMODULE, sidesOf } from "../git/trees.ts";
 import { type Conversion, matchLineEnds } from "./line-ends.ts";
@@ -78,9 +78,7 @@ export async function currentBaseline(conversion: Conversion, arrived: string, o
 			theirs: await restyled(after),
 		});
 		// The instance is free to prune its repository, so the baseline gets objects of its own.
-		const input = revisions([tree], [`${arrived}^{tree}`]);
-		const objects = reader.git.stream(["pack-objects", "--revs", "--quiet", "--stdout"], { input });
-		await scratch.git.text(["unpack-objects", "-q"], { input: objects });
+		await copyObjects(reader.git, scratch.git, [tree], [`${arrived}^{tree}`]);
 		return { baseline: await commitTree(scratch.git, tree, [], "Baseline"), fetched };
 	} catch (error) {
 		if (hasCode(error, "git_failed")) return { baseline: arrived };

@@ -2,9 +2,9 @@
 // `git checkout .` or `git clean`, takes them away there. A pull must not then take them away from the user.
 import { readFilters } from "../git/attributes.ts";
 import { present } from "../git/pack.ts";
-import { nulTerminated } from "../git/paths.ts";
 import { pathsIn } from "../git/scratch.ts";
 import { editTree, listChanges, pathsOf, SUBMODULE, sidesOf, type TreeChange } from "../git/trees.ts";
+import { findIgnored } from "../snapshot/included.ts";
 import { type Conversion, matchLineEnds } from "./line-ends.ts";
 import { mergeTrees } from "./merge-trees.ts";
 
@@ -31,9 +31,7 @@ export const listStartingEdits = async (conversion: Conversion, base: string): P
 async function findSetAside({ checkout: { git } }: Conversion, paths: string[]): Promise<Set<string>> {
 	if (paths.length === 0) return new Set();
 	const stashes = await git.lines(["rev-list", "--walk-reflogs", "--ignore-missing", "refs/stash", "--"]);
-	const input = nulTerminated(paths.map((path) => `./${path}`));
-	const ignored = await git.records(["check-ignore", "--no-index", "-z", "--stdin"], { input, allow: [1, 128] });
-	const found = new Set(ignored.map((path) => path.slice("./".length)));
+	const found = new Set(await findIgnored(git, paths, "--no-index"));
 	for (const commit of await present(git, [...stashes, ...stashes.map((stash) => `${stash}^3`)]))
 		for (const path of await pathsIn(git, commit)) found.add(path);
 	return found;

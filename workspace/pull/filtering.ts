@@ -3,9 +3,10 @@
 // say, since the origin's own files may be on another branch, or lack a pattern that the instance added.
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { readFilters } from "../git/attributes.ts";
+import { userGit } from "../git/conversions.ts";
 import type { Git } from "../git/git.ts";
 import { fromRaw, nameSome } from "../git/paths.ts";
-import { borrowing, OUR_EMAIL, withNewIndex } from "../git/scratch.ts";
+import { OUR_EMAIL, withNewIndex } from "../git/scratch.ts";
 import { readSettings, requiredFilters, setting } from "../git/settings.ts";
 import {
 	editIndex,
@@ -25,10 +26,6 @@ import type { Incoming } from "./origin.ts";
 /** git-crypt's filter is required even where it is locked, and so has no settings that could say so. */
 const ENCRYPTING = /^git-crypt(?:-|$)/;
 
-/** git with the user's settings, whose new objects go to the scratch repository. */
-const userGit = ({ checkout, scratch }: Incoming): Git =>
-	checkout.git.with({ GIT_OBJECT_DIRECTORY: scratch.objects, ...borrowing(scratch.borrowed) });
-
 /** What `git add` would store for a file of these bytes at this path. */
 export async function storedForm(incoming: Incoming, path: string, entry: TreeEntry, git = userGit(incoming)) {
 	if (!isFile(entry)) return entry;
@@ -40,7 +37,7 @@ export async function storedForm(incoming: Incoming, path: string, entry: TreeEn
 type Filter = { isRequired: boolean; git: Git | undefined };
 
 /** The filter of each of `paths` that has one in the commit `tip`. With `orAtHome`, the origin's files count too. */
-async function findFilters(
+export async function findFilters(
 	incoming: Incoming,
 	tip: string,
 	paths: string[],

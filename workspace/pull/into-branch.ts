@@ -12,7 +12,7 @@ import type { Plan } from "../transaction/transaction.ts";
 import { listCommits } from "./commits.ts";
 import { filterLastCommit, refuseUnfiltered } from "./filtering.ts";
 import { storeLfsObjects } from "./lfs.ts";
-import { type Incoming, lineOf } from "./origin.ts";
+import { findStart, type Incoming, lineOf } from "./origin.ts";
 import { findOwnEdits } from "./own-edits.ts";
 
 type BranchRequest = { name: string; withoutMine: boolean | undefined; limitBytes: number };
@@ -38,16 +38,16 @@ export async function planIntoBranch(
 			remedy: "Pull without --branch, or save the output of `pi-fleet diff` and apply it.",
 		});
 	const record = await incoming.readRecord();
-	const held = await present(user, record.head ? [`${record.head}^{commit}`] : []);
+	const { head, base } = await findStart(incoming, record);
+	const held = head ? [head] : [];
 	await together([checkComplete(git, [changes.branchTip], held), checkFiles(git, changes.branchTip, limitBytes, true)]);
 
-	const [head] = await present(git, record.head ? [`${record.head}^{commit}`] : []);
-	const others = [...(head ? [head] : []), ...(await present(git, changes.fetched ? [changes.fetched] : []))];
+	const others = [...held, ...(await present(git, changes.fetched ? [changes.fetched] : []))];
 	const published = await user.lines(["for-each-ref", "--format=%(objectname)", "refs/remotes"]);
 	const whole = await filterLastCommit(incoming, changes.branchTip);
 	const commits = await listCommits(git, whole, [...others, ...published]);
 	await refuseUnfiltered(incoming, commits, whole);
-	const mine = await findOwnEdits(incoming, commits, head, record.base);
+	const mine = await findOwnEdits(incoming, commits, head, base);
 	const tip = withoutMine ? await mine.leaveOut(whole) : whole;
 
 	const line = lineOf(changes);

@@ -8,7 +8,7 @@ import { diffStat } from "../merge/diff.ts";
 import { note } from "../notes.ts";
 import type { Listing } from "../snapshot/files.ts";
 import { refuseUnmerged } from "../snapshot/staging.ts";
-import type { OriginRecord } from "../store/origins.ts";
+import { type OriginRecord, withMerged } from "../store/origins.ts";
 import type { Modes } from "../transaction/record.ts";
 import { MAX_NAMED_CONFLICTS, type Plan } from "../transaction/transaction.ts";
 import type { Incoming } from "./origin.ts";
@@ -29,7 +29,9 @@ async function conflictError(incoming: Incoming, record: OriginRecord, ours: str
 		return new FleetError("pull_conflict", `The work builds on an earlier pull that is no longer here, in ${names}.`, {
 			remedy: "Nothing was changed. Pull with --again to bring all of it.",
 		});
-	const hasFetched = (await baselineOf(incoming.scratch.git, incoming.changes.files, record.base)) !== record.base;
+	const hasFetched =
+		!incoming.syncPoint &&
+		(await baselineOf(incoming.scratch.git, incoming.changes.files, record.base)) !== record.base;
 	const hint = hasFetched ? " The instance has pulled commits from a remote, which this checkout may need first." : "";
 	return new FleetError("pull_conflict", `The work conflicts with edits made here, in ${names}.${hint}`);
 }
@@ -97,12 +99,7 @@ export async function planIntoFiles(incoming: Incoming, { again = false, into }:
 		),
 		...note("deleted", checkout.repository ? findLostFiles(changes, listing, record, renames) : []),
 	];
-	const after = {
-		...record,
-		merged: [...new Set([...record.merged, ...ancestry])],
-		created: [...new Set([...record.created, ...pathsOf(changes.filter(({ from }) => !from))])],
-		lines: isFirstOfLine ? [...record.lines, line] : record.lines,
-	};
+	const after = withMerged(record, ancestry, pathsOf(changes.filter(({ from }) => !from)), line);
 	return {
 		changes,
 		submodules: listing.submodules,

@@ -11,6 +11,7 @@ import { unlessMissing } from "../git/paths.ts";
 import { type Scratch, withScratch } from "../git/scratch.ts";
 import type { Limited } from "../limit.ts";
 import { baselineOf } from "../merge/baseline.ts";
+import { readAncestry } from "../merge/sync-points.ts";
 import { type OriginRecord, readOrigin } from "../store/origins.ts";
 import { outboxKey } from "../store/outbox.ts";
 import { inStore, keyOf, namesIn, useObjects } from "../store/store.ts";
@@ -24,6 +25,8 @@ export type Incoming = {
 	changes: WorkChanges;
 	/** The snapshot that was sent, and those before it, newest first. */
 	ancestry: string[];
+	/** The newest of those that a sync made. */
+	syncPoint: string | undefined;
 	originId: string;
 	/** Another pull may change the record until this one has the checkout to itself. */
 	readRecord(): Promise<OriginRecord>;
@@ -58,9 +61,16 @@ export async function findTarget(
 		...sent,
 		root,
 		lines: [],
-		...(!isGone && { merged: [sent.base], created: [], branches: [] }),
+		...(!isGone && { merged: [sent.base], created: [], branches: [], landings: [] }),
 	};
 	return { checkout, id, record: (await readOrigin(store, id)) ?? fresh };
+}
+
+/** The commit of the origin's that the work rests on, if it still has it, and the files that the work started from. */
+export async function findStart({ checkout, changes, syncPoint }: Incoming, record: OriginRecord) {
+	const began = syncPoint ? changes.originHead : record.head;
+	const [head] = await present(checkout.git, began ? [`${began}^{commit}`] : []);
+	return { head, base: syncPoint ?? record.base };
 }
 
 export async function makeDestination(into: string): Promise<void> {
@@ -91,8 +101,9 @@ export async function originHoldings(
 	if (into !== undefined && !(await exists(into))) return [];
 	const target = await findTarget(store, changes.origin, into, signal);
 	return withTargetScratch(store, target, changes.parcel, async ({ git }) => {
-		const { head = changes.originHead, base } = target.record ?? {};
-		const held = await present(git, head ? [`${head}^{commit}`] : []);
+		const { head, base } = target.record ?? {};
+		const heads = [...new Set([head, changes.originHead])].flatMap((id) => (id ? `${id}^{commit}` : []));
+		const held = await present(git, heads);
 		if (!base) return held;
 		try {
 			await checkComplete(git, [base], []);
@@ -120,7 +131,7 @@ export async function withIncoming<T>(
 		const { git } = scratch;
 		await unpack(git, chunks, limitBytes);
 		await together([checkComplete(git, [files], []), checkFiles(git, files, limitBytes)]);
-		const ancestry = await git.lines(["rev-list", "--first-parent", files]);
+		const { ancestry, syncPoint } = await readAncestry(git, files);
 		const base = ancestry.at(-1) ?? files;
 		const record: OriginRecord = target.record ?? {
 			version: 1,
@@ -133,12 +144,13 @@ export async function withIncoming<T>(
 			created: [],
 			lines: [],
 			branches: [],
+			landings: [],
 			isForeign: true,
 		};
 		if (record.base !== base) throw new FleetError("bad_transfer", "The work did not begin from this checkout.");
 		const baseline = await baselineOf(git, files, base);
 		if (baseline !== base || record.isForeign) await checkFiles(git, baseline, Number.POSITIVE_INFINITY);
 		const readRecord = async () => (await readOrigin(store, id)) ?? record;
-		return use({ checkout, scratch, changes, ancestry, originId: id, readRecord });
+		return use({ checkout, scratch, changes, ancestry, syncPoint, originId: id, readRecord });
 	});
 }

@@ -58,5 +58,7 @@ export async function findOwnEdits(incoming: Incoming, commits: string[], head: 
 		}
 		return rewritten.get(tip) ?? tip;
 	}
-	return { paths: [...paths], leaveOut };
+	/** The files of one of the commits without those edits. Any other commit stands for itself. */
+	const without = (commit: string): string => strippedTrees.get(commit) ?? commit;
+	return { paths: [...paths], inseparable: [...inseparable], without, leaveOut };
 }

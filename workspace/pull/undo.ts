@@ -13,7 +13,9 @@ import { MAX_NAMED_CONFLICTS, type Plan, transact } from "../transaction/transac
 import { findTarget, lineOf, withTargetScratch } from "./origin.ts";
 
 /** Takes out of `now` what one pull added, and keeps what other lines' pulls have added since. */
-function withoutPull(now: OriginRecord, { origin: { before, after }, branch }: TransactionRecord): OriginRecord {
+function withoutPull(now: OriginRecord, { origin, branch }: TransactionRecord): OriginRecord {
+	if (!origin) return now;
+	const { before, after } = origin;
 	const without = (list: "merged" | "lines") => {
 		const added = new Set(after[list]).difference(new Set(before[list]));
 		return now[list].filter((item) => !added.has(item));

@@ -25,9 +25,12 @@ export async function readWorkingFiles(
 }
 
 /** The latest snapshot of this work that a pull has merged. It is the first snapshot if there has been none. */
-export function lastMerged({ ancestry }: Incoming, record: OriginRecord): string {
+export function lastMerged({ ancestry, syncPoint }: Incoming, record: OriginRecord): string {
 	const merged = new Set(record.merged);
-	return ancestry.find((id) => merged.has(id)) ?? record.base;
+	const last = ancestry.find((id) => merged.has(id)) ?? record.base;
+	// A sync moves the work that has landed into the baseline, with whatever the user has committed over it.
+	const hasLanded = record.landings.some(({ files }) => files === last);
+	return (hasLanded && ancestry.find((id) => id === syncPoint || id === last)) || last;
 }
 
 type Span = { from: string; to: string; onto: string };

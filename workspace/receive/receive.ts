@@ -7,6 +7,7 @@ import { checkComplete, checkFiles, unpack } from "../git/pack.ts";
 import { withScratch } from "../git/scratch.ts";
 import type { Limited } from "../limit.ts";
 import { baselineOf } from "../merge/baseline.ts";
+import { readAncestry } from "../merge/sync-points.ts";
 import { saveInstructions } from "../snapshot/instructions.ts";
 import { listRefs } from "../snapshot/refs.ts";
 import { cacheObjects } from "../snapshot/work.ts";
@@ -26,7 +27,7 @@ export type ReceiveOptions = Limited & {
 	inherits?: "source" | "origin";
 };
 
-const SHARED_REFS = ["heads", "remotes", "tags", "notes", "replace"].map((kind) => `refs/${kind}`);
+export const SHARED_REFS = ["heads", "remotes", "tags", "notes", "replace"].map((kind) => `refs/${kind}`);
 
 async function findSource(store: string, manifest: Manifest, { inherits, signal }: ReceiveOptions) {
 	const root = inherits === "origin" ? (await readOrigin(store, manifest.origin.id))?.root : inherits && manifest.root;
@@ -84,9 +85,10 @@ async function build(
 		const branches = carried.filter(({ name }) => !name.startsWith("refs/tags/")).map(({ id }) => id);
 		const named = [files, base, pulled, head, upstream?.commit, index?.staged, index?.intended, ...branches];
 		const commits = [...new Set(named.filter((commit) => commit !== undefined))];
-		const [paths, baseline] = await together([
+		const [paths, baseline, history] = await together([
 			checkFiles(git, files, limitBytes),
 			baselineOf(git, files, base),
+			base === files ? undefined : readAncestry(git, files),
 			checkComplete(git, [...commits, ...carried.map(({ id }) => id)], held, partial),
 			base !== files && checkFiles(git, base, Number.POSITIVE_INFINITY),
 			index?.intended && checkFiles(git, index.intended, limitBytes),
@@ -98,7 +100,7 @@ async function build(
 		await mkdir(home, { mode: 0o700 });
 		await together([
 			buildWorktree(scratch, { store, root: join(home, name), objects, manifest, paths, source, refs }),
-			writeProgress(home, { version: 1, latest: files, pulled, cache, baseline }),
+			writeProgress(home, { version: 1, latest: files, pulled, cache, baseline, syncPoint: history?.syncPoint }),
 			saveInstructions(home, manifest.instructions),
 		]);
 

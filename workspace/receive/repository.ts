@@ -32,13 +32,24 @@ export function carriedSettings({ config, remotes, branch, upstream, settings = 
 }
 
 /** Makes `root` a repository of its own. Linked worktrees would share their branches, and no two could be on the same. */
-export async function initRepository(root: string, { objectFormat }: Parcel, branch = "main", signal: AbortSignal) {
+export async function initRepository(
+	root: string,
+	{ objectFormat }: Pick<Parcel, "objectFormat">,
+	branch = "main",
+	signal: AbortSignal,
+) {
 	const isolated = { GIT_CONFIG_GLOBAL: "/dev/null", GIT_CONFIG_NOSYSTEM: "1", GIT_DEFAULT_REF_FORMAT: "files" };
 	const git = new Git(root, signal, { GIT_DIR: join(root, ".git"), ...isolated });
 	await git.text(["init", "--quiet", "--template=", `--object-format=${objectFormat}`, `--initial-branch=${branch}`]);
 }
 
-type Contents = { objects: string; parcel: Parcel; state: RepositoryState; settings: GitSettings; refs: CopiedRef[] };
+type Contents = {
+	objects: string;
+	parcel: Pick<Parcel, "shallow">;
+	state: Pick<RepositoryState, "head" | "branch" | "upstream" | "exclude" | "attributes" | "sparsePatterns">;
+	settings: GitSettings;
+	refs: CopiedRef[];
+};
 
 /** Gives a new repository everything but an index. It borrows the object directory `objects`. */
 export async function fillRepository(gitDirectory: string, { objects, parcel, state, settings, refs }: Contents) {

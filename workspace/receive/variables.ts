@@ -5,12 +5,13 @@ import type { Workspace } from "../../protocol/workspace.ts";
 import { below } from "../git/checkout.ts";
 
 type Variables = Record<string, string>;
+type Copy = Pick<Workspace, "root" | "copiedFrom"> & { origin: { root: string } };
 
 /** These say where the user, Pi or the calling shell is, and would be wrong anywhere else. */
 const LEFT_ALONE = /^(?:HOME|TMPDIR|SHELL|OLDPWD|INIT_CWD|_|(?:PI|XDG|GIT|DIRENV|npm)_.*)$/;
 
 /** Where `path` is below the original, if it is. */
-function locate(path: string, { root, copiedFrom, origin }: Workspace): string | undefined {
+function locate(path: string, { root, copiedFrom, origin }: Copy): string | undefined {
 	if (!copiedFrom || !path.startsWith("/") || below(root, path) !== undefined) return undefined;
 	const spellings = existsSync(path) ? [path, realpathSync(path)] : [path];
 	const found = spellings.flatMap((spelling) => [copiedFrom, origin.root].map((original) => below(original, spelling)));
@@ -21,7 +22,7 @@ function locate(path: string, { root, copiedFrom, origin }: Workspace): string |
  * Points variables into the copy wherever it has the same path, or with `always` even where it does not yet.
  * `stale` names those that still lead to something in the original.
  */
-export function pointIntoCopy(env: Variables, workspace: Workspace, { always = false } = {}) {
+export function pointIntoCopy(env: Variables, workspace: Copy, { always = false } = {}) {
 	const stale = new Set<string>();
 	function redirect(name: string, path: string): string {
 		const down = LEFT_ALONE.test(name) ? undefined : locate(path, workspace);

@@ -37,9 +37,11 @@ async function findTouchedUp(
 	return paths.filter((path) => (shares.get(path) ?? 0) >= MIN_SURVIVING_SHARE);
 }
 
-/** Those of `paths` that a branch made from this very snapshot lacks, if a ref still leads to that branch's commit. */
+/** Those of `paths` that a branch or a landing of this very snapshot lacks, if a ref still leads to its commit. */
 async function notInPulledBranch({ checkout, changes }: Incoming, record: OriginRecord, paths: string[]) {
-	for (const { tip, leftOut } of record.branches.filter(({ files }) => files === changes.files)) {
+	for (const { tip, leftOut } of [...record.branches, ...record.landings].filter(
+		({ files }) => files === changes.files,
+	)) {
 		const holder = await checkout.git.text(["for-each-ref", "--count=1", `--contains=${tip}`], { allow: [128, 129] });
 		if (holder) return paths.filter((path) => leftOut.includes(path));
 	}

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { isDataSetting, type Note, type Parcel, RefName, type RepositoryState } from "../../protocol/workspace.ts";
-import { type Checkout, type Repository, resolveCommit } from "../git/checkout.ts";
+import { type Checkout, type Repository, readHead, resolveCommit } from "../git/checkout.ts";
 import { type Git, together } from "../git/git.ts";
 import { toRaw } from "../git/paths.ts";
 import type { Scratch } from "../git/scratch.ts";
@@ -35,6 +35,8 @@ export type DescribeOptions = {
 	sameMachine: boolean;
 	/** In a workspace, the commit that it arrived at. */
 	arrivalHead?: string;
+	/** Where the copy starts, if it is of a clean commit and not of the checkout. */
+	start?: { head: string; branch: string | undefined };
 };
 
 export const shallowCommits = async ({ commonDirectory }: Repository): Promise<string[]> =>
@@ -49,13 +51,8 @@ async function readUpstream(git: Git, settings: GitSettings, local: string): Pro
 }
 
 async function readHistory({ git, root }: Checkout, repository: Repository, options: DescribeOptions) {
-	const { settings, sameMachine, arrivalHead } = options;
-	const [head, ref, shallow] = await together([
-		resolveCommit(git, "HEAD"),
-		git.text(["symbolic-ref", "--quiet", "HEAD"], { allow: [1] }),
-		shallowCommits(repository),
-	]);
-	const branch = ref.replace(/^refs\/heads\//, "") || undefined;
+	const { settings, sameMachine, arrivalHead, start } = options;
+	const [{ head, branch }, shallow] = await together([start ?? readHead(git), shallowCommits(repository)]);
 	const partial = isPartialClone(settings) || undefined;
 	const parcel = { commits: [], shallow: head ? shallow : [], partial };
 	if (!head || sameMachine) return { state: { head, branch }, parcel, notes: [] };
@@ -93,6 +90,7 @@ export async function describeRepository(
 		sameMachine ? [] : settingNotes(checkout, settings),
 	]);
 	const { remotes, dropped } = carriedRemotes(settings, root);
+	const { filters } = filtering ?? {};
 	const state: RepositoryState = {
 		...history.state,
 		...rules,
@@ -104,7 +102,7 @@ export async function describeRepository(
 		index,
 		submodules: listing.submodules,
 		sparsePatterns,
-		filters: filtering?.filters,
+		filters: options.start && filters ? { ...filters, unchanged: filters.paths } : filters,
 	};
 	const remoteNotes = note("remote", sameMachine ? [] : dropped.map(toRaw));
 	return { ...history, state, notes: [...(filtering?.notes ?? []), ...remoteNotes, ...history.notes, ...left.flat()] };

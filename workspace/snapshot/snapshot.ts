@@ -15,6 +15,7 @@ import { openOutbox, outboxKey } from "../store/outbox.ts";
 import { keyOf, randomKey } from "../store/store.ts";
 import { type Description, describeRepository } from "./describe.ts";
 import { hashFiles, type Listing, listFiles, listIgnored } from "./files.ts";
+import { readCommitFiles } from "./from-commit.ts";
 import { instructionPaths, readInstructions } from "./instructions.ts";
 import { sideRefs } from "./refs.ts";
 import { findUnchanged } from "./unchanged.ts";
@@ -30,6 +31,8 @@ export type SnapshotOptions = Limited & {
 	continues?: Workspace;
 	/** The copy is for this machine, and will be received with `inherits: "source"`. */
 	sameMachine?: boolean;
+	/** Takes the files of this commit, without the edits in the checkout. It runs the filters that a checkout would. */
+	from?: string;
 };
 
 type Request = Required<Limited> & {
@@ -39,6 +42,7 @@ type Request = Required<Limited> & {
 	include: string[];
 	known: string[];
 	sameMachine: boolean;
+	from: string | undefined;
 };
 
 type Captured = Pick<Manifest, "files" | "origin" | "base" | "pulled" | "line" | "originHead"> & {
@@ -54,22 +58,22 @@ type Captured = Pick<Manifest, "files" | "origin" | "base" | "pulled" | "line" |
  * filter runs. The snapshot needs no release: `deleteExpired` expires it.
  */
 export async function snapshot(store: string, cwd: string, options: SnapshotOptions): Promise<Manifest> {
-	const { signal, continues, sameMachine = false, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
+	const { signal, continues, from, sameMachine = false, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
 	const checkout = await (continues ? checkoutAt(store, continues.root, signal) : findCheckout(store, cwd, signal));
 	const { root } = checkout;
 	const [settings, instructions, realCwd = root] = await together([
 		readSettings(checkout),
 		readInstructions(store, checkout),
 		unlessMissing(realpath(cwd)),
-		refuseOperationInProgress(checkout),
+		from === undefined && refuseOperationInProgress(checkout),
 	]);
 	const include = [
-		...(settings.get("pi-fleet.include") ?? []).filter(Boolean).map((glob) => inside(root, resolve(root, `./${glob}`))),
+		...includedGlobs(settings, root),
 		...(options.include ?? []).map((glob) => inside(root, resolve(realCwd, glob))),
 	];
 	const subdirectory = inside(root, realCwd);
 	const wanted = { include: include.map((glob) => glob || "**"), known: await instructionPaths(root, subdirectory) };
-	const request = { store, checkout, settings, ...wanted, sameMachine, limitBytes, signal };
+	const request = { store, checkout, settings, ...wanted, sameMachine, from, limitBytes, signal };
 	const { outbox, listing, ignored, description, notes, ...work } = await (continues
 		? captureWorkspace(request, continues)
 		: captureOrigin(request));
@@ -101,6 +105,12 @@ export async function snapshot(store: string, cwd: string, options: SnapshotOpti
 	};
 }
 
+/** The globs of the setting `pi-fleet.include`, relative to the root. */
+export const includedGlobs = (settings: GitSettings, root: string): string[] =>
+	(settings.get("pi-fleet.include") ?? [])
+		.filter(Boolean)
+		.map((glob) => inside(root, resolve(root, `./${glob}`)) || "**");
+
 function inside(root: string, path: string): string {
 	const down = below(root, path);
 	if (down !== undefined) return down;
@@ -125,6 +135,7 @@ async function captureOrigin({
 	checkout,
 	settings,
 	sameMachine,
+	from,
 	signal,
 	...options
 }: Request): Promise<Captured> {
@@ -134,19 +145,21 @@ async function captureOrigin({
 	const borrow = [repository?.objects];
 	const objects = await openOutbox(store, outbox, borrow);
 	return withScratch(store, { objectFormat, objects, borrow }, signal, async (scratch) => {
+		const clean =
+			from === undefined ? undefined : await readCommitFiles({ checkout, scratch, settings }, from, options);
 		const [listing, unchanged] = await together([
-			listFiles(checkout, scratch, options),
-			findUnchanged(checkout, scratch),
+			clean?.listing ?? listFiles(checkout, scratch, options),
+			clean ? undefined : findUnchanged(checkout, scratch),
 		]);
 		const [hashed, description, ignored] = await together([
-			hashFiles(scratch, root, listing, unchanged),
-			describeRepository(checkout, scratch, { settings, listing, sameMachine }),
+			clean?.hashed ?? hashFiles(scratch, root, listing, unchanged),
+			describeRepository(clean?.checkout ?? checkout, scratch, { settings, listing, sameMachine, start: clean?.start }),
 			listIgnored(checkout, scratch),
 		]);
 		const base = await commitTree(scratch.git, hashed.tree);
 		const origin = { id: randomKey(), root };
 		const history = { head: description?.state.head, shallow: description?.parcel.shallow ?? [] };
-		const pulls = { merged: [base], created: [], lines: [], branches: [] };
+		const pulls = { merged: [base], created: [], lines: [], branches: [], landings: [] };
 		await writeOrigin(store, origin.id, { version: 1, root, objectFormat, base, ...history, ...pulls });
 		const notes = [...listing.notes, ...hashed.notes];
 		return {
@@ -174,7 +187,7 @@ function captureWorkspace(request: Request, workspace: Workspace): Promise<Captu
 			listIgnored(checkout, scratch),
 			sideRefs(work),
 		]);
-		const { id: outbox, origin, base, line, originHead = workspace.head } = workspace;
+		const { id: outbox, origin, base, line, originHead = workspace.head } = work.workspace;
 		const files = await recordWork(store, work);
 		const notes = [...work.notes, ...note("refs", sameMachine ? refs.filter((name) => name === "stash") : refs)];
 		return {

@@ -16,11 +16,16 @@ import { findUnchanged } from "./unchanged.ts";
 
 /** A workspace's files as they are now. The instance's work is the difference from `baseline` to `tree`. */
 export type Work = {
+	/** After a sync, its `head` and `originHead` are the commit that it was synced to. */
 	workspace: Workspace;
 	checkout: Checkout;
 	scratch: Scratch;
 	progress: WorkProgress;
 	listing: Listing;
+	/** The snapshot of the files that the work started from: the first, or that of the latest sync. */
+	start: string;
+	/** The bytes on disk. `tree` differs in line ends that git converted, and in the files of a sparse checkout. */
+	onDisk: string;
 	tree: string;
 	baseline: string;
 	/** The newest of other people's commits that the baseline has gained. */
@@ -62,13 +67,15 @@ async function excludeSideEffects(conversion: Conversion, trees: { base: string;
  */
 export function withWork<T>(
 	store: string,
-	workspace: Workspace,
+	given: Workspace,
 	options: ListOptions & { signal: AbortSignal },
 	use: (work: Work) => Promise<T>,
 ): Promise<T> {
 	const { signal } = options;
-	return withLock(store, workspace.id, signal, async () => {
-		const progress = await readProgress(store, workspace);
+	return withLock(store, given.id, signal, async () => {
+		const progress = await readProgress(store, given);
+		const { syncedHead, syncPoint: start = given.base } = progress;
+		const workspace = syncedHead ? { ...given, head: syncedHead, originHead: syncedHead } : given;
 		const checkout = await checkoutAt(store, workspace.root, signal);
 		const cache = cacheObjects(store, workspace.cache);
 		const objects = await openOutbox(store, workspace.id, [cache, checkout.repository?.objects]);
@@ -87,9 +94,25 @@ export function withWork<T>(
 			const whole = await withSparseFiles(scratch, hashed.tree, progress.latest, listing);
 			const conversion = { checkout, scratch, head: originHead };
 			const tree = await matchLineEnds(conversion, whole, withFetched);
-			const { baseline, ...excluded } = await excludeSideEffects(conversion, { base, baseline: withFetched, tree });
+			const { baseline, ...excluded } = await excludeSideEffects(conversion, {
+				base: start,
+				baseline: withFetched,
+				tree,
+			});
 			const notes = [...listing.notes, ...hashed.notes, ...excluded.notes];
-			return use({ workspace, checkout, scratch, progress, listing, tree, baseline, fetched, notes });
+			return use({
+				workspace,
+				checkout,
+				scratch,
+				progress,
+				listing,
+				start,
+				onDisk: hashed.tree,
+				tree,
+				baseline,
+				fetched,
+				notes,
+			});
 		});
 	});
 }

@@ -4,6 +4,10 @@ import { ObjectFormat, ObjectId } from "../../protocol/workspace.ts";
 import { readText } from "../git/settings.ts";
 import { inStore, makePrivateDirectory } from "./store.ts";
 
+/** The commit `tip` holds the snapshot `files`, but for the raw paths in `leftOut`. `commits` are the instance's own. */
+const Landing = z.object({ tip: ObjectId, files: ObjectId, leftOut: z.array(z.string()), commits: z.array(ObjectId) });
+export type Landing = z.infer<typeof Landing>;
+
 /** What a machine remembers of a snapshot that it gave out. A pull believes this, and never the sender. */
 export const OriginRecord = z.object({
 	version: z.literal(1),
@@ -24,10 +28,24 @@ export const OriginRecord = z.object({
 			z.object({ name: z.string(), line: z.string(), tip: ObjectId, files: ObjectId, leftOut: z.array(z.string()) }),
 		)
 		.default([]),
+	landings: z.array(Landing).default([]),
 	/** Set where `base` is only the sender's word, which must not open this checkout's ignored files to a pull. */
 	isForeign: z.boolean().optional(),
 });
 export type OriginRecord = z.infer<typeof OriginRecord>;
+
+/** The record once the working files have gained these snapshots of a line of work, and the raw paths in `created`. */
+export const withMerged = (
+	record: OriginRecord,
+	snapshots: string[],
+	created: string[],
+	line?: string,
+): OriginRecord => ({
+	...record,
+	merged: [...new Set([...record.merged, ...snapshots])],
+	created: [...new Set([...record.created, ...created])],
+	lines: [...new Set([...record.lines, ...(line ? [line] : [])])],
+});
 
 export async function readOrigin(store: string, id: string): Promise<OriginRecord | undefined> {
 	const text = await readText(inStore(store, "origins", `${id}.json`));

@@ -8,14 +8,17 @@ import { readText } from "../git/settings.ts";
 import { inStore, withLock } from "./store.ts";
 
 /** What changes about a workspace over its life. */
-const WorkProgress = z.object({
+export const WorkProgress = z.object({
 	version: z.literal(1),
 	/** The workspace's latest snapshot, the latest that was pulled, and the cache that they rest on. */
 	latest: ObjectId,
 	pulled: ObjectId,
 	cache: z.string(),
-	/** The baseline that it arrived with, if that is not the first snapshot. */
+	/** The baseline that it arrived with or last synced to, if that is not the first snapshot. */
 	baseline: ObjectId.optional(),
+	/** The snapshot that the work's latest sync made, and the origin's commit if that sync was made here. */
+	syncPoint: ObjectId.optional(),
+	syncedHead: ObjectId.optional(),
 	pulledInto: z.array(Destination).optional(),
 	/** The snapshot that left with the instance, if that has moved. */
 	moved: ObjectId.optional(),

@@ -1,20 +1,33 @@
 // The record of a change to a user's checkout. While it is named `open`, the change has not happened, however many
-// files have been written. Renaming it is the one step that makes the change count.
+// files have been written. Renaming it is the one step that makes the change count. A change that moves
+// HEAD counts from that move instead, because the user may build on the new commit at once.
 import { rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import * as z from "zod";
-import { PullResult } from "../../protocol/pull.ts";
+import { ChangeResult } from "../../protocol/land.ts";
 import { ObjectFormat, ObjectId } from "../../protocol/workspace.ts";
 import { syncDirectory, writeJson } from "../../system/files.ts";
 import { revisions } from "../git/pack.ts";
 import type { Scratch } from "../git/scratch.ts";
 import { readText } from "../git/settings.ts";
 import { makeScratchFolder } from "../git/trees.ts";
-import { OriginRecord } from "../store/origins.ts";
+import { OriginRecord, writeOrigin } from "../store/origins.ts";
+import { WorkProgress, writeProgress } from "../store/progress.ts";
 import { inStore, keyOf, makePrivateDirectory, namesIn } from "../store/store.ts";
 
 /** The permission bits of raw paths, files and folders alike. */
 export type Modes = Map<string, number>;
+
+/** Which line of work a change belongs to, and which request made it. */
+const Cause = z.object({
+	kind: z.enum(["pull", "undo", "land", "sync"]),
+	line: z.string(),
+	commandId: z.string().optional(),
+});
+export type Cause = z.infer<typeof Cause>;
+
+const Entry = z.object({ mode: z.string(), id: ObjectId }).optional();
+const IndexChange = z.object({ path: z.string(), from: Entry, to: Entry });
 
 const TransactionRecord = z.object({
 	version: z.literal(1),
@@ -23,14 +36,16 @@ const TransactionRecord = z.object({
 	/** Trees of the changed paths alone. Their objects lie beside the record. */
 	files: z.object({ before: ObjectId, after: ObjectId, modes: z.array(z.tuple([z.string(), z.int()])) }).optional(),
 	branch: z.object({ name: z.string(), before: ObjectId.optional(), after: ObjectId.optional() }).optional(),
-	origin: z.object({ id: z.string(), before: OriginRecord, after: OriginRecord }),
+	/** A move of HEAD, and the changes to the index that go with it. Their objects are in the checkout's repository. */
+	head: z.object({ before: ObjectId.optional(), after: ObjectId, index: z.array(IndexChange) }).optional(),
+	origin: z.object({ id: z.string(), before: OriginRecord, after: OriginRecord }).optional(),
+	/** For a checkout that is a workspace. */
+	progress: z.object({ id: z.string(), before: WorkProgress, after: WorkProgress }).optional(),
+	cause: Cause.optional(),
 	/** For a request that is sent again because its reply was lost. */
-	result: PullResult,
+	result: ChangeResult,
 });
 export type TransactionRecord = z.infer<typeof TransactionRecord>;
-
-/** Which line of work a change belongs to, and which request made it. */
-export type Cause = { kind: "pull" | "undo"; line: string; commandId: string | undefined };
 
 const OPEN = "open";
 const RECORD_FILE = "record.json";
@@ -76,18 +91,29 @@ export async function finishRecord(records: string, { kind, line, commandId = cr
 	syncDirectory(records);
 }
 
+/** Brings what the store knows of the checkout to one side of a change. */
+export async function updateStore(
+	store: string,
+	{ origin, progress }: Pick<TransactionRecord, "origin" | "progress">,
+	side: "before" | "after",
+) {
+	if (origin) await writeOrigin(store, origin.id, origin[side]);
+	if (progress) await writeProgress(inStore(store, "worktrees", progress.id), progress[side]);
+}
+
 export async function findByCommand(records: string, commandId: string | undefined) {
 	const found = commandId && (await listFinished(records)).find(({ command }) => command === keyOf(commandId));
 	return found ? readRecord(found.directory) : undefined;
 }
 
-/** The directory of a line's latest pull that has not been undone. */
+/** The directory of a line's latest pull that has not been undone. A landing commits those before it. */
 export async function findUndoable(records: string, line: string): Promise<string | undefined> {
 	const standing: string[] = [];
 	for (const record of await listFinished(records)) {
 		if (record.line !== line) continue;
 		if (record.kind === "undo") standing.pop();
-		else standing.push(record.directory);
+		else if (record.kind === "land") standing.length = 0;
+		else if (record.kind === "pull") standing.push(record.directory);
 	}
 	return standing.at(-1);
 }

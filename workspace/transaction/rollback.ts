@@ -1,17 +1,17 @@
 import { basename } from "node:path";
 import { FleetError, messageOf } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
-import { checkoutAt, exists, resolveCommit } from "../git/checkout.ts";
+import { type Checkout, checkoutAt, exists, resolveCommit } from "../git/checkout.ts";
 import { nameSome, parentsOf } from "../git/paths.ts";
 import { type Scratch, withScratch } from "../git/scratch.ts";
 import { listChanges, pathsOf } from "../git/trees.ts";
 import { mergeTrees } from "../merge/merge-trees.ts";
 import { leaveNotice } from "../store/notices.ts";
-import { writeOrigin } from "../store/origins.ts";
 import { discard, inStore, namesIn, withLock } from "../store/store.ts";
 import { moveBranch } from "./branch.ts";
+import { changeIndex, unlockIndex } from "./index-file.ts";
 import { findBlocked } from "./obstacles.ts";
-import { objectsOf, openRecordIn, readRecord, type TransactionRecord } from "./record.ts";
+import { finishRecord, objectsOf, openRecordIn, readRecord, type TransactionRecord, updateStore } from "./record.ts";
 import { isFolderMode, readFiles, removeEmptyFolders, removeStaging, replaceFiles } from "./write-files.ts";
 
 type RecordedFiles = NonNullable<TransactionRecord["files"]>;
@@ -39,38 +39,63 @@ async function restoreFiles(scratch: Scratch, root: string, files: RecordedFiles
 	return [...conflicts, ...blocked];
 }
 
-async function restore(store: string, directory: string, record: TransactionRecord): Promise<string[]> {
-	const { root, objectFormat, files, branch, origin } = record;
+async function hasHeadMoved({ git }: Checkout, { head }: TransactionRecord): Promise<boolean> {
+	const now = head && (await resolveCommit(git, "HEAD"));
+	if (!now || now === head.before) return false;
+	return (await git.text(["merge-base", head.after, now], { allow: [1, 128] })) === head.after;
+}
+
+/** Returns the paths that could not be restored, or undefined if the change counts and has been finished instead. */
+async function restore(store: string, records: string, record: TransactionRecord): Promise<string[] | undefined> {
+	const { root, objectFormat, files, branch, head, cause } = record;
 	const { signal } = new AbortController();
-	const { git } = await checkoutAt(store, root, signal);
-	const source = { objectFormat, borrow: [objectsOf(directory)] };
-	const left = files ? await withScratch(store, source, signal, (scratch) => restoreFiles(scratch, root, files)) : [];
+	const checkout = await checkoutAt(store, root, signal);
+	const { git, repository } = checkout;
+	if (repository && cause && (await hasHeadMoved(checkout, record))) {
+		await unlockIndex(repository);
+		await updateStore(store, record, "after");
+		return void (await finishRecord(records, cause));
+	}
+	const source = { objectFormat, borrow: [objectsOf(openRecordIn(records))] };
+	const left = await withScratch(store, source, signal, async (scratch) => {
+		const unrestored = files ? await restoreFiles(scratch, root, files) : [];
+		const reversed = head?.index.map(({ path, from, to }) => ({ path, from: to, to: from })) ?? [];
+		if (repository) await changeIndex({ ...checkout, repository }, scratch, reversed, "skip");
+		return unrestored;
+	});
+	if (repository && head) await unlockIndex(repository);
 	if (branch && (await resolveCommit(git, `refs/heads/${branch.name}`)) === branch.after)
 		await moveBranch(git, branch.name, branch.after, branch.before);
-	await writeOrigin(store, origin.id, origin.before);
+	await updateStore(store, record, "before");
 	return left;
 }
+
+const SUBJECTS = { pull: "A pull into", undo: "A pull into", land: "A landing in", sync: "A sync of" };
 
 /**
  * Takes back the change that is open in `records`, if there is one. It may itself be cut off, and run again.
  * `quietly` is for a caller that reports the failure itself.
  */
-export async function rollBack(store: string, records: string, { quietly = false } = {}): Promise<void> {
+export async function rollBack(
+	store: string,
+	records: string,
+	{ quietly = false } = {},
+): Promise<"finished" | undefined> {
 	const directory = openRecordIn(records);
 	const record = await readRecord(directory);
-	if (!record) return;
-	const root = oneLine(record.root, 1000);
-	const left = await restore(store, directory, record).catch((error) => {
-		const message = `A pull into ${root} was cut off, and could not be rolled back yet: ${oneLine(messageOf(error))}`;
+	if (!record) return undefined;
+	const subject = `${SUBJECTS[record.cause?.kind ?? "pull"]} ${oneLine(record.root, 1000)}`;
+	const left = await restore(store, records, record).catch((error) => {
+		const message = `${subject} was cut off, and could not be rolled back yet: ${oneLine(messageOf(error))}`;
 		throw new FleetError("checkout_unwritable", message, {
 			cause: error,
-			remedy: "Nothing is lost. Remove the cause and pull again, which rolls back first.",
+			remedy: "Nothing is lost. Remove the cause and run the command again, which rolls back first.",
 		});
 	});
+	if (!left) return "finished";
 	const exceptions = left.length > 0 ? ` These were edited meanwhile, and may hold part of it: ${nameSome(left)}.` : "";
-	if (!quietly || exceptions)
-		await leaveNotice(store, `A pull into ${root} was cut off, and was rolled back.${exceptions}`);
-	await discard(store, directory);
+	if (!quietly || exceptions) await leaveNotice(store, `${subject} was cut off, and was rolled back.${exceptions}`);
+	return void (await discard(store, directory));
 }
 
 /** Runs `work` while nothing else changes the checkout that `records` are of, and no change to it is half made. */

@@ -1,14 +1,14 @@
 // Every change to a user's checkout goes through here, and so happens whole or not at all.
 import { FleetError, messageOf } from "../../protocol/errors.ts";
-import type { PullResult } from "../../protocol/pull.ts";
+import type { ChangeResult } from "../../protocol/land.ts";
 import { oneLine } from "../../protocol/text.ts";
-import type { Checkout } from "../git/checkout.ts";
+import { type Checkout, requireRepository } from "../git/checkout.ts";
 import { nameSome } from "../git/paths.ts";
 import type { Scratch } from "../git/scratch.ts";
 import { listChanges, pathsOf, sidesOf, type TreeChange } from "../git/trees.ts";
 import { takeNotices } from "../store/notices.ts";
-import { writeOrigin } from "../store/origins.ts";
 import { moveBranch } from "./branch.ts";
+import { changeIndex, lockIndex, unlockIndex } from "./index-file.ts";
 import { findBlocked } from "./obstacles.ts";
 import {
 	type Cause,
@@ -18,13 +18,14 @@ import {
 	openRecord,
 	recordsOf,
 	type TransactionRecord,
+	updateStore,
 } from "./record.ts";
 import { rollBack, withCheckoutToItself } from "./rollback.ts";
 import { changedMeanwhile, type Replacement, readFiles, readModes, replaceFiles } from "./write-files.ts";
 
 export const MAX_NAMED_CONFLICTS = 50;
 
-export type Plan = Pick<TransactionRecord, "branch" | "origin" | "result"> & {
+export type Plan = Pick<TransactionRecord, "branch" | "head" | "origin" | "progress" | "result"> & {
 	changes?: TreeChange[];
 	/** Raw paths of the checkout's submodules, which no new file may enter. */
 	submodules?: string[];
@@ -55,12 +56,20 @@ async function prepareFiles(
 	return { replacement, recorded: { ...sides, modes: [...found] } };
 }
 
+async function moveHead(checkout: Checkout, scratch: Scratch, head: NonNullable<Plan["head"]>, { kind }: Cause) {
+	const repository = requireRepository(checkout);
+	await changeIndex({ ...checkout, repository }, scratch, head.index, "fail");
+	const args = ["update-ref", "-m", `pi-fleet ${kind}`, "HEAD", head.after, head.before ?? ""];
+	await checkout.git.uninterruptible().text(args);
+	await unlockIndex(repository);
+}
+
 async function carryOut(store: string, checkout: Checkout, scratch: Scratch, cause: Cause, plan: Plan): Promise<void> {
 	const { root } = checkout;
-	const { branch, origin, result } = plan;
+	const { branch, head, origin, progress, result } = plan;
 	const files = await prepareFiles(scratch, root, plan);
 	// Even an undo that changes nothing is recorded, so that the next one goes further back.
-	if (!files && !branch && cause.kind === "pull") return writeOrigin(store, origin.id, origin.after);
+	if (!files && !branch && !head && !progress && cause.kind !== "undo") return updateStore(store, plan, "after");
 
 	const records = recordsOf(store, root);
 	const { objectFormat } = scratch;
@@ -70,17 +79,22 @@ async function carryOut(store: string, checkout: Checkout, scratch: Scratch, cau
 		objectFormat,
 		files: files?.recorded,
 		branch,
+		head,
 		origin,
+		progress,
+		cause,
 		result,
 	});
 	try {
+		if (head) await lockIndex(requireRepository(checkout));
 		// Finishing is quicker than going back, so a client that leaves no longer stops it.
 		if (files) await replaceFiles({ ...scratch, git: scratch.git.uninterruptible() }, root, files.replacement);
 		if (branch) await moveBranch(checkout.git.uninterruptible(), branch.name, branch.before, branch.after);
-		await writeOrigin(store, origin.id, origin.after);
+		if (head) await moveHead(checkout, scratch, head, cause);
+		await updateStore(store, plan, "after");
 		await finishRecord(records, cause);
 	} catch (error) {
-		await rollBack(store, records, { quietly: true });
+		if ((await rollBack(store, records, { quietly: true })) === "finished") return;
 		if (error instanceof FleetError) throw error;
 		throw new FleetError("checkout_unwritable", `Could not write in ${oneLine(root)}: ${oneLine(messageOf(error))}`);
 	}
@@ -91,6 +105,7 @@ async function carryOut(store: string, checkout: Checkout, scratch: Scratch, cau
  *
  * Contract:
  * - If it throws, the checkout is as it was. If this process dies, `rollBackInterrupted` or the next call makes it so.
+ *   The exception is a change whose HEAD has moved already. That one is finished instead.
  * - A repeated `cause.commandId` returns the first result and changes nothing.
  */
 export function transact(
@@ -98,7 +113,7 @@ export function transact(
 	{ checkout, scratch }: { checkout: Checkout; scratch: Scratch },
 	cause: Cause,
 	makePlan: () => Promise<Plan>,
-): Promise<PullResult> {
+): Promise<ChangeResult> {
 	const records = recordsOf(store, checkout.root);
 	return withCheckoutToItself(store, records, scratch.git.signal, async () => {
 		const earlier = await findByCommand(records, cause.commandId);

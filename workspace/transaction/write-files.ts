@@ -51,7 +51,7 @@ function permissionsFor({ mode }: TreeEntry, old: number): number {
 	return (old & 0o666) | executable;
 }
 
-async function flush(path: string | Buffer, permissions?: number): Promise<void> {
+export async function flush(path: string | Buffer, permissions?: number): Promise<void> {
 	const file = await open(path);
 	try {
 		if (permissions !== undefined) await file.chmod(permissions);
@@ -82,8 +82,8 @@ async function stage(scratch: Scratch, folder: string, writes: { path: string; t
 }
 
 export const changedMeanwhile = (paths: string[]): FleetError =>
-	new FleetError("pull_conflict", `Something else changed ${nameSome(paths)} during the pull.`, {
-		remedy: "Nothing was changed by the pull. Try again.",
+	new FleetError("pull_conflict", `Something else changed ${nameSome(paths)} meanwhile.`, {
+		remedy: "Nothing was changed by this command. Try again.",
 	});
 
 /** Removes those of `folders` that are empty, or become so. */

@@ -1,0 +1,189 @@
+import { join } from "node:path";
+import { FleetError, hasCode } from "../../protocol/errors.ts";
+import type { ChangeResult, LandChoices, WorkToLand } from "../../protocol/land.ts";
+import { oneLine } from "../../protocol/text.ts";
+import type { Note } from "../../protocol/workspace.ts";
+import { runCommand } from "../../system/run-command.ts";
+import { readHead, refuseOperationInProgress, requireRepository } from "../git/checkout.ts";
+import { type Chunks, together } from "../git/git.ts";
+import { copyObjects } from "../git/pack.ts";
+import { treeOf } from "../git/scratch.ts";
+import { readSettings, setting } from "../git/settings.ts";
+import { emptyId, pathsOf } from "../git/trees.ts";
+import type { Limited } from "../limit.ts";
+import { diffStat } from "../merge/diff.ts";
+import { note } from "../notes.ts";
+import { type Incoming, lineOf, withIncoming } from "../pull/origin.ts";
+import { lastMerged } from "../pull/working-files.ts";
+import { outputTail } from "../receive/setup.ts";
+import { type OriginRecord, withMerged } from "../store/origins.ts";
+import { keyOf, withLock } from "../store/store.ts";
+import { findByCommand, recordsOf } from "../transaction/record.ts";
+import { withCheckoutToItself } from "../transaction/rollback.ts";
+import { type Plan, transact } from "../transaction/transaction.ts";
+import { findHooks, type HookPlace, type Hooks, makeCommits, runHook } from "./commit.ts";
+import { findCommittedWork } from "./committed-work.ts";
+import { type Draft, draftCommits } from "./drafts.ts";
+import { type Arrival, mergeOntoBranch } from "./merge-onto-branch.ts";
+import { type ScratchCopy, type Variables, withScratchCopy } from "./scratch-copy.ts";
+import { planCheckoutUpdate } from "./update-checkout.ts";
+
+const CHECK_TIMEOUT_MS = 60 * 60 * 1000;
+/** How often the work is merged and checked, if the branch keeps moving meanwhile. */
+const MAX_TRIES = 3;
+/** These would point the check, the hooks and git at the repository that the caller happened to be in. */
+const REPOSITORY_VARIABLE = /^GIT_(?:DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|PREFIX|(?:ALTERNATE_)?OBJECT_DIRECTOR\w+)$/;
+
+export type LandOptions = Limited &
+	LandChoices & {
+		/** The message, if neither the caller nor the instance's commits give one. */
+		task: string;
+		/** Where the check runs, below the root. */
+		subdirectory?: string;
+		/** For the set-up command, the hooks, the check and the signing. */
+		env: Variables;
+	};
+
+type Merged = { tree: string; leftOut: string[]; since: string };
+type Commits = Awaited<ReturnType<typeof makeCommits>>;
+
+async function readBranch(incoming: Incoming, changes: WorkToLand): Promise<Arrival> {
+	const { checkout, scratch } = incoming;
+	const [{ head, branch }, settings] = await together([
+		readHead(checkout.git),
+		readSettings(checkout),
+		refuseOperationInProgress(checkout),
+	]);
+	if (!branch)
+		throw new FleetError("bad_branch", `${oneLine(checkout.root)} is on no branch.`, {
+			remedy: "Nothing was changed. Switch to the branch that the work is for.",
+		});
+	const headTree = head ? await treeOf(scratch.git, head) : emptyId(scratch.objectFormat, "tree");
+	return { ...incoming, changes, settings, head, branch, headTree };
+}
+
+function chooseCheck({ settings, checkout }: Arrival, { check }: LandOptions): string | undefined {
+	const command = typeof check === "string" ? check : setting(settings, "pi-fleet.check")?.trim();
+	if (command || !check) return command || undefined;
+	throw new FleetError("bad_request", `${oneLine(checkout.root)} has no check of its own.`, {
+		remedy: "Give --check a command, or set one with `git config pi-fleet.check COMMAND`.",
+	});
+}
+
+async function runCheck({ root, env, git }: ScratchCopy, check: string, subdirectory = ""): Promise<void> {
+	const options = { cwd: join(root, subdirectory), env, timeoutMs: CHECK_TIMEOUT_MS, signal: git.signal };
+	const { failure, output } = await runCommand(check, options);
+	if (!failure) return;
+	const message = `The check \`${oneLine(check, 200)}\` ${failure} on the merged result.\n${outputTail(output)}`;
+	throw new FleetError("check_failed", message.trim());
+}
+
+/** Work that was pulled, and changes to ignored files, reach the working files as a pull would bring them. */
+const needsPull = (arrival: Arrival, record: OriginRecord, { since, leftOut }: Merged): boolean =>
+	leftOut.length > 0 || ![since, record.base].includes(lastMerged(arrival, record));
+
+type Attempt = { arrival: Arrival; record: OriginRecord; merged: Merged; hooks: Hooks; check: string | undefined };
+
+/** Makes the commits, and throws unless they pass the hooks and the check. The checkout does not change. */
+async function commitAndCheck(store: string, attempt: Attempt, drafts: Draft[], options: LandOptions) {
+	const { arrival, record, merged, hooks, check } = attempt;
+	const { env, trust, subdirectory } = options;
+	if (drafts.length === 0 || (!check && hooks.size === 0)) return makeCommits(arrival, drafts, { env, hooks });
+	if (!trust) {
+		const what = check ? `the check \`${oneLine(check, 200)}\`` : "your commit hooks";
+		throw new FleetError("untrusted_work", `The work comes from a worker, and ${what} could run its code here.`);
+	}
+	// Edits that are in the way should not be found only after a long check.
+	await planCheckoutUpdate(arrival, record, merged.tree, needsPull(arrival, record, merged));
+	return withScratchCopy(store, arrival, { record, tree: merged.tree, env }, async (copy) => {
+		const made = await makeCommits(arrival, drafts, { env, hooks, copy });
+		await copy.reset(made.commits.at(-1)?.id, made.tree);
+		if (check) await runCheck(copy, check, subdirectory);
+		return made;
+	});
+}
+
+async function planLanding({ arrival, merged, check }: Attempt, { commits, tree }: Commits): Promise<Plan> {
+	const { checkout, scratch, changes, ancestry, head, headTree, branch, originId } = arrival;
+	const [now, record] = await together([
+		readHead(checkout.git),
+		arrival.readRecord(),
+		refuseOperationInProgress(checkout),
+	]);
+	if (now.head !== head || now.branch !== branch)
+		throw new FleetError("branch_moved", `${oneLine(branch)} kept moving while the work was checked.`);
+	const [{ index, ...files }, stat] = await together([
+		planCheckoutUpdate(arrival, record, tree, needsPull(arrival, record, merged)),
+		diffStat(scratch.git, headTree, tree),
+	]);
+	const tip = commits.at(-1)?.id;
+	const staged = index.flatMap(({ to }) => to?.id ?? []);
+	// These objects join the user's history, so they get all of git's checks.
+	if (tip) await copyObjects(scratch.git, checkout.git, [tip, ...staged], head ? [head] : [], "--strict");
+
+	const { leftOut, since } = merged;
+	const holder = since === changes.files && !tip ? undefined : (tip ?? head);
+	const landing = holder
+		? [{ tip: holder, files: changes.files, leftOut, commits: changes.commits.map(({ id }) => id) }]
+		: [];
+	const created = pathsOf(files.changes.filter(({ from }) => !from));
+	const after = { ...withMerged(record, ancestry, created, changes.line), landings: [...record.landings, ...landing] };
+	const notes = [...changes.notes, ...note("not-committed", leftOut)];
+	return {
+		...files,
+		head: tip ? { before: head, after: tip, index } : undefined,
+		origin: { id: originId, before: record, after },
+		result: { root: checkout.root, pulled: changes.files, branch, stat, notes, commits, check: tip && check },
+	};
+}
+
+/** As with `git commit`, a failure of this hook undoes nothing. */
+const runPostCommit = (place: HookPlace): Promise<Note[]> =>
+	runHook(place, "post-commit").then(
+		() => [],
+		(error) => [{ kind: "hook", message: oneLine(FleetError.from(error).message, 1000) }],
+	);
+
+async function landOnce(store: string, arrival: Arrival, options: LandOptions): Promise<ChangeResult> {
+	const check = chooseCheck(arrival, options);
+	const [record, hooks] = await together([arrival.readRecord(), findHooks(arrival)]);
+	const committed = await findCommittedWork(arrival, record, arrival.head);
+	const merged = { ...committed, ...(await mergeOntoBranch(arrival, committed)) };
+	const attempt = { arrival, record, merged, hooks, check };
+	const made = await commitAndCheck(store, attempt, await draftCommits(arrival, record, merged, options), options);
+	const cause = { kind: "land", line: lineOf(arrival.changes), commandId: options.commandId } as const;
+	const result = await transact(store, arrival, cause, () => planLanding(attempt, made));
+	const place = { hooks, root: arrival.checkout.root, env: options.env };
+	return { ...result, notes: [...result.notes, ...(made.commits.length > 0 ? await runPostCommit(place) : [])] };
+}
+
+/**
+ * At the origin: commits the work on the current branch.
+ *
+ * Contract:
+ * - Landings in one checkout take turns. The user and pulls are held up only while the files are written.
+ * - The branch moves only to a commit that has passed the hooks and the check, and only from that commit's parent.
+ * - Without `trust`, it refuses if it would run a hook or a check.
+ */
+export function landChanges(store: string, changes: WorkToLand, chunks: Chunks, given: LandOptions) {
+	const env = Object.fromEntries(Object.entries(given.env).filter(([name]) => !REPOSITORY_VARIABLE.test(name)));
+	const options = { ...given, env };
+	return withIncoming(store, changes, chunks, options, (incoming): Promise<ChangeResult> => {
+		const { root } = incoming.checkout;
+		const records = recordsOf(store, root);
+		requireRepository(incoming.checkout);
+		return withLock(store, `land-${keyOf(root)}`, options.signal, async () => {
+			const earlier = await withCheckoutToItself(store, records, options.signal, () =>
+				findByCommand(records, options.commandId),
+			);
+			if (earlier) return earlier.result;
+			for (let tries = 1; ; tries++) {
+				try {
+					return await landOnce(store, await readBranch(incoming, changes), options);
+				} catch (error) {
+					if (tries === MAX_TRIES || !hasCode(error, "branch_moved")) throw error;
+				}
+			}
+		});
+	});
+}

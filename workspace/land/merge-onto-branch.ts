@@ -1,0 +1,77 @@
+// Merges the work that has not landed into the files of the branch's last commit. The user's uncommitted edits are in
+// both the work and what it is merged from, so they cancel out.
+import { FleetError } from "../../protocol/errors.ts";
+import type { WorkToLand } from "../../protocol/land.ts";
+import { oneLine } from "../../protocol/text.ts";
+import { type Converter, checkedOutForms } from "../git/conversions.ts";
+import { present } from "../git/pack.ts";
+import { nameSome } from "../git/paths.ts";
+import { editTree, emptyId, listChanges, listEntries, pathsOf, type TreeEdit } from "../git/trees.ts";
+import { matchLineEnds } from "../merge/line-ends.ts";
+import { CONFLICT_MARKER, mergeFollowingRenames } from "../merge/merge-trees.ts";
+import type { Incoming } from "../pull/origin.ts";
+import { findIgnored } from "../snapshot/included.ts";
+import { MAX_NAMED_CONFLICTS } from "../transaction/transaction.ts";
+import { type CommittedWork, findSharedFiles } from "./committed-work.ts";
+import { storedForms } from "./stored-forms.ts";
+
+/** Work on its way to `branch`. Before the first commit `head` is absent, and `headTree` is empty. */
+export type Arrival = Incoming &
+	Converter & { changes: WorkToLand; branch: string; head: string | undefined; headTree: string };
+
+export const mixedWithUserEdits = (paths: string[]): FleetError =>
+	new FleetError(
+		"uncommitted_edits",
+		`The work cannot be told apart from your uncommitted edits, in ${nameSome(paths, MAX_NAMED_CONFLICTS)}.`,
+	);
+
+/** In a file that the branch has not changed, only an edit that travelled with the copy can be in the way. */
+async function conflictError({ scratch, changes, branch, headTree }: Arrival, conflicts: string[]) {
+	const began = changes.originHead ? `${changes.originHead}^{tree}` : emptyId(scratch.objectFormat, "tree");
+	const [earlier] = await present(scratch.git, [began]);
+	const committed = earlier && new Set(pathsOf(await listChanges(scratch.git, earlier, headTree)));
+	if (committed && !conflicts.some((path) => committed.has(path))) return mixedWithUserEdits(conflicts);
+	const names = nameSome(conflicts, MAX_NAMED_CONFLICTS);
+	return new FleetError("land_conflict", `The work conflicts with ${oneLine(branch)}, in ${names}.`);
+}
+
+async function refuseConflictMarkers({ scratch, changes, syncPoint }: Arrival): Promise<void> {
+	if (!syncPoint) return;
+	const search = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=AM", `-G^${CONFLICT_MARKER}`];
+	const paths = await scratch.git.records([...search, syncPoint, changes.files]);
+	if (paths.length > 0)
+		throw new FleetError("land_conflict", `The conflicts of a sync are not resolved yet, in ${nameSome(paths)}.`);
+}
+
+/** Returns the tree to commit, and the ignored files that the work changes, which stay out of it. */
+export async function mergeOntoBranch(arrival: Arrival, committed: CommittedWork) {
+	const { checkout, scratch, changes, headTree } = arrival;
+	const work = await listChanges(scratch.git, committed.start, changes.files);
+	const touched = new Set(pathsOf([...work, ...committed.pulls.flatMap((pull) => pull.changes)]));
+	if (touched.size === 0) return { tree: headTree, leftOut: [] };
+	await refuseConflictMarkers(arrival);
+
+	const inHead = await listEntries(scratch, headTree);
+	const checkedOut = await checkedOutForms(
+		arrival,
+		headTree,
+		[...touched].map((path) => [path, inHead.get(path)]),
+	);
+	const ours = await editTree(scratch, headTree, checkedOut);
+	const untracked = work.filter(({ path, from }) => from && !inHead.has(path));
+	const leftOut = await findIgnored(checkout.git, pathsOf(untracked));
+	async function comparable(tree: string): Promise<string> {
+		const removals = leftOut.map((path): TreeEdit => [path, undefined]);
+		const tracked = await editTree(scratch, tree, removals);
+		return matchLineEnds({ checkout, scratch, head: arrival.head }, tracked, ours);
+	}
+	const base = await comparable(await findSharedFiles(arrival, committed, ours));
+	const merged = await mergeFollowingRenames(scratch, { base, ours, theirs: await comparable(changes.files) });
+	if (merged.conflicts.length > 0) throw await conflictError(arrival, merged.conflicts);
+
+	const edits = (await listChanges(scratch.git, ours, merged.tree)).map(({ path, to }): TreeEdit => [path, to]);
+	const stored = await storedForms(arrival, { head: headTree, tree: merged.tree }, edits);
+	const isVerbatim = checkedOut.length === 0 && stored.length === 0;
+	const tree = isVerbatim ? merged.tree : await editTree(scratch, headTree, [...new Map([...edits, ...stored])]);
+	return { tree, leftOut };
+}

@@ -1,0 +1,106 @@
+// A throwaway checkout of the merged result, where the hooks and the check run. It gets what a workspace on this
+// machine gets: the settings, the included files and the set-up command.
+import { constants } from "node:fs";
+import { copyFile, mkdir, readlink, realpath, symlink } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { tagged } from "../../system/process-tags.ts";
+import { endProcesses } from "../../system/process-tree.ts";
+import { requireRepository } from "../git/checkout.ts";
+import { Git, together } from "../git/git.ts";
+import { inspector, onDisk, parentOf } from "../git/paths.ts";
+import { pathsIn } from "../git/scratch.ts";
+import { localRules, machineSettings, setting } from "../git/settings.ts";
+import { makeScratchFolder } from "../git/trees.ts";
+import { inheritFiles, inheritSettings } from "../receive/inherit.ts";
+import { SHARED_REFS } from "../receive/receive.ts";
+import { fillRepository, initRepository } from "../receive/repository.ts";
+import { runSetup } from "../receive/setup.ts";
+import { pointIntoCopy } from "../receive/variables.ts";
+import { shallowCommits } from "../snapshot/describe.ts";
+import { listIncluded } from "../snapshot/included.ts";
+import { listRefs } from "../snapshot/refs.ts";
+import { includedGlobs } from "../snapshot/snapshot.ts";
+import type { OriginRecord } from "../store/origins.ts";
+import { keyOf } from "../store/store.ts";
+import type { Arrival } from "./merge-onto-branch.ts";
+
+export type Variables = Record<string, string>;
+
+export type ScratchCopy = {
+	root: string;
+	git: Git;
+	env: Variables;
+	/** Puts HEAD at `commit`, and the index and the tracked files at `tree`. */
+	reset(commit: string | undefined, tree: string): Promise<void>;
+};
+
+async function makeRepository(store: string, arrival: Arrival, root: string): Promise<void> {
+	const { checkout, scratch, head, branch } = arrival;
+	const { signal } = scratch.git;
+	const source = { ...checkout, repository: requireRepository(checkout) };
+	const gitDirectory = join(root, ".git");
+	const [machine, refs, shallow, rules] = await together([
+		machineSettings(signal),
+		listRefs(checkout.git, ...SHARED_REFS),
+		shallowCommits(source.repository),
+		localRules(arrival.settings, checkout.root, source.repository),
+		initRepository(root, scratch, branch, signal).then(() => inheritFiles(store, source, gitDirectory)),
+	]);
+	const inherited = [...(await inheritSettings(source, root, machine))];
+	// The check is of the whole commit, so the copy is never sparse.
+	const settings = new Map(inherited.filter(([key]) => !/^(?:core|index)\.sparse/.test(key)));
+	const objects = [scratch.objects, ...scratch.borrowed].filter(Boolean).join("\n");
+	await fillRepository(gitDirectory, {
+		objects,
+		parcel: { shallow },
+		state: { head, branch, ...rules },
+		settings,
+		refs,
+	});
+}
+
+/** Copies the files that `pi-fleet.include` names, and the ignored ones that went with this work. */
+async function copyIncluded({ checkout, scratch, settings }: Arrival, record: OriginRecord, root: string) {
+	const travelled = await pathsIn(scratch.git, record.base);
+	const inspect = inspector(checkout.root);
+	for (const path of await listIncluded(checkout.git, includedGlobs(settings, checkout.root), travelled)) {
+		const [stats, from, to] = [inspect(path), onDisk(checkout.root, path), onDisk(root, path)];
+		await mkdir(onDisk(root, parentOf(path)), { recursive: true });
+		if (stats?.isSymbolicLink()) await symlink(await readlink(from, "buffer"), to);
+		else if (stats?.isFile()) await copyFile(from, to, constants.COPYFILE_FICLONE);
+	}
+}
+
+/** Runs `use` in a copy that holds `tree`, and then ends every process that was started there. One at a time for a checkout. */
+export async function withScratchCopy<T>(
+	store: string,
+	arrival: Arrival,
+	{ record, tree, env: callerEnv }: { record: OriginRecord; tree: string; env: Variables },
+	use: (copy: ScratchCopy) => Promise<T>,
+): Promise<T> {
+	const { checkout, scratch, settings } = arrival;
+	const { signal } = scratch.git;
+	const tag = keyOf("land", store, checkout.root);
+	// A supervisor that was killed leaves its check running.
+	await endProcesses(tag);
+	const root = join(await realpath(await makeScratchFolder(scratch)), basename(checkout.root));
+	await mkdir(root);
+	await makeRepository(store, arrival, root);
+	await copyIncluded(arrival, record, root);
+	const git = new Git(root, signal);
+	async function reset(commit: string | undefined, files: string): Promise<void> {
+		if (commit) await git.text(["update-ref", "HEAD", commit]);
+		await git.text(["read-tree", "--reset", "-u", "--no-recurse-submodules", files]);
+	}
+	await reset(arrival.head, tree);
+
+	const place = { root, copiedFrom: checkout.root, origin: checkout };
+	const env = tagged(callerEnv, tag);
+	try {
+		const setup = setting(settings, "pi-fleet.setup");
+		await runSetup({ setup, root }, { env: pointIntoCopy(env, place, { always: true }).env, signal });
+		return await use({ root, git, env: pointIntoCopy(env, place).env, reset });
+	} finally {
+		await endProcesses(tag);
+	}
+}
