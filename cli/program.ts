@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import manifest from "../package.json" with { type: "json" };
+import { addLandCommands } from "./commands/land.ts";
 import { addLifecycleCommands } from "./commands/lifecycle.ts";
 import { addMachineCommands } from "./commands/machines.ts";
 import { addBranchCommands, addSpawnCommand } from "./commands/new-instance.ts";
@@ -16,7 +17,7 @@ const GROUPS = {
 	"Instances:": [addSpawnCommand, addLifecycleCommands],
 	"Talking:": [addTalkCommands, addStreamCommands],
 	"Watching:": [addViewCommands, addOpenCommand, addQuestionCommands],
-	"Branching:": [addBranchCommands, addTransferCommands],
+	"Branching:": [addBranchCommands, addTransferCommands, addLandCommands],
 	"Machines:": [addMachineCommands],
 	"Supervisor:": [addSupervisorCommands, addSetupCommands],
 };

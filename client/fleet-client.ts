@@ -25,6 +25,7 @@ import {
 	type PiObject,
 	readConversation,
 } from "./follow.ts";
+import { type Landing, type LandOptions, land, planLanding, type Synced, type SyncOptions, sync } from "./land.ts";
 import { openRpcStream, type RpcStream } from "./rpc-stream.ts";
 import { type CopyOptions, type Diff, type Pulled, type PullOptions, readDiff, transfer } from "./transfer.ts";
 
@@ -37,6 +38,8 @@ export type SpawnOptions = InstanceOptions & {
 	args?: string[];
 	on?: string;
 	worktree?: boolean;
+	/** A commit to make the copy of, without the edits in the checkout. */
+	from?: string;
 };
 /** With `cwd`, only the conversation is copied, and it carries on in that directory of the target. */
 export type BranchOptions = InstanceOptions & { to?: string; worktree?: boolean; cwd?: string };
@@ -93,6 +96,8 @@ export class FleetClient {
 	/** Resolves once the instance is online. If it fails, nothing is left behind. */
 	async spawn({ on, worktree, cwd, session, args = [], ...options }: SpawnOptions = {}): Promise<StartedInstance> {
 		const callerCwd = process.cwd();
+		if (options.from !== undefined && !worktree && (on === undefined || cwd !== undefined))
+			throw new FleetError("bad_request", "--from is for a copy of the files.", { remedy: "Add --worktree." });
 		if (on === undefined && !worktree) {
 			const request = { ...newInstance(options), cwd, callerCwd, session, args };
 			return flatten(await this.#connection.call("spawn", request));
@@ -133,6 +138,21 @@ export class FleetClient {
 		};
 		const { machine, root, branch, stat, notes } = await this.#connection.call("pull", request);
 		return { machine, root, branch, stat, notes: notes.map(({ message }) => message) };
+	}
+
+	/** Brings the new commits of that checkout into the workspace, keeps the work on top, and tells the model. */
+	sync(instance: string, options: SyncOptions = {}): Promise<Synced> {
+		return sync(this.#connection, instance, options);
+	}
+
+	/** Commits each instance's work on that checkout's current branch. A failure is a result, not an exception. */
+	land(instances: string | string[], options: LandOptions = {}): Promise<Landing[]> {
+		return land(this.#connection, [instances].flat(), options);
+	}
+
+	/** Has the supervisor land the work, with `fix`, once this prompt is answered. `until` is the prompt's own check. */
+	landWhenAnswered(ticket: Omit<Ticket, "ahead">, options: { until?: string; trust?: boolean } = {}): Promise<void> {
+		return planLanding(this.#connection, ticket, options);
 	}
 
 	/** The user messages that `fork` can branch before. */

@@ -20,5 +20,6 @@ export type { CheckOptions } from "./check-options.ts";
 export type { ConnectOptions } from "./connection.ts";
 export * from "./fleet-client.ts";
 export type { ConversationUpdate, PiObject } from "./follow.ts";
+export type { Landing, LandOptions, Synced, SyncOptions } from "./land.ts";
 export type { RpcStream } from "./rpc-stream.ts";
 export type { CopyOptions, Diff, Pulled, PullOptions } from "./transfer.ts";

@@ -29,6 +29,7 @@ export function statePaths(dir: string) {
 		instances: join(dir, "instances"),
 		sessions: join(dir, "sessions"),
 		workspaces: join(dir, "workspaces"),
+		landings: join(dir, "landings"),
 		machines: join(dir, "machines"),
 		notified: join(dir, "notified.json"),
 		run: join(dir, "run"),

@@ -11,6 +11,9 @@ import { observeHandlers } from "./handlers/observe.ts";
 import { openInTerminalHandlers } from "./handlers/open-in-terminal.ts";
 import { removeHandlers } from "./handlers/remove.ts";
 import { talkHandlers } from "./handlers/talk.ts";
+import { landHandlers } from "./land/handlers.ts";
+import type { PlannedLandings } from "./land/planned-landings.ts";
+import { landStepHandlers } from "./land/steps.ts";
 import { machineHandlers } from "./machines/handlers.ts";
 import type { Machines } from "./machines/machines.ts";
 import type { RemoteMachine } from "./machines/remote-machine.ts";
@@ -26,7 +29,7 @@ import type { Site, Sites } from "./transfer/site.ts";
 import { sourceHandlers } from "./transfer/source-steps.ts";
 import { targetHandlers } from "./transfer/target-steps.ts";
 
-export type ApiContext = Context & { coordinator: Coordinator };
+export type ApiContext = Context & { coordinator: Coordinator; landings: PlannedLandings };
 
 const SHORTEST_PREFIX_TO_REMOVE = 4;
 
@@ -80,6 +83,7 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 			return result;
 		},
 		...moveHandlers(context),
+		...landStepHandlers(context),
 		...hostHandlers(context),
 		abilities: (_, signal) => context.abilities.abilities(context.client.env, signal),
 	};
@@ -125,6 +129,7 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 			return remove(request, everyone, sites, signal);
 		},
 		...delegateHandlers(context, sites),
+		...landHandlers(context.landings, sites),
 		...openInTerminalHandlers(context, machines),
 		spawn: (request, signal) => here.call("spawn", request, signal),
 		introduce({ env }) {

@@ -19,6 +19,7 @@ import { forgetEndedProcesses } from "../system/process-records.ts";
 import { identify } from "../system/process-table.ts";
 import { deleteExpired, rollBackInterrupted } from "../workspace/index.ts";
 import { type ApiContext, clientHandlers, fleetSites, peerHandlers } from "./apis.ts";
+import { PlannedLandings } from "./land/planned-landings.ts";
 import { InstanceFactory } from "./local/instance-factory.ts";
 import { LocalFleet } from "./local/local-fleet.ts";
 import { MachineAbilities } from "./local/machine-abilities.ts";
@@ -97,6 +98,7 @@ export class OrchestratorSupervisor {
 			factory: new InstanceFactory(fleet),
 			abilities: new MachineAbilities(fleet),
 			coordinator: new Coordinator(fleet.log),
+			landings: new PlannedLandings(fleet.paths.landings, fleet.log, this.#lifetime.signal),
 		};
 		this.#machines = new Machines(fleet, (socket) => this.#serveOperator(socket));
 		this.ended = once(this.#lifetime.signal, "abort").then(async () => {
@@ -136,6 +138,7 @@ export class OrchestratorSupervisor {
 		const notifier = new Notifier(fleet);
 		notifier.follow(this.#machines, signal).catch(logFault("stopped notifying"));
 		this.#every(TICK_MS, () => notifier.noticeStalls(this.#machines));
+		this.#parts.landings.recover(sites);
 		this.log.info({ instances: fleet.registry.all.length }, "supervisor listening");
 	}
 

@@ -9,6 +9,7 @@ import { THINKING_LEVELS } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { action, type Invocation, repeatable, totalBudget, usageError } from "../action.ts";
 import { withCheckOptions, withQuotaOptions } from "../job-flags.ts";
+import { requireLandable } from "../land-flag.ts";
 import { type Report, tell } from "../output.ts";
 import { promptIdOf } from "../prompt-id.ts";
 import { nameOf } from "../views/instance.ts";
@@ -16,7 +17,13 @@ import { megabytes, showingProgress } from "../views/progress.ts";
 import { age, table } from "../views/table.ts";
 import { promptText } from "./talk.ts";
 
-export type NewInstanceFlags = CheckOptions & { prompt?: string; workspace?: boolean; cwd?: string };
+export type NewInstanceFlags = CheckOptions & {
+	prompt?: string;
+	workspace?: boolean;
+	cwd?: string;
+	land?: boolean;
+	trust?: boolean;
+};
 
 export function withInstanceOptions(command: Command): Command {
 	command
@@ -66,7 +73,8 @@ export async function create<Options extends NewInstanceFlags>(
 	// Two moves of one instance end at the same new one. The same id keeps the prompt from running once for each.
 	const commandId = await commandIdOf(text);
 	try {
-		await fleet.submit(instance.address, text, { ...checkOptions, commandId });
+		const ticket = await fleet.submit(instance.address, text, { ...checkOptions, commandId });
+		if (options.land) await fleet.landWhenAnswered(ticket, { until, trust: options.trust });
 	} catch (error) {
 		const failure = FleetError.from(error).toFailure();
 		const message = `"${oneLine(nameOf(instance))}" is running, but did not take its prompt. ${failure.message}`;
@@ -97,6 +105,8 @@ export function addSpawnCommand(program: Command): void {
 		.option("--agent <role>", "start it as one of the Markdown agents, such as reviewer")
 		.option(...WORKTREE)
 		.option("--on <machine>", "start it there, in a copy of this checkout or in the --cwd there")
+		.option("--from <ref>", "make the copy of this commit, without your uncommitted edits")
+		.option("--land", "land its work once the prompt is answered, even if you have left")
 		.action(
 			action<SpawnOptions & NewInstanceFlags & { agent?: string }>((invocation) => {
 				const { fleet, args } = invocation;
@@ -107,6 +117,7 @@ export function addSpawnCommand(program: Command): void {
 					);
 				}
 				return create(invocation, async ({ agent, ...flags }) => {
+					if (flags.land) await requireLandable(fleet, invocation.options);
 					if (invocation.options.check && !flags.session && (!flags.on || !flags.cwd || flags.worktree)) {
 						// Asking here first leaves no instance behind when the repository has no check.
 						const { repositoryCheck } = await import("../../workspace/check/setting.ts");

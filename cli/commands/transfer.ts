@@ -11,7 +11,7 @@ import { create, type NewInstanceFlags, withInstanceOptions, withPlaceOptions } 
 
 const LINE_COLOURS = { "+": "green", "-": "red", "@": "cyan" } as const;
 
-function statView({ files, fileCount, insertions, deletions }: DiffStat): string {
+export function statView({ files, fileCount, insertions, deletions }: DiffStat): string {
 	const counts = (added: number, removed: number) => `${paint("green", `+${added}`)} ${paint("red", `-${removed}`)}`;
 	const rows = files.map((file) => [
 		oneLine(file.path),

@@ -3,6 +3,7 @@ import { Instance } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
 
 import { INSTANCE_API, InstanceChanges, Target } from "./instances.ts";
+import { LAND_API, LAND_STEPS } from "./land.ts";
 import { LISTING_API, Scope } from "./listing.ts";
 import { Abilities, MACHINE_API } from "./machines.ts";
 import { TASK_API, TASK_STEPS } from "./tasks.ts";
@@ -31,6 +32,7 @@ export const SUPERVISOR_API = {
 	...SHARED,
 	...MACHINE_API,
 	...TASK_API,
+	...LAND_API,
 	introduce: LISTING_API.introduce,
 	/** Stops the instance at the end of its turn, for a Pi in a terminal to take over. */
 	lend: { retry: "bounded", params: Target, result: z.object({ instance: Instance, args: z.array(z.string()) }) },
@@ -53,6 +55,7 @@ export const PEER_API = {
 	...SHARED,
 	...TRANSFER_STEPS,
 	...TASK_STEPS,
+	...LAND_STEPS,
 	abilities: { retry: "bounded", params: nothing, result: Abilities },
 } satisfies Api;
 export type PeerApi = typeof PEER_API;

@@ -18,7 +18,7 @@ import {
 import { Holdings, Manifest, Note, ObjectId, Parcel } from "../workspace.ts";
 import { NewInstance, Removed, Started, Target } from "./instances.ts";
 
-const bytes = z.custom<Uint8Array>((value) => value instanceof Uint8Array);
+export const bytes = z.custom<Uint8Array>((value) => value instanceof Uint8Array);
 const nothing = z.object({});
 
 /** Where a conversation and its files come from: an instance, or a directory on the machine that was asked. */
@@ -37,6 +37,8 @@ export const TransferRequest = NewInstance.extend({
 	include: z.array(z.string()).default([]),
 	/** The person vouches for the project's Pi settings and its set-up command. */
 	trust: z.boolean().default(false),
+	/** A commit to copy, instead of the files as they are. Only for a directory. */
+	from: z.string().optional(),
 	move: z.object({ now: z.boolean() }).optional(),
 });
 export type TransferRequest = z.infer<typeof TransferRequest>;
@@ -109,7 +111,7 @@ export const TRANSFER_API = {
 	transfer: {
 		retry: "bounded",
 		params: TransferRequest,
-		needs: OPTION_FEATURES,
+		needs: { ...OPTION_FEATURES, from: "land" },
 		item: z.union([z.object({ progress: TransferProgress }), z.object({ done: Started })]),
 	},
 	pull: {
@@ -143,6 +145,7 @@ export const TRANSFER_STEPS = {
 			crossing: z.boolean(),
 			/** The files will be received with `inherits: "source"`. */
 			sameMachine: z.boolean().optional(),
+			from: TransferRequest.shape.from,
 		}),
 		item: z.union([z.object({ departure: Departure }), z.object({ entries: z.array(z.string()) })]),
 	},

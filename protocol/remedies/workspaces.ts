@@ -24,6 +24,7 @@ export const WORKSPACE_REMEDIES = {
 	uncommitted_edits:
 		"Nothing was changed. Commit your edits to those files and land again, or take the work uncommitted with `pi-fleet pull`.",
 	untrusted_work: "Nothing was changed. Read the work with `pi-fleet diff`, and land again with --trust.",
+	instance_busy: "Nothing was changed. Try again after `pi-fleet wait`, or pass --fix, which waits.",
 	branch_moved: "Nothing was changed. Try again.",
 	bad_branch: "Choose another name with --branch.",
 	unpulled_work: "Bring it home with `pi-fleet pull`, or pass --force to drop it.",

@@ -1,6 +1,7 @@
 import type { PullRequest } from "../../protocol/api/transfer.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
-import type { PullResult, WorkChanges } from "../../protocol/pull.ts";
+import type { Destination, PullResult, WorkChanges } from "../../protocol/pull.ts";
+import type { Holdings, Parcel } from "../../protocol/workspace.ts";
 import { type Site, type Sites, unlessRemoved } from "../transfer/site.ts";
 import { type Located, locateFiles } from "./follow-move.ts";
 
@@ -15,9 +16,22 @@ export async function packFor(
 	signal: AbortSignal,
 ) {
 	const holdings = await origin.endpoint.call("originHoldings", { changes, into }, signal);
-	return (async function* () {
-		for await (const { pack } of site.endpoint.stream("pack", { parcel: changes.parcel, holdings }, signal)) yield pack;
-	})();
+	return readPack(site, changes.parcel, holdings, signal);
+}
+
+export async function* readPack(sender: Site, parcel: Parcel, holdings: Holdings, signal: AbortSignal) {
+	for await (const { pack } of sender.endpoint.stream("pack", { parcel, holdings }, signal)) yield pack;
+}
+
+/** The work is home whatever has become of the instance since, so its removal is no error. */
+export async function markPulledIfThere(
+	{ site, instance }: Located,
+	mark: { pulled: string; into?: Destination },
+	signal: AbortSignal,
+): Promise<void> {
+	await site.endpoint.call("markPulled", { instance: instance.id, ...mark }, signal).catch((error) => {
+		if (!hasCode(error, "unknown_instance")) throw error;
+	});
 }
 
 /** `into` is a folder on the machine that was asked. */
@@ -85,12 +99,7 @@ export async function pull(request: PullRequest, sites: Sites, signal: AbortSign
 	const into = request.into === undefined ? undefined : { machine: origin.name, root: result.root };
 	// A released machine could not record another destination, and must not count the work as home.
 	if (!into || site.endpoint.has("pull-options"))
-		await site.endpoint
-			.call("markPulled", { instance: instance.id, pulled: result.pulled, into }, signal)
-			.catch((error) => {
-				// The work is home, whatever has become of the instance since.
-				if (!hasCode(error, "unknown_instance")) throw error;
-			});
+		await markPulledIfThere(located, { pulled: result.pulled, into }, signal);
 	return { ...result, notes: [...located.notes, ...result.notes], machine: origin.name };
 }
 

@@ -18,20 +18,20 @@ import type { Context, HandlersOf } from "../handlers/context.ts";
 type AtWorkspace = "diff" | "changes" | "markPulled" | "workLine" | "briefRemoval";
 type AtOrigin = "originHoldings" | "applyChanges" | "undoPull" | "findWork";
 
+export function workspaceOf(fleet: Context["fleet"], address: string) {
+	const { record, name } = fleet.registry.find(address);
+	if (record.workspace) return { ...record, workspace: record.workspace };
+	throw new FleetError("no_workspace", `${name} works directly in ${record.cwd}, not in a copy.`);
+}
+
 export function pullHandlers({ fleet }: Context): HandlersOf<AtWorkspace | AtOrigin> {
 	const store = fleet.paths.workspaces;
-
-	function workspaceOf(address: string) {
-		const { record, name } = fleet.registry.find(address);
-		if (record.workspace) return { ...record, workspace: record.workspace };
-		throw new FleetError("no_workspace", `${name} works directly in ${record.cwd}, not in a copy.`);
-	}
 
 	return {
 		async *diff({ instance }, signal) {
 			const { stat, notes, filters, patch } = await diff(
 				store,
-				workspaceOf(instance).workspace,
+				workspaceOf(fleet, instance).workspace,
 				fleet.transferLimit(signal),
 			);
 			const message = oneLine(
@@ -43,7 +43,7 @@ export function pullHandlers({ fleet }: Context): HandlersOf<AtWorkspace | AtOri
 		},
 
 		async changes({ instance, forBranch }, signal) {
-			const { workspace, originMachine } = workspaceOf(instance);
+			const { workspace, originMachine } = workspaceOf(fleet, instance);
 			return {
 				changes: await collectChanges(store, workspace, { ...fleet.transferLimit(signal), forBranch }),
 				originMachine,
@@ -51,17 +51,17 @@ export function pullHandlers({ fleet }: Context): HandlersOf<AtWorkspace | AtOri
 		},
 
 		async markPulled({ instance, pulled, into }, signal) {
-			await markPulled(store, workspaceOf(instance).workspace, pulled, signal, into);
+			await markPulled(store, workspaceOf(fleet, instance).workspace, pulled, signal, into);
 			return {};
 		},
 
 		workLine({ instance }) {
-			const { workspace, originMachine } = workspaceOf(instance);
+			const { workspace, originMachine } = workspaceOf(fleet, instance);
 			return { work: { origin: workspace.origin, line: workspace.line }, root: workspace.root, originMachine };
 		},
 
 		async briefRemoval({ instance }, signal) {
-			const { workspace, movedTo, movedToId } = workspaceOf(instance);
+			const { workspace, movedTo, movedToId } = workspaceOf(fleet, instance);
 			// A move by a released supervisor recorded neither of the two. It took the latest snapshot.
 			if (movedTo && !movedToId)
 				await updateProgress(store, workspace, signal, ({ moved, latest }) => ({ moved: moved ?? latest }));

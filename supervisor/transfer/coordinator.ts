@@ -3,8 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { acceptArgs } from "../../pi/flags.ts";
 import type { Started } from "../../protocol/api/instances.ts";
-import type { TransferProgress, TransferRequest } from "../../protocol/api/transfer.ts";
-import { Condition } from "../../protocol/condition.ts";
+import type { TransferRequest } from "../../protocol/api/transfer.ts";
 import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import type { HandlersOf } from "../handlers/context.ts";
 import type { Machines } from "../machines/machines.ts";
@@ -12,33 +11,10 @@ import { pull } from "../pull/pull.ts";
 import { Queues } from "../queues.ts";
 import { copy, preflight } from "./copy.ts";
 import { move, settleMove } from "./move.ts";
+import { type Report, withProgress } from "./progress.ts";
 import { type Sites, unlessRemoved } from "./site.ts";
 
 const RETRY_INTERVAL_MS = 1_000;
-
-type Report = (progress: TransferProgress) => void;
-
-/** Runs `work`, and yields its latest progress whenever the reader is ready for more. */
-async function* withProgress(work: (report: Report) => Promise<Started>) {
-	const changed = new Condition();
-	let latest: TransferProgress | undefined;
-	let over = false;
-	const done = work((progress) => {
-		latest = progress;
-		changed.notify();
-	});
-	void Promise.allSettled([done]).then(() => {
-		over = true;
-		changed.notify();
-	});
-	while (!over) {
-		await changed.until(() => latest || over);
-		const progress = latest;
-		latest = undefined;
-		if (progress) yield { progress };
-	}
-	yield { done: await done };
-}
 
 /** Carries out transfers and pulls between any two machines that this one may drive. */
 export class Coordinator {

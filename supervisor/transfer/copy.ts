@@ -90,7 +90,7 @@ export async function copy(transfer: Transfer, owner: AbortSignal): Promise<Star
 	const sameMachine = from.name === to.name;
 	const leaving = from.endpoint.stream(
 		"depart",
-		{ source, workspace, include, crossing: !sameMachine, sameMachine },
+		{ source, workspace, include, crossing: !sameMachine, sameMachine, from: request.from },
 		signal,
 	);
 

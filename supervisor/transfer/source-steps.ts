@@ -34,14 +34,20 @@ export function sourceHandlers({ fleet, client }: Context): HandlersOf<"depart" 
 	}
 
 	return {
-		async *depart({ source, workspace, include, crossing, sameMachine }, signal) {
+		async *depart({ source, workspace, include, crossing, sameMachine, from }, signal) {
 			// The conversation is fixed first. The files may then be ahead of it, but never lack an edit that it reports.
 			const { branch, cwd, args, ...leaving } = await read(source);
 			requireFeatures(OPTION_FEATURES, leaving, client.has, { name: "pi-fleet on the machine that was asked" });
 			if (branch) branch.tree.requireWhole(branch.path);
 			const continues = holds(leaving.workspace, cwd) ? leaving.workspace : undefined;
 			const manifest = workspace
-				? await snapshot(paths.workspaces, cwd, { ...fleet.transferLimit(signal), include, continues, sameMachine })
+				? await snapshot(paths.workspaces, cwd, {
+						...fleet.transferLimit(signal),
+						include,
+						continues,
+						sameMachine,
+						from,
+					})
 				: undefined;
 			if (continues && leaving.moving)
 				await updateProgress(paths.workspaces, continues, signal, () => ({ moved: manifest?.files }));

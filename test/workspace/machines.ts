@@ -2,6 +2,7 @@ import { existsSync, mkdtempSync, readdirSync, realpathSync, rmSync } from "node
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
+import { ChangeResult, SyncPlan, WorkToLand } from "../../protocol/land.ts";
 import { PullResult, RemovalBrief, WorkChanges, WorkSearchResult } from "../../protocol/pull.ts";
 import { Holdings, Manifest, Workspace } from "../../protocol/workspace.ts";
 import * as library from "../../workspace/index.ts";
@@ -78,6 +79,39 @@ export async function pull(from, to, workspace, { replyIsLost = false, ...choice
 	if (!replyIsLost) await library.markPulled(from, workspace, result.pulled, signal);
 	return readable(result);
 }
+
+/** The variables of a user who has told git who they are. */
+const userEnv = () => ({
+	PATH: process.env.PATH,
+	HOME: process.env.HOME,
+	...{ GIT_AUTHOR_NAME: "Me", GIT_AUTHOR_EMAIL: "me@example.com" },
+	...{ GIT_COMMITTER_NAME: "Me", GIT_COMMITTER_EMAIL: "me@example.com" },
+});
+
+export async function land(from, to, workspace, choices = {}) {
+	const changes = overWire(WorkToLand, await library.collectWorkToLand(from, workspace, { signal, ...choices }));
+	const options = { signal, task: "The task", trust: true, env: userEnv(), ...choices };
+	const result = overWire(
+		ChangeResult,
+		await library.landChanges(to, changes, await chunksFor(from, to, changes), options),
+	);
+	await library.markPulled(from, workspace, result.pulled, signal);
+	return readable(result);
+}
+
+export async function sync(from, to, workspace, choices = {}) {
+	const changes = overWire(WorkChanges, await library.collectChanges(from, workspace, { signal }));
+	const plan = overWire(SyncPlan, await library.planSync(to, changes, await chunksFor(from, to, changes), { signal }));
+	const held = await library.syncHoldings(from, workspace, signal);
+	const { chunks } = await library.pack(to, plan.parcel, held, { signal });
+	return readable(
+		overWire(ChangeResult, await library.applySync(from, workspace, plan, chunks, { signal, ...choices })),
+	);
+}
+
+/** The paths of the instance's own work. */
+export const workIn = async (store, workspace) =>
+	(await library.diff(store, workspace, { signal })).stat.files.map(({ path }) => path);
 
 export const undo = async (store, workspace, choices = {}) =>
 	readable(await library.undoPull(store, workspace, { signal, ...choices }));

@@ -3,6 +3,7 @@ import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { describeCheckout, git, gitWithInput, readTree } from "../support/git.ts";
 import { forAll } from "../support/properties.ts";
+import { playSteps, STEPS } from "./interleaving.ts";
 import { pull, send, startMachines } from "./machines.ts";
 
 // One character for each byte. macOS refuses names that are not UTF-8.
@@ -60,4 +61,13 @@ test("a random dirty repository arrives identical, and random edits to the copy 
 		expect(readTree(source)).toEqual(readTree(root));
 	}
 	await forAll([history, fc.array(edit, { maxLength: 6 })], travelsWhole, 25);
+});
+
+test("edits by the user and two agents, between syncs, pulls and landings, are never lost, doubled or reverted", async () => {
+	const machines = startMachines();
+	const completed = new Set();
+	let count = 0;
+	const steps = fc.array(STEPS, { minLength: 25, maxLength: 30 });
+	await forAll([steps], (chosen) => playSteps(machines, `project-${count++}`, chosen, completed), 4);
+	expect([...completed].sort()).toEqual(["land", "pull", "sync"]);
 });

@@ -6,6 +6,7 @@ import { expect, test } from "vitest";
 import { deleteExpired, rollBackInterrupted } from "../../workspace/index.ts";
 import { takeNotices } from "../../workspace/store/notices.ts";
 import { git, readTree, writeFiles } from "../support/git.ts";
+import { prepareKills } from "./killed-landings.ts";
 import { entriesOf, lines, pull, send, signal, startMachines } from "./machines.ts";
 
 const NAMES = ["a", "b", "c", "d"];
@@ -130,3 +131,11 @@ test("a pull that is sent again reports what it did the first time", async () =>
 	expect(await pull(b, a, workspace, { commandId: "same" })).toEqual(first);
 	expect((await pull(b, a, workspace, { commandId: "other" })).paths).toEqual([]);
 });
+
+test.each(["land", "sync"])(
+	"a %s that is killed is rolled back until HEAD has moved, and finished from then",
+	async (kind) => {
+		const killAt = await prepareKills(startMachines(), kind);
+		expect([await killAt("update-ref"), await killAt("^rm .*index\\.lock")]).toEqual(["before", "after"]);
+	},
+);

@@ -1,8 +1,10 @@
+import { FleetError } from "../../protocol/errors.ts";
 import { MAX_MESSAGE_LENGTH, MAX_OWN_COMMITS, type WorkToLand } from "../../protocol/land.ts";
 import { DEFAULT_TRANSFER_LIMIT_BYTES, type Workspace } from "../../protocol/workspace.ts";
 import { together } from "../git/git.ts";
-import { fromRaw } from "../git/paths.ts";
+import { fromRaw, nameSome } from "../git/paths.ts";
 import type { Limited } from "../limit.ts";
+import { CONFLICT_MARKER } from "../merge/merge-trees.ts";
 import { changesOf } from "../pull/changes.ts";
 import { type Work, withWork } from "../snapshot/work.ts";
 
@@ -19,6 +21,16 @@ async function listOwnCommits({ checkout, workspace, fetched }: Work): Promise<W
 	});
 }
 
+async function refuseConflictMarkers({ scratch, progress, baseline, tree }: Work): Promise<void> {
+	if (!progress.syncPoint) return;
+	const search = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=AM", `-G^${CONFLICT_MARKER}`];
+	const paths = await scratch.git.records([...search, baseline, tree]);
+	if (paths.length > 0)
+		throw new FleetError("land_conflict", `The conflicts of a sync are not resolved yet, in ${nameSome(paths)}.`, {
+			remedy: "Prompt the instance to resolve them, or land with --fix.",
+		});
+}
+
 /** Where the workspace is: the first step of a landing. The commits' files travel only with `keepCommits`. */
 export function collectWorkToLand(
 	store: string,
@@ -26,7 +38,11 @@ export function collectWorkToLand(
 	{ signal, keepCommits, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES }: Limited & { keepCommits?: boolean },
 ): Promise<WorkToLand> {
 	return withWork(store, workspace, { limitBytes, signal }, async (work) => {
-		const [changes, commits] = await together([changesOf(store, work, keepCommits), listOwnCommits(work)]);
+		const [changes, commits] = await together([
+			changesOf(store, work, keepCommits),
+			listOwnCommits(work),
+			refuseConflictMarkers(work),
+		]);
 		return { ...changes, commits };
 	});
 }

@@ -65,7 +65,7 @@ async function readBranch(incoming: Incoming, changes: WorkToLand): Promise<Arri
 function chooseCheck({ settings, checkout }: Arrival, { check }: LandOptions): string | undefined {
 	const command = typeof check === "string" ? check : setting(settings, "pi-fleet.check")?.trim();
 	if (command || !check) return command || undefined;
-	throw new FleetError("bad_request", `${oneLine(checkout.root)} has no check of its own.`, {
+	throw new FleetError("no_check", `The git setting pi-fleet.check is not set in ${oneLine(checkout.root)}.`, {
 		remedy: "Give --check a command, or set one with `git config pi-fleet.check COMMAND`.",
 	});
 }

@@ -8,7 +8,7 @@ import { present } from "../git/pack.ts";
 import { nameSome } from "../git/paths.ts";
 import { editTree, emptyId, listChanges, listEntries, pathsOf, type TreeEdit } from "../git/trees.ts";
 import { matchLineEnds } from "../merge/line-ends.ts";
-import { CONFLICT_MARKER, mergeFollowingRenames } from "../merge/merge-trees.ts";
+import { mergeFollowingRenames } from "../merge/merge-trees.ts";
 import type { Incoming } from "../pull/origin.ts";
 import { findIgnored } from "../snapshot/included.ts";
 import { MAX_NAMED_CONFLICTS } from "../transaction/transaction.ts";
@@ -35,21 +35,12 @@ async function conflictError({ scratch, changes, branch, headTree }: Arrival, co
 	return new FleetError("land_conflict", `The work conflicts with ${oneLine(branch)}, in ${names}.`);
 }
 
-async function refuseConflictMarkers({ scratch, changes, syncPoint }: Arrival): Promise<void> {
-	if (!syncPoint) return;
-	const search = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=AM", `-G^${CONFLICT_MARKER}`];
-	const paths = await scratch.git.records([...search, syncPoint, changes.files]);
-	if (paths.length > 0)
-		throw new FleetError("land_conflict", `The conflicts of a sync are not resolved yet, in ${nameSome(paths)}.`);
-}
-
 /** Returns the tree to commit, and the ignored files that the work changes, which stay out of it. */
 export async function mergeOntoBranch(arrival: Arrival, committed: CommittedWork) {
 	const { checkout, scratch, changes, headTree } = arrival;
 	const work = await listChanges(scratch.git, committed.start, changes.files);
 	const touched = new Set(pathsOf([...work, ...committed.pulls.flatMap((pull) => pull.changes)]));
 	if (touched.size === 0) return { tree: headTree, leftOut: [] };
-	await refuseConflictMarkers(arrival);
 
 	const inHead = await listEntries(scratch, headTree);
 	const checkedOut = await checkedOutForms(

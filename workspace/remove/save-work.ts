@@ -93,9 +93,9 @@ async function saveCommits(work: Work, file: string): Promise<boolean> {
 }
 
 /** The user may have dropped their uncommitted edits at home, knowing that the copy has them. */
-async function saveStartingEdits({ workspace, checkout, scratch }: Work, file: string): Promise<boolean> {
+async function saveStartingEdits({ workspace, checkout, scratch, start }: Work, file: string): Promise<boolean> {
 	const head = workspace.originHead ?? workspace.head;
-	const all = checkout.repository ? await listStartingEdits({ checkout, scratch, head }, work.start) : [];
+	const all = checkout.repository ? await listStartingEdits({ checkout, scratch, head }, start) : [];
 	// A sparse checkout lacks files that nobody deleted, and a deletion holds nothing to lose.
 	const edits = all.filter(({ to }) => to);
 	if (edits.length === 0) return false;

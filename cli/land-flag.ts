@@ -1,0 +1,19 @@
+import type { CheckOptions } from "../client/check-options.ts";
+import type { FleetClient, SpawnOptions } from "../client/fleet-client.ts";
+import { oneLine } from "../protocol/text.ts";
+import { usageError } from "./action.ts";
+
+/** Refuses a `spawn --land` that could never land, before an instance is started and while someone is there to hear. */
+export async function requireLandable(fleet: FleetClient, flags: SpawnOptions & CheckOptions & { prompt?: string }) {
+	const { prompt, worktree, on, cwd, trust, until, check } = flags;
+	if (prompt === undefined) throw usageError("--land needs --prompt, which gives the task.");
+	if (!worktree && (on === undefined || cwd !== undefined))
+		throw usageError("--land needs a copy of the files.", "Add --worktree.");
+	if (on === undefined || trust || (until === undefined && !check)) return;
+	const machine = (await fleet.machines()).machines.find(({ name }) => name === on);
+	if (machine?.role === "worker")
+		throw usageError(
+			`Landing runs the check here, on code from the worker ${oneLine(on)}.`,
+			"Add --trust to allow that.",
+		);
+}

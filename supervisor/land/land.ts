@@ -1,0 +1,63 @@
+import { type Finished, type LandRequest, WAITING_FOR_INSTANCE } from "../../protocol/api/land.ts";
+import { FleetError, hasCode } from "../../protocol/errors.ts";
+import { plural } from "../../protocol/text.ts";
+import { type Located, locateFiles } from "../pull/follow-move.ts";
+import { markPulledIfThere, packFor } from "../pull/pull.ts";
+import { unlessRemoved } from "../transfer/site.ts";
+import { repairPrompt, taskOf } from "./messages.ts";
+import { askToRepair, type Errand, stepId, syncOnce } from "./sync.ts";
+
+const MAX_REPAIRS = 3;
+
+async function landOnce(request: LandRequest, located: Located, { sites, report, signal }: Errand) {
+	const { site, instance } = located;
+	report({ step: `Landing ${instance.label}` });
+	const asked = { instance: instance.id, keepCommits: request.keepCommits };
+	const { changes, originMachine, subdirectory } = await site.endpoint.call("workToLand", asked, signal);
+	const origin = originMachine ? await sites.named(originMachine, signal) : site;
+	const params = {
+		...request,
+		changes,
+		task: taskOf(instance),
+		subdirectory: request.inSubdirectory ? subdirectory : undefined,
+		trust: request.trust || site.isTrusted || site.name === origin.name,
+	};
+	const chunks = await packFor(site, origin, changes, undefined, signal);
+	const result = await origin.endpoint.upload("landChanges", params, chunks, signal);
+	await markPulledIfThere(located, { pulled: result.pulled }, signal);
+	return { ...result, machine: origin.name };
+}
+
+/** Syncs the workspace, and has its instance repair whatever that does not settle. */
+async function repair(located: Located, failure: FleetError, commandId: string, errand: Errand): Promise<void> {
+	const { instance } = located;
+	const synced = await syncOnce(located, { markConflicts: true, commandId }, errand);
+	if (hasCode(failure, "land_conflict") && synced.commits?.length && !synced.conflicts?.length) return;
+	errand.report({ step: `${instance.label} is repairing its work`, code: WAITING_FOR_INSTANCE });
+	await askToRepair(located, repairPrompt(instance, synced, failure), commandId, errand.signal);
+}
+
+/** Carries an instance's work to its origin, and commits it there. With `fix`, a failure goes back to the instance. */
+export async function land(request: LandRequest, errand: Errand): Promise<Finished> {
+	const { sites, report, signal } = errand;
+	for (let repairs = 0; ; repairs++) {
+		const located = await locateFiles(request.instance, sites, signal);
+		const { site, instance } = located;
+		if (request.fix && instance.activity && instance.activity !== "idle") {
+			report({ step: `Waiting for ${instance.label}`, code: WAITING_FOR_INSTANCE });
+			await site.endpoint.call("wait", { instance: instance.id, peek: true }, signal);
+		}
+		try {
+			const result = await unlessRemoved(landOnce(request, located, errand), site, instance, signal);
+			return { ...result, notes: [...located.notes, ...result.notes], repairs };
+		} catch (error) {
+			if (!request.fix || !hasCode(error, "land_conflict", "check_failed", "hook_failed")) throw error;
+			const failure = FleetError.from(error);
+			if (repairs === MAX_REPAIRS) {
+				const remedy = `The branch is unchanged after ${plural(repairs, "repair")}. \`pi-fleet logs\` shows what the instance tried.`;
+				throw FleetError.fromFailure({ ...failure.toFailure(), remedy });
+			}
+			await repair(located, failure, stepId(request.commandId, `repair ${repairs}`), errand);
+		}
+	}
+}

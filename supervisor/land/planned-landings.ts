@@ -1,0 +1,83 @@
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "pino";
+import { PlannedLanding } from "../../protocol/api/land.ts";
+import { FleetError, hasCode } from "../../protocol/errors.ts";
+import { namesIn, readJson, writeJson } from "../../system/files.ts";
+import { locate } from "../pull/follow-move.ts";
+import type { Sites } from "../transfer/site.ts";
+import { land } from "./land.ts";
+
+const RETRY_INTERVAL_MS = 2_000;
+
+/** Lands the work if its prompt is answered. A prompt that ends otherwise is among the instance's failures already. */
+async function landWhenAnswered(planned: PlannedLanding, sites: Sites, signal: AbortSignal): Promise<void> {
+	const { site, instance } = await sites.of(planned.instance, signal);
+	const { kind } = await site.endpoint.call("outcome", { instance, commandId: planned.after, peek: true }, signal);
+	if (kind !== "answered") return;
+	try {
+		await land(planned, { sites, report() {}, signal });
+	} catch (error) {
+		if (signal.aborted || hasCode(error, "unreachable", "disconnected")) throw error;
+		const { message, remedy } = FleetError.from(error);
+		const failure = { instance, id: planned.commandId, error: `${message.split("\n")[0]} ${remedy}` };
+		await site.endpoint.call("landingFailed", failure, signal);
+	}
+}
+
+/** The landings that wait for a prompt. Each is a file until it has ended, so the next supervisor carries on with it. */
+export class PlannedLandings {
+	readonly #directory: string;
+	readonly #log: Logger;
+	readonly #lifetime: AbortSignal;
+	readonly #underWay = new Set<string>();
+
+	constructor(directory: string, log: Logger, lifetime: AbortSignal) {
+		this.#directory = directory;
+		this.#log = log;
+		this.#lifetime = lifetime;
+	}
+
+	async add(request: PlannedLanding, sites: Sites, signal: AbortSignal): Promise<void> {
+		const { site, instance } = await locate(request.instance, sites, signal);
+		await site.endpoint.call("workLine", { instance: instance.id }, signal);
+		// A label can pass to another instance.
+		const planned = { ...request, instance: site.isHere ? instance.id : `${site.name}:${instance.id}` };
+		writeJson(this.#fileOf(planned), planned);
+		void this.#carryOut(planned, sites);
+	}
+
+	recover(sites: Sites): void {
+		for (const name of namesIn(this.#directory).filter((file) => file.endsWith(".json"))) {
+			const planned = readJson(join(this.#directory, name), PlannedLanding);
+			if (planned) void this.#carryOut(planned, sites);
+			else this.#log.warn({ name }, "skipped a planned landing that cannot be read");
+		}
+	}
+
+	#fileOf({ commandId }: PlannedLanding): string {
+		return join(this.#directory, `${commandId}.json`);
+	}
+
+	async #carryOut(planned: PlannedLanding, sites: Sites): Promise<void> {
+		const signal = this.#lifetime;
+		if (this.#underWay.has(planned.commandId)) return;
+		this.#underWay.add(planned.commandId);
+		try {
+			while (true) {
+				const error = await landWhenAnswered(planned, sites, signal).catch(FleetError.from);
+				if (signal.aborted) return;
+				if (!hasCode(error, "unreachable", "disconnected")) {
+					if (error) this.#log.warn({ err: error, instance: planned.instance }, "gave up on a planned landing");
+					return rmSync(this.#fileOf(planned), { force: true });
+				}
+				await sleep(RETRY_INTERVAL_MS);
+			}
+		} catch (err) {
+			this.#log.warn({ err }, "could not forget a planned landing");
+		} finally {
+			this.#underWay.delete(planned.commandId);
+		}
+	}
+}

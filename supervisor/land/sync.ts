@@ -1,0 +1,62 @@
+import { hash } from "node:crypto";
+import type { Finished, SyncRequest } from "../../protocol/api/land.ts";
+import { FleetError } from "../../protocol/errors.ts";
+import { oneLine } from "../../protocol/text.ts";
+import { type Located, locateFiles } from "../pull/follow-move.ts";
+import { packFor, readPack } from "../pull/pull.ts";
+import type { Report } from "../transfer/progress.ts";
+import { type Sites, unlessRemoved } from "../transfer/site.ts";
+import { repairPrompt } from "./messages.ts";
+
+/** One request under way. */
+export type Errand = { sites: Sites; report: Report; signal: AbortSignal };
+
+/** A request that is sent again makes the same ids, so that none of its prompts runs twice. */
+export const stepId = (commandId: string, step: string): string => hash("sha256", `${commandId} ${step}`).slice(0, 32);
+
+/** Carries the origin's new commits to the workspace. */
+export async function syncOnce(
+	{ site, instance }: Located,
+	choices: { markConflicts: boolean | undefined; commandId: string },
+	{ sites, signal }: Errand,
+) {
+	const target = { instance: instance.id };
+	const holdings = await site.endpoint.call("syncHoldings", target, signal);
+	const { changes, originMachine } = await site.endpoint.call("changes", { ...target, forBranch: false }, signal);
+	const origin = originMachine ? await sites.named(originMachine, signal) : site;
+	const work = await packFor(site, origin, changes, undefined, signal);
+	const plan = await origin.endpoint.upload("planSync", { changes }, work, signal);
+	const commits = readPack(origin, plan.parcel, holdings, signal);
+	return site.endpoint.upload("applySync", { ...target, plan, ...choices }, commits, signal);
+}
+
+/** Prompts the instance, and throws unless it answers. */
+export async function askToRepair({ site, instance }: Located, text: string, commandId: string, signal: AbortSignal) {
+	const prompt = { instance: instance.id, commandId };
+	await site.endpoint.call("submit", { ...prompt, text }, signal);
+	const { kind, error = "" } = await site.endpoint.call("outcome", prompt, signal);
+	if (kind !== "answered")
+		throw new FleetError(kind, `"${oneLine(instance.label)}" did not finish its repair: ${kind}. ${error}`.trim());
+}
+
+export async function sync({ instance: address, fix, commandId }: SyncRequest, errand: Errand): Promise<Finished> {
+	const { sites, report, signal } = errand;
+	const located = await locateFiles(address, sites, signal);
+	const { site, instance } = located;
+	const target = { instance: instance.id };
+	if (fix) await site.endpoint.call("wait", { ...target, peek: true }, signal);
+	const result = await unlessRemoved(
+		syncOnce(located, { markConflicts: fix, commandId }, errand),
+		site,
+		instance,
+		signal,
+	);
+	const repairs = result.conflicts?.length ? 1 : 0;
+	if (repairs) {
+		report({ step: `${instance.label} is resolving the conflicts` });
+		await askToRepair(located, repairPrompt(instance, result), stepId(commandId, "repair"), signal);
+		// This step refuses work that still has conflict markers.
+		await site.endpoint.call("workToLand", target, signal);
+	}
+	return { ...result, notes: [...located.notes, ...result.notes], machine: site.name, repairs };
+}

@@ -1,0 +1,124 @@
+// land and sync from the command line. test/workspace/ has the cases that need no supervisor.
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { echoScript } from "../../demo/scripted-model.ts";
+import { startFleet } from "../support/fleet.ts";
+import { commitFiles, git, makeRepository, readTree, writeFiles } from "../support/git.ts";
+import { startMachines } from "../support/machines.ts";
+
+const subjects = (root) => git(root, "log", "--format=%s").split("\n");
+
+function startProject({ project }) {
+	makeRepository(project, { file: "1\n" });
+	git(project, "config", "user.name", "Me");
+	git(project, "config", "user.email", "me@example.com");
+	return project;
+}
+
+/** Has the model answer a request for a repair with the command that `choose` picks for it. */
+function repairWith(model, choose) {
+	model.script = (turn) =>
+		turn.toolResult === undefined && turn.prompt.startsWith("Repair")
+			? turn.callTool("bash", { command: choose(turn.prompt) })
+			: echoScript(turn);
+}
+
+test("of three instances one lands, one fails the check and one conflicts; --fix lands the rest", async () => {
+	const fleet = await startFleet();
+	const root = startProject(fleet);
+	git(root, "config", "pi-fleet.check", "! ls left right");
+	writeFiles(root, { mine: "mine\n" });
+	const tasks = { one: "touch left; echo one >file", two: "touch right", three: "echo three >file" };
+	for (const [label, command] of Object.entries(tasks)) {
+		await fleet.spawn(label, { worktree: true });
+		await fleet.client.prompt(label, `run: ${command}`);
+	}
+
+	const first = await fleet.cli("land", "one", "two", "three", "nobody");
+	expect([first.code, first.stderr]).toEqual([1, expect.stringContaining("3 of 4 did not land")]);
+	expect(first.stdout).toMatch(
+		/one +landed .*check passed\ntwo +check failed .*\nthree +conflict .*in file\.\nnobody +failed/,
+	);
+	expect((await fleet.client.status("one")).work.pulled).toBe(true);
+
+	repairWith(fleet.model, () => "true");
+	const hopeless = await fleet.json("land", "two", "--fix");
+	expect(hopeless).toMatchObject({ code: "check_failed", remedy: expect.stringContaining("after 3 repairs") });
+
+	repairWith(fleet.model, (prompt) => (prompt.includes("<<<<<<<") ? "echo both >file" : "mv right renamed"));
+	const { results } = await fleet.json("land", "one", "two", "three", "--fix", "--rm");
+	expect(results).toMatchObject([
+		{ instance: "one", status: "unchanged", removed: true },
+		{ instance: "two", status: "landed", repairs: 1, removed: true },
+		{ instance: "three", status: "landed", repairs: 1, removed: true },
+	]);
+	expect(subjects(root).sort()).toEqual(["Begin", ...Object.values(tasks).map((command) => `run: ${command}`)].sort());
+	expect(readTree(root)).toEqual({ file: "both\n", left: "", renamed: "", mine: "mine\n" });
+	expect(git(root, "status", "--porcelain")).toBe("?? mine");
+});
+
+test("on a worker: --from, sync with the model told, sync --fix, and a check that needs --trust", async () => {
+	const { laptop, model } = await startMachines();
+	const root = startProject(laptop);
+	writeFiles(root, { mine: "mine\n" });
+	const { cwd } = (await laptop.json("spawn", "--on", "box", "--label", "w", "--from", "HEAD")).instance;
+	expect(readTree(cwd)).toEqual({ file: "1\n" });
+	await laptop.client.prompt("box:w", "run: echo agent >file");
+
+	commitFiles(root, { news: "1\n" }, "While it runs");
+	expect((await laptop.cli("sync", "box:w")).stdout).toMatch(/While it runs\n.*Synced with main\./s);
+	await laptop.client.stop("box:w");
+	commitFiles(root, { news: "2\n" }, "While it is stopped");
+	await laptop.client.sync("box:w");
+	await laptop.client.resume("box:w");
+	await laptop.client.submit("box:w", "hold");
+	const turn = await model.nextTurn(({ prompt }) => prompt === "hold");
+	expect(JSON.stringify(turn.request)).toMatch(/While it runs.*news.*While it is stopped/);
+	expect([(await laptop.json("sync", "box:w")).code, (await laptop.json("land", "box:w")).code]).toEqual(
+		Array(2).fill("instance_busy"),
+	);
+	turn.reply("done");
+	await laptop.client.wait("box:w");
+
+	commitFiles(root, { file: "user\n" });
+	expect(await laptop.json("sync", "box:w")).toMatchObject({
+		code: "sync_conflict",
+		remedy: expect.stringContaining("sync box:w --fix"),
+	});
+	repairWith(model, () => "echo both >file");
+	expect(await laptop.json("sync", "box:w", "--fix")).toMatchObject({ ok: true, conflicts: ["file"] });
+
+	expect((await laptop.json("land", "box:w", "--check")).code).toBe("no_check");
+	const landing = ["land", "box:w", "-m", "Agree", "--check", "grep both file"];
+	expect((await laptop.json(...landing)).code).toBe("untrusted_work");
+	expect((await laptop.json(...landing, "--trust", "--rm")).results).toMatchObject([
+		{ status: "landed", removed: true },
+	]);
+	expect([subjects(root)[0], git(root, "show", "HEAD:file")]).toEqual(["Agree", "both"]);
+	expect((await laptop.json("spawn", "--on", "box", "--prompt", "x", "--until", "true", "--land")).remedy).toContain(
+		"--trust",
+	);
+});
+
+test("spawn --land repairs and lands with nobody present, across a restart, and shows a landing that fails", async () => {
+	const fleet = await startFleet();
+	const root = startProject(fleet);
+	repairWith(fleet.model, () => "echo agent and user >file");
+	const spawn = (label, prompt) =>
+		fleet.json("spawn", "--worktree", "--label", label, "--prompt", prompt, "--until", "grep agent file", "--land");
+	const { cwd } = (await spawn("w", "hold the task")).instance;
+	const turn = await fleet.model.nextTurn();
+	commitFiles(root, { file: "user\n" }, "User");
+	await fleet.killSupervisor();
+	writeFiles(cwd, { file: "agent\n" });
+	turn.reply("done");
+
+	await fleet.until("w", ({ work }) => work?.pulled);
+	expect([subjects(root), readTree(root).file]).toEqual([["hold the task", "User", "Begin"], "agent and user\n"]);
+
+	writeFiles(root, { mine: "mine\n" });
+	await spawn("x", "run: echo theirs >mine");
+	const { failures } = await fleet.until("x", (instance) => instance.failures?.length);
+	expect(failures).toMatchObject([{ task: "land", error: expect.stringContaining("uncommitted edits, in mine") }]);
+	await expect.poll(() => readTree(join(fleet.stateDir, "landings"))).toEqual({});
+});

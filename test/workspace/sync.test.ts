@@ -1,0 +1,125 @@
+import { expect, test } from "vitest";
+import { commitFiles, describeCheckout, git, readTree, writeFiles } from "../support/git.ts";
+import {
+	copyHere,
+	failure,
+	land,
+	lines,
+	pull,
+	refusal,
+	send,
+	startMachines,
+	startWork,
+	sync,
+	workIn,
+} from "./machines.ts";
+
+const subjects = (root) => git(root, "log", "--format=%s").split("\n");
+const status = (root) => git(root, "status", "--porcelain");
+
+function commitOnly(root, files, message = "User") {
+	writeFiles(root, files);
+	git(root, "add", ...Object.keys(files));
+	git(root, "commit", "-m", message);
+}
+
+test.each(["this machine", "another"])(
+	"on %s, new commits go under the instance's commits and edits",
+	async (place) => {
+		const { a, b, c, source, ...remote } = await startWork();
+		const [store, { root, workspace }] = place === "another" ? [b, remote] : [a, await copyHere(a, source)];
+		commitOnly(root, { file: lines("agent", 7) }, "Agent");
+		writeFiles(root, { staged: "staged\n", loose: "loose\n" });
+		git(root, "add", "staged");
+		commitOnly(source, { file: lines(1, "user"), other: null, "new/file": "new\n" });
+		writeFiles(source, { later: "uncommitted\n" });
+		const home = describeCheckout(source);
+
+		const { commits, paths } = await sync(store, a, workspace);
+
+		expect([commits.map(({ subject }) => subject), paths]).toEqual([["User"], ["file", "new/file", "other"]]);
+		expect([subjects(root), status(root)]).toEqual([["Agent", "User", "Begin"], "A  staged\n?? dirty\n?? loose"]);
+		expect(readTree(root).file).toBe(lines("agent", "user"));
+		expect(describeCheckout(source)).toEqual(home);
+		expect(await workIn(store, workspace)).toEqual(["file", "loose", "staged"]);
+		expect((await sync(store, a, workspace)).commits).toEqual([]);
+		git(root, "fsck");
+
+		await pull(store, a, workspace, { branch: "work", withoutMine: true });
+		expect(git(source, "diff", "--name-only", "main", "work")).toBe("file\nloose\nstaged");
+		const moved = await send(store, c, root, { continues: workspace, moving: true });
+		commitOnly(source, { file: lines(1, "user again") });
+		await sync(c, a, moved.workspace);
+		expect((await land(c, a, moved.workspace)).paths).toEqual(["file", "loose", "staged"]);
+		expect([subjects(source)[0], readTree(source).file]).toEqual(["Agent", lines("agent", "user again")]);
+		await sync(c, a, moved.workspace);
+		expect([subjects(moved.root), status(moved.root)]).toEqual([subjects(source), "?? dirty"]);
+		expect([await workIn(c, moved.workspace), await refusal(c, a, moved.workspace)]).toEqual([[], undefined]);
+	},
+);
+
+test("work that was pulled is kept unless the new commits have it", async () => {
+	const { a, b, source, root, workspace } = await startWork();
+	writeFiles(root, { file: lines("first", 7), other: "agent\n" });
+	await pull(b, a, workspace);
+	git(source, "commit", "-m", "Half of it", "file");
+	git(source, "checkout", "other");
+	writeFiles(root, { file: lines("second", 7) });
+	await sync(b, a, workspace);
+	expect(readTree(root)).toMatchObject({ file: lines("second", 7), other: "agent\n" });
+	expect(await workIn(b, workspace)).toEqual(["file", "other"]);
+});
+
+test("an edit that travelled and was then committed is the instance's to take back", async () => {
+	const { a, b, source, root, workspace } = await startWork();
+	commitFiles(source, { dirty: "finished\n" });
+	await sync(b, a, workspace);
+	expect([readTree(root).dirty, status(root)]).toEqual(["finished\n", ""]);
+	writeFiles(root, { dirty: null });
+	expect((await land(b, a, workspace)).paths).toEqual(["dirty"]);
+});
+
+test("a conflict changes nothing, or is marked, and does not land until it is resolved", async () => {
+	const { a, b, source, root, workspace } = await startWork();
+	commitOnly(root, { file: lines("agent", 7) }, "Agent");
+	commitOnly(source, { file: lines("user", 7), other: "user\n" });
+	const before = describeCheckout(root);
+	await expect(sync(b, a, workspace)).rejects.toMatchObject(failure("sync_conflict", "in file."));
+	expect(describeCheckout(root)).toEqual(before);
+
+	expect((await sync(b, a, workspace, { markConflicts: true })).conflicts).toEqual(["file"]);
+	const marked = "<<<<<<< this-workspace\nagent\n=======\nuser\n>>>>>>> original-checkout";
+	expect(readTree(root)).toMatchObject({ file: lines(marked, 7), other: "user\n" });
+	await expect(land(b, a, workspace)).rejects.toMatchObject(failure("land_conflict", "not resolved"));
+	writeFiles(root, { file: lines("both", 7) });
+	await land(b, a, workspace);
+	expect([subjects(source)[0], readTree(source).file]).toEqual(["Agent", lines("both", 7)]);
+});
+
+test("a copy from a commit has none of the user's edits, and filtered files reach it as they are on disk", async () => {
+	const { a, b, repository } = startMachines();
+	const source = repository();
+	for (const step of ["clean", "smudge"]) git(source, "config", `filter.rot.${step}`, "tr a-z n-za-m");
+	git(source, "config", "filter.rot.required", "true");
+	commitFiles(
+		source,
+		{ ".gitattributes": "*.secret filter=rot\n", ".gitignore": "*.env\n", "a.secret": "one\n" },
+		"One",
+	);
+	const first = readTree(source);
+	commitFiles(source, { "a.secret": "two\n" }, "Two");
+	writeFiles(source, { "a.secret": "edited\n", dirty: "dirty\n", "a.env": "included\n" });
+	git(source, "add", "dirty");
+
+	const options = { from: "HEAD~", include: ["a.env"] };
+	for (const [store, { root, workspace }] of [
+		[b, await send(a, b, source, options)],
+		[a, await copyHere(a, source, options)],
+	]) {
+		expect([readTree(root), status(root), subjects(root)]).toEqual([{ ...first, "a.env": "included\n" }, "", ["One"]]);
+		await sync(store, a, workspace);
+		expect([readTree(root)["a.secret"], status(root), await workIn(store, workspace)]).toEqual(["two\n", "", []]);
+	}
+	expect(git((await send(a, b, source, { from: "HEAD" })).root, "branch", "--show-current")).toBe("main");
+	await expect(send(a, b, source, { from: "none" })).rejects.toMatchObject(failure("bad_request", 'no commit "none"'));
+});
