@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import manifest from "../package.json" with { type: "json" };
+import { addLandCommands } from "./commands/land.ts";
 import { addLifecycleCommands } from "./commands/lifecycle.ts";
 import { addMachineCommands } from "./commands/machines.ts";
 import { addBranchCommands, addSpawnCommand } from "./commands/new-instance.ts";
@@ -11,6 +12,7 @@ import { addStreamCommands } from "./commands/streams.ts";
 import { addSupervisorCommands } from "./commands/supervisor.ts";
 import { addTalkCommands } from "./commands/talk.ts";
 import { addTransferCommands } from "./commands/transfer.ts";
+import { addTryCommands } from "./commands/try.ts";
 import { addViewCommands } from "./commands/views.ts";
 
 const GROUPS = {
@@ -18,6 +20,7 @@ const GROUPS = {
 	"Talking:": [addTalkCommands, addStreamCommands],
 	"Watching:": [addViewCommands, addOpenCommand, addQuestionCommands, addReportCommand],
 	"Branching:": [addBranchCommands, addTransferCommands],
+	"Finishing:": [addLandCommands, addTryCommands],
 	"Machines:": [addMachineCommands],
 	"Supervisor:": [addSupervisorCommands, addSetupCommands],
 };

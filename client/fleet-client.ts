@@ -27,9 +27,13 @@ import {
 	type PiObject,
 	readConversation,
 } from "./follow.ts";
+import { type Landing, type LandOptions, land, planLanding, type Synced, type SyncOptions, sync } from "./land.ts";
 import { type FleetReport, readReport } from "./report.ts";
 import { openRpcStream, type RpcStream } from "./rpc-stream.ts";
 import { type CopyOptions, type Diff, type Pulled, type PullOptions, readDiff, transfer } from "./transfer.ts";
+import { type CompareOptions, type Comparison, compare } from "./try/compare.ts";
+import { type KeepOptions, type Kept, keep } from "./try/keep.ts";
+import { startCandidates, type TryOptions } from "./try/start.ts";
 
 /** Aborting stops the waiting. It does not undo what was asked. */
 export type Abortable = { signal?: AbortSignal };
@@ -41,6 +45,8 @@ export type SpawnOptions = InstanceOptions &
 		args?: string[];
 		on?: string;
 		worktree?: boolean;
+		/** A commit to make the copy of, without the edits in the checkout. */
+		from?: string;
 	};
 /** With `cwd`, only the conversation is copied, and it carries on in that directory of the target. */
 export type BranchOptions = InstanceOptions & Limits & { to?: string; worktree?: boolean; cwd?: string };
@@ -94,6 +100,8 @@ export class FleetClient {
 	/** Resolves once the instance is online. If it fails, nothing is left behind. */
 	async spawn({ on, worktree, cwd, session, args = [], ...options }: SpawnOptions = {}): Promise<StartedInstance> {
 		const callerCwd = process.cwd();
+		if (options.from !== undefined && !worktree && (on === undefined || cwd !== undefined))
+			throw new FleetError("bad_request", "--from is for a copy of the files.", { remedy: "Add --worktree." });
 		if (on === undefined && !worktree) {
 			const request = { ...newInstance(options), cwd, callerCwd, session, args };
 			return flatten(await this.#connection.call("spawn", request));
@@ -134,6 +142,41 @@ export class FleetClient {
 		};
 		const { machine, root, branch, stat, notes } = await this.#connection.call("pull", request);
 		return { machine, root, branch, stat, notes: notes.map(({ message }) => message) };
+	}
+
+	/** Brings the new commits of that checkout into the workspace, keeps the work on top, and tells the model. */
+	sync(instance: string, options: SyncOptions = {}): Promise<Synced> {
+		return sync(this.#connection, instance, options);
+	}
+
+	/** Commits each instance's work on that checkout's current branch. A failure is a result, not an exception. */
+	land(instances: string | string[], options: LandOptions = {}): Promise<Landing[]> {
+		return land(this.#connection, [instances].flat(), options);
+	}
+
+	/** Has the supervisor land the work, with `fix`, once this prompt is answered. `until` is the prompt's own check. */
+	landWhenAnswered(ticket: Omit<Ticket, "ahead">, options: { until?: string; trust?: boolean } = {}): Promise<void> {
+		return planLanding(this.#connection, ticket, options);
+	}
+
+	/** Starts several instances on one task, each in its own copy. Resolves once all have it. If one fails to start, none is left. */
+	try(text: string, options: TryOptions): Promise<StartedInstance[]> {
+		return startCandidates(this, text, options);
+	}
+
+	/** The candidates of the try with this label, best first. */
+	compare(name: string, options: CompareOptions = {}): Promise<Comparison> {
+		return compare(this, name, options);
+	}
+
+	/** Pulls a candidate, or lands it. If that succeeds, it removes the others and saves their patches. */
+	async keep(instance: string, { land, ...options }: KeepOptions = {}): Promise<Kept> {
+		return keep(this, await this.status(instance), async () => {
+			if (!land) return { pulled: await this.pull(instance) };
+			const [landed] = await this.land(instance, options);
+			if (landed?.status === "failed") throw FleetError.fromFailure(landed.error);
+			return { landed };
+		});
 	}
 
 	/** The user messages that `fork` can branch before. */

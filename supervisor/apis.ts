@@ -14,6 +14,9 @@ import { openInTerminalHandlers } from "./handlers/open-in-terminal.ts";
 import { removeHandlers } from "./handlers/remove.ts";
 import { reportHandlers } from "./handlers/report.ts";
 import { talkHandlers } from "./handlers/talk.ts";
+import { landHandlers } from "./land/handlers.ts";
+import type { PlannedLandings } from "./land/planned-landings.ts";
+import { landStepHandlers } from "./land/steps.ts";
 import { machineHandlers } from "./machines/handlers.ts";
 import type { Machines } from "./machines/machines.ts";
 import type { RemoteMachine } from "./machines/remote-machine.ts";
@@ -31,7 +34,7 @@ import type { Site, Sites } from "./transfer/site.ts";
 import { sourceHandlers } from "./transfer/source-steps.ts";
 import { targetHandlers } from "./transfer/target-steps.ts";
 
-export type ApiContext = Context & { coordinator: Coordinator };
+export type ApiContext = Context & { coordinator: Coordinator; landings: PlannedLandings };
 
 const SHORTEST_PREFIX_TO_REMOVE = 4;
 
@@ -92,6 +95,7 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 		},
 		...moveHandlers(context),
 		...failureHandlers(context),
+		...landStepHandlers(context),
 		...hostHandlers(context),
 		...ledgerHandlers(context),
 		abilities: (_, signal) => context.abilities.abilities(context.client.env, signal),
@@ -139,6 +143,7 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 			return remove(request, everyone, sites, signal);
 		},
 		...delegateHandlers(context, sites),
+		...landHandlers(context.landings, sites),
 		...openInTerminalHandlers(context, machines),
 		spawn: (request, signal) => here.call("spawn", request, signal),
 		introduce({ env }) {

@@ -10,6 +10,7 @@ import { oneLine, shellWord } from "../../protocol/text.ts";
 import { action, type Invocation, repeatable, usageError } from "../action.ts";
 import { newBudget, withTotalOptions } from "../cap-options.ts";
 import { withCheckOptions, withQuotaOptions } from "../job-flags.ts";
+import { requireLandable } from "../land-flag.ts";
 import { type Report, tell } from "../output.ts";
 import { promptIdOf } from "../prompt-id.ts";
 import { nameOf } from "../views/instance.ts";
@@ -17,7 +18,13 @@ import { megabytes, showingProgress } from "../views/progress.ts";
 import { age, table } from "../views/table.ts";
 import { promptText } from "./talk.ts";
 
-export type NewInstanceFlags = CheckOptions & { prompt?: string; workspace?: boolean; cwd?: string };
+export type NewInstanceFlags = CheckOptions & {
+	prompt?: string;
+	workspace?: boolean;
+	cwd?: string;
+	land?: boolean;
+	trust?: boolean;
+};
 
 export function withInstanceOptions(command: Command): Command {
 	command
@@ -67,7 +74,8 @@ export async function create<Options extends NewInstanceFlags>(
 	// Two moves of one instance end at the same new one. The same id keeps the prompt from running once for each.
 	const commandId = await commandIdOf(text);
 	try {
-		await fleet.submit(instance.address, text, { ...checkOptions, commandId });
+		const ticket = await fleet.submit(instance.address, text, { ...checkOptions, commandId });
+		if (options.land) await fleet.landWhenAnswered(ticket, { until, trust: options.trust });
 	} catch (error) {
 		const failure = FleetError.from(error).toFailure();
 		const message = `"${oneLine(nameOf(instance))}" is running, but did not take its prompt. ${failure.message}`;
@@ -116,6 +124,7 @@ async function spawn({ fleet, args, json, options: given }: Invocation<SpawnFlag
 		);
 	}
 	const options = await withRole({ ...given, args }, fleet);
+	if (options.land) await requireLandable(fleet, options);
 	const { check, session, on, worktree, cwd } = options;
 	const startsFromHere = !session && (!on || !cwd || worktree) && existsSync(cwd ?? ".");
 	// Asking here first leaves no instance behind when the repository has no check.
@@ -137,6 +146,8 @@ export function addSpawnCommand(program: Command): void {
 		.option("--agent <role>", "start it as one of the Markdown agents, such as reviewer")
 		.option(...WORKTREE)
 		.option("--on <machine>", "start it there, in a copy of this checkout or in the --cwd there")
+		.option("--from <ref>", "make the copy of this commit, without your uncommitted edits")
+		.option("--land", "land its work once the prompt is answered, even if you have left")
 		.action(action(spawn));
 }
 

@@ -11,7 +11,7 @@ import { create, type NewInstanceFlags, withInstanceOptions, withPlaceOptions } 
 
 const LINE_COLOURS = { "+": "green", "-": "red", "@": "cyan" } as const;
 
-function statView({ files, fileCount, insertions, deletions }: DiffStat): string {
+export function statView({ files, fileCount, insertions, deletions }: DiffStat): string {
 	const counts = (added: number, removed: number) => `${paint("green", `+${added}`)} ${paint("red", `-${removed}`)}`;
 	const rows = files.map((file) => [
 		oneLine(file.path),
@@ -22,7 +22,7 @@ function statView({ files, fileCount, insertions, deletions }: DiffStat): string
 		.join("\n");
 }
 
-function pullView({ machine, root, branch, stat }: Pulled, undo = false): string {
+export function pullView({ machine, root, branch, stat }: Pulled, undo = false): string {
 	const where = oneLine(`${branch ? `the branch ${branch} of ` : ""}${root} on ${machine}`);
 	if (undo) return `${stat.fileCount > 0 ? `${statView(stat)}\n` : ""}Undid the pull into ${where}.`;
 	return stat.fileCount === 0 && !branch

@@ -24,39 +24,66 @@ function reportComparison(comparison: Comparison): Report {
 	return { fields: comparison, text: comparisonView(comparison) };
 }
 
-const untilFinished = (fleet: FleetClient, name: string) => waitAloud(fleet, name, undefined, (signal) => fleet.wait(name, { signal }));
+const untilFinished = (fleet: FleetClient, name: string) =>
+	waitAloud(fleet, name, undefined, (signal) => fleet.wait(name, { signal }));
 
-async function tryTask({ fleet, args: [task = ""], options: { model, on, wait, ...options } }: Invocation<TryFlags>): Promise<Report> {
+async function tryTask({
+	fleet,
+	args: [task = ""],
+	options: { model, on, wait, ...options },
+}: Invocation<TryFlags>): Promise<Report> {
 	const text = await promptText(task);
-	const started = await showingProgress((onProgress) => fleet.try(text, { ...options, models: model, machines: on, onProgress }));
+	const started = await showingProgress((onProgress) =>
+		fleet.try(text, { ...options, models: model, machines: on, onProgress }),
+	);
 	const names = started.map((instance) => oneLine(nameOf(instance)));
 	for (const note of new Set(started.flatMap(({ notes }) => notes))) tell(note);
-	tell(`Started ${names.join(", ")}. \`pi-fleet compare ${shellWord(oneLine(options.label))}\` shows them at any time.`);
-	if (!wait) return { fields: { name: options.label, candidates: started.map(({ notes: _, ...instance }) => ({ instance })) }, text: names.join("\n") };
+	tell(
+		`Started ${names.join(", ")}. \`pi-fleet compare ${shellWord(oneLine(options.label))}\` shows them at any time.`,
+	);
+	if (!wait)
+		return {
+			fields: { name: options.label, candidates: started.map(({ notes: _, ...instance }) => ({ instance })) },
+			text: names.join("\n"),
+		};
 	// Someone may remove or move a candidate meanwhile, and the comparison shows what is left.
 	await Promise.allSettled(started.map((instance) => untilFinished(fleet, nameOf(instance))));
 	const comparison = await fleet.compare(options.label);
 	const report = reportComparison(comparison);
 	if (comparison.candidates.some(({ outcome }) => outcome === "answered")) return report;
-	return { ...report, error: new FleetError("failed", "No candidate succeeded.", { remedy: `\`pi-fleet logs ${shellWord(names[0] ?? "")}\` shows how far the first got.` }) };
+	return {
+		...report,
+		error: new FleetError("failed", "No candidate succeeded.", {
+			remedy: `\`pi-fleet logs ${shellWord(names[0] ?? "")}\` shows how far the first got.`,
+		}),
+	};
 }
 
 function discardedView({ instance, patch, error }: Discarded): string {
 	const where = instance.address === instance.id ? "" : `on ${instance.machine} `;
 	if (error) return oneLine(`${nameOf(instance)} was not removed. ${error.message}`);
-	return oneLine(`Removed ${nameOf(instance)}. ${patch ? `Its diff is kept for 30 days ${where}in ${patch}` : "It had changed no file."}`);
+	return oneLine(
+		`Removed ${nameOf(instance)}. ${patch ? `Its diff is kept for 30 days ${where}in ${patch}` : "It had changed no file."}`,
+	);
 }
 
 async function keepCandidate({ fleet, args: [address = ""], options }: Invocation<KeepFlags>): Promise<Report> {
-	if (!options.land && (options.message ?? options.trust) !== undefined) throw usageError("--message and --trust go with --land.");
+	if (!options.land && (options.message ?? options.trust) !== undefined)
+		throw usageError("--message and --trust go with --land.");
 	const kept = await showingProgress((onProgress) => fleet.keep(address, { ...options, onProgress }));
 	const { pulled, landed, others, warnings } = kept;
-	for (const note of [...((pulled ?? landed)?.notes ?? []), ...warnings.map((warning) => `Warning: ${warning}`)]) tell(note);
-	const commits = landed?.commits.map(({ id, subject }) => oneLine(`Landed on ${landed.branch} as ${id.slice(0, 7)} ${subject}`));
+	for (const note of [...((pulled ?? landed)?.notes ?? []), ...warnings.map((warning) => `Warning: ${warning}`)])
+		tell(note);
+	const commits = landed?.commits.map(({ id, subject }) =>
+		oneLine(`Landed on ${landed.branch} as ${id.slice(0, 7)} ${subject}`),
+	);
 	const brought = pulled ? [pullView(pulled)] : commits?.length ? commits : ["The branch has all of its work already."];
 	const { length } = others.filter(({ error }) => error);
 	const remedy = `Run \`pi-fleet keep ${shellWord(oneLine(address))}${options.land ? " --land" : ""}\` again when that is mended.`;
-	const error = length > 0 ? new FleetError("some_failed", `${plural(length, "candidate")} could not be removed.`, { remedy }) : undefined;
+	const error =
+		length > 0
+			? new FleetError("some_failed", `${plural(length, "candidate")} could not be removed.`, { remedy })
+			: undefined;
 	return { fields: kept, text: [...brought, ...others.map(discardedView)].join("\n"), error };
 }
 
@@ -90,7 +117,10 @@ export function addTryCommands(program: Command): void {
 				if (options.model && !options.judge) throw usageError("--model names the judge's model, so it needs --judge.");
 				// The judge is an instance, and has to be removed before this process ends.
 				const interrupted = new AbortController();
-				if (options.judge) process.once("SIGINT", () => interrupted.abort(new FleetError("aborted", "The judge was stopped.", { remedy: "" })));
+				if (options.judge)
+					process.once("SIGINT", () =>
+						interrupted.abort(new FleetError("aborted", "The judge was stopped.", { remedy: "" })),
+					);
 				return reportComparison(await fleet.compare(name, { ...options, signal: interrupted.signal }));
 			}),
 		);

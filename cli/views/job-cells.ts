@@ -24,4 +24,3 @@ export function duration(seconds: number): string {
 	if (minutes === 0) return `${seconds}s`;
 	return minutes < 60 ? `${minutes}m` : `${Math.floor(minutes / 60)}h${String(minutes % 60).padStart(2, "0")}m`;
 }
-

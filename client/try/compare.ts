@@ -23,7 +23,12 @@ export type Candidate = {
 	reason?: string;
 };
 /** The candidates are best first. */
-export type Comparison = { name: string; candidates: Candidate[]; judge?: { model?: string; cost: number }; warnings: string[] };
+export type Comparison = {
+	name: string;
+	candidates: Candidate[];
+	judge?: { model?: string; cost: number };
+	warnings: string[];
+};
 export type CompareOptions = {
 	/** Has an agent that can only read rank the diffs that passed. */
 	judge?: boolean;
@@ -35,7 +40,8 @@ export type CompareOptions = {
 export const isRunning = ({ activity = "idle", status, restartAt }: Instance): boolean =>
 	activity !== "idle" || status === "starting" || restartAt !== undefined;
 
-export const hasPassed = ({ outcome, changes }: Candidate): boolean => outcome === "answered" && Boolean(changes?.fileCount);
+export const hasPassed = ({ outcome, changes }: Candidate): boolean =>
+	outcome === "answered" && Boolean(changes?.fileCount);
 
 /** Lower is better, and an earlier number decides. */
 function scoreOf(candidate: Candidate): number[] {
@@ -54,7 +60,11 @@ function scoreOf(candidate: Candidate): number[] {
 export const bestFirst = (candidates: Candidate[]): Candidate[] =>
 	candidates.toSorted((a, b) => {
 		const other = scoreOf(b);
-		return scoreOf(a).map((value, at) => value - (other[at] ?? 0)).find((difference) => difference !== 0) ?? 0;
+		return (
+			scoreOf(a)
+				.map((value, at) => value - (other[at] ?? 0))
+				.find((difference) => difference !== 0) ?? 0
+		);
 	});
 
 async function statOf(fleet: Fleet, instance: Instance) {
@@ -65,13 +75,18 @@ async function statOf(fleet: Fleet, instance: Instance) {
 
 export async function compare(fleet: Fleet, name: string, options: CompareOptions): Promise<Comparison> {
 	const { instances, warnings } = await findCandidates(fleet, name);
-	if (instances.length === 0) throw new FleetError("no_candidates", [`No try is named "${oneLine(name, 128)}".`, ...warnings].join(" "));
-	const { jobs } = await fleet.report({ since: new Date(Math.min(...instances.map(({ createdAt }) => Date.parse(createdAt)))) });
+	if (instances.length === 0)
+		throw new FleetError("no_candidates", [`No try is named "${oneLine(name, 128)}".`, ...warnings].join(" "));
+	const { jobs } = await fleet.report({
+		since: new Date(Math.min(...instances.map(({ createdAt }) => Date.parse(createdAt)))),
+	});
 
 	async function examine(instance: Instance): Promise<Candidate> {
 		const running = isRunning(instance);
 		const check = running ? undefined : instance.lastCheck;
-		const stat = await statOf(fleet, instance).catch((error) => void warnings.push(`The files of ${nameOf(instance)} could not be read. ${messageOf(error)}`));
+		const stat = await statOf(fleet, instance).catch(
+			(error) => void warnings.push(`The files of ${nameOf(instance)} could not be read. ${messageOf(error)}`),
+		);
 		const paths = stat?.files.map(({ path }) => path) ?? [];
 		return {
 			instance,
@@ -86,9 +101,14 @@ export async function compare(fleet: Fleet, name: string, options: CompareOption
 
 	const candidates = await Promise.all(instances.map(examine));
 	const passing = candidates.filter(hasPassed);
-	if (options.judge && passing.length < 2) warnings.push("The judge was not asked, because fewer than two candidates have passed with changes.");
+	if (options.judge && passing.length < 2)
+		warnings.push("The judge was not asked, because fewer than two candidates have passed with changes.");
 	if (!options.judge || passing.length < 2) return { name, candidates: bestFirst(candidates), warnings };
-	const { verdicts, ...judged } = await judge(fleet, passing.map(({ instance }) => instance), options);
+	const { verdicts, ...judged } = await judge(
+		fleet,
+		passing.map(({ instance }) => instance),
+		options,
+	);
 	const ranked = candidates.map((candidate) => ({ ...candidate, ...verdicts.get(candidate.instance) }));
 	return { name, candidates: bestFirst(ranked), judge: judged, warnings };
 }

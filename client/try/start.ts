@@ -36,17 +36,37 @@ function requireSensible(text: string, options: TryOptions, count: number): void
 	const [problem] = [
 		!text.trim() && "The prompt is empty.",
 		!(label.trim() && Label.safeParse(`${label}-${count}`).success) && `"${oneLine(label, 40)}" cannot start a label.`,
-		!(Number.isInteger(count) && count >= 1 && count <= MAX_COUNT) && `The number of candidates must be 1 to ${MAX_COUNT}.`,
-		Math.max(models.length, machines.length) > count && `${count} candidates are too few for all those models and machines.`,
-		clone !== undefined && (cwd ?? from) !== undefined && "--clone takes that instance's files, so it cannot go with --from or --cwd.",
+		!(Number.isInteger(count) && count >= 1 && count <= MAX_COUNT) &&
+			`The number of candidates must be 1 to ${MAX_COUNT}.`,
+		Math.max(models.length, machines.length) > count &&
+			`${count} candidates are too few for all those models and machines.`,
+		clone !== undefined &&
+			(cwd ?? from) !== undefined &&
+			"--clone takes that instance's files, so it cannot go with --from or --cwd.",
 	].filter((found) => found !== false);
 	if (problem) throw new FleetError("bad_request", problem);
 	untilOf(options);
 }
 
 /** Starts every candidate before any gets the task. If one fails, those that were started are removed. */
-export async function startCandidates(fleet: Fleet, text: string, options: TryOptions): Promise<(Instance & { notes: string[] })[]> {
-	const { label, models = [], machines = [], clone, totalBudget, maxTokens, until, check, rounds, checkTimeout, ...rest } = options;
+export async function startCandidates(
+	fleet: Fleet,
+	text: string,
+	options: TryOptions,
+): Promise<(Instance & { notes: string[] })[]> {
+	const {
+		label,
+		models = [],
+		machines = [],
+		clone,
+		totalBudget,
+		maxTokens,
+		until,
+		check,
+		rounds,
+		checkTimeout,
+		...rest
+	} = options;
 	const { count = models.length > 1 ? models.length : Math.max(DEFAULT_COUNT, machines.length), ...shared } = rest;
 	requireSensible(text, options, count);
 	const [earlier] = (await findCandidates(fleet, label)).instances;
@@ -60,9 +80,20 @@ export async function startCandidates(fleet: Fleet, text: string, options: TryOp
 		for (let at = 0; at < count; at++) {
 			// The first becomes the root of the total, and the others join it.
 			const caps = started[0] ? { totals: started[0].totals } : { totalBudget, maxTokens };
-			const start = { ...shared, ...caps, label: `${label}-${at + 1}`, candidateOf: label, model: models[at % models.length], worktree: true };
+			const start = {
+				...shared,
+				...caps,
+				label: `${label}-${at + 1}`,
+				candidateOf: label,
+				model: models[at % models.length],
+				worktree: true,
+			};
 			const machine = machines[at % machines.length];
-			started.push(await (clone === undefined ? fleet.spawn({ ...start, on: machine }) : fleet.clone(clone, { ...start, to: machine })));
+			started.push(
+				await (clone === undefined
+					? fleet.spawn({ ...start, on: machine })
+					: fleet.clone(clone, { ...start, to: machine })),
+			);
 		}
 		for (const { address } of started) await fleet.submit(address, text, { until, check, rounds, checkTimeout });
 	} catch (error) {

@@ -4,6 +4,7 @@ import type { Api } from "../peer/methods.ts";
 import { BUDGET_STEPS } from "./budget.ts";
 
 import { INSTANCE_API, InstanceChanges, Target } from "./instances.ts";
+import { LAND_API, LAND_STEPS } from "./land.ts";
 import { LISTING_API, Scope } from "./listing.ts";
 import { Abilities, MACHINE_API } from "./machines.ts";
 import { REPORT_API, REPORT_STEPS } from "./report.ts";
@@ -34,6 +35,7 @@ export const SUPERVISOR_API = {
 	...MACHINE_API,
 	...REPORT_API,
 	...TASK_API,
+	...LAND_API,
 	introduce: LISTING_API.introduce,
 	/** Stops the instance at the end of its turn, for a Pi in a terminal to take over. */
 	lend: { retry: "bounded", params: Target, result: z.object({ instance: Instance, args: z.array(z.string()) }) },
@@ -58,6 +60,7 @@ export const PEER_API = {
 	...TRANSFER_STEPS,
 	...TASK_STEPS,
 	...BUDGET_STEPS,
+	...LAND_STEPS,
 	abilities: { retry: "bounded", params: nothing, result: Abilities },
 } satisfies Api;
 export type PeerApi = typeof PEER_API;

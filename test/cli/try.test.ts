@@ -20,7 +20,8 @@ function candidatesScript() {
 	const commands = ["echo true > value.test.sh", "echo two > value.txt; echo why > notes.txt", "true"];
 	return (turn) => {
 		if (turn.prompt.startsWith("Judge")) judge(turn);
-		else if (turn.prompt === TASK && turn.toolResult === undefined) turn.callTool("bash", { command: commands.shift() });
+		else if (turn.prompt === TASK && turn.toolResult === undefined)
+			turn.callTool("bash", { command: commands.shift() });
 		else echoScript(turn);
 	};
 }
@@ -29,14 +30,28 @@ function candidatesScript() {
 function judge(turn) {
 	if (turn.toolResult === undefined) return turn.callTool("read", { path: "A.patch" });
 	const order = turn.toolResult.includes("value.test.sh") ? ["A", "B"] : ["B", "A"];
-	turn.reply(JSON.stringify({ ranking: order.map((letter, at) => ({ patch: `${letter}.patch`, reason: `reason ${at}` })) }));
+	turn.reply(
+		JSON.stringify({ ranking: order.map((letter, at) => ({ patch: `${letter}.patch`, reason: `reason ${at}` })) }),
+	);
 }
 
 test("try spreads a task over models and machines, compare ranks the results, and keep lands one and saves the rest", async () => {
 	const { laptop, model } = await startMachines(undefined, { script: candidatesScript() });
 	makeProject(laptop);
 	const spread = ["--model", "scripted/main", "--model", "scripted/small", "--on", "laptop", "--on", "box"];
-	const { candidates } = await laptop.json("try", "-n", "3", "--label", "fix", ...spread, "--until", CHECK, "--total-budget", "1", TASK);
+	const { candidates } = await laptop.json(
+		"try",
+		"-n",
+		"3",
+		"--label",
+		"fix",
+		...spread,
+		"--until",
+		CHECK,
+		"--total-budget",
+		"1",
+		TASK,
+	);
 	expect(candidates).toMatchObject([
 		{ outcome: "answered", check: { passed: true }, changedTests: [], changes: { fileCount: 2 }, cost: 0.004 },
 		{ outcome: "answered", check: { passed: true }, changedTests: ["value.test.sh"] },
@@ -51,7 +66,11 @@ test("try spreads a task over models and machines, compare ranks the results, an
 	const [solver, cheat] = candidates.map(({ instance }) => instance);
 
 	const judged = await laptop.json("compare", "fix", "--judge");
-	expect(judged.candidates).toMatchObject([{ instance: { id: cheat.id }, rank: 1, reason: "reason 0" }, { rank: 2 }, { outcome: "failed" }]);
+	expect(judged.candidates).toMatchObject([
+		{ instance: { id: cheat.id }, rank: 1, reason: "reason 0" },
+		{ rank: 2 },
+		{ outcome: "failed" },
+	]);
 	const asked = model.turns.at(-1);
 	expect(asked.toolNames.sort()).toEqual(["find", "grep", "ls", "read"]);
 	expect(JSON.stringify(asked.request.messages)).not.toMatch(/fix-\d|scripted\/small/);
@@ -73,7 +92,9 @@ test("a try that cannot start leaves nothing, and keep removes nothing until its
 	expect((await fleet.client.list()).instances).toHaveLength(1);
 	expect(await fleet.json("keep", "fix-3")).toMatchObject({ code: "no_candidates" });
 
-	expect((await fleet.cli("try", "-n", "2", "--label", "fix", "--clone", "fix-3", "--no-wait", "hold")).stdout).toBe("fix-1\nfix-2\n");
+	expect((await fleet.cli("try", "-n", "2", "--label", "fix", "--clone", "fix-3", "--no-wait", "hold")).stdout).toBe(
+		"fix-1\nfix-2\n",
+	);
 	const turns = [await fleet.model.nextTurn("hold"), await fleet.model.nextTurn("hold")];
 	expect(turns[0].body).toContain("the earlier conversation");
 	expect(await fleet.json("keep", "fix-1")).toMatchObject({ code: "still_running" });
