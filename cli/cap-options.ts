@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError } from "commander";
 import type { ResumeOptions } from "../client/fleet-client.ts";
 import type { Instance } from "../protocol/instance.ts";
 import { dollarsAgainst } from "../protocol/text.ts";
-import { type Total, totalInWords, totalToChange, UNITS, Unit } from "../protocol/totals.ts";
+import { isReached, type Total, totalInWords, totalToChange, UNITS, Unit } from "../protocol/totals.ts";
 import { positiveInteger, positiveNumber } from "./action.ts";
 
 type Parse = (text: string) => number;
@@ -51,7 +51,12 @@ export const withCapChanges = (command: Command): Command =>
 export function changedCaps({ cost, budget, totals }: Instance, flags: CapFlags): string[] {
 	const lines = Unit.options
 		.flatMap((unit): Total | [] => (flags[UNITS[unit].option] && totalToChange(totals, unit)) || [])
-		.map((total) => `Its tree has spent ${totalInWords(total)}, its new ${UNITS[total.unit].name}.`);
+		.flatMap((total) => [
+			`Its tree has spent ${totalInWords(total)}, its new ${UNITS[total.unit].name}.`,
+			...(isReached(total)
+				? [`The tree sends no request until ${UNITS[total.unit].flag} is above what it has spent.`]
+				: []),
+		]);
 	if (!flags.budget || budget === undefined) return lines;
 	return [`It has spent ${dollarsAgainst(cost, budget).join(" of ")}, its new budget.`, ...lines];
 }

@@ -3,6 +3,7 @@ import { type Instance, isOverBudget, nameOf, type Outcome } from "../protocol/i
 import type { ChangeSize, CheckResult } from "../protocol/job.ts";
 import { retryCommand, takesPrompts } from "../protocol/remedies/retry.ts";
 import { shellWord } from "../protocol/text.ts";
+import { isReached, raiseCommand } from "../protocol/totals.ts";
 import type { Connection } from "./connection.ts";
 
 export type ReportedJob = {
@@ -40,6 +41,8 @@ function nextCommand({ kind, at, commandId, check }: JobEntry, instance: Instanc
 	if (!instance || instance.movedTo) return undefined;
 	const command = (name: string, ...rest: string[]) =>
 		["pi-fleet", name, shellWord(nameOf(instance)), ...rest].join(" ");
+	const pausedBy = instance.awaitsAllowance && instance.totals?.findLast(isReached);
+	if (!kind && pausedBy) return raiseCommand(pausedBy, nameOf(instance));
 	if (!kind) return instance.questions?.length ? "pi-fleet inbox" : command("attach");
 	const failure = instance.failures?.find(({ id, retryable }) => retryable && id === commandId);
 	const retry = failure && retryCommand(instance, nameOf(instance), failure.id);

@@ -75,7 +75,7 @@ export function addLifecycleCommands(program: Command): void {
 			}),
 		);
 
-	withCapChanges(withQuotaOptions(program.command("resume")))
+	withQuotaOptions(withCapChanges(program.command("resume")))
 		.description("start a stopped instance again, raise its budget, or end its wait for a quota")
 		.option("--no-wait-for-quota", "fail on a rate limit again")
 		.argument("<instance>")

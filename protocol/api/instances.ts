@@ -67,6 +67,8 @@ export const INSTANCE_API = {
 			model: NewInstance.shape.model,
 			budget: Budget.optional(),
 			...Limits.shape,
+			/** The ids of the totals that the caller is under, and so may not raise. */
+			callerTotals: z.array(z.string()).optional(),
 			force: z.boolean().optional(),
 		}),
 		result: Started,

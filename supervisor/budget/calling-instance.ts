@@ -62,7 +62,9 @@ export function withCallerRules(context: Context, sites: Sites, handlers: Guarde
 
 		async resume(request, signal, input) {
 			await refuseRaise(request.instance, request, signal);
-			return handlers.resume(request, signal, input);
+			// Which total is meant can change on the way, when one of them is reached.
+			const callerTotals = callingInstance(context)?.totals?.map(({ id }) => id);
+			return handlers.resume({ ...request, callerTotals }, signal, input);
 		},
 	};
 }

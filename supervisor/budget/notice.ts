@@ -7,6 +7,7 @@ import { isReached, raiseCommand, totalInWords, UNITS } from "../../protocol/tot
  * id of the total, so the other instances of the tree announce nothing.
  */
 export function newsOfTotals(instance: Instance, told: Map<string, string[]>) {
+	if (instance.movedTo) return [];
 	const name = `${instance.machine}:${instance.label}`;
 	return (instance.totals ?? []).filter(isReached).flatMap((total) => {
 		const key = `limit ${total.limit}`;

@@ -63,9 +63,12 @@ export class Totals {
 	}
 
 	/** Changes the instance's totals, or makes it the root of new ones. Resolves once the agents that answer know. */
-	async change(instance: ManagedInstance, limits: Limits): Promise<void> {
+	async change(instance: ManagedInstance, limits: Limits, callerTotals: string[] = []): Promise<void> {
 		for (const { unit, limit } of limitsIn(limits)) {
-			const total = totalToChange(this.describe(instance), unit) ?? { id: crypto.randomUUID(), unit };
+			const open = this.describe(instance)?.filter(
+				(one) => !callerTotals.includes(one.id) || limit <= (one.limit ?? 0),
+			);
+			const total = totalToChange(open, unit) ?? { id: crypto.randomUUID(), unit };
 			instance.update({ totals: joinTotals(instance.record.totals, [this.#setLimit(total, limit)]) });
 		}
 		await Promise.all(this.#over(instance).map((allocator) => allocator.rebalance()));

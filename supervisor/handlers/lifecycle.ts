@@ -129,7 +129,7 @@ export function lifecycleHandlers({
 		},
 
 		async resume(
-			{ instance: address, cwd, model: newModel, budget, totalBudget, maxTokens, force, ...waiting },
+			{ instance: address, cwd, model: newModel, budget, totalBudget, maxTokens, callerTotals, force, ...waiting },
 			signal,
 		) {
 			const instance = registry.find(address);
@@ -159,7 +159,7 @@ export function lifecycleHandlers({
 				if (budget) instance.update({ budget: earlierBudget });
 				throw error;
 			}
-			if (setsTotal) await fleet.totals.change(instance, limits);
+			if (setsTotal) await fleet.totals.change(instance, limits, callerTotals);
 			if (budget || setsTotal) return factory.started(instance, budget ? await applyBudget(instance, budget) : []);
 			const unchanged = "It was running already, so it keeps its environment. Stop it first to give it this shell's.";
 			return factory.started(instance, wasRunning && !changesLive ? [unchanged] : []);

@@ -124,7 +124,7 @@ export class LocalFleet {
 		return {
 			...describe(instance.record, instance.run?.state, this.machine),
 			task: this.promptsOf(instance).task,
-			totals: instance.record.movedTo ? undefined : this.totals.describe(instance),
+			totals: this.totals.describe(instance),
 			summarizing: this.summaries.isUnderWay(instance) || undefined,
 		};
 	}

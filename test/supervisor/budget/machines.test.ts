@@ -19,6 +19,8 @@ test("a total follows a moved root, counts a removed one, and a cut-off machine 
 	await client.prompt("box:root", "steps 2 there");
 	await box.client.clone("root", { label: "far" });
 	await client.remove("box:root");
+	// The address that the root left behind is no way out of the tree.
+	expect((await client.clone("root")).totals).toMatchObject([{ limit: 0.04 }]);
 	await laptop.until("near", ({ totals }) => totals[0].spent === 0.008);
 
 	// With the laptop's supervisor frozen, box uses up its part and waits for the rest.

@@ -31,6 +31,7 @@ test("a tree pauses at its total with one notification, and carries on with the 
 	expect(status.stdout).toMatch(/total budget +\$0.020 of \$0.020/);
 	expect(list.stdout).toMatch(/root .*paused.*\ncopy .*paused/);
 	expect(inbox.stdout).toContain("root, copy are paused at the total budget");
+	expect((await client.report()).jobs.map(({ next }) => next)).toContain("pi-fleet resume root --total-budget 0.04");
 	await hears(2);
 
 	await fleet.killSupervisor();
