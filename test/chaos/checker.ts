@@ -3,7 +3,7 @@
 
 import { jobOf, type Ledger, type Prompt } from "./ledger.ts";
 import type { Remains, Stored } from "./remains.ts";
-import { answerTo, kindOf, writesFile } from "./script.ts";
+import { answerTo, checkFor, kindOf, writesFile } from "./script.ts";
 import { overspending } from "./totals.ts";
 
 export type Evidence = Remains & {
@@ -54,7 +54,9 @@ function untruth({ token, job, sentAt, endedAt = 0, accepted, outcome, error = "
 		const damaged = error === "outcome_unknown" && ledger.damaged.some((file) => file.endsWith(`/${token}.json`));
 		return !forgotten && !damaged && `was accepted, and then had no outcome but ${error}`;
 	}
-	if (outcome.kind === "failed") return !(heard && kindOf(token) === "fail") && "is said to have failed, and did not";
+	// Crashes can cut off two rounds running before either has written its file.
+	if (outcome.kind === "failed" && outcome.check?.limit !== "no_change")
+		return !(heard && kindOf(token) === "fail") && "is said to have failed, and did not";
 	if (outcome.kind === "answered") {
 		const given = heard && kindOf(token) !== "fail" && outcome.text === answerTo(token);
 		return !given && `is said to be answered with "${outcome.text}", which the model did not say`;
@@ -83,6 +85,13 @@ const PROMISES = {
 			const wrong = untruth(prompt, ledger);
 			if (wrong) yield `${prompt.token} ${wrong}`;
 		}
+	},
+
+	*"done-means-checked"({ ledger }) {
+		const passed = ledger.passedChecks();
+		for (const { token, outcome } of ledger.prompts.filter(isAnswered))
+			if (checkFor(token) && !(outcome?.check?.passed && passed.includes(token)))
+				yield `${token} is answered, and its check did not pass`;
 	},
 
 	*"questions-wait"({ ledger }) {

@@ -9,7 +9,7 @@ export type Prompt = {
 	sentAt: number;
 	accepted?: boolean;
 	endedAt?: number;
-	outcome?: { kind: string; text: string };
+	outcome?: { kind: string; text: string; check?: { passed: boolean; limit?: string } };
 	/** The code of the error that came instead of an acceptance or an outcome. */
 	error?: string;
 };
@@ -50,6 +50,11 @@ export class Ledger {
 
 	constructor(witnessLog: string) {
 		this.witnessLog = witnessLog;
+	}
+
+	/** The prompts whose check exited with 0, by its own account. */
+	passedChecks(): string[] {
+		return readIfThere(`${this.witnessLog}.passed`)?.split("\n") ?? [];
 	}
 
 	/** A Pi that found its record damaged gets its label from another Pi of the same instance. */

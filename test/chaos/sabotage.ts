@@ -26,6 +26,13 @@ export const SABOTAGE: Record<PromiseName, (scene: Scene) => Promise<unknown>> =
 			editJson(join(machine.stateDir, "instances", instance.id, "outcomes", `${token}.json`), { kind: "failed" });
 		}),
 
+	"done-means-checked": ({ user, instance, machine }) =>
+		user.prompt(instance, "quota", async (token) => {
+			await machine.client.abort(instance.id);
+			await machine.client.wait(instance.id);
+			editJson(join(machine.stateDir, "instances", instance.id, "outcomes", `${token}.json`), { kind: "answered" });
+		}),
+
 	"questions-wait": ({ user, instance, machine: { client } }) =>
 		user.prompt(instance, "ask", async () => {
 			for await (const { questions: [question] = [] } of client.track(instance.id))

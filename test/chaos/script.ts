@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Script } from "../../demo/scripted-model.ts";
+import type { Turn } from "../../demo/scripted-turn.ts";
 
 // A prompt is a token such as "write-17": its kind, and a number that makes it unique.
 
@@ -14,15 +15,31 @@ const COMMANDS: Record<string, (token: string) => string> = {
 };
 
 export const kindOf = (token: string): string => token.split("-")[0] ?? "";
-export const writesFile = (token: string): boolean => ["write", "ask"].includes(kindOf(token));
+export const writesFile = (token: string): boolean => ["write", "ask", "until"].includes(kindOf(token));
 export const answerTo = (token: string): string => `done ${token}`;
 
-/** Adds to `heard` each prompt that begins a run. */
+/** The prompt that a request is about. Later messages of the same job are pi-fleet's own. */
+export const tokenOf = (turn: Turn): string => turn.textsOf("user").findLast((text) => /^[a-z]+-\d+$/.test(text)) ?? "";
+
+/** An "until" passes once the model has written its file. A check takes a moment, so that faults meet it, and logs a pass. */
+export function checkFor(token: string): string | undefined {
+	const condition = { until: `test -e ${token}.txt`, quota: "true" }[kindOf(token)];
+	return condition && `sleep 0.4; ${condition} && echo ${token} >> "$WITNESS_LOG.passed"`;
+}
+
+/** Adds to `heard` each prompt that begins a run, and each round that a failed check begins. */
 export function scriptFor(heard: string[]): Script {
 	return async (turn) => {
-		const token = turn.prompt;
+		const token = tokenOf(turn);
 		if (turn.toolResult !== undefined) return turn.reply(answerTo(token));
-		heard.push(token);
+		const round = turn.prompt.match(/^The check .* (in round \d+)/)?.[1];
+		if (round) heard.push(`${token} ${round}`);
+		if (round) return turn.callTool("bash", { command: append(token) });
+		if (turn.prompt !== token) return turn.reply(answerTo(token));
+		// Pi itself repeats a request that was limited, with the prompt in it once.
+		const isRetry = kindOf(token) === "quota" && heard.includes(token) && turn.body.split(`"${token}"`).length === 2;
+		if (!isRetry) heard.push(token);
+		if (kindOf(token) === "quota") return turn.rateLimit(1);
 		const command = COMMANDS[kindOf(token)]?.(token);
 		if (command) return turn.callTool("bash", { command });
 		if (kindOf(token) === "fail") return turn.fail(400, "Refused by the script.");

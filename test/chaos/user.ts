@@ -2,6 +2,7 @@ import type { FleetClient, Instance } from "../../client/index.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { jobOf, type Ledger, type Prompt } from "./ledger.ts";
+import { checkFor } from "./script.ts";
 import type { Machine } from "./testbed.ts";
 import { rootOf, TOTAL_STEP } from "./totals.ts";
 
@@ -50,7 +51,10 @@ export class User {
 		this.#ledger.prompts.push(prompt);
 		await this.#ask("prompt", `${token} to ${instance.label}`, async () => {
 			try {
-				const ticket = await this.#client.submit(addressOf(instance), token, { commandId: token });
+				const ticket = await this.#client.submit(addressOf(instance), token, {
+					commandId: token,
+					until: checkFor(token),
+				});
 				prompt.accepted = true;
 				await meanwhile?.(token);
 				prompt.outcome = await this.#client.outcome(ticket);

@@ -14,7 +14,7 @@ const REQUEST_GAP_MS = 120;
 const LOOK_GAP_MS = 250;
 const PAUSE_MS = 1_000;
 const ACTIONS = { prompt: 50, move: 6, pull: 10, sleep: 2, stop: 1, clone: 6, spawn: 1 };
-const PROMPTS = { say: 4, slow: 4, write: 8, ask: 3, fail: 1, linger: 1 };
+const PROMPTS = { say: 4, slow: 4, write: 8, until: 4, quota: 1, ask: 3, fail: 1, linger: 1 };
 
 export function configure({ stateDir, name }: Machine, sleepAfterSeconds: number): void {
 	const warmSpares = name === "box" ? 1 : 0;

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { echoScript } from "../../demo/scripted-model.ts";
 import { kill } from "../support/fleet.ts";
-import { makeRepository } from "../support/git.ts";
+import { git, makeRepository } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
 
 test("report tells each job of every machine, with commands that work, and totals that add up", async () => {
@@ -12,6 +12,8 @@ test("report tells each job of every machine, with commands that work, and total
 	};
 	const { laptop, box, model } = await startMachines(undefined, { script });
 	makeRepository(laptop.project, { "a.txt": "a\n" });
+	git(laptop.project, "config", "user.name", "Test");
+	git(laptop.project, "config", "user.email", "test@example.com");
 	await Promise.all([
 		laptop.spawn("near", { fallbackModel: "small" }),
 		laptop.spawn("gone"),
