@@ -79,3 +79,22 @@ test("remote and isolated subagents, what they spawn, and handoffs are under the
 	const spent = Number((model.turns.length * 0.002).toFixed(9));
 	await expect.poll(async () => (await client.status("root")).totals[0].spent).toBe(spent);
 });
+
+test("a tree on one worker spends all of its total with the operator away, and shares it with another worker", async () => {
+	const roles = { box: "worker", rack: "worker" };
+	const { laptop, box, rack, model } = await startMachines(roles, { script: steppingScript() });
+	const { client } = laptop;
+	await client.spawn({ label: "root", on: "box", cwd: box.project, totalBudget: 0.008 });
+	await laptop.killSupervisor();
+	const ticket = await box.client.submit("root", "steps 5");
+	await box.until("root", isPausedAtTotal);
+	expect(model.turns).toHaveLength(4);
+
+	await box.client.resume("root", { totalBudget: 0.02 });
+	await box.client.outcome(ticket);
+	for (const name of Object.keys(roles)) await untilLinked(laptop, name);
+	await client.clone("box:root", { label: "copy", to: "rack", cwd: rack.project });
+	await client.submit("rack:copy", "steps 9");
+	await rack.until("copy", isPausedAtTotal);
+	expect(model.turns).toHaveLength(10);
+});
