@@ -24,7 +24,7 @@ function addHistory(root: string, megabytes: number): void {
 	git(root, "-c", "core.compression=0", "repack", "-adq", "--window=0");
 }
 
-async function copy(store: string, root: string) {
+export async function copy(store: string, root: string) {
 	const options = { signal, sameMachine: true, inherits: "source" } as const;
 	const manifest = await snapshot(store, root, options);
 	const { chunks } = await pack(store, manifest.parcel, await holdings(store, manifest, options), options);
