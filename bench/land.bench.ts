@@ -25,7 +25,8 @@ function makeProject(root: string, fileCount: number): string {
 /** Changes ten files that the user has not, and adds one. */
 function work(root: string, round: number): void {
 	const edited = Array.from({ length: 10 }, (_, at) => `src/part-0/file-${10 + at}.ts`);
-	for (const path of [...edited, `src/new-${round}.ts`]) writeFiles(root, { [path]: `${sourceText(path)}// ${round}\n` });
+	for (const path of [...edited, `src/new-${round}.ts`])
+		writeFiles(root, { [path]: `${sourceText(path)}// ${round}\n` });
 }
 
 async function land(store: string, workspace: Workspace): Promise<void> {

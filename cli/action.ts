@@ -33,7 +33,10 @@ export function action<Options = object>(run: (invocation: Invocation<Options>) 
 			fleet = new FleetClient();
 			const configFault = this.name() === "doctor" ? undefined : await warnAboutConfig();
 			const report = await run({ fleet, args: this.args, options: options as Options, json });
-			if (configFault) tell(`Warning: ${configFault.message} Until it is mended, no notification is sent.`);
+			if (configFault)
+				tell(
+					`Warning: ${configFault.message} Until it is mended, no instance starts or sleeps, and no notification is sent.`,
+				);
 			if (report) await print(type, report, json);
 		} catch (error) {
 			await print(type, { fields: {}, error: FleetError.from(error) }, json);
@@ -53,12 +56,6 @@ export async function withConnection<T>(use: (connection: Connection) => Promise
 export const repeatable = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 export const usageError = (message: string, remedy?: string) => new FleetError("bad_request", message, { remedy });
-
-/** For a new instance, which has no cap to add to. */
-export function totalBudget(text: string): number {
-	if (text.includes("+")) throw new InvalidArgumentError("Give a total. Only `resume` adds to a budget.");
-	return positiveNumber(text);
-}
 
 export function positiveInteger(text: string): number {
 	if (/^[1-9]\d*$/.test(text)) return Number(text);

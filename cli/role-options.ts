@@ -45,7 +45,11 @@ async function modelFor(
 }
 
 /** Adds a role's prompt, tools and model to a spawn. A project's roles are the repository's text, so they need Pi's trust. */
-export async function asRole(name: string, options: SpawnOptions, fleet: FleetClient): Promise<SpawnOptions> {
+export async function asRole(
+	name: string,
+	options: SpawnOptions,
+	fleet: FleetClient,
+): Promise<{ options: SpawnOptions; check: Role["check"] }> {
 	const { on, args = [] } = options;
 	const cwd = realpathSync((on === undefined && options.cwd) || ".");
 	const everything = rolesFrom(cwd, "both");
@@ -53,9 +57,8 @@ export async function asRole(name: string, options: SpawnOptions, fleet: FleetCl
 	const untrusted = projectRoot !== undefined && !options.trust && !trustsProject(projectRoot, args, process.env);
 	const { roles, warnings } = untrusted ? rolesFrom(cwd, "user") : everything;
 	const role = roleNamed(roles, name);
-	// The file may hold limits, which another agent of the same name would not have.
 	const broken = warnings.find(({ file, code }) => code === "not_loaded" && basename(file, ".md") === name);
-	if (broken)
+	if (broken && !role)
 		throw new FleetError("bad_request", oneLine(`${broken.file} was ${broken.problem}`), {
 			remedy: "Mend or remove that file.",
 		});
@@ -73,5 +76,8 @@ export async function asRole(name: string, options: SpawnOptions, fleet: FleetCl
 	const model = await modelFor(role, options, cwd, fleet);
 	const worktree = role.isolate || options.worktree;
 	// The line break keeps Pi from taking a one-word prompt for the name of a file.
-	return { ...options, model, worktree, args: [...roleArguments(role, `${role.body}\n`), ...args] };
+	return {
+		options: { ...options, model, worktree, args: [...roleArguments(role, `${role.body}\n`), ...args] },
+		check: role.check,
+	};
 }

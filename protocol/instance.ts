@@ -1,8 +1,9 @@
 import * as z from "zod";
 import { InstanceSpec } from "./instance-spec.ts";
-import { ChangeSize, CheckProgress, CheckResult } from "./job.ts";
+import { ChangeSize, CheckProgress, CheckResult, JobUsage } from "./job.ts";
 import { MAX_LABEL_LENGTH } from "./limits.ts";
 import { plural } from "./text.ts";
+import { isReached, Total } from "./totals.ts";
 
 export const Status = z.enum(["starting", "online", "stopping", "stopped", "error"]);
 export type Status = z.infer<typeof Status>;
@@ -24,6 +25,12 @@ export const REASON = {
 	failedToStart: "failed to start",
 } as const;
 export type Reason = (typeof REASON)[keyof typeof REASON];
+
+const WAKING_REASONS: readonly (string | undefined)[] = [REASON.asleep, REASON.hostRestarted, REASON.imported];
+
+/** Nobody chose to stop such an instance, so using it starts it again. */
+export const wakesOnUse = ({ status, reason }: { status: Status; reason?: string }): boolean =>
+	status === "stopped" && WAKING_REASONS.includes(reason);
 
 export const Activity = z.enum(["idle", "working", "waiting"]);
 export type Activity = z.infer<typeof Activity>;
@@ -56,10 +63,12 @@ export const Outcome = z.object({
 	check: CheckResult.optional(),
 	/** The model that took over from the instance's own. */
 	fallbackModel: z.string().optional(),
-	/** What the job took. It is absent if its instance-agent was killed, or if it never began. */
-	usage: z.object({ startedAt: z.string(), cost: z.number(), model: z.string().optional() }).optional(),
+	/** Absent for a prompt that never began. */
+	usage: JobUsage.optional(),
 	/** What a job with a check changed. */
 	changes: ChangeSize.optional(),
+	/** The prompt never ran, and is kept for `retry`. */
+	skipped: z.boolean().optional(),
 });
 export type Outcome = z.infer<typeof Outcome>;
 
@@ -131,11 +140,21 @@ export const FailedWork = z.object({
 	at: z.string(),
 	/** Whether `retry` can send it again. */
 	retryable: z.boolean(),
+	/** The prompt never ran. */
+	skipped: z.boolean().optional(),
 });
 export type FailedWork = z.infer<typeof FailedWork>;
 
-/** The size of the work in an instance's workspace, and whether its origin has all of it. */
-export const WorkSummary = ChangeSize.extend({ pulled: z.boolean() });
+/** A failure that has been read can still be retried. */
+export const KeptFailure = FailedWork.extend({ read: z.boolean().optional() });
+export type KeptFailure = z.infer<typeof KeptFailure>;
+
+/** The size of the work in an instance's workspace when it was last measured, and whether a pull took all of that. */
+export const WorkSummary = ChangeSize.extend({
+	pulled: z.boolean(),
+	/** Whether pulled work is still at the origin. Only `checkWork` looks, and it clears `pulled` if not. */
+	found: z.boolean().optional(),
+});
 export type WorkSummary = z.infer<typeof WorkSummary>;
 
 /** Whose variables an instance was last started with. `directory` is where that shell was. */
@@ -187,6 +206,9 @@ export const Instance = z.object({
 	...InstanceSpec.shape,
 	contextPercent: number,
 	cost: z.number(),
+	tokens: number,
+	totals: z.array(Total).optional(),
+	awaitsAllowance: z.boolean().optional(),
 	subscription: z.boolean().optional(),
 	parent: text,
 	origin: text,
@@ -200,15 +222,31 @@ export const Instance = z.object({
 });
 export type Instance = z.infer<typeof Instance>;
 
+function pullInWords({ pulled, found }: WorkSummary): string {
+	if (found === undefined) return pulled ? "was pulled" : "not pulled";
+	return found ? "pulled and still there" : "was pulled, but is no longer there";
+}
+
 /** Such as "2 files +10 -3, not pulled". Empty when nothing has changed. */
 export const workInWords = (work: WorkSummary | undefined): string =>
 	work?.fileCount
-		? `${plural(work.fileCount, "file")} +${work.insertions} -${work.deletions}, ${work.pulled ? "pulled" : "not pulled"}`
+		? `${plural(work.fileCount, "file")} +${work.insertions} -${work.deletions}, ${pullInWords(work)}`
 		: "";
 
 export const isOverBudget = ({ cost, budget }: { cost: number; budget?: number }): boolean =>
 	budget !== undefined && cost >= budget;
 
-/** When a run that should be making progress last did. One that waits for a person or a quota is silent for a reason. */
-export const silentSince = ({ activity, resumeAt, unreachableSince, lastEventAt }: Instance): string | undefined =>
-	activity === "working" && !resumeAt && !unreachableSince ? lastEventAt : undefined;
+export const isPausedAtTotal = ({ awaitsAllowance, totals }: Instance): boolean =>
+	Boolean(awaitsAllowance && totals?.some(isReached));
+
+/** When a run that should be making progress last did. One that waits for a person, a quota or a higher total is silent for a reason. */
+export const silentSince = (instance: Instance): string | undefined => {
+	const { activity, resumeAt, unreachableSince, lastEventAt } = instance;
+	return activity === "working" && !resumeAt && !unreachableSince && !isPausedAtTotal(instance)
+		? lastEventAt
+		: undefined;
+};
+
+/** The address that a person would type. */
+export const nameOf = ({ id, address, machine, label }: Instance): string =>
+	address === id ? label : `${machine}:${label}`;

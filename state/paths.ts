@@ -31,7 +31,9 @@ export function statePaths(dir: string) {
 		workspaces: join(dir, "workspaces"),
 		landings: join(dir, "landings"),
 		machines: join(dir, "machines"),
+		totals: join(dir, "totals"),
 		notified: join(dir, "notified.json"),
+		jobs: join(dir, "jobs.jsonl"),
 		run: join(dir, "run"),
 		/** No longer than the path checked above. */
 		agentSocket: (tag: string) => join(dir, "run", tag.slice(0, 13)),

@@ -5,11 +5,14 @@ import { FleetError } from "../protocol/errors.ts";
 import { direct, type Endpoint } from "../protocol/peer/direct.ts";
 import type { Handlers } from "../protocol/peer/methods.ts";
 import { oneLine } from "../protocol/text.ts";
+import { withCallerRules } from "./budget/calling-instance.ts";
+import { ledgerHandlers } from "./budget/exchange.ts";
 import type { Context } from "./handlers/context.ts";
 import { lifecycleHandlers } from "./handlers/lifecycle.ts";
 import { observeHandlers } from "./handlers/observe.ts";
 import { openInTerminalHandlers } from "./handlers/open-in-terminal.ts";
 import { removeHandlers } from "./handlers/remove.ts";
+import { reportHandlers } from "./handlers/report.ts";
 import { talkHandlers } from "./handlers/talk.ts";
 import { landHandlers } from "./land/handlers.ts";
 import type { PlannedLandings } from "./land/planned-landings.ts";
@@ -18,6 +21,7 @@ import { machineHandlers } from "./machines/handlers.ts";
 import type { Machines } from "./machines/machines.ts";
 import type { RemoteMachine } from "./machines/remote-machine.ts";
 import { routedHandlers } from "./machines/routing.ts";
+import { checkWork } from "./pull/check-work.ts";
 import { remove } from "./pull/prove-removal.ts";
 import { diff } from "./pull/pull.ts";
 import { pullHandlers } from "./pull/steps.ts";
@@ -25,6 +29,7 @@ import { delegateHandlers } from "./tasks/delegate.ts";
 import { hostHandlers } from "./tasks/host.ts";
 import type { Coordinator } from "./transfer/coordinator.ts";
 import { moveHandlers } from "./transfer/move.ts";
+import { failureHandlers } from "./transfer/move-failures.ts";
 import type { Site, Sites } from "./transfer/site.ts";
 import { sourceHandlers } from "./transfer/source-steps.ts";
 import { targetHandlers } from "./transfer/target-steps.ts";
@@ -74,6 +79,7 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 		...removeHandlers(context),
 		...talkHandlers(context),
 		...observeHandlers(context),
+		...reportHandlers(context),
 		...sourceHandlers(context),
 		...targetHandlers(context),
 		...pullSteps,
@@ -82,9 +88,16 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 			await fleet.summaries.measureWork(fleet.registry.find(request.instance));
 			return result;
 		},
+		async checkWork({ instance: address }, signal) {
+			const instance = fleet.registry.find(address);
+			await fleet.summaries.bringUpToDate(instance, signal);
+			return fleet.describe(instance);
+		},
 		...moveHandlers(context),
 		...landStepHandlers(context),
+		...failureHandlers(context),
 		...hostHandlers(context),
+		...ledgerHandlers(context),
 		abilities: (_, signal) => context.abilities.abilities(context.client.env, signal),
 	};
 	const here = thisSite(context, direct(PEER_API, handlers));
@@ -118,11 +131,12 @@ export function fleetSites(context: ApiContext, machines: Machines): Sites & { h
 export function clientHandlers(context: ApiContext, machines: Machines): Omit<Handlers<SupervisorApi>, "shutdown"> {
 	const sites = fleetSites(context, machines);
 	const here = sites.here.endpoint;
-	return {
+	const handlers: Omit<Handlers<SupervisorApi>, "shutdown"> = {
 		...routedHandlers(machines, sites),
 		...machineHandlers(context, machines, here),
 		...context.coordinator.handlers(sites),
 		diff: ({ instance }, signal) => diff(instance, sites, signal),
+		checkWork: ({ instance }, signal) => checkWork(instance, sites, signal),
 		async remove(request, signal) {
 			await refuseShortPrefix(request.instance, sites, signal);
 			const everyone = () => machines.addresses().flatMap((address) => machines.known(address) ?? []);
@@ -137,4 +151,5 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 			return {};
 		},
 	};
+	return { ...handlers, ...withCallerRules(context, sites, handlers) };
 }

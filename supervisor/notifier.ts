@@ -6,6 +6,7 @@ import { oneLine } from "../protocol/text.ts";
 import { FORMAT_VERSION } from "../state/format.ts";
 import { readJson, writeJson } from "../system/files.ts";
 import { runCommand } from "../system/run-command.ts";
+import { newsOfTotals } from "./budget/notice.ts";
 import type { LocalFleet } from "./local/local-fleet.ts";
 import type { Machines } from "./machines/machines.ts";
 
@@ -62,8 +63,9 @@ export function occurrences(instance: Instance): Occurrence[] {
 			summary: say(`${lastOutcome === "failed" ? "failed" : "was interrupted"}: ${lastError}`),
 		});
 	}
+	// A failure that is older than the instance came with a move, and was told at the old address.
 	for (const { at, kind, task, error } of instance.failures ?? []) {
-		if (kind !== "aborted" && !found.some((occurrence) => occurrence.key === at))
+		if (kind !== "aborted" && at >= instance.createdAt && !found.some((occurrence) => occurrence.key === at))
 			found.push({ key: at, event: "failed", summary: say(`failed at "${oneLine(task, 80)}": ${error}`) });
 	}
 	if (status === "error" && !restartAt)
@@ -168,7 +170,8 @@ export class Notifier {
 			(key) => key === `stalled ${instance.lastEventAt}` || instance.questions?.some(({ id }) => key === `${id} again`),
 		);
 		this.#told.set(address, [...new Set([...now.map(({ key }) => key), ...ended, ...lasting])]);
-		return now.filter(({ key }) => !before.includes(key)).map((occurrence) => ({ ...occurrence, instance }));
+		const news = now.filter(({ key }) => !before.includes(key)).map((occurrence) => ({ ...occurrence, instance }));
+		return [...news, ...newsOfTotals(instance, this.#told)];
 	}
 
 	#tell(news: News[], machines: Machines): void {

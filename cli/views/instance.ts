@@ -3,15 +3,19 @@ import {
 	type FailedWork,
 	type Instance,
 	isOverBudget,
+	nameOf,
 	type Question,
 	REASON,
 	workInWords,
 } from "../../protocol/instance.ts";
 import { checkInWords } from "../../protocol/job.ts";
+import { retryCommand } from "../../protocol/remedies/retry.ts";
 import { dollars, oneLine, plural, printable, shellWord } from "../../protocol/text.ts";
 import { paint } from "../output.ts";
+import { answerCommands } from "./commands.ts";
 import { isOlderThan, QUIET_MS, roundOf, silenceOf, waitOf } from "./job.ts";
 import { age, type Column, columns, fittedTable } from "./table.ts";
+import { isPaused, totalFacts, whyPaused } from "./totals.ts";
 
 const HOME = homedir();
 
@@ -19,13 +23,13 @@ export const shortId = (id: string): string => id.slice(0, 8);
 const shortPath = (path: string): string =>
 	oneLine(path === HOME || path.startsWith(`${HOME}/`) ? `~${path.slice(HOME.length)}` : path);
 
-/** The address that a person would type. */
-export const nameOf = ({ id, address, machine, label }: Instance): string =>
-	address === id ? label : `${machine}:${label}`;
+export { nameOf };
 
 /** One word for what it is doing. */
-export function stateOf({ status, activity, reason, unreachableSince }: Instance): string {
+export function stateOf(instance: Instance): string {
+	const { status, activity, reason, unreachableSince } = instance;
 	if (unreachableSince) return "unreachable";
+	if (isPaused(instance)) return "paused";
 	if (status === "online") return activity ?? status;
 	return reason === REASON.asleep && status === "stopped" ? reason : status;
 }
@@ -33,6 +37,7 @@ export function stateOf({ status, activity, reason, unreachableSince }: Instance
 const STATE_COLOURS: Record<string, "cyan" | "yellow" | "red" | "green"> = {
 	working: "cyan",
 	waiting: "yellow",
+	paused: "yellow",
 	error: "red",
 	unreachable: "red",
 	idle: "green",
@@ -49,6 +54,8 @@ export function whyOf(instance: Instance, quietMs = QUIET_MS): string {
 	if (instance.unreachableSince)
 		return `last seen ${age(instance.unreachableSince)} ago, ${stateOf({ ...instance, unreachableSince: undefined })}`;
 	if (questions?.[0]) return oneLine(`${asks(questions[0])}: ${questions[0].title}`);
+	const pause = (isPaused(instance) || instance.activity === "idle") && whyPaused(instance, nameOf(instance));
+	if (pause) return pause;
 	if (instance.activity === "working") {
 		const now = waitOf(instance) || silenceOf(instance, quietMs) || doing;
 		return oneLine([now, roundOf(instance), queued && `${queued} queued`].filter(Boolean).join(", "));
@@ -131,11 +138,9 @@ export function environmentWarning(instance: Instance, sinceMs: number): string 
 	return `${name} woke with this shell's environment, because its own ended with the last supervisor. For another, run \`pi-fleet stop ${name}\`, then \`pi-fleet resume ${name}\` in the right shell.`;
 }
 
-export function failureView({ id, task, kind, error, at, retryable }: FailedWork, name: string): string {
-	const lines = [
-		error && oneLine(error, 200),
-		retryable && `pi-fleet retry ${shellWord(oneLine(name))} ${shellWord(oneLine(shortId(id)))}`,
-	];
+export function failureView({ id, task, kind, error, at, retryable }: FailedWork, instance: Instance): string {
+	const name = nameOf(instance);
+	const lines = [error && oneLine(error, 200), retryable && retryCommand(instance, name, id)];
 	const heading = `${oneLine(name)}: ${quoted(task, 80)} ${kind === "failed" ? kind : `was ${kind}`} ${age(at)} ago`;
 	return [heading, ...lines.filter(Boolean)].join("\n  ");
 }
@@ -167,6 +172,7 @@ export function statusView(instance: Instance): string {
 		],
 		["context", contextPercent !== undefined && `${contextPercent}% used`],
 		["cost", costOf(instance)],
+		...totalFacts(instance),
 		["directory", oneLine(instance.cwd)],
 		["copy of", oneLine(instance.origin ?? "")],
 		["environment", environmentOf(instance)],
@@ -179,19 +185,13 @@ export function statusView(instance: Instance): string {
 	const rows = facts.flatMap(([name, value]) => (value ? [[paint("dim", name), value]] : []));
 	return [
 		columns(rows),
-		...earlierFailures(instance).map((failure) => `\n${failureView(failure, nameOf(instance))}`),
+		...earlierFailures(instance).map((failure) => `\n${failureView(failure, instance)}`),
 		...(instance.questions ?? []).map((question) => `\n${questionView(question, nameOf(instance))}`),
 	].join("\n");
 }
 
 export function questionView(question: Question, label: string): string {
-	const { id, method, title, message, options } = question;
-	const how =
-		method === "confirm"
-			? "--yes | --no"
-			: options
-				? options.map((option) => JSON.stringify(option)).join(" | ")
-				: "TEXT";
-	const lines = [message, `pi-fleet answer ${shortId(id)} ${how} | --cancel`].filter(Boolean).join("\n");
+	const { title, message } = question;
+	const lines = [message, ...answerCommands(question)].filter(Boolean).join("\n");
 	return `${oneLine(label)} ${asks(question)}: ${oneLine(title)}\n${printable(lines).replace(/^/gm, "  ")}`;
 }

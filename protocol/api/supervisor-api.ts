@@ -1,11 +1,13 @@
 import * as z from "zod";
 import { Instance } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
+import { BUDGET_STEPS } from "./budget.ts";
 
 import { INSTANCE_API, InstanceChanges, Target } from "./instances.ts";
 import { LAND_API, LAND_STEPS } from "./land.ts";
 import { LISTING_API, Scope } from "./listing.ts";
 import { Abilities, MACHINE_API } from "./machines.ts";
+import { REPORT_API, REPORT_STEPS } from "./report.ts";
 import { TASK_API, TASK_STEPS } from "./tasks.ts";
 import { TRANSFER_API, TRANSFER_STEPS } from "./transfer.ts";
 
@@ -31,6 +33,7 @@ const SHARED = {
 export const SUPERVISOR_API = {
 	...SHARED,
 	...MACHINE_API,
+	...REPORT_API,
 	...TASK_API,
 	...LAND_API,
 	introduce: LISTING_API.introduce,
@@ -53,9 +56,11 @@ export type SupervisorApi = typeof SUPERVISOR_API;
 /** Everything an operator may ask of another machine. It concerns that machine alone, and is never passed on. */
 export const PEER_API = {
 	...SHARED,
+	...REPORT_STEPS,
 	...TRANSFER_STEPS,
 	...TASK_STEPS,
 	...LAND_STEPS,
+	...BUDGET_STEPS,
 	abilities: { retry: "bounded", params: nothing, result: Abilities },
 } satisfies Api;
 export type PeerApi = typeof PEER_API;

@@ -1,7 +1,10 @@
 // Running a subagent's task in a copy of its parent's files. The task lives only as long as the stream that asked for it.
+
 import * as z from "zod";
 import { Answer, SafeId } from "../instance.ts";
+import { CheckResult, UntilRequest } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
+import { TotalRef } from "../totals.ts";
 import { Manifest } from "../workspace.ts";
 
 const bytes = z.custom<Uint8Array>((value) => value instanceof Uint8Array);
@@ -21,6 +24,7 @@ export const ChildSettings = z.object({
 	prompt: z.string(),
 	/** The output contract, as JSON text. */
 	contract: z.string().optional(),
+	check: UntilRequest.optional(),
 	/** Absolute paths, on the parent's machine, of files in the project. */
 	extensions: z.array(z.string()),
 	/**
@@ -28,6 +32,8 @@ export const ChildSettings = z.object({
 	 * supervisor on the way can carry the question and its answer. Otherwise its extensions see that Pi has no UI.
 	 */
 	mayAsk: z.boolean().optional(),
+	/** The child asks its parent before each request, in a dialog. */
+	asksToSpend: z.boolean().optional(),
 });
 export type ChildSettings = z.infer<typeof ChildSettings>;
 
@@ -40,6 +46,10 @@ export const Usage = z
 	.catchall(amount.optional());
 export type Usage = Pick<z.infer<typeof Usage>, keyof typeof Usage.shape>;
 
+/** The data of the entry with which a child reports each round of its check. `error` says why it gave up. */
+export const CheckEntry = z.object({ check: CheckResult, error: z.string().optional() });
+export type CheckEntry = z.infer<typeof CheckEntry>;
+
 /** A message or a session entry. */
 const MessageOrEntry = z.object({
 	type: text,
@@ -51,6 +61,7 @@ const MessageOrEntry = z.object({
 	provider: text,
 	model: text,
 	usage: Usage.optional().catch(undefined),
+	data: CheckEntry.optional().catch(undefined),
 });
 
 /** A question from one of Pi's extensions. */
@@ -109,6 +120,10 @@ export const TaskUpdate = z.union([
 ]);
 export type TaskUpdate = z.infer<typeof TaskUpdate>;
 
+/** The instance that a task is for. */
+export const Requester = z.object({ id: SafeId, totals: z.array(TotalRef).optional() });
+export type Requester = z.infer<typeof Requester>;
+
 const id = { id: SafeId };
 /** Pi gives each question a random id, so that id alone finds the child. */
 const ChildAnswer = z.object({ questionId: z.string(), answer: Answer });
@@ -117,6 +132,7 @@ const ChildAnswer = z.object({ questionId: z.string(), answer: Answer });
 export const TASK_API = {
 	delegate: {
 		retry: "never",
+		needs: { "child.check": "jobs" },
 		params: Task.extend({ ...id, machine: z.string(), directory: z.string() }),
 		item: TaskUpdate,
 	},
@@ -130,7 +146,9 @@ export const TASK_STEPS = {
 	/** It waits for `supplyTask` after its first item. */
 	runTask: {
 		retry: "never",
-		params: Task.extend({ ...id, manifest: Manifest }),
+		/** `requester` is set only for an instance under a total, which a child that does not ask would overrun. */
+		params: Task.extend({ ...id, manifest: Manifest, requester: Requester.optional() }),
+		needs: { "child.check": "jobs", requester: "totals" },
 		item: z.union([TaskUpdate, z.object({ ready: z.literal(true) })]),
 	},
 	supplyTask: { retry: "never", params: z.object(id), input: bytes, result: nothing },

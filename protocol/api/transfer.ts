@@ -1,8 +1,9 @@
 // Copying an instance or a checkout to a machine, and bringing work home.
 // The machine that was asked reads from the source and writes to the target, so those two never need to reach each other.
 import * as z from "zod";
-import { Instance, Moving, SafeId } from "../instance.ts";
+import { Instance, KeptFailure, Moving, SafeId } from "../instance.ts";
 import { InstanceSpec, OPTION_FEATURES } from "../instance-spec.ts";
+import { MovedJob, Until } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
 import {
 	Destination,
@@ -16,7 +17,7 @@ import {
 	WorkSearchResult,
 } from "../pull.ts";
 import { Holdings, Manifest, Note, ObjectId, Parcel } from "../workspace.ts";
-import { NewInstance, Removed, Started, Target } from "./instances.ts";
+import { NewInstance, OPTION_AND_LIMIT_FEATURES, Removed, Started, Target } from "./instances.ts";
 
 export const bytes = z.custom<Uint8Array>((value) => value instanceof Uint8Array);
 const nothing = z.object({});
@@ -62,6 +63,7 @@ export const Departure = InstanceSpec.extend({
 	label: z.string().optional(),
 	parent: z.string().optional(),
 	cost: z.number(),
+	tokens: z.number().optional(),
 	args: z.array(z.string()),
 	droppedFlags: z.array(z.string()),
 	trusted: z.boolean(),
@@ -70,15 +72,17 @@ export const Departure = InstanceSpec.extend({
 	manifest: Manifest.optional(),
 	/** Where the work began, if not on the source. */
 	originMachine: z.string().optional(),
+	job: MovedJob.optional(),
 });
 export type Departure = z.infer<typeof Departure>;
 
 export const Arrival = NewInstance.extend({
 	thinking: z.string().optional(),
 	suggestedLabel: z.string().optional(),
-	parent: z.string().optional(),
 	cost: z.number(),
+	tokens: z.number().optional(),
 	args: z.array(z.string()),
+	job: MovedJob.optional(),
 	place: z.union([
 		z.object({ cwd: z.string() }),
 		z.object({
@@ -100,6 +104,10 @@ export type Arrival = z.infer<typeof Arrival>;
 export const TransferChunk = z.union([z.object({ pack: bytes }), z.object({ entries: z.array(z.string()) })]);
 export type TransferChunk = z.infer<typeof TransferChunk>;
 
+/** A failure on its way to another machine, with the prompt's text if it can be sent again. */
+export const MovedFailure = KeptFailure.extend({ id: SafeId, text: z.string().optional(), until: Until.optional() });
+export type MovedFailure = z.infer<typeof MovedFailure>;
+
 export const PullRequest = Target.extend({ ...PullChoices.shape, undo: z.boolean().optional() });
 export type PullRequest = z.infer<typeof PullRequest>;
 
@@ -111,7 +119,7 @@ export const TRANSFER_API = {
 	transfer: {
 		retry: "bounded",
 		params: TransferRequest,
-		needs: { ...OPTION_FEATURES, from: "land" },
+		needs: { ...OPTION_AND_LIMIT_FEATURES, from: "land" },
 		item: z.union([z.object({ progress: TransferProgress }), z.object({ done: Started })]),
 	},
 	pull: {
@@ -120,6 +128,8 @@ export const TRANSFER_API = {
 		needs: { ...NEW_CHOICES, undo: "pull-options" },
 		result: PullResult.extend({ machine: z.string() }),
 	},
+	/** The instance, with its `work` measured now. The machine that a client asks also looks for pulled work at the origin. */
+	checkWork: { retry: "bounded", params: Target, result: Instance, needs: "work-check" },
 	diff: {
 		retry: "never",
 		params: Target,
@@ -159,7 +169,13 @@ export const TRANSFER_STEPS = {
 		params: z.object({ parcel: Parcel, holdings: Holdings }),
 		item: z.object({ pack: bytes, estimatedBytes: z.number() }),
 	},
-	arrive: { retry: "bounded", params: Arrival, needs: OPTION_FEATURES, input: TransferChunk, result: Started },
+	arrive: {
+		retry: "bounded",
+		params: Arrival,
+		needs: OPTION_AND_LIMIT_FEATURES,
+		input: TransferChunk,
+		result: Started,
+	},
 
 	/** Stops the instance at the end of its turn. Nothing starts it again until `endMove`. */
 	beginMove: {
@@ -169,15 +185,25 @@ export const TRANSFER_STEPS = {
 			now: z.boolean(),
 			/** It was running when the move was asked for, so a stop since then calls the move off. */
 			wasRunning: z.boolean().optional(),
+			/** The target will carry on with a job, so the move need not wait for its end. */
+			takesJob: z.boolean().optional(),
 		}),
-		result: Instance.extend({ endedJobs: z.array(z.string()).optional() }),
+		result: Instance.extend({ endedJobs: z.array(z.string()).optional(), dropped: z.array(z.string()).optional() }),
 	},
 	/** The instance that arrived with this id. If there is none, there never will be. */
 	settleArrival: { retry: "bounded", params: z.object({ id: SafeId }), result: Instance.optional() },
+	failures: { retry: "bounded", params: Target, item: MovedFailure, needs: "retry" },
+	adoptFailures: { retry: "bounded", params: Target, input: MovedFailure, result: nothing, needs: "retry" },
 	/** With `movedTo` the instance is gone for good. Without, it carries on here, and shows any `failure`. */
 	endMove: {
 		retry: "bounded",
-		params: Target.extend({ id: SafeId, movedTo: z.string().optional(), failure: z.string().optional() }),
+		params: Target.extend({
+			id: SafeId,
+			movedTo: z.string().optional(),
+			failure: z.string().optional(),
+			/** The target has adopted the instance's failures. */
+			failuresMoved: z.boolean().optional(),
+		}),
 		result: nothing,
 	},
 

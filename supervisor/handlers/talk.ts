@@ -1,12 +1,12 @@
 import type { AgentApi, Once } from "../../protocol/api/agent.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
-import { isQuery, type PiCommand } from "../../protocol/instance.ts";
+import { isQuery, type Outcome, type PiCommand } from "../../protocol/instance.ts";
 import type { CheckedParamsOf } from "../../protocol/peer/methods.ts";
 import { firstLine } from "../../protocol/text.ts";
-import { repositoryCheck } from "../../workspace/check/setting.ts";
+import { resolveCheck } from "../../workspace/check/setting.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { outcomeOf } from "../instance/prompt-tracker.ts";
-import { agentOrRest, notRunning, type Reach, reach, reachAwake } from "../instance/reach.ts";
+import { agentOrRest, heldForMove, notRunning, type Reach, reach, reachAwake } from "../instance/reach.ts";
 import type { Context, HandlersOf } from "./context.ts";
 
 type Prompt = CheckedParamsOf<AgentApi["submit"]>;
@@ -23,6 +23,19 @@ async function thenRefresh<T>(instance: ManagedInstance, work: Promise<T>): Prom
 /** A prompt that goes to Pi directly has no outcome of its own, but it is still what the instance is working on. */
 function noteTask(instance: ManagedInstance, { type, message }: PiCommand): void {
 	if (type === "prompt" && typeof message === "string") instance.annotate({ task: firstLine(message) });
+}
+
+/** Waits until the instance has nothing left to run. */
+function lastOutcome(instance: ManagedInstance, signal: AbortSignal): Promise<{ outcome?: Outcome }> {
+	return reach(instance, signal, {
+		use: (agent) => agent.call("settle", {}, signal),
+		async atRest() {
+			if (await heldForMove(instance, signal)) return lastOutcome(instance, signal);
+			const { outcome, movedPrompts } = instance.record;
+			if (movedPrompts) instance.requireHere();
+			return { outcome: outcome && { ...outcome, text: instance.journal.progress()?.answer ?? "" } };
+		},
+	});
 }
 
 export function talkHandlers({
@@ -48,8 +61,11 @@ export function talkHandlers({
 			const instance = registry.find(address);
 			if (!until) return submit(instance, prompt, signal);
 			instance.requireHere();
-			const command = until.command ?? (await repositoryCheck(instance.conversation.cwd, signal));
-			return submit(instance, { ...prompt, until: { ...until, command } }, signal);
+			return submit(
+				instance,
+				{ ...prompt, until: await resolveCheck(until, instance.conversation.cwd, signal) },
+				signal,
+			);
 		},
 
 		async retry({ instance: address, commandId, failed }, signal) {
@@ -75,23 +91,15 @@ export function talkHandlers({
 				fleet.markRead(instance, outcome.at);
 				prompts.markFailuresRead(({ id }) => id === commandId);
 			}
-			return outcome;
+			return prompts.wasSkipped(commandId) ? { ...outcome, skipped: true } : outcome;
 		},
 
-		async wait({ instance: address, peek }, signal) {
+		async wait({ instance: address, peek, oldestUnread }, signal) {
 			const instance = registry.find(address);
-			const { outcome } = await thenRefresh(
-				instance,
-				reach(instance, signal, {
-					use: (agent) => agent.call("settle", {}, signal),
-					atRest: () => ({
-						outcome: instance.record.outcome && {
-							...instance.record.outcome,
-							text: instance.journal.progress()?.answer ?? "",
-						},
-					}),
-				}),
-			);
+			// The agent answers in order, so after this the tracker has heard of every run that has ended.
+			if (oldestUnread) await instance.run?.refresh();
+			const unread = oldestUnread ? fleet.promptsOf(instance).oldestUnread() : undefined;
+			const outcome = unread ?? (await thenRefresh(instance, lastOutcome(instance, signal))).outcome;
 			if (outcome && !peek) fleet.markRead(instance, outcome.at);
 			return { instance: fleet.describe(instance), outcome };
 		},

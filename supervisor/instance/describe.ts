@@ -9,7 +9,11 @@ export const conversationOf = (record: InstanceRecord, state: AgentState | undef
 	(record.status !== "starting" && state?.conversation) || record;
 
 /** What clients see: the record, brought up to date by the agent if there is one. */
-export function describe(record: InstanceRecord, state: AgentState | undefined, machine: string): Instance {
+export function describe(
+	record: InstanceRecord,
+	state: AgentState | undefined,
+	machine: string,
+): Omit<Instance, "totals"> {
 	const { id, label, status, reason, detail, exitCode, restartAt, parent, createdAt, radiusPiId } = record;
 	const live = status === "online" ? state : undefined;
 	const conversation = conversationOf(record, state);
@@ -17,7 +21,10 @@ export function describe(record: InstanceRecord, state: AgentState | undefined, 
 	const carriesOn = conversation.hasOpenJob && conversation.outcome?.kind === "interrupted";
 	const outcome = carriesOn ? undefined : conversation.outcome;
 	const lastRun = record.lastRun?.at === outcome?.at ? record.lastRun : undefined;
-	const failures = record.failures?.flatMap(({ read, ...failure }) => (read ? [] : failure));
+	// A failure stays at an old address only if the new one could not take it, and nothing runs at the old one.
+	const failures = record.failures?.flatMap(({ read, ...failure }) =>
+		read ? [] : { ...failure, retryable: failure.retryable && !record.movedTo },
+	);
 	return {
 		id,
 		label,
@@ -57,6 +64,8 @@ export function describe(record: InstanceRecord, state: AgentState | undefined, 
 		thinking,
 		contextPercent,
 		cost,
+		tokens: conversation.tokens,
+		awaitsAllowance: live?.awaitsAllowance,
 		subscription: conversation.subscription,
 		parent,
 		origin: record.workspace && `${record.originMachine ?? machine}:${record.workspace.origin.root}`,

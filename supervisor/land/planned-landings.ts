@@ -5,7 +5,8 @@ import type { Logger } from "pino";
 import { PlannedLanding } from "../../protocol/api/land.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { namesIn, readJson, writeJson } from "../../system/files.ts";
-import { locate } from "../pull/follow-move.ts";
+import { throughMoves } from "../handlers/moved.ts";
+import { locate, locateFiles } from "../pull/follow-move.ts";
 import type { Sites } from "../transfer/site.ts";
 import { land } from "./land.ts";
 
@@ -13,15 +14,18 @@ const RETRY_INTERVAL_MS = 2_000;
 
 /** Lands the work if its prompt is answered. A prompt that ends otherwise is among the instance's failures already. */
 async function landWhenAnswered(planned: PlannedLanding, sites: Sites, signal: AbortSignal): Promise<void> {
-	const { site, instance } = await sites.of(planned.instance, signal);
-	const { kind } = await site.endpoint.call("outcome", { instance, commandId: planned.after, peek: true }, signal);
+	const { kind } = await throughMoves(planned.instance, sites, signal, async (address) => {
+		const { site, instance } = await sites.of(address, signal);
+		return site.endpoint.call("outcome", { instance, commandId: planned.after, peek: true }, signal);
+	});
 	if (kind !== "answered") return;
 	try {
 		await land(planned, { sites, report() {}, signal });
 	} catch (error) {
 		if (signal.aborted || hasCode(error, "unreachable", "disconnected")) throw error;
 		const { message, remedy } = FleetError.from(error);
-		const failure = { instance, id: planned.commandId, error: `${message.split("\n")[0]} ${remedy}` };
+		const { site, instance } = await locateFiles(planned.instance, sites, signal);
+		const failure = { instance: instance.id, id: planned.commandId, error: `${message.split("\n")[0]} ${remedy}` };
 		await site.endpoint.call("landingFailed", failure, signal);
 	}
 }

@@ -5,11 +5,13 @@ import type { Logger } from "pino";
 import { unowned } from "../../pi/environment.ts";
 import { locatePi } from "../../pi/locate.ts";
 import { PARTIAL } from "../../pi/session/write.ts";
+import type { Requester } from "../../protocol/api/tasks.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import { REASON } from "../../protocol/instance.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
 import { type Config, readConfig } from "../../state/config.ts";
 import { FORMAT_VERSION } from "../../state/format.ts";
+import { JobLog } from "../../state/job-log.ts";
 import type { StatePaths } from "../../state/paths.ts";
 import type { InstanceRecord } from "../../state/record.ts";
 import { type Loaded, RecordStore } from "../../state/store.ts";
@@ -17,6 +19,7 @@ import { hasProcess } from "../../state/transitions.ts";
 import { namesIn } from "../../system/files.ts";
 import { endProcesses } from "../../system/process-tree.ts";
 import { discardWorkspace } from "../../workspace/index.ts";
+import { Totals } from "../budget/totals.ts";
 import { describe } from "../instance/describe.ts";
 import { type InstanceServices, ManagedInstance } from "../instance/managed-instance.ts";
 import { environmentFor, planLaunch } from "../instance/plan-launch.ts";
@@ -42,6 +45,10 @@ export class LocalFleet {
 	/** By instance. */
 	readonly retries = new Queues();
 	readonly summaries: RunSummaries;
+	readonly jobLog: JobLog;
+	readonly totals: Totals;
+	/** The instances of other machines that are under a total and have a subagent running here. */
+	readonly requesters = new Set<Requester>();
 	readonly #prompts = new WeakMap<ManagedInstance, PromptTracker>();
 	readonly #sleep: SleepPolicy;
 	readonly #discards = new Map<string, Promise<void>>();
@@ -56,12 +63,15 @@ export class LocalFleet {
 		this.#sleep = new SleepPolicy(this.registry, log);
 		this.#agentPool = new AgentPool(paths);
 		this.store = new RecordStore(paths, loaded, (message) => log.warn(message));
+		this.jobLog = new JobLog(paths.jobs, (err) => log.warn({ err }, "could not log a job"));
 		this.summaries = new RunSummaries({
+			jobLog: this.jobLog,
 			registry: this.registry,
 			store: paths.workspaces,
 			limitBytes: () => this.config.maxTransferBytes,
 			promptsOf: (instance) => this.promptsOf(instance),
 		});
+		this.totals = new Totals({ dir: paths.totals, log, machine: () => this.machine });
 		this.#services = {
 			paths,
 			log,
@@ -71,6 +81,7 @@ export class LocalFleet {
 			admit: (enter) => this.#sleep.admit(this.config.maxRunning, enter),
 			changed: (instance) => {
 				this.summaries.observe(instance);
+				this.totals.observe(instance);
 				this.registry.changed(instance);
 			},
 			discard: (instance) => void this.discard(instance),
@@ -113,20 +124,24 @@ export class LocalFleet {
 		return {
 			...describe(instance.record, instance.run?.state, this.machine),
 			task: this.promptsOf(instance).task,
+			totals: instance.record.movedTo ? undefined : this.totals.describe(instance),
 			summarizing: this.summaries.isUnderWay(instance) || undefined,
 		};
 	}
 
 	promptsOf(instance: ManagedInstance): PromptTracker {
-		const prompts = this.#prompts.get(instance) ?? new PromptTracker(instance, this.paths.instance(instance.record.id));
+		const prompts =
+			this.#prompts.get(instance) ?? new PromptTracker(instance, this.paths.instance(instance.record.id), this.jobLog);
 		this.#prompts.set(instance, prompts);
 		return prompts;
 	}
 
 	/** Marks the outcome that ended at `at` as read. Without `at`, it marks the last outcome and every failure. */
 	markRead(instance: ManagedInstance, at?: string): void {
-		const readAt = at ?? instance.conversation.outcome?.at ?? "";
-		if (readAt > (instance.record.readAt ?? "")) instance.annotate({ readAt });
+		const lastAt = instance.conversation.outcome?.at ?? "";
+		const readAt = at ?? lastAt;
+		// A prompt that was skipped ends after the last run, and reading it says nothing about that run.
+		if (readAt <= lastAt && readAt > (instance.record.readAt ?? "")) instance.annotate({ readAt });
 		this.promptsOf(instance).markFailuresRead((failure) => at === undefined || failure.at === at);
 	}
 
@@ -135,6 +150,7 @@ export class LocalFleet {
 		const label = this.registry.freeLabel(record.label);
 		const instance = new ManagedInstance({ ...record, label, formatVersion: FORMAT_VERSION }, this.#services);
 		this.registry.add(instance);
+		this.totals.observe(instance);
 		return instance;
 	}
 
@@ -156,6 +172,7 @@ export class LocalFleet {
 	/** Forgets an instance that has no process. Its session file stays. */
 	forget(instance: ManagedInstance): void {
 		if (instance.removed) return;
+		this.totals.release(instance);
 		this.registry.remove(instance);
 		this.store.remove(instance.record.id);
 	}
@@ -168,6 +185,7 @@ export class LocalFleet {
 		const { id, sessionFile } = instance.record;
 		if (sessionFile) rmSync(sessionFile, { force: true });
 		if (!instance.removed) {
+			this.totals.discard(instance);
 			this.registry.remove(instance);
 			const clearing = this.#discardWorkspace(instance)
 				.then(() => this.store.remove(id))

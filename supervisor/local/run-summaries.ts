@@ -1,6 +1,8 @@
 import type { WorkSummary } from "../../protocol/instance.ts";
+import { ChangeSize } from "../../protocol/job.ts";
 import { firstLine } from "../../protocol/text.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
+import type { JobLog } from "../../state/job-log.ts";
 import { treeOf } from "../../workspace/git/scratch.ts";
 import { diffStat } from "../../workspace/merge/diff.ts";
 import { withWork } from "../../workspace/snapshot/work.ts";
@@ -12,6 +14,7 @@ const TIMEOUT_MS = 60_000;
 
 export type SummaryServices = {
 	registry: Registry;
+	jobLog: JobLog;
 	/** The workspace store. */
 	store: string;
 	limitBytes(): number;
@@ -39,12 +42,22 @@ export class RunSummaries {
 		void this.#summarize(instance, at);
 	}
 
+	/** Throws if the files cannot be read. A summary that is under way is reading them already. */
+	async bringUpToDate(instance: ManagedInstance, signal: AbortSignal): Promise<void> {
+		const { workspace, provisional } = instance.record;
+		if (workspace && !provisional && !this.isUnderWay(instance)) this.#store(workspace, await this.#measure(workspace));
+		await instance.changed.until(() => !this.isUnderWay(instance) || instance.removed, signal);
+	}
+
 	/** Measures the workspace again, for every instance that works in it. One that cannot be read has no summary. */
 	async measureWork({ record: { workspace }, log }: ManagedInstance): Promise<void> {
 		if (!workspace) return;
 		const work = await this.#measure(workspace).catch((err) => void log.warn({ err }, "could not measure a workspace"));
-		for (const one of this.#services.registry.all)
-			if (one.record.workspace?.id === workspace.id) one.annotate({ work });
+		this.#store(workspace, work);
+	}
+
+	#store({ id }: Workspace, work: WorkSummary | undefined): void {
+		for (const one of this.#services.registry.all) if (one.record.workspace?.id === id) one.annotate({ work });
 	}
 
 	async #summarize(instance: ManagedInstance, at: string): Promise<void> {
@@ -57,6 +70,9 @@ export class RunSummaries {
 		const task = isStillOpen ? prompts.task : instance.record.task;
 		const lastRun = lastEnded?.at === at ? lastEnded : { at, task, answer: this.#answerAt(instance, at) };
 		await this.measureWork(instance);
+		const { id: instanceId, work } = instance.record;
+		if (work && !instance.conversation.outcome?.changes)
+			this.#services.jobLog.append({ instanceId, at, changes: ChangeSize.parse(work) });
 		this.#underWay.delete(instance);
 		instance.annotate({ lastRun });
 	}

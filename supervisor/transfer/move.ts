@@ -2,21 +2,26 @@
 // source run again or gives it up. So whoever dies at whichever step, there is one owner at most and one copy at least.
 
 import type { Started } from "../../protocol/api/instances.ts";
+import type { PeerApi } from "../../protocol/api/supervisor-api.ts";
 import { WAITING_FOR_TURN } from "../../protocol/api/transfer.ts";
 import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import { REASON } from "../../protocol/instance.ts";
-import { oneLine } from "../../protocol/text.ts";
+import type { CheckedParamsOf } from "../../protocol/peer/methods.ts";
+import { firstLine, oneLine } from "../../protocol/text.ts";
 import { hasProcess } from "../../state/transitions.ts";
 import { processTable } from "../../system/process-table.ts";
 import { backgroundJobs } from "../../system/process-tree.ts";
 import type { Context, HandlersOf } from "../handlers/context.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { stopAtTurnEnd } from "../instance/reach.ts";
-import { copy, preflight, type Transfer } from "./copy.ts";
+import { copy, preflight, type Transfer, takesJob } from "./copy.ts";
+import { copyFailures } from "./move-failures.ts";
 import type { Site, Sites } from "./site.ts";
 
 const SETTLE_MS = 90_000;
+
+type BeginMove = Omit<CheckedParamsOf<PeerApi["beginMove"]>, "instance">;
 
 function describeJobs({ record, run }: ManagedInstance): string[] {
 	const jobs = record.run ? backgroundJobs(record.run.tag, run?.state?.pid) : [];
@@ -25,40 +30,52 @@ function describeJobs({ record, run }: ManagedInstance): string[] {
 
 /** The steps that run where the instance is. */
 export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove" | "endMove"> {
+	async function stopForMove(
+		instance: ManagedInstance,
+		{ now, takesJob, wasRunning: wasRunningWhenAsked, ...move }: BeginMove,
+		signal: AbortSignal,
+	) {
+		instance.requireHere();
+		const wasRunning = !instance.atRest;
+		const { stopRequests } = instance;
+		let endedJobs: string[] = [];
+		const beforeStop = () => {
+			endedJobs = describeJobs(instance);
+		};
+		if (now) fleet.promptsOf(instance).keepQueued();
+		const dropped = await stopAtTurnEnd(instance, REASON.byRequest, { now, leaveJob: takesJob, signal, beforeStop });
+		instance.requireHere();
+		const { reason, detail } = instance.record;
+		if (instance.stopRequests !== stopRequests || (wasRunningWhenAsked && !wasRunning && reason === REASON.byRequest)) {
+			throw new FleetError("aborted", `${instance.name} was stopped, so it was not moved.`, {
+				remedy: "Move it again to start it there, or start it here with `pi-fleet resume`.",
+			});
+		}
+		const moving = { ...move, before: wasRunning ? undefined : { reason, detail } };
+		// If this did not reach the disk, a later supervisor would let the instance run beside its copy.
+		fleet.store.saveOrThrow({ ...instance.record, moving });
+		instance.update({ moving });
+		await instance.stop(REASON.moving, `to ${move.to}`);
+		return { ...fleet.describe(instance), endedJobs, dropped: dropped.map((text) => firstLine(text)) };
+	}
+
 	return {
-		async beginMove({ instance: address, now, wasRunning: wasRunningWhenAsked, ...move }, signal) {
+		async beginMove({ instance: address, ...move }, signal) {
 			const instance = fleet.registry.find(address);
-			instance.requireHere();
-			const wasRunning = !instance.atRest;
-			const { stopRequests } = instance;
-			let endedJobs: string[] = [];
-			const beforeStop = () => {
-				endedJobs = describeJobs(instance);
-			};
-			await stopAtTurnEnd(instance, REASON.byRequest, { now, signal, beforeStop });
-			instance.requireHere();
-			const { reason, detail } = instance.record;
-			if (
-				instance.stopRequests !== stopRequests ||
-				(wasRunningWhenAsked && !wasRunning && reason === REASON.byRequest)
-			) {
-				throw new FleetError("aborted", `${instance.name} was stopped, so it was not moved.`, {
-					remedy: "Move it again to start it there, or start it here with `pi-fleet resume`.",
-				});
-			}
-			const moving = { ...move, before: wasRunning ? undefined : { reason, detail } };
-			// If this did not reach the disk, a later supervisor would let the instance run beside its copy.
-			fleet.store.saveOrThrow({ ...instance.record, moving });
-			instance.update({ moving });
-			await instance.stop(REASON.moving, `to ${move.to}`);
-			return { ...fleet.describe(instance), endedJobs };
+			instance.movesBeginning++;
+			return stopForMove(instance, move, signal).finally(() => {
+				instance.movesBeginning--;
+				instance.releaseJob();
+			});
 		},
 
-		async endMove({ instance: address, id, movedTo, failure }) {
+		async endMove({ instance: address, id, movedTo, failure, failuresMoved }) {
 			const instance = fleet.registry.find(address);
 			const { moving } = instance.record;
 			if (moving?.id !== id) return {};
+			const job = movedTo ? fleet.promptsOf(instance).jobToMove() : undefined;
 			instance.update({
+				...(job && { movedPrompts: [job.state, ...job.queue].map(({ commandId }) => commandId), outcome: undefined }),
 				moving: undefined,
 				movedTo,
 				movedToId: movedTo && id,
@@ -66,13 +83,19 @@ export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove"
 					? { reason: REASON.moved, detail: `to ${movedTo}` }
 					: { reason: REASON.byRequest, detail: undefined, ...moving.before }),
 			});
+			if (failuresMoved) fleet.promptsOf(instance).removeAllFailures();
 			if (failure && !movedTo) {
 				const failed = { id, task: `move to ${moving.to}`, error: failure, at: new Date().toISOString() };
 				fleet.promptsOf(instance).addFailure({ ...failed, kind: "failed", retryable: false });
 			}
 			fleet.store.flush();
-			if (movedTo || moving.before) return {};
-			await instance.start(client.env).catch((err) => fleet.log.warn({ err }, "could not restart after a failed move"));
+			const restarts = !movedTo && !moving.before;
+			if (restarts)
+				await instance
+					.start(client.env)
+					.catch((err) => fleet.log.warn({ err }, "could not restart after a failed move"));
+			instance.releaseJob();
+			if (!restarts) return {};
 			if (failure && !instance.record.detail)
 				instance.update({ detail: oneLine(`the move to ${moving.to} failed: ${failure}`, 500) });
 			return {};
@@ -93,9 +116,10 @@ export async function settleMove(
 	const arrived = await to.endpoint.call("settleArrival", { id: moving.id }, signal);
 	// The link that the move began on may be gone.
 	const source = await sites.named(from.name, signal);
+	const failuresMoved = arrived && (await copyFailures(source, id, to, arrived, signal));
 	await source.endpoint.call(
 		"endMove",
-		{ instance: id, id: moving.id, movedTo: arrived && `${to.name}:${arrived.label}`, failure },
+		{ instance: id, id: moving.id, movedTo: arrived && `${to.name}:${arrived.label}`, failure, failuresMoved },
 		signal,
 	);
 	return arrived && to.stamp(arrived);
@@ -121,10 +145,22 @@ export async function move(transfer: Transfer, address: string, sites: Sites, si
 	await preflight(transfer, signal);
 
 	report({ step: WAITING_FOR_TURN, code: "waiting_for_turn" });
+	if ((source.checking || source.resumeAt) && !request.move?.now && !takesJob(transfer)) {
+		const remedy = to.endpoint.has("jobs")
+			? "--trust would take it along"
+			: `${to.name} is too old to carry on with it`;
+		report({ step: `Waiting for its job to end (${remedy})` });
+	}
 	const attempt = { id: crypto.randomUUID(), to: to.name, by: (await sites.named(undefined, signal)).name };
 	const stopped = await from.endpoint.call(
 		"beginMove",
-		{ ...attempt, instance: source.id, now: request.move?.now ?? false, wasRunning: hasProcess(source.status) },
+		{
+			...attempt,
+			instance: source.id,
+			now: request.move?.now ?? false,
+			wasRunning: hasProcess(source.status),
+			takesJob: takesJob(transfer),
+		},
 		signal,
 	);
 	// From here on it carries on if the client leaves. The client may well be the instance itself.
@@ -140,15 +176,15 @@ export async function move(transfer: Transfer, address: string, sites: Sites, si
 		throw error;
 	});
 	const started = result.status === "rejected" && arrived ? { instance: arrived, notes: [] } : await copied;
-	return { ...started, notes: [...started.notes, ...arrivalNotes(started.instance, from, stopped.endedJobs)] };
+	return { ...started, notes: [...started.notes, ...arrivalNotes(started.instance, from, stopped)] };
 }
 
 function arrivalNotes(
 	{ label, machine, address, origin, id }: Instance,
 	from: Site,
-	endedJobs: string[] = [],
+	{ endedJobs = [], dropped = [] }: { endedJobs?: string[]; dropped?: string[] },
 ): string[] {
-	const notes: string[] = [];
+	const notes = dropped.map((text) => `Dropped from its queue: ${text}`);
 	if (endedJobs.length > 0)
 		notes.push(
 			`What it had left running on ${from.name} was ended, and is not started again: ${endedJobs.join(", ")}.`,

@@ -3,7 +3,7 @@ import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { ObjectFormat } from "../../protocol/workspace.ts";
 import { randomKey } from "../store/store.ts";
-import type { Git } from "./git.ts";
+import { type Git, together } from "./git.ts";
 import { nulTerminated } from "./paths.ts";
 import { type Scratch, withNewIndex } from "./scratch.ts";
 
@@ -79,7 +79,8 @@ export async function sidesOf(scratch: Scratch, changes: TreeChange[]): Promise<
 			undefined,
 			changes.map((change) => [change.path, change[name]]),
 		);
-	return { before: await side("from"), after: await side("to") };
+	const [before, after] = await together([side("from"), side("to")]);
+	return { before, after };
 }
 
 export async function makeScratchFolder({ directory }: Scratch): Promise<string> {

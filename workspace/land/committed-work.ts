@@ -16,6 +16,8 @@ export type CommittedWork = {
 	since: string;
 	/** Its files, on today's baseline. */
 	start: string;
+	/** How the work differs from `start`. */
+	unlanded: TreeChange[];
 	/** For each snapshot that was pulled since, newest first, how it differs from `start`. */
 	pulls: { tree: string; changes: TreeChange[] }[];
 };
@@ -50,8 +52,13 @@ export async function findCommittedWork(
 		const tree = await mergeBaseFor(scratch, snapshot, files, record.base);
 		pulls.push({ tree, changes: await listChanges(scratch.git, start, tree) });
 	}
-	return { landings, since, start, pulls };
+	return { landings, since, start, unlanded: await listChanges(scratch.git, start, files), pulls };
 }
+
+/** The raw paths that a merge of the work can change. */
+export const touchedPaths = ({ unlanded, pulls }: CommittedWork): string[] => [
+	...new Set(pathsOf([...unlanded, ...pulls.flatMap(({ changes }) => changes)])),
+];
 
 /**
  * The files that the work and `branchFiles` have in common: `start`, and each pulled file that the user has committed.

@@ -5,6 +5,7 @@ import { oneLine } from "../../protocol/text.ts";
 import type { Note } from "../../protocol/workspace.ts";
 import { runCommand } from "../../system/run-command.ts";
 import { readHead, refuseOperationInProgress, requireRepository } from "../git/checkout.ts";
+import { findVerbatim } from "../git/conversions.ts";
 import { type Chunks, together } from "../git/git.ts";
 import { copyObjects } from "../git/pack.ts";
 import { treeOf } from "../git/scratch.ts";
@@ -22,7 +23,7 @@ import { findByCommand, recordsOf } from "../transaction/record.ts";
 import { withCheckoutToItself } from "../transaction/rollback.ts";
 import { type Plan, transact } from "../transaction/transaction.ts";
 import { findHooks, type HookPlace, type Hooks, makeCommits, runHook } from "./commit.ts";
-import { findCommittedWork } from "./committed-work.ts";
+import { findCommittedWork, touchedPaths } from "./committed-work.ts";
 import { type Draft, draftCommits } from "./drafts.ts";
 import { type Arrival, mergeOntoBranch } from "./merge-onto-branch.ts";
 import { type ScratchCopy, type Variables, withScratchCopy } from "./scratch-copy.ts";
@@ -144,10 +145,11 @@ const runPostCommit = (place: HookPlace): Promise<Note[]> =>
 		(error) => [{ kind: "hook", message: oneLine(FleetError.from(error).message, 1000) }],
 	);
 
-async function landOnce(store: string, arrival: Arrival, options: LandOptions): Promise<ChangeResult> {
-	const check = chooseCheck(arrival, options);
-	const [record, hooks] = await together([arrival.readRecord(), findHooks(arrival)]);
-	const committed = await findCommittedWork(arrival, record, arrival.head);
+async function landOnce(store: string, bare: Arrival, options: LandOptions): Promise<ChangeResult> {
+	const check = chooseCheck(bare, options);
+	const [record, hooks] = await together([bare.readRecord(), findHooks(bare)]);
+	const committed = await findCommittedWork(bare, record, bare.head);
+	const arrival = { ...bare, verbatim: await findVerbatim(bare, bare.headTree, touchedPaths(committed)) };
 	const merged = { ...committed, ...(await mergeOntoBranch(arrival, committed)) };
 	const attempt = { arrival, record, merged, hooks, check };
 	const made = await commitAndCheck(store, attempt, await draftCommits(arrival, record, merged, options), options);

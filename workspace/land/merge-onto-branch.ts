@@ -12,7 +12,7 @@ import { mergeFollowingRenames } from "../merge/merge-trees.ts";
 import type { Incoming } from "../pull/origin.ts";
 import { findIgnored } from "../snapshot/included.ts";
 import { MAX_NAMED_CONFLICTS } from "../transaction/transaction.ts";
-import { type CommittedWork, findSharedFiles } from "./committed-work.ts";
+import { type CommittedWork, findSharedFiles, touchedPaths } from "./committed-work.ts";
 import { storedForms } from "./stored-forms.ts";
 
 /** Work on its way to `branch`. Before the first commit `head` is absent, and `headTree` is empty. */
@@ -38,22 +38,22 @@ async function conflictError({ scratch, changes, branch, headTree }: Arrival, co
 /** Returns the tree to commit, and the ignored files that the work changes, which stay out of it. */
 export async function mergeOntoBranch(arrival: Arrival, committed: CommittedWork) {
 	const { checkout, scratch, changes, headTree } = arrival;
-	const work = await listChanges(scratch.git, committed.start, changes.files);
-	const touched = new Set(pathsOf([...work, ...committed.pulls.flatMap((pull) => pull.changes)]));
-	if (touched.size === 0) return { tree: headTree, leftOut: [] };
+	const touched = touchedPaths(committed);
+	if (touched.length === 0) return { tree: headTree, leftOut: [] };
 
 	const inHead = await listEntries(scratch, headTree);
 	const checkedOut = await checkedOutForms(
 		arrival,
 		headTree,
-		[...touched].map((path) => [path, inHead.get(path)]),
+		touched.map((path) => [path, inHead.get(path)]),
 	);
 	const ours = await editTree(scratch, headTree, checkedOut);
-	const untracked = work.filter(({ path, from }) => from && !inHead.has(path));
+	const untracked = committed.unlanded.filter(({ path, from }) => from && !inHead.has(path));
 	const leftOut = await findIgnored(checkout.git, pathsOf(untracked));
 	async function comparable(tree: string): Promise<string> {
 		const removals = leftOut.map((path): TreeEdit => [path, undefined]);
 		const tracked = await editTree(scratch, tree, removals);
+		if (touched.every((path) => arrival.verbatim?.has(path))) return tracked;
 		return matchLineEnds({ checkout, scratch, head: arrival.head }, tracked, ours);
 	}
 	const base = await comparable(await findSharedFiles(arrival, committed, ours));

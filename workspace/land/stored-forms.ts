@@ -46,7 +46,9 @@ export async function storedForms(
 	{ head, tree }: { head: string; tree: string },
 	entries: TreeEdit[],
 ): Promise<TreeEdit[]> {
-	const files = entries.flatMap(([path, entry]) => (isFile(entry) ? [[path, entry] as const] : []));
+	const files = entries.flatMap(([path, entry]) =>
+		isFile(entry) && !incoming.verbatim?.has(path) ? [[path, entry] as const] : [],
+	);
 	if (files.length === 0) return [];
 	const paths = files.map(([path]) => path);
 	const { filtered, others } = await findConverted(

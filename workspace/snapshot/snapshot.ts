@@ -6,14 +6,14 @@ import { DEFAULT_TRANSFER_LIMIT_BYTES, type Manifest, type Note, type Workspace 
 import { below, type Checkout, checkoutAt, findCheckout, refuseOperationInProgress } from "../git/checkout.ts";
 import { together } from "../git/git.ts";
 import { paced, parentsOf, unlessMissing } from "../git/paths.ts";
-import { alsoReading, commitTree, withScratch } from "../git/scratch.ts";
+import { alsoReading, commitTree, type Scratch, withScratch } from "../git/scratch.ts";
 import { type GitSettings, readSettings, setting } from "../git/settings.ts";
 import type { Limited } from "../limit.ts";
 import { note } from "../notes.ts";
 import { writeOrigin } from "../store/origins.ts";
 import { openOutbox, outboxKey } from "../store/outbox.ts";
 import { keyOf, randomKey } from "../store/store.ts";
-import { type Description, describeRepository } from "./describe.ts";
+import { type DescribeOptions, type Description, describeRepository } from "./describe.ts";
 import { hashFiles, type Listing, listFiles, listIgnored } from "./files.ts";
 import { readCommitFiles } from "./from-commit.ts";
 import { instructionPaths, readInstructions } from "./instructions.ts";
@@ -130,15 +130,26 @@ async function leftBehind(ignored: string[], { sizes }: Listing, signal: AbortSi
 	return [...left].map((path) => (partly.has(path) ? `${path} (but for what is included)` : path));
 }
 
-async function captureOrigin({
-	store,
-	checkout,
-	settings,
-	sameMachine,
-	from,
-	signal,
-	...options
-}: Request): Promise<Captured> {
+/** What a snapshot says beside the files: the state of the repository, and what git ignores. */
+async function surroundings(
+	request: Request & Pick<DescribeOptions, "start">,
+	scratch: Scratch,
+	listing: Listing,
+	workspace?: Workspace,
+) {
+	const { checkout, settings, sameMachine, start } = request;
+	// An origin's scratch repository borrows its objects already.
+	const reader = workspace ? alsoReading(scratch, checkout.repository?.objects) : scratch;
+	const [description, ignored] = await together([
+		describeRepository(checkout, reader, { settings, listing, sameMachine, start, arrivalHead: workspace?.head }),
+		listIgnored(checkout, scratch),
+	]);
+	return { listing, description, ignored };
+}
+
+async function captureOrigin(request: Request): Promise<Captured> {
+	const { store, checkout, settings, from, signal, include, known, limitBytes } = request;
+	const options = { include, known, limitBytes };
 	const { root, repository } = checkout;
 	const outbox = outboxKey(checkout);
 	const objectFormat = repository?.objectFormat ?? "sha1";
@@ -151,57 +162,28 @@ async function captureOrigin({
 			clean?.listing ?? listFiles(checkout, scratch, options),
 			clean ? undefined : findUnchanged(checkout, scratch),
 		]);
-		const [hashed, description, ignored] = await together([
+		const [hashed, around] = await together([
 			clean?.hashed ?? hashFiles(scratch, root, listing, unchanged),
-			describeRepository(clean?.checkout ?? checkout, scratch, { settings, listing, sameMachine, start: clean?.start }),
-			listIgnored(checkout, scratch),
+			surroundings({ ...request, ...clean }, scratch, listing),
 		]);
 		const base = await commitTree(scratch.git, hashed.tree);
 		const origin = { id: randomKey(), root };
-		const history = { head: description?.state.head, shallow: description?.parcel.shallow ?? [] };
+		const history = { head: around.description?.state.head, shallow: around.description?.parcel.shallow ?? [] };
 		const pulls = { merged: [base], created: [], lines: [], branches: [], landings: [] };
 		await writeOrigin(store, origin.id, { version: 1, root, objectFormat, base, ...history, ...pulls });
 		const notes = [...listing.notes, ...hashed.notes];
-		return {
-			outbox,
-			listing,
-			ignored,
-			description,
-			notes,
-			files: base,
-			origin,
-			base,
-			pulled: base,
-			originHead: history.head,
-		};
+		return { ...around, outbox, notes, files: base, origin, base, pulled: base, originHead: history.head };
 	});
 }
 
 function captureWorkspace(request: Request, workspace: Workspace): Promise<Captured> {
-	const { store, checkout, settings, sameMachine } = request;
+	const { store, sameMachine } = request;
 	return withWork(store, workspace, request, async (work) => {
 		const { scratch, listing, progress } = work;
-		const reader = alsoReading(scratch, checkout.repository?.objects);
-		const [description, ignored, refs] = await together([
-			describeRepository(checkout, reader, { settings, listing, sameMachine, arrivalHead: workspace.head }),
-			listIgnored(checkout, scratch),
-			sideRefs(work),
-		]);
+		const [around, refs] = await together([surroundings(request, scratch, listing, workspace), sideRefs(work)]);
 		const { id: outbox, origin, base, line, originHead = workspace.head } = work.workspace;
 		const files = await recordWork(store, work);
 		const notes = [...work.notes, ...note("refs", sameMachine ? refs.filter((name) => name === "stash") : refs)];
-		return {
-			outbox,
-			listing,
-			ignored,
-			description,
-			notes,
-			files,
-			origin,
-			base,
-			pulled: progress.pulled,
-			line,
-			originHead,
-		};
+		return { ...around, outbox, notes, files, origin, base, pulled: progress.pulled, line, originHead };
 	});
 }
