@@ -12,13 +12,15 @@ import { addStreamCommands } from "./commands/streams.ts";
 import { addSupervisorCommands } from "./commands/supervisor.ts";
 import { addTalkCommands } from "./commands/talk.ts";
 import { addTransferCommands } from "./commands/transfer.ts";
+import { addTryCommands } from "./commands/try.ts";
 import { addViewCommands } from "./commands/views.ts";
 
 const GROUPS = {
 	"Instances:": [addSpawnCommand, addLifecycleCommands],
 	"Talking:": [addTalkCommands, addStreamCommands],
 	"Watching:": [addViewCommands, addOpenCommand, addQuestionCommands, addReportCommand],
-	"Branching:": [addBranchCommands, addTransferCommands, addLandCommands],
+	"Branching:": [addBranchCommands, addTransferCommands],
+	"Finishing:": [addLandCommands, addTryCommands],
 	"Machines:": [addMachineCommands],
 	"Supervisor:": [addSupervisorCommands, addSetupCommands],
 };

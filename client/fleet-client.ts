@@ -31,6 +31,9 @@ import { type Landing, type LandOptions, land, planLanding, type Synced, type Sy
 import { type FleetReport, readReport } from "./report.ts";
 import { openRpcStream, type RpcStream } from "./rpc-stream.ts";
 import { type CopyOptions, type Diff, type Pulled, type PullOptions, readDiff, transfer } from "./transfer.ts";
+import { type CompareOptions, type Comparison, compare } from "./try/compare.ts";
+import { type KeepOptions, type Kept, keep } from "./try/keep.ts";
+import { startCandidates, type TryOptions } from "./try/start.ts";
 
 /** Aborting stops the waiting. It does not undo what was asked. */
 export type Abortable = { signal?: AbortSignal };
@@ -154,6 +157,26 @@ export class FleetClient {
 	/** Has the supervisor land the work, with `fix`, once this prompt is answered. `until` is the prompt's own check. */
 	landWhenAnswered(ticket: Omit<Ticket, "ahead">, options: { until?: string; trust?: boolean } = {}): Promise<void> {
 		return planLanding(this.#connection, ticket, options);
+	}
+
+	/** Starts several instances on one task, each in its own copy. Resolves once all have it. If one fails to start, none is left. */
+	try(text: string, options: TryOptions): Promise<StartedInstance[]> {
+		return startCandidates(this, text, options);
+	}
+
+	/** The candidates of the try with this label, best first. */
+	compare(name: string, options: CompareOptions = {}): Promise<Comparison> {
+		return compare(this, name, options);
+	}
+
+	/** Pulls a candidate, or lands it. If that succeeds, it removes the others and saves their patches. */
+	async keep(instance: string, { land, ...options }: KeepOptions = {}): Promise<Kept> {
+		return keep(this, await this.status(instance), async () => {
+			if (!land) return { pulled: await this.pull(instance) };
+			const [landed] = await this.land(instance, options);
+			if (landed?.status === "failed") throw FleetError.fromFailure(landed.error);
+			return { landed };
+		});
 	}
 
 	/** The user messages that `fork` can branch before. */

@@ -25,3 +25,6 @@ export type { Landing, LandOptions, Synced, SyncOptions } from "./land.ts";
 export type { FleetReport, ReportedJob } from "./report.ts";
 export type { RpcStream } from "./rpc-stream.ts";
 export type { CopyOptions, Diff, Pulled, PullOptions } from "./transfer.ts";
+export type { Candidate, CompareOptions, Comparison } from "./try/compare.ts";
+export type { KeepOptions, Kept } from "./try/keep.ts";
+export type { TryOptions } from "./try/start.ts";

@@ -44,7 +44,7 @@ function nextCommand({ kind, at, commandId, check }: JobEntry, instance: Instanc
 	const failure = instance.failures?.find(({ id, retryable }) => retryable && id === commandId);
 	const retry = failure && retryCommand(instance, nameOf(instance), failure.id);
 	if (at !== instance.lastOutcomeAt || instance.activity === "working") return retry;
-	if (kind === "answered" && instance.work?.fileCount) return instance.work.pulled ? command("rm") : command("pull");
+	if (kind === "answered" && instance.work?.fileCount) return instance.work.pulled ? command("rm") : command("land");
 	if (kind !== "answered" && isOverBudget(instance)) return command("resume", "--budget +1");
 	if (kind !== "answered" && !takesPrompts(instance)) return command("resume");
 	// Sending the same task again would not tell why its check kept failing.

@@ -94,8 +94,8 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 			return fleet.describe(instance);
 		},
 		...moveHandlers(context),
-		...landStepHandlers(context),
 		...failureHandlers(context),
+		...landStepHandlers(context),
 		...hostHandlers(context),
 		...ledgerHandlers(context),
 		abilities: (_, signal) => context.abilities.abilities(context.client.env, signal),

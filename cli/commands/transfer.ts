@@ -22,7 +22,7 @@ export function statView({ files, fileCount, insertions, deletions }: DiffStat):
 		.join("\n");
 }
 
-function pullView({ machine, root, branch, stat }: Pulled, undo = false): string {
+export function pullView({ machine, root, branch, stat }: Pulled, undo = false): string {
 	const where = oneLine(`${branch ? `the branch ${branch} of ` : ""}${root} on ${machine}`);
 	if (undo) return `${stat.fileCount > 0 ? `${statView(stat)}\n` : ""}Undid the pull into ${where}.`;
 	return stat.fileCount === 0 && !branch

@@ -59,8 +59,8 @@ export const PEER_API = {
 	...REPORT_STEPS,
 	...TRANSFER_STEPS,
 	...TASK_STEPS,
-	...LAND_STEPS,
 	...BUDGET_STEPS,
+	...LAND_STEPS,
 	abilities: { retry: "bounded", params: nothing, result: Abilities },
 } satisfies Api;
 export type PeerApi = typeof PEER_API;

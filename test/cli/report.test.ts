@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { echoScript } from "../../demo/scripted-model.ts";
 import { kill } from "../support/fleet.ts";
-import { makeRepository } from "../support/git.ts";
+import { git, makeRepository } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
 
 test("report tells each job of every machine, with commands that work, and totals that add up", async () => {
@@ -12,6 +12,8 @@ test("report tells each job of every machine, with commands that work, and total
 	};
 	const { laptop, box, model } = await startMachines(undefined, { script });
 	makeRepository(laptop.project, { "a.txt": "a\n" });
+	git(laptop.project, "config", "user.name", "Test");
+	git(laptop.project, "config", "user.email", "test@example.com");
 	await Promise.all([
 		laptop.spawn("near", { fallbackModel: "small" }),
 		laptop.spawn("gone"),
@@ -36,7 +38,7 @@ test("report tells each job of every machine, with commands that work, and total
 			check: { passed: true },
 			changes: { fileCount: 1, insertions: 1 },
 			cost: 0.004,
-			next: "pi-fleet pull box:far",
+			next: "pi-fleet land box:far",
 		},
 		{ instance: "near", task: "limited", outcome: "answered", model: "scripted/small" },
 		{
@@ -60,7 +62,7 @@ test("report tells each job of every machine, with commands that work, and total
 		],
 	});
 	expect((await laptop.cli("report")).stdout).toMatch(
-		/box:far +run: echo b >> a.txt +answered +passed \(1\) +1 file \+1 -0 +\$0.004 +\d+s +pi-fleet pull box:far/,
+		/box:far +run: echo b >> a.txt +answered +passed \(1\) +1 file \+1 -0 +\$0.004 +\d+s +pi-fleet land box:far/,
 	);
 	expect((await laptop.cli(...jobs[0].next.split(" ").slice(1))).code).toBe(0);
 	expect((await laptop.json("report", "--since", "2999-01-01")).jobs).toMatchObject([{ outcome: "running" }]);

@@ -13,7 +13,7 @@ import { note } from "../notes.ts";
 import { writeOrigin } from "../store/origins.ts";
 import { openOutbox, outboxKey } from "../store/outbox.ts";
 import { keyOf, randomKey } from "../store/store.ts";
-import { type DescribeOptions, type Description, describeRepository } from "./describe.ts";
+import { type Description, describeRepository } from "./describe.ts";
 import { hashFiles, type Listing, listFiles, listIgnored } from "./files.ts";
 import { readCommitFiles } from "./from-commit.ts";
 import { instructionPaths, readInstructions } from "./instructions.ts";
@@ -132,16 +132,22 @@ async function leftBehind(ignored: string[], { sizes }: Listing, signal: AbortSi
 
 /** What a snapshot says beside the files: the state of the repository, and what git ignores. */
 async function surroundings(
-	request: Request & Pick<DescribeOptions, "start">,
+	request: Request,
 	scratch: Scratch,
 	listing: Listing,
-	workspace?: Workspace,
+	{ workspace, clean }: { workspace?: Workspace; clean?: Awaited<ReturnType<typeof readCommitFiles>> },
 ) {
-	const { checkout, settings, sameMachine, start } = request;
+	const { checkout, settings, sameMachine } = request;
 	// An origin's scratch repository borrows its objects already.
 	const reader = workspace ? alsoReading(scratch, checkout.repository?.objects) : scratch;
 	const [description, ignored] = await together([
-		describeRepository(checkout, reader, { settings, listing, sameMachine, start, arrivalHead: workspace?.head }),
+		describeRepository(clean?.checkout ?? checkout, reader, {
+			settings,
+			listing,
+			sameMachine,
+			start: clean?.start,
+			arrivalHead: workspace?.head,
+		}),
 		listIgnored(checkout, scratch),
 	]);
 	return { listing, description, ignored };
@@ -149,7 +155,6 @@ async function surroundings(
 
 async function captureOrigin(request: Request): Promise<Captured> {
 	const { store, checkout, settings, from, signal, include, known, limitBytes } = request;
-	const options = { include, known, limitBytes };
 	const { root, repository } = checkout;
 	const outbox = outboxKey(checkout);
 	const objectFormat = repository?.objectFormat ?? "sha1";
@@ -157,14 +162,16 @@ async function captureOrigin(request: Request): Promise<Captured> {
 	const objects = await openOutbox(store, outbox, borrow);
 	return withScratch(store, { objectFormat, objects, borrow }, signal, async (scratch) => {
 		const clean =
-			from === undefined ? undefined : await readCommitFiles({ checkout, scratch, settings }, from, options);
+			from === undefined
+				? undefined
+				: await readCommitFiles({ checkout, scratch, settings }, from, { include, known, limitBytes });
 		const [listing, unchanged] = await together([
-			clean?.listing ?? listFiles(checkout, scratch, options),
+			clean?.listing ?? listFiles(checkout, scratch, { include, known, limitBytes }),
 			clean ? undefined : findUnchanged(checkout, scratch),
 		]);
 		const [hashed, around] = await together([
 			clean?.hashed ?? hashFiles(scratch, root, listing, unchanged),
-			surroundings({ ...request, ...clean }, scratch, listing),
+			surroundings(request, scratch, listing, { clean }),
 		]);
 		const base = await commitTree(scratch.git, hashed.tree);
 		const origin = { id: randomKey(), root };
@@ -180,7 +187,7 @@ function captureWorkspace(request: Request, workspace: Workspace): Promise<Captu
 	const { store, sameMachine } = request;
 	return withWork(store, workspace, request, async (work) => {
 		const { scratch, listing, progress } = work;
-		const [around, refs] = await together([surroundings(request, scratch, listing, workspace), sideRefs(work)]);
+		const [around, refs] = await together([surroundings(request, scratch, listing, { workspace }), sideRefs(work)]);
 		const { id: outbox, origin, base, line, originHead = workspace.head } = work.workspace;
 		const files = await recordWork(store, work);
 		const notes = [...work.notes, ...note("refs", sameMachine ? refs.filter((name) => name === "stash") : refs)];
