@@ -49,9 +49,10 @@ function errorOf(landings: Landing[]): FleetError | undefined {
 	});
 }
 
-function syncView({ commits, stat, branch, conflicts }: Synced): string {
+function syncView({ commits, stat, branch, conflicts, repairs }: Synced): string {
 	const source = oneLine(branch ?? "HEAD");
-	if (commits.length === 0 && stat.fileCount === 0) return `It is up to date with ${source}.`;
+	if (commits.length === 0 && stat.fileCount === 0)
+		return `It is up to date with ${source}.${repairs > 0 ? " The instance resolved its conflicts." : ""}`;
 	return [
 		...commits.map(({ id, subject }) => `${id.slice(0, 7)} ${oneLine(subject)}`),
 		statView(stat),

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import type { Finished, SyncRequest } from "../../protocol/api/land.ts";
-import { FleetError } from "../../protocol/errors.ts";
+import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { type Located, locateFiles } from "../pull/follow-move.ts";
 import { packFor, readPack } from "../pull/pull.ts";
@@ -51,12 +51,20 @@ export async function sync({ instance: address, fix, commandId }: SyncRequest, e
 		instance,
 		signal,
 	);
-	const repairs = result.conflicts?.length ? 1 : 0;
+	// That step refuses work that has conflict markers. An earlier sync may have left some, if its prompt failed.
+	const findMarkers = () =>
+		site.endpoint.call("workToLand", target, signal).then(
+			() => undefined,
+			(error) => (hasCode(error, "land_conflict") ? FleetError.from(error) : Promise.reject(error)),
+		);
+	const isInConflict = Boolean(result.conflicts?.length);
+	const earlier = fix && !isInConflict ? await findMarkers() : undefined;
+	const repairs = isInConflict || earlier ? 1 : 0;
 	if (repairs) {
 		report({ step: `${instance.label} is resolving the conflicts` });
-		await askToRepair(located, repairPrompt(instance, result), stepId(commandId, "repair"), signal);
-		// This step refuses work that still has conflict markers.
-		await site.endpoint.call("workToLand", target, signal);
+		await askToRepair(located, repairPrompt(instance, result, earlier), stepId(commandId, "repair"), signal);
+		const unresolved = await findMarkers();
+		if (unresolved) throw unresolved;
 	}
 	return { ...result, notes: [...located.notes, ...result.notes], machine: site.name, repairs };
 }

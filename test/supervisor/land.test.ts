@@ -85,8 +85,10 @@ test("on a worker: --from, sync with the model told, sync --fix, and a check tha
 		code: "sync_conflict",
 		remedy: expect.stringContaining("sync box:w --fix"),
 	});
+	repairWith(model, () => "true");
+	expect((await laptop.json("sync", "box:w", "--fix")).error).toContain("not resolved yet, in file");
 	repairWith(model, () => "echo both >file");
-	expect(await laptop.json("sync", "box:w", "--fix")).toMatchObject({ ok: true, conflicts: ["file"] });
+	expect(await laptop.json("sync", "box:w", "--fix")).toMatchObject({ ok: true, repairs: 1 });
 
 	expect((await laptop.json("land", "box:w", "--check")).code).toBe("no_check");
 	const landing = ["land", "box:w", "-m", "Agree", "--check", "grep both file"];

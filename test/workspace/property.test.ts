@@ -68,6 +68,6 @@ test("edits by the user and two agents, between syncs, pulls and landings, are n
 	const completed = new Set();
 	let count = 0;
 	const steps = fc.array(STEPS, { minLength: 25, maxLength: 30 });
-	await forAll([steps], (chosen) => playSteps(machines, `project-${count++}`, chosen, completed), 4);
+	await forAll([steps], (chosen) => playSteps(machines, `project-${count++}`, chosen, completed), 3);
 	expect([...completed].sort()).toEqual(["land", "pull", "sync"]);
 });

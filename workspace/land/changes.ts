@@ -27,7 +27,7 @@ async function refuseConflictMarkers({ scratch, progress, baseline, tree }: Work
 	const paths = await scratch.git.records([...search, baseline, tree]);
 	if (paths.length > 0)
 		throw new FleetError("land_conflict", `The conflicts of a sync are not resolved yet, in ${nameSome(paths)}.`, {
-			remedy: "Prompt the instance to resolve them, or land with --fix.",
+			remedy: "`pi-fleet sync --fix` asks the instance to resolve them.",
 		});
 }
 
