@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { commitFiles, describeCheckout, git, readTree, writeFiles } from "../support/git.ts";
 import {
@@ -122,4 +123,33 @@ test("a copy from a commit has none of the user's edits, and filtered files reac
 	}
 	expect(git((await send(a, b, source, { from: "HEAD" })).root, "branch", "--show-current")).toBe("main");
 	await expect(send(a, b, source, { from: "none" })).rejects.toMatchObject(failure("bad_request", 'no commit "none"'));
+});
+
+test("a sparse linked worktree with a submodule and Git LFS syncs across a rename, and lands after a check", async () => {
+	const { a, b, home, repository } = startMachines();
+	const library = repository({ code: "1\n" }, "library");
+	const main = repository({ "in/old": lines(1, 7), "out/file": "1\n" });
+	git(main, "lfs", "install", "--local", "--skip-repo");
+	git(main, "submodule", "add", library, "in/library");
+	commitFiles(main, { ".gitattributes": "*.bin filter=lfs -text\n", "in/a.bin": "one\n" });
+	const source = join(home, "linked");
+	git(main, "worktree", "add", "-b", "feature", source);
+	git(source, "sparse-checkout", "set", "in");
+	const { root, workspace } = await send(a, b, source);
+	writeFiles(root, { "in/old": lines("agent", 7), "in/b.bin": "agent\n" });
+	git(main, "mv", "in/old", "in/new");
+	commitFiles(join(main, "in/library"), { code: "2\n" });
+	commitFiles(main, { "out/file": "2\n", "in/a.bin": "two\n" });
+	git(source, "merge", "main");
+
+	await sync(b, a, workspace);
+	expect([status(root), await workIn(b, workspace)]).toEqual([" M in/new\n?? in/b.bin", ["in/b.bin", "in/new"]]);
+	expect([readTree(root)["in/a.bin"], readTree(root)["out/file"]]).toEqual(["two\n", undefined]);
+
+	await land(b, a, workspace, { check: "grep agent in/b.bin && grep two in/a.bin && grep 2 out/file" });
+	expect([status(source), git(source, "diff", "--name-only", "main")]).toEqual(["", "in/b.bin\nin/new"]);
+	expect([git(source, "show", "HEAD:in/b.bin"), readTree(source)["in/b.bin"]]).toEqual([
+		expect.stringContaining("oid sha256"),
+		"agent\n",
+	]);
 });

@@ -9,7 +9,13 @@ import { borrowing, type Scratch, withNewIndex } from "./scratch.ts";
 import { type GitSettings, isOn, setting } from "./settings.ts";
 import { editTree, isFile, listEntries, makeScratchFolder, SUBMODULE, type TreeEdit } from "./trees.ts";
 
-export type Converter = { checkout: Checkout; scratch: Scratch; settings: GitSettings };
+export type Converter = {
+	checkout: Checkout;
+	scratch: Scratch;
+	settings: GitSettings;
+	/** Raw paths that are known to be the same in both forms. */
+	verbatim?: ReadonlySet<string>;
+};
 
 /** git with the user's settings, whose new objects go to the scratch repository. */
 export const userGit = ({ checkout, scratch }: Pick<Converter, "checkout" | "scratch">): Git =>
@@ -42,16 +48,30 @@ export async function findConverted(git: Git, settings: GitSettings, paths: stri
 	return { filtered, others };
 }
 
+/** Those of `paths` that git converts in neither direction, in `tree` or after any change to those paths. */
+export async function findVerbatim(converter: Converter, tree: string, paths: string[]): Promise<Set<string>> {
+	if (paths.length === 0 || paths.some((path) => path.endsWith(".gitattributes"))) return new Set();
+	const { filtered, others } = await findConverted(
+		await userGitAt(converter, tree),
+		converter.settings,
+		paths,
+		"from disk",
+	);
+	return new Set(paths).difference(new Set([...filtered, ...others]));
+}
+
 /**
  * What a checkout of `tree` would put on disk for these entries of it. It runs the user's filters.
  * Returns only the entries that differ. A submodule puts nothing there.
  */
 export async function checkedOutForms(converter: Converter, tree: string, entries: TreeEdit[]): Promise<TreeEdit[]> {
-	const { scratch, settings } = converter;
+	const { scratch, settings, verbatim } = converter;
 	const submodules = entries.flatMap(([path, entry]): TreeEdit[] =>
 		entry?.mode === SUBMODULE ? [[path, undefined]] : [],
 	);
-	const files = new Map(entries.flatMap(([path, entry]) => (isFile(entry) ? [[path, entry]] : [])));
+	const files = new Map(
+		entries.flatMap(([path, entry]) => (isFile(entry) && !verbatim?.has(path) ? [[path, entry]] : [])),
+	);
 	if (files.size === 0) return submodules;
 	const git = await userGitAt(converter, tree);
 	const { filtered, others } = await findConverted(git, settings, [...files.keys()], "to disk");

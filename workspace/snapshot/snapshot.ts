@@ -188,7 +188,7 @@ function captureWorkspace(request: Request, workspace: Workspace): Promise<Captu
 	return withWork(store, workspace, request, async (work) => {
 		const { scratch, listing, progress } = work;
 		const [around, refs] = await together([surroundings(request, scratch, listing, { workspace }), sideRefs(work)]);
-		const { id: outbox, origin, base, line, originHead = workspace.head } = workspace;
+		const { id: outbox, origin, base, line, originHead = workspace.head } = work.workspace;
 		const files = await recordWork(store, work);
 		const notes = [...work.notes, ...note("refs", sameMachine ? refs.filter((name) => name === "stash") : refs)];
 		return { ...around, outbox, notes, files, origin, base, pulled: progress.pulled, line, originHead };
