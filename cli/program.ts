@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import manifest from "../package.json" with { type: "json" };
+import { addInsideCommands } from "./commands/inside.ts";
 import { addLandCommands } from "./commands/land.ts";
 import { addLifecycleCommands } from "./commands/lifecycle.ts";
 import { addMachineCommands } from "./commands/machines.ts";
@@ -19,6 +20,7 @@ const GROUPS = {
 	"Instances:": [addSpawnCommand, addLifecycleCommands],
 	"Talking:": [addTalkCommands, addStreamCommands],
 	"Watching:": [addViewCommands, addOpenCommand, addQuestionCommands, addReportCommand],
+	"Looking inside:": [addInsideCommands],
 	"Branching:": [addBranchCommands, addTransferCommands],
 	"Finishing:": [addLandCommands, addTryCommands],
 	"Machines:": [addMachineCommands],

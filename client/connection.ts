@@ -129,6 +129,12 @@ export class Connection {
 		return this.#connected(signal);
 	}
 
+	/** As `open`, for the methods of `part` alone. That spares a short command the time to load all the others. */
+	openFor(part: Partial<SupervisorApi>, signal?: AbortSignal): Promise<Supervisor> {
+		Object.assign(known, part);
+		return this.#connected(signal);
+	}
+
 	async #connected(signal?: AbortSignal): Promise<Supervisor> {
 		if (this.#current) return this.#current;
 		this.#connecting ??= this.#connect().finally(() => {
@@ -140,6 +146,11 @@ export class Connection {
 	close(): void {
 		this.#lifetime.abort(new FleetError("disconnected", "The client was closed."));
 		this.#supervisor?.close(this.#lifetime.signal.reason);
+	}
+
+	/** Aborts when this client is closed. */
+	get closed(): AbortSignal {
+		return this.#lifetime.signal;
 	}
 
 	get #current(): Supervisor | undefined {

@@ -27,6 +27,10 @@ import {
 	type PiObject,
 	readConversation,
 } from "./follow.ts";
+import type { ExecOptions, ExecResult } from "./inside/exec.ts";
+import type { Copied, CopyFilesOptions } from "./inside/files.ts";
+import type { Forwarded, ForwardOptions } from "./inside/forward.ts";
+import type { ShellOptions } from "./inside/shell.ts";
 import { type Landing, type LandOptions, land, planLanding, type Synced, type SyncOptions, sync } from "./land.ts";
 import { type FleetReport, readReport } from "./report.ts";
 import { openRpcStream, type RpcStream } from "./rpc-stream.ts";
@@ -177,6 +181,36 @@ export class FleetClient {
 			if (landed?.status === "failed") throw FleetError.fromFailure(landed.error);
 			return { landed };
 		});
+	}
+
+	/** Runs a program in the instance's directory and environment. An exit code other than 0 is a result, not an exception. */
+	async exec(instance: string, command: string[], options: ExecOptions = {}): Promise<ExecResult> {
+		return (await import("./inside/exec.ts")).exec(this.#connection, instance, command, options);
+	}
+
+	/** Connects a terminal, by default this process's, to an interactive shell there. Resolves when that shell exits. */
+	async shell(instance: string, options: ShellOptions = {}): Promise<{ exitCode: number }> {
+		return (await import("./inside/shell.ts")).shell(this.#connection, instance, options);
+	}
+
+	/** The instance's directory, and the machine that has it. */
+	async path(instance: string): Promise<{ machine: string; path: string }> {
+		return this.#connection.call("findInside", { instance }).then(({ machine, cwd }) => ({ machine, path: cwd }));
+	}
+
+	/** Copies a file or a folder from the instance's directory to `destination`, by default the current directory. */
+	async get(instance: string, path: string, destination?: string, options: CopyFilesOptions = {}): Promise<Copied> {
+		return (await import("./inside/files.ts")).get(this.#connection, instance, path, destination, options);
+	}
+
+	/** Copies a file or a folder of this machine to `path`, by default the instance's directory. */
+	async put(instance: string, file: string, path?: string, options: CopyFilesOptions = {}): Promise<Copied> {
+		return (await import("./inside/files.ts")).put(this.#connection, instance, file, path, options);
+	}
+
+	/** Serves a loopback port of the instance's machine on this machine's loopback. Resolves once it is listening. */
+	async forward(instance: string, port: number, options: ForwardOptions = {}): Promise<Forwarded> {
+		return (await import("./inside/forward.ts")).forward(this.#connection, instance, port, options);
 	}
 
 	/** The user messages that `fork` can branch before. */

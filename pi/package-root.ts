@@ -4,9 +4,7 @@ import { fileURLToPath } from "node:url";
 export const PACKAGE_ROOT = fileURLToPath(new URL("..", import.meta.url)).replace(/\/$/, "");
 
 /** Arguments for Node that run one of our long-lived programs, with a young generation that stays small. */
-export const daemonArgs = (name: "supervisor" | "instance-agent" | "radius", ...args: string[]): string[] => [
-	"--max-semi-space-size=2",
-	`${PACKAGE_ROOT}/bin/run.cjs`,
-	name,
-	...args,
-];
+export const daemonArgs = (
+	name: "supervisor" | "instance-agent" | "radius" | "end-command",
+	...args: string[]
+): string[] => ["--max-semi-space-size=2", `${PACKAGE_ROOT}/bin/run.cjs`, name, ...args];

@@ -10,6 +10,7 @@ const ABILITIES = {
 	"proven-removal": "check that an instance's work is elsewhere",
 	"guarded-filters": "keep filtered files from being committed unfiltered",
 	land: "sync or land work, or start a copy from a commit",
+	inside: "run a command, copy files or forward a port for an instance",
 	"read-marks": "show an outcome without marking it read",
 	"list-filters": "choose instances by machine, repository or label",
 	"if-ok": "hold a prompt until the run before it succeeds",

@@ -29,6 +29,7 @@ const BUNDLES: Record<string, BuildOptions & { source: string }> = {
 	cli: { source: "cli/main.ts", ...PROGRAM, minify: true },
 	supervisor: { source: "supervisor/main.ts", ...PROGRAM },
 	"instance-agent": { source: "instance-agent/main.ts", ...PROGRAM },
+	"end-command": { source: "supervisor/inside/end-command.ts", ...PROGRAM, splitting: false },
 	radius: { source: "radius/server/main.ts", ...PROGRAM },
 	sdk: { source: "client/index.ts", ...PROGRAM },
 	"guard-extension": { source: "instance-agent/guard-extension.ts" },

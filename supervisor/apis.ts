@@ -14,6 +14,7 @@ import { openInTerminalHandlers } from "./handlers/open-in-terminal.ts";
 import { removeHandlers } from "./handlers/remove.ts";
 import { reportHandlers } from "./handlers/report.ts";
 import { talkHandlers } from "./handlers/talk.ts";
+import { insideHandlers } from "./inside/handlers.ts";
 import { landHandlers } from "./land/handlers.ts";
 import type { PlannedLandings } from "./land/planned-landings.ts";
 import { landStepHandlers } from "./land/steps.ts";
@@ -79,6 +80,7 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 		...removeHandlers(context),
 		...talkHandlers(context),
 		...observeHandlers(context),
+		...insideHandlers(context),
 		...reportHandlers(context),
 		...sourceHandlers(context),
 		...targetHandlers(context),

@@ -18,6 +18,7 @@ import { forgetEndedProcesses } from "../system/process-records.ts";
 import { identify } from "../system/process-table.ts";
 import { deleteExpired, rollBackInterrupted } from "../workspace/index.ts";
 import { type ApiContext, clientHandlers, fleetSites, peerHandlers } from "./apis.ts";
+import { endCommandsOf } from "./inside/command.ts";
 import { PlannedLandings } from "./land/planned-landings.ts";
 import { InstanceFactory } from "./local/instance-factory.ts";
 import { LocalFleet } from "./local/local-fleet.ts";
@@ -182,6 +183,7 @@ export class OrchestratorSupervisor {
 		const running = () => registry.all.filter(({ atRest }) => !atRest);
 		while (stopInstances && running().length > 0)
 			await Promise.all(running().map((instance) => instance.stop(REASON.byRequest)));
+		if (stopInstances) await Promise.all(registry.all.map(({ record }) => endCommandsOf(record.id)));
 		// The reply, and those to anyone waiting on a stopped instance, go out first.
 		setImmediate(() => this.end());
 		return { pid: process.pid, started: identify(process.pid)?.started ?? "", leftRunning: registry.running.size };

@@ -3,6 +3,7 @@ import { Instance } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
 import { BUDGET_STEPS } from "./budget.ts";
 
+import { INSIDE_API } from "./inside.ts";
 import { INSTANCE_API, InstanceChanges, Target } from "./instances.ts";
 import { LAND_API, LAND_STEPS } from "./land.ts";
 import { LISTING_API, Scope } from "./listing.ts";
@@ -23,6 +24,7 @@ export const TerminalSessionEnd = z.object({
 
 const SHARED = {
 	...INSTANCE_API,
+	...INSIDE_API,
 	...TRANSFER_API,
 	list: LISTING_API.list,
 	/** Every instance, then those that changed. A slow reader gets fewer, larger batches. */

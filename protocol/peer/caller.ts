@@ -62,14 +62,16 @@ export class Caller<A extends Api> {
 		return this.#result(method, await this.#send(method, params, signal).reply);
 	}
 
-	/** Leaving the loop early cancels the stream. */
+	/** Leaving the loop early cancels the stream. A two-way stream sends `input` meanwhile, as `upload` does. */
 	async *stream<Name extends StreamName<A>>(
 		method: Name,
 		params: ParamsOf<A[Name]>,
 		signal?: AbortSignal,
+		input?: AsyncIterable<InputOf<A[Name]>>,
 	): AsyncGenerator<ItemOf<A[Name]>> {
 		const request = this.#send(method, params, signal);
 		request.reply.catch(() => {});
+		if (input) this.#sendInput(request, input);
 		const { item } = this.#api[method] as { item: z.ZodType };
 		try {
 			yield* request.flow.receiveAll(item) as AsyncGenerator<ItemOf<A[Name]>>;
@@ -86,12 +88,17 @@ export class Caller<A extends Api> {
 		signal?: AbortSignal,
 	): Promise<ResultOf<A[Name]>> {
 		const request = this.#send(method, params, signal);
+		this.#sendInput(request, input);
+		return this.#result(method, await request.reply);
+	}
+
+	#sendInput(request: Request, input: AsyncIterable<unknown>): void {
 		const answered = new AbortController();
 		request.flow.sendAll(input, answered.signal).then(
 			() => this.#link.send({ type: "done", id: request.id }),
 			(error) => this.#cancel(request, error),
 		);
-		return this.#result(method, await request.reply.finally(() => answered.abort()));
+		request.reply.finally(() => answered.abort()).catch(() => {});
 	}
 
 	#result<Name extends keyof A & string>(method: Name, value: unknown): ResultOf<A[Name]> {

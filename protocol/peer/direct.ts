@@ -12,7 +12,7 @@ export function direct<A extends Api>(api: A, handlers: Handlers<A>): Endpoint<A
 	return {
 		has: () => true,
 		call: async (name, params, signal) => run(name, params, signal),
-		stream: (name, params, signal) => run(name, params, signal),
+		stream: (name, params, signal, input) => run(name, params, signal, input),
 		upload: async (name, params, input, signal) => run(name, params, signal, input),
 	};
 }

@@ -11,7 +11,8 @@ type Method = {
 	needs?: Needs;
 };
 type Call = Method & { result: z.ZodType; input?: z.ZodType };
-type Stream = Method & { item: z.ZodType };
+/** With `input`, the stream is two-way: its caller sends items too. */
+type Stream = Method & { item: z.ZodType; input?: z.ZodType };
 /** A call whose caller also sends a stream of `input`. */
 type Upload = Call & { input: z.ZodType };
 
@@ -28,11 +29,17 @@ export type CheckedParamsOf<M> = M extends { params: infer S } ? z.output<S> : n
 export type ResultOf<M> = M extends { result: infer S } ? z.output<S> : never;
 export type ItemOf<M> = M extends { item: infer S } ? z.output<S> : never;
 export type InputOf<M> = M extends { input: infer S } ? z.output<S> : never;
+/** The last argument of a two-way stream. Any other stream has none. */
+export type StreamInput<M> = M extends { input: z.ZodType } ? [input: AsyncIterable<InputOf<M>>] : [];
 
 /** `signal` aborts when the caller cancels or the connection closes. */
 export type Handlers<A extends Api> = {
 	[Name in keyof A]: A[Name] extends Stream
-		? (params: CheckedParamsOf<A[Name]>, signal: AbortSignal) => AsyncIterable<ItemOf<A[Name]>>
+		? (
+				params: CheckedParamsOf<A[Name]>,
+				signal: AbortSignal,
+				...input: StreamInput<A[Name]>
+			) => AsyncIterable<ItemOf<A[Name]>>
 		: (
 				params: CheckedParamsOf<A[Name]>,
 				signal: AbortSignal,

@@ -62,7 +62,7 @@ export function serve<A extends Api>(socket: Duplex, api: A, handlers: Handlers<
 		if (!method) throw new FleetError("incompatible", `The other side has no method "${name.slice(0, 64)}".`);
 		const handler = handlers[name] as AnyHandler;
 		const params = checked(method.params, value, `${name} request`);
-		if ("item" in method) return flow.sendAll(handler(params, signal) as AsyncIterable<unknown>, signal);
-		return handler(params, signal, method.input && flow.receiveAll(method.input));
+		const output = handler(params, signal, method.input && flow.receiveAll(method.input));
+		return "item" in method ? flow.sendAll(output as AsyncIterable<unknown>, signal) : output;
 	}
 }

@@ -1,4 +1,8 @@
 export const WORKSPACE_REMEDIES = {
+	copy_failed: "Remove the cause and copy again. Each file that was copied so far is whole.",
+	no_terminal: "Install `script` on that machine. It is part of util-linux. `pi-fleet exec` works without it.",
+	port_closed: "Start the server there, and have it listen on localhost.",
+	port_unavailable: "Choose another local port, or leave it out to get a free one.",
 	git_missing: "Install git and put it on the PATH.",
 	git_too_old: "Upgrade git on that machine.",
 	git_failed: "Fix what git reports and try again.",

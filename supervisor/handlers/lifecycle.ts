@@ -10,6 +10,7 @@ import { REASON } from "../../protocol/instance.ts";
 import { specOf } from "../../protocol/instance-spec.ts";
 import type { ParamsOf } from "../../protocol/peer/methods.ts";
 import { limitsIn } from "../../protocol/totals.ts";
+import { endCommandsOf } from "../inside/command.ts";
 import { activeBranch, continuationOf, copyOf, cutAt } from "../instance/active-branch.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { directoryFromHome, realDirectory } from "../instance/plan-launch.ts";
@@ -173,6 +174,7 @@ export function lifecycleHandlers({
 			// If the move fails, this keeps the instance from starting again here.
 			if (moving) instance.update({ moving: { ...moving, before: { reason: REASON.byRequest } } });
 			else if (!movedTo) await instance.stop(REASON.byRequest);
+			await endCommandsOf(instance.record.id);
 			fleet.store.flush();
 			return fleet.describe(instance);
 		},

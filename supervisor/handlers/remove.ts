@@ -6,6 +6,7 @@ import { oneLine } from "../../protocol/text.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
 import { below } from "../../workspace/git/checkout.ts";
 import { checkRemoval, removeWorkspace, saveWorkspace } from "../../workspace/index.ts";
+import { endCommandsOf } from "../inside/command.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { readyAgent } from "../instance/reach.ts";
 import type { Context, HandlersOf } from "./context.ts";
@@ -66,6 +67,7 @@ export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" 
 			while (!instance.atRest) await instance.stop("by request");
 			// Nothing wakes an instance that was stopped by request, so no Pi writes to the files from here on.
 			if (instance.record.reason !== "moved") instance.update({ reason: "by request" });
+			await endCommandsOf(instance.record.id);
 			const saved = await clearWorkspace().catch(async (error) => {
 				if (wasRunning)
 					await instance

@@ -43,9 +43,14 @@ export async function environmentFor(client: Environment | undefined, config: ()
 	return { ...definedVariables(parseEnv(stdout)), ...env };
 }
 
+/** `env` as the processes of this instance get it. Its id is what puts the instances that they start under its totals. */
+export function instanceVariables({ id, workspace }: InstanceRecord, env: Environment, paths: StatePaths): Environment {
+	return { ...(workspace ? pointIntoCopy(env, workspace).env : env), PI_FLEET_DIR: paths.dir, [INSTANCE_VARIABLE]: id };
+}
+
 /** Checks all that can be checked without starting a process, and says what to start. */
 export async function planLaunch(record: InstanceRecord, env: Environment, paths: StatePaths): Promise<Launch> {
-	const { id, label, cwd, model, thinking, sessionFile, workspace } = record;
+	const { id, label, cwd, model, thinking, sessionFile } = record;
 	requireDirectory(cwd);
 	// Pi would take a missing file for a new session, and say nothing.
 	if (sessionFile && record.sessionSaved && !existsSync(sessionFile)) {
@@ -61,7 +66,7 @@ export async function planLaunch(record: InstanceRecord, env: Environment, paths
 		label,
 		pi,
 		args: [...choices, ...record.args],
-		env: { ...(workspace ? pointIntoCopy(env, workspace).env : env), PI_FLEET_DIR: paths.dir, [INSTANCE_VARIABLE]: id },
+		env: instanceVariables(record, env, paths),
 		conversation: { ...Conversation.parse(record), ...session },
 		...specOf(record),
 	};

@@ -3,7 +3,15 @@ import type { Started } from "../../protocol/api/instances.ts";
 import type { PeerApi } from "../../protocol/api/supervisor-api.ts";
 import { hasCode } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
-import type { CallName, Handlers, ItemOf, ParamsOf, ResultOf, StreamName } from "../../protocol/peer/methods.ts";
+import type {
+	CallName,
+	Handlers,
+	InputOf,
+	ItemOf,
+	ParamsOf,
+	ResultOf,
+	StreamName,
+} from "../../protocol/peer/methods.ts";
 import { explainMoved, stopThroughMove, throughMoves } from "../handlers/moved.ts";
 import type { Site, Sites } from "../transfer/site.ts";
 import type { Machines } from "./machines.ts";
@@ -45,10 +53,14 @@ export function routedHandlers(machines: Machines, sites: Sites & { here: Site }
 	}
 
 	function stream<Name extends StreamName<PeerApi>>(name: Name) {
-		return async function* (params: Addressed<Name>, signal: AbortSignal): AsyncGenerator<ItemOf<PeerApi[Name]>> {
+		return async function* (
+			params: Addressed<Name>,
+			signal: AbortSignal,
+			input?: AsyncIterable<InputOf<PeerApi[Name]>>,
+		): AsyncGenerator<ItemOf<PeerApi[Name]>> {
 			const { remote, instance } = machines.locate(params.instance);
 			try {
-				yield* (remote ? await remote.link(signal) : here).stream(name, { ...params, instance }, signal);
+				yield* (remote ? await remote.link(signal) : here).stream(name, { ...params, instance }, signal, input);
 			} catch (error) {
 				throw await explainMoved(error, params.instance, sites, signal);
 			}
@@ -75,6 +87,12 @@ export function routedHandlers(machines: Machines, sites: Sites & { here: Site }
 		post: call("post"),
 		events: stream("events"),
 		history: stream("history"),
+		findInside: call("findInside", stampInstance),
+		exec: stream("exec"),
+		shell: stream("shell"),
+		getFiles: stream("getFiles"),
+		putFiles: stream("putFiles"),
+		connectPort: stream("connectPort"),
 
 		async status(params, signal) {
 			const { remote, instance } = machines.locate(params.instance);
