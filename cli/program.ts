@@ -15,11 +15,12 @@ import { addTalkCommands } from "./commands/talk.ts";
 import { addTransferCommands } from "./commands/transfer.ts";
 import { addTryCommands } from "./commands/try.ts";
 import { addViewCommands } from "./commands/views.ts";
+import { addWebCommands } from "./commands/web.ts";
 
 const GROUPS = {
 	"Instances:": [addSpawnCommand, addLifecycleCommands],
 	"Talking:": [addTalkCommands, addStreamCommands],
-	"Watching:": [addViewCommands, addOpenCommand, addQuestionCommands, addReportCommand],
+	"Watching:": [addViewCommands, addOpenCommand, addQuestionCommands, addReportCommand, addWebCommands],
 	"Looking inside:": [addInsideCommands],
 	"Branching:": [addBranchCommands, addTransferCommands],
 	"Finishing:": [addLandCommands, addTryCommands],

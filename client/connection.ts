@@ -148,6 +148,11 @@ export class Connection {
 		this.#supervisor?.close(this.#lifetime.signal.reason);
 	}
 
+	/** What the instances that this client starts are given. */
+	get env(): NodeJS.ProcessEnv {
+		return this.#env;
+	}
+
 	/** Aborts when this client is closed. */
 	get closed(): AbortSignal {
 		return this.#lifetime.signal;

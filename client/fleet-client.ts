@@ -27,6 +27,7 @@ import {
 	type PiObject,
 	readConversation,
 } from "./follow.ts";
+import type { CheckRun } from "./inside/check.ts";
 import type { ExecOptions, ExecResult } from "./inside/exec.ts";
 import type { Copied, CopyFilesOptions } from "./inside/files.ts";
 import type { Forwarded, ForwardOptions } from "./inside/forward.ts";
@@ -51,6 +52,8 @@ export type SpawnOptions = InstanceOptions &
 		worktree?: boolean;
 		/** A commit to make the copy of, without the edits in the checkout. */
 		from?: string;
+		/** A Markdown role whose prompt, tools and model it starts with. */
+		agent?: string;
 	};
 /** With `cwd`, only the conversation is copied, and it carries on in that directory of the target. */
 export type BranchOptions = InstanceOptions & Limits & { to?: string; worktree?: boolean; cwd?: string };
@@ -75,7 +78,12 @@ export type PromptOptions = ReadOptions &
 /** An accepted prompt. `ahead` is how many runs it waits for. */
 export type Ticket = { instance: string; commandId: string; ahead: number };
 /** `notes` are for the person: what stayed behind, what was skipped. `sentBytes` is the size of the files that were sent. */
-export type StartedInstance = Instance & { notes: string[]; sentBytes?: number };
+export type StartedInstance = Instance & {
+	notes: string[];
+	sentBytes?: number;
+	/** The check of the role that it was started as, to pass to `submit`. */
+	roleCheck?: CheckOptions;
+};
 /** `patch` is a file with its diff, and `kept` a folder with the rest of its work. Both are on its machine for 30 days. */
 export type RemovedInstance = Instance & { patch?: string; kept?: string; notes: string[] };
 
@@ -102,7 +110,9 @@ export class FleetClient {
 	}
 
 	/** Resolves once the instance is online. If it fails, nothing is left behind. */
-	async spawn({ on, worktree, cwd, session, args = [], ...options }: SpawnOptions = {}): Promise<StartedInstance> {
+	async spawn({ agent, ...given }: SpawnOptions = {}): Promise<StartedInstance> {
+		if (agent !== undefined) return this.#spawnAs(agent, given);
+		const { on, worktree, cwd, session, args = [], ...options } = given;
 		const callerCwd = process.cwd();
 		if (options.from !== undefined && !worktree && (on === undefined || cwd !== undefined))
 			throw new FleetError("bad_request", "--from is for a copy of the files.", { remedy: "Add --worktree." });
@@ -114,6 +124,12 @@ export class FleetClient {
 		const [here, there] = worktree ? [cwd, undefined] : [undefined, cwd];
 		const source = { directory: here ?? ".", callerCwd, session: session && resolve(session), args };
 		return flatten(await transfer(this.#connection, { ...options, source, to: on, cwd: there }));
+	}
+
+	/** The roles that `spawn` can take as `agent` in a folder of this machine. */
+	async roles({ cwd = "." }: { cwd?: string } = {}): Promise<{ name: string; description: string }[]> {
+		const { roles } = (await import("./roles.ts")).rolesFrom(resolve(cwd), "both", this.#connection.env);
+		return roles.map(({ name, description }) => ({ name, description }));
 	}
 
 	/** A new instance with the conversation so far. The source carries on, even mid-turn. */
@@ -186,6 +202,11 @@ export class FleetClient {
 	/** Runs a program in the instance's directory and environment. An exit code other than 0 is a result, not an exception. */
 	async exec(instance: string, command: string[], options: ExecOptions = {}): Promise<ExecResult> {
 		return (await import("./inside/exec.ts")).exec(this.#connection, instance, command, options);
+	}
+
+	/** Runs a check once on the instance's files as they are. The default is its latest check, or else `pi-fleet.check`. */
+	async runCheck(instance: string, options: Abortable & { command?: string } = {}): Promise<CheckRun> {
+		return (await import("./inside/check.ts")).runCheck(this.#connection, instance, options);
 	}
 
 	/** Connects a terminal, by default this process's, to an interactive shell there. Resolves when that shell exits. */
@@ -372,9 +393,11 @@ export class FleetClient {
 		instance: string,
 		options: FollowOptions & { follow?: boolean } = {},
 	): AsyncIterable<ConversationUpdate> {
+		if (options.before !== undefined && (options.follow || options.pageBytes === undefined))
+			throw new FleetError("bad_request", "`before` needs `pageBytes`, and cannot go with `follow`.");
 		return options.follow
 			? followConversation(this.#connection, instance, options)
-			: readConversation(this.#connection, instance, options.signal, !options.peek);
+			: readConversation(this.#connection, instance, options.signal, !options.peek, options);
 	}
 
 	/** The instance now and after each change, until it is removed. */
@@ -412,6 +435,16 @@ export class FleetClient {
 
 	close(): void {
 		this.#connection.close();
+	}
+
+	async #spawnAs(agent: string, given: SpawnOptions): Promise<StartedInstance> {
+		const { asRole, asCheckOptions } = await import("./roles.ts");
+		const cwd = given.on === undefined || given.worktree ? given.cwd : undefined;
+		if (cwd && !existsSync(cwd)) throw new FleetError("cwd_missing", `There is no directory ${resolve(cwd)}.`);
+		const notes: string[] = [];
+		const { options, check } = await asRole(agent, given, this, (note) => notes.push(note), this.#connection.env);
+		const started = await this.spawn(options);
+		return { ...started, notes: [...notes, ...started.notes], roleCheck: asCheckOptions(check) };
 	}
 
 	async #branch(

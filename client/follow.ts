@@ -14,10 +14,12 @@ export type ConversationUpdate =
 	| { kind: "restart" }
 	| { kind: "entry"; entry: PiObject }
 	/** The entries are complete. Events carry on from exactly there, starting with the message being streamed. */
-	| { kind: "caught_up" }
+	| { kind: "caught_up"; earlier?: string }
 	| { kind: "event"; event: PiObject };
 
-export type FollowOptions = { signal?: AbortSignal; attached?: boolean; peek?: boolean };
+/** With `pageBytes`, only about that much is read, from the end or from `before`, which is a later page's `earlier`. */
+export type PageOptions = { pageBytes?: number; before?: string };
+export type FollowOptions = PageOptions & { signal?: AbortSignal; attached?: boolean; peek?: boolean };
 
 const RETRY = { baseDelayMs: 10, maxDelayMs: 2_000 };
 
@@ -27,20 +29,22 @@ export async function* readConversation(
 	instance: string,
 	signal?: AbortSignal,
 	markRead = true,
+	{ pageBytes, before }: PageOptions = {},
 ): AsyncGenerator<ConversationUpdate, Cursor | undefined> {
 	let cursor: Cursor | undefined;
+	let earlier: string | undefined;
 	let restarted = false;
 	const params = () => {
 		restarted = true;
-		return { instance, markRead };
+		return { instance, markRead, pageBytes, before };
 	};
 	for await (const batch of connection.stream("history", params, signal)) {
 		if (restarted) yield { kind: "restart" };
 		restarted = false;
 		for (const json of batch.entries) yield { kind: "entry", entry: JSON.parse(json) };
-		cursor = batch.cursor;
+		({ cursor, earlier } = batch);
 	}
-	yield { kind: "caught_up" };
+	yield { kind: "caught_up", ...(earlier && { earlier }) };
 	return cursor;
 }
 
@@ -51,7 +55,7 @@ const mayRunAgain = ({ status, reason, restartAt }: Instance): boolean =>
 export async function* followConversation(
 	connection: Connection,
 	instance: string,
-	{ signal, attached, peek }: FollowOptions,
+	{ signal, attached, peek, pageBytes }: FollowOptions,
 ): AsyncGenerator<ConversationUpdate> {
 	async function comesOnline(): Promise<boolean> {
 		for await (const now of connection.stream("track", () => ({ instance }), signal)) {
@@ -66,7 +70,7 @@ export async function* followConversation(
 	do {
 		if (shortRounds > 0) await unlessAborted(sleep(backoffDelayMs(RETRY, shortRounds, Math.random())), signal);
 		shortRounds++;
-		let cursor = yield* readConversation(connection, instance, signal, markRead);
+		let cursor = yield* readConversation(connection, instance, signal, markRead, { pageBytes });
 		markRead = false;
 		const beganAtMs = Date.now();
 		if (!cursor) continue;

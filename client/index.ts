@@ -17,10 +17,12 @@ export type {
 } from "../protocol/instance.ts";
 export type { CheckProgress, CheckResult } from "../protocol/job.ts";
 export type { Total as TreeTotal } from "../protocol/totals.ts";
+export { type Attention, attentionFor } from "./attention.ts";
 export type { CheckOptions } from "./check-options.ts";
 export type { ConnectOptions } from "./connection.ts";
 export * from "./fleet-client.ts";
 export type { ConversationUpdate, PiObject } from "./follow.ts";
+export type { CheckRun } from "./inside/check.ts";
 export type { ExecOptions, ExecResult } from "./inside/exec.ts";
 export type { Copied, CopyFilesOptions } from "./inside/files.ts";
 export type { Forwarded, ForwardOptions } from "./inside/forward.ts";

@@ -1,4 +1,4 @@
-// npm start [-- --model M]: the real product, narrated, in throw-away directories.
+// npm start [-- --model M | --web]: the real product, narrated, in throw-away directories.
 import { parseArgs } from "node:util";
 import { definedVariables } from "../pi/environment.ts";
 import { messageOf } from "../protocol/errors.ts";
@@ -7,6 +7,8 @@ import { ScratchMachine } from "./scratch-machine.ts";
 import { demoScript } from "./script.ts";
 import { ScriptedModel } from "./scripted-model.ts";
 import { tour } from "./tour.ts";
+import { webScript } from "./web/script.ts";
+import { showOnTheWeb } from "./web/show.ts";
 
 const FOR_REAL = `
 That was all in throw-away directories, which are now gone. To use it for real, you need Node 22.19 or newer
@@ -22,13 +24,21 @@ on the PATH (this ran on ${process.execPath}):
 
 const cleanUps: (() => unknown)[] = [];
 
-async function cleanUp(): Promise<void> {
-	for (const step of cleanUps.splice(0)) await step();
+let cleaning: Promise<void> | undefined;
+
+/** Ctrl+C ends the web server too, so two callers may ask at once. Both wait for the one clean-up. */
+function cleanUp(): Promise<void> {
+	cleaning ??= (async () => {
+		for (const step of cleanUps.splice(0)) await step();
+	})();
+	return cleaning;
 }
 
 async function main(): Promise<void> {
-	const { model: own } = parseArgs({ options: { model: { type: "string" } } }).values;
-	const scripted = await ScriptedModel.start(demoScript);
+	const { model: own, web } = parseArgs({ options: { model: { type: "string" }, web: { type: "boolean" } } }).values;
+	if (own && web)
+		throw new Error("--web shows a scripted fleet, so it takes no --model. `pi-fleet web` shows your own.");
+	const scripted = await ScriptedModel.start(web ? webScript() : demoScript);
 	const defer = (step: () => unknown) => void cleanUps.unshift(step);
 	defer(() => scripted.close());
 
@@ -48,10 +58,15 @@ async function main(): Promise<void> {
 			? `pi-fleet, with real Pi on ${own}. This makes about twenty small requests at your provider's prices.`
 			: "pi-fleet, with real Pi. The model is scripted and needs no API key; `npm start -- --model M` uses your own.",
 	);
-	await tour({ laptop: makeMachine(), box: makeMachine(), modelFlags: own ? ["--model", own] : [], defer });
+	await (web ? showOnTheWeb : tour)({
+		laptop: makeMachine(),
+		box: makeMachine(),
+		modelFlags: own ? ["--model", own] : [],
+		defer,
+	});
 }
 
-process.once("SIGINT", () => cleanUp().then(() => process.exit(130)));
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => cleanUp().then(() => process.exit(130)));
 try {
 	await main().finally(cleanUp);
 	console.log(FOR_REAL);

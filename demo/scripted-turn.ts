@@ -60,6 +60,10 @@ export class Turn {
 		this.#answer.say(text);
 	}
 
+	think(text: string): void {
+		this.#answer.think?.(text);
+	}
+
 	reply(text: string): void {
 		this.say(text);
 		this.finish();

@@ -59,7 +59,7 @@ async function surviveACrash({ laptop, modelFlags }: TourContext): Promise<void>
 	await fleet(["prompt", "docs", PROMPTS.handoff]);
 }
 
-async function pair({ laptop, box, defer }: TourContext): Promise<void> {
+export async function pair({ laptop, box, defer }: TourContext): Promise<void> {
 	heading("Pair a second machine through radius, the relay. Here it is another home on this computer.");
 	const env = { PI_RADIUS_API_KEY: randomUUID() };
 	const args = ["radius", "serve", "--listen", "127.0.0.1:0"];

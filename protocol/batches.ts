@@ -3,7 +3,9 @@ import { KIB } from "./limits.ts";
 const BATCH_SIZE = 256 * KIB;
 
 /** Groups texts into frames of a useful size. Always yields at least one batch, and marks the last. */
-export async function* inBatches(texts: AsyncIterable<string>): AsyncGenerator<{ batch: string[]; last: boolean }> {
+export async function* inBatches(
+	texts: AsyncIterable<string> | Iterable<string>,
+): AsyncGenerator<{ batch: string[]; last: boolean }> {
 	let batch: string[] = [];
 	let size = 0;
 	for await (const text of texts) {

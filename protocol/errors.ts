@@ -1,9 +1,10 @@
 import * as z from "zod";
 import { INSTANCE_REMEDIES } from "./remedies/instances.ts";
 import { MACHINE_REMEDIES } from "./remedies/machines.ts";
+import { WEB_REMEDIES } from "./remedies/web.ts";
 import { WORKSPACE_REMEDIES } from "./remedies/workspaces.ts";
 
-const REMEDIES = { ...INSTANCE_REMEDIES, ...MACHINE_REMEDIES, ...WORKSPACE_REMEDIES };
+const REMEDIES = { ...INSTANCE_REMEDIES, ...MACHINE_REMEDIES, ...WORKSPACE_REMEDIES, ...WEB_REMEDIES };
 export type ErrorCode = keyof typeof REMEDIES;
 
 export const Failure = z.object({ code: z.string(), message: z.string(), remedy: z.string() });

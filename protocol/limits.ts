@@ -9,3 +9,5 @@ export const MAX_MESSAGE_VALUES = 4_000_000;
 export const MAX_SESSION_BYTES = GIB;
 export const MAX_LABEL_LENGTH = 128;
 export const MAX_QUEUED_PROMPTS = 100;
+/** A working instance that has been silent for this long, or a question that is this old, is marked. */
+export const QUIET_MS = 30_000;

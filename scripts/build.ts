@@ -84,6 +84,39 @@ async function buildStandalone(outdir: string): Promise<void> {
 	writeFileSync(`${outdir}/package.json`, JSON.stringify({ name, version, type, pi, build: digest.digest("hex") }));
 }
 
+/** The browser's page. All but the first screen is in chunks that load when they are needed. */
+async function buildPage(outdir: string): Promise<void> {
+	const browser: BuildOptions = {
+		bundle: true,
+		minify: true,
+		outdir,
+		target: ["chrome123", "firefox120", "safari17.5"],
+	};
+	const { metafile } = await build({
+		...browser,
+		entryPoints: { page: "web/page/main.tsx", style: "web/page/styles/index.css" },
+		...{ entryNames: "[name]-[hash]", chunkNames: "part-[hash]", format: "esm", splitting: true, metafile: true },
+		...{ jsx: "automatic", jsxImportSource: "preact" },
+		alias: { react: "preact/compat", "react-dom": "preact/compat" },
+	});
+	const [style, page] = ["style", "page"].map((name) =>
+		Object.entries(metafile.outputs).find(([path]) => path.startsWith(`${outdir}/${name}-`)),
+	);
+	const url = (path = "") => path.slice(outdir.length);
+	const shared = page?.[1].imports.filter(({ kind }) => kind === "import-statement") ?? [];
+	const tags = [
+		`<link rel="stylesheet" href="${url(style?.[0])}">`,
+		`<script type="module" src="${url(page?.[0])}"></script>`,
+		...shared.map(({ path }) => `<link rel="modulepreload" href="${url(path)}">`),
+	];
+	cpSync("web/static", outdir, { recursive: true });
+	const html = readFileSync("web/static/index.html", "utf8");
+	writeFileSync(`${outdir}/index.html`, html.replace("<!-- bundle -->", tags.join("")));
+	const files = ["/", "/icon.svg", ...Object.keys(metafile.outputs).map(url)];
+	const define = { PAGE_FILES: JSON.stringify(files) };
+	await build({ ...browser, entryPoints: ["web/worker/service-worker.ts"], define });
+}
+
 rmSync("dist", { recursive: true, force: true });
 await Promise.all(
 	Object.entries(BUNDLES).map(([name, { source, ...options }]) =>
@@ -98,7 +131,7 @@ await Promise.all(
 	),
 );
 
-await buildStandalone("dist/standalone");
+await Promise.all([buildStandalone("dist/standalone"), buildPage("dist/web")]);
 
 // Pi installs a git source without TypeScript, and has no use for declarations.
 const TSC = "node_modules/.bin/tsc";

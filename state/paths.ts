@@ -35,6 +35,7 @@ export function statePaths(dir: string) {
 		notified: join(dir, "notified.json"),
 		jobs: join(dir, "jobs.jsonl"),
 		run: join(dir, "run"),
+		web: join(dir, "web"),
 		/** No longer than the path checked above. */
 		agentSocket: (tag: string) => join(dir, "run", tag.slice(0, 13)),
 		instance: (id: string) => join(dir, "instances", id),

@@ -95,21 +95,15 @@ async function listPlaces(fleet: FleetClient, instance: string): Promise<Report>
 	return { fields: { places }, text: places.length > 0 ? table(["ENTRY", "AGE", "MESSAGE"], rows) : undefined };
 }
 
-type SpawnFlags = SpawnOptions & NewInstanceFlags & { agent?: string };
+type SpawnFlags = SpawnOptions & NewInstanceFlags;
 
 /** A role's check holds for the first prompt, unless the command line names another. */
 async function withRole({ agent, ...flags }: SpawnFlags, fleet: FleetClient): Promise<SpawnFlags> {
 	if (!agent) return flags;
-	const { options, check } = await (await import("../role-options.ts")).asRole(agent, flags, fleet);
+	const { asRole, asCheckOptions } = await import("../../client/roles.ts");
+	const { options, check } = await asRole(agent, flags, fleet, tell);
 	if (!check || flags.until !== undefined || flags.check) return options;
-	if (flags.prompt !== undefined)
-		return {
-			until: check.command,
-			check: !check.command,
-			rounds: check.rounds,
-			checkTimeout: check.timeoutSeconds,
-			...options,
-		};
+	if (flags.prompt !== undefined) return { ...asCheckOptions(check), ...options };
 	tell(
 		`This agent has a check. To hold a prompt to it, add ${check.command ? `--until ${shellWord(check.command)}` : "--check"}.`,
 	);

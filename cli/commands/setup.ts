@@ -1,5 +1,7 @@
 import { Argument, type Command } from "commander";
 import { action } from "../action.ts";
+import type { ServiceOptions } from "../setup/service.ts";
+import { withAddressOptions } from "./web.ts";
 
 export function addSetupCommands(program: Command): void {
 	program
@@ -7,11 +9,14 @@ export function addSetupCommands(program: Command): void {
 		.description("check everything that a fleet needs, and say how to fix what is wrong")
 		.action(action(async ({ fleet }) => (await import("../setup/doctor.ts")).doctor(fleet)));
 
-	program
-		.command("service")
-		.description("print a service file that starts the supervisor at boot")
+	withAddressOptions(program.command("service").option("--web", "a service for `pi-fleet web`, with the options below"))
+		.description("print a service file that starts the supervisor, or the web server, at boot")
 		.addArgument(new Argument("[manager]", "the default is this system's").choices(["systemd", "launchd"]))
-		.action(action(async ({ args: [manager], json }) => (await import("../setup/service.ts")).service(manager, json)));
+		.action(
+			action<ServiceOptions>(async ({ args: [manager], options, json }) =>
+				(await import("../setup/service.ts")).service(manager, options, json),
+			),
+		);
 
 	program
 		.command("completion")

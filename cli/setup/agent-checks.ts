@@ -1,6 +1,6 @@
 import { realpathSync } from "node:fs";
+import { rolesFrom } from "../../client/roles.ts";
 import { plural } from "../../protocol/text.ts";
-import { rolesFrom } from "../role-options.ts";
 import { type Check, ok, warning } from "./checks.ts";
 
 /** A count of the agents that this directory can use, and then every warning about their files, the worst first. */

@@ -23,7 +23,7 @@ const optionSlot = ({ flags, argChoices }: Option): Slot => ({
 });
 
 function argumentSlot(command: Command, argument: Argument | undefined): Slot {
-	if (command.name() === "revoke" && argument) return { name: "machine" };
+	if (command.name() === "revoke" && argument?.name() === "name") return { name: "machine" };
 	if (command.name() === "answer" && argument?.name() === "id") return { name: "question" };
 	return { name: argument?.name(), choices: argument?.argChoices };
 }
@@ -83,6 +83,10 @@ const NAMES: Record<string, () => Promise<string[]>> = {
 		(await knownInstances()).flatMap(({ questions = [] }) => questions.map(({ id }) => shortId(id))),
 	try: async () => (await knownInstances()).flatMap(({ candidateOf }) => candidateOf ?? []),
 	pattern: async () => (await knownInstances()).map(({ label }) => label),
+	async device() {
+		const { Devices } = await import("../../web/server/devices.ts");
+		return new Devices(statePaths(defaultStateDir(process.env)).web).list().map(({ id }) => id);
+	},
 	async machine() {
 		const { Membership } = await import("../../mesh/pairing/membership.ts");
 		return Membership.load(membershipFile(defaultStateDir(process.env)))?.members.map(({ name }) => name) ?? [];

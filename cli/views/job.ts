@@ -1,10 +1,10 @@
 import { type Instance, type Outcome, silentSince } from "../../protocol/instance.ts";
 import { checkInWords } from "../../protocol/job.ts";
+import { QUIET_MS } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { age } from "./table.ts";
 
-/** A working instance that has been silent for this long, or a question that is this old, is marked. */
-export const QUIET_MS = 30_000;
+export { QUIET_MS };
 
 export const isOlderThan = (at: string | undefined, ms: number): at is string =>
 	at !== undefined && Date.now() - Date.parse(at) >= ms;

@@ -29,6 +29,8 @@ export type TryOptions = CheckOptions &
 		cwd?: string;
 		/** A commit to start from, without the edits in the checkout. */
 		from?: string;
+		/** A role for each candidate. Its check holds unless another is named. It cannot go with `clone`. */
+		agent?: string;
 	};
 
 function requireSensible(text: string, options: TryOptions, count: number): void {
@@ -43,6 +45,7 @@ function requireSensible(text: string, options: TryOptions, count: number): void
 		clone !== undefined &&
 			(cwd ?? from) !== undefined &&
 			"--clone takes that instance's files, so it cannot go with --from or --cwd.",
+		clone !== undefined && options.agent !== undefined && "A clone keeps its source's role, so it takes no other.",
 	].filter((found) => found !== false);
 	if (problem) throw new FleetError("bad_request", problem);
 	untilOf(options);
@@ -75,7 +78,7 @@ export async function startCandidates(
 		throw new FleetError("label_taken", `An earlier try of "${oneLine(label)}" still has candidates.`, { remedy });
 	}
 
-	const started: (Instance & { notes: string[] })[] = [];
+	const started: (Instance & { notes: string[]; roleCheck?: CheckOptions })[] = [];
 	try {
 		for (let at = 0; at < count; at++) {
 			// The first becomes the root of the total, and the others join it.
@@ -95,7 +98,9 @@ export async function startCandidates(
 					: fleet.clone(clone, { ...start, to: machine })),
 			);
 		}
-		for (const { address } of started) await fleet.submit(address, text, { until, check, rounds, checkTimeout });
+		const own = { until, check, rounds, checkTimeout };
+		for (const { address, roleCheck = own } of started)
+			await fleet.submit(address, text, untilOf(own) ? own : roleCheck);
 	} catch (error) {
 		await Promise.allSettled(started.map(({ address }) => fleet.remove(address, { force: true })));
 		throw error;

@@ -49,6 +49,7 @@ export const openAiCompletions: Protocol = {
 		let calls = 0;
 		return {
 			say: (content) => delta({ content }),
+			think: (text) => delta({ reasoning_content: text }),
 			beginToolCall(name) {
 				const index = calls++;
 				delta({ tool_calls: [{ index, id: newId("call"), type: "function", function: { name, arguments: "" } }] });

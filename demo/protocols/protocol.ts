@@ -21,6 +21,8 @@ export type Send = (data: object | string, event?: string) => void;
 /** Streams one answer. */
 export type Answer = {
 	say(text: string): void;
+	/** Only Chat Completions takes reasoning from the script. The other protocols add their own. */
+	think?(text: string): void;
 	/** Returns the function that streams the call's JSON arguments. */
 	beginToolCall(name: string): (piece: string) => void;
 	finish(reason: StopReason): void;

@@ -4,6 +4,7 @@ import * as z from "zod";
 import { Cursor, Instance, Label, Outcome, SafeId, THINKING_LEVELS } from "../instance.ts";
 import { InstanceSpec, OPTION_FEATURES } from "../instance-spec.ts";
 import { UntilRequest } from "../job.ts";
+import { MAX_MESSAGE_BYTES } from "../limits.ts";
 import type { Api } from "../peer/methods.ts";
 import { SavedWork } from "../pull.ts";
 import { LIMIT_FEATURES, Limits } from "../totals.ts";
@@ -107,8 +108,17 @@ export const INSTANCE_API = {
 	/** The active branch of the session as JSON text. The last item of a running instance has the cursor to follow from. */
 	history: {
 		retry: "unbounded",
-		params: Target.extend({ markRead: z.boolean().default(true) }),
-		item: z.object({ entries: z.array(z.string()), cursor: Cursor.optional() }),
+		params: Target.extend({
+			markRead: z.boolean().default(true),
+			/** Asks for only about this much, from the end. It needs no feature: an older peer sends all, and no `earlier`. */
+			pageBytes: z.int().positive().max(MAX_MESSAGE_BYTES).optional(),
+			/** The `earlier` of the page that follows the one that is wanted. */
+			before: z
+				.string()
+				.regex(/^\d{1,15}:./, "is not the `earlier` of a page")
+				.optional(),
+		}),
+		item: z.object({ entries: z.array(z.string()), cursor: Cursor.optional(), earlier: z.string().optional() }),
 	},
 
 	submit: {

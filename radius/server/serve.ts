@@ -3,10 +3,10 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pino } from "pino";
 import { FleetError, messageOf } from "../../protocol/errors.ts";
-import { oneLine } from "../../protocol/text.ts";
-import { type RadiusOptions, startRadius } from "./server.ts";
+import { isLoopback, parseListen, readTls } from "../../system/listen.ts";
+import { startRadius } from "./server.ts";
 
-export const DEFAULT_LISTEN = "127.0.0.1:7433";
+const DEFAULT_PORT = 7433;
 
 export type ServeOptions = {
 	/** HOST:PORT, or a port alone for loopback. */
@@ -21,36 +21,18 @@ export type ServeOptions = {
 /** `pi-fleet radius serve`. Prints its URL to stdout, logs to stderr, and resolves after SIGINT or SIGTERM. */
 export async function serveRadius(options: ServeOptions): Promise<void> {
 	const { dataDir, env } = options;
-	const address = parseListen(options.listen ?? DEFAULT_LISTEN);
-	const tls = readTls(options);
+	const address = parseListen(options.listen, DEFAULT_PORT);
+	const tls = readTls(options, "radius_start_failed");
 	const apiKey = env.PI_RADIUS_API_KEY?.trim() || storedApiKey(dataDir);
 	const log = pino({ name: "radius" }, process.stderr);
 	const stopped = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
 	const radius = await startRadius({ ...address, apiKey, dataDir, natsUrl: options.nats, tls, log });
-	if (!tls && !/^(127\.|::1$|localhost$)/.test(address.host)) {
+	if (!tls && !isLoopback(address.host)) {
 		log.warn("serving plain HTTP beyond loopback: credentials can be read on the way unless a proxy adds TLS");
 	}
 	console.log(`radius listening on ${radius.url}`);
 	log.info({ signal: await stopped }, "stopping");
 	await radius.close();
-}
-
-function parseListen(listen: string): { host: string; port: number } {
-	const [, bracketed, plain, port] = listen.match(/^(?:(?:\[(.+)\]|([^:]*)):)?(\d{1,5})$/) ?? [];
-	if (port && Number(port) <= 65_535) return { host: bracketed || plain || "127.0.0.1", port: Number(port) };
-	throw new FleetError("bad_request", `--listen takes HOST:PORT, not "${oneLine(listen, 80)}".`, {
-		remedy: `Use ${DEFAULT_LISTEN} for this machine only, or 0.0.0.0:7433 for every interface.`,
-	});
-}
-
-function readTls({ tlsCert, tlsKey }: ServeOptions): RadiusOptions["tls"] {
-	if (!tlsCert && !tlsKey) return undefined;
-	if (!tlsCert || !tlsKey) throw new FleetError("bad_request", "--tls-cert and --tls-key go together.");
-	try {
-		return { cert: readFileSync(tlsCert, "utf8"), key: readFileSync(tlsKey, "utf8") };
-	} catch (error) {
-		throw new FleetError("radius_start_failed", `Cannot read the TLS files: ${messageOf(error)}.`);
-	}
 }
 
 /** Shows the key only when it is new, to keep it out of a service's later logs. */

@@ -1,5 +1,5 @@
 import { inBatches } from "../../protocol/batches.ts";
-import { activeBranch } from "../instance/active-branch.ts";
+import { activeBranch, branchPage } from "../instance/active-branch.ts";
 import { readyAgent } from "../instance/reach.ts";
 import type { Context, HandlersOf } from "./context.ts";
 
@@ -46,12 +46,14 @@ export function observeHandlers({
 			}
 		},
 
-		async *history({ instance: address, markRead }) {
+		async *history({ instance: address, markRead, pageBytes, before }) {
 			const instance = registry.find(address);
-			const { tree, path, cursor } = await activeBranch(instance);
+			const page = pageBytes === undefined ? undefined : await branchPage(instance, pageBytes, before);
+			const branch = page ?? (await activeBranch(instance));
+			const entries = "tree" in branch ? branch.tree.entriesOn(branch.path) : branch.entries;
 			if (markRead) fleet.markRead(instance);
-			for await (const { batch, last } of inBatches(tree.entriesOn(path)))
-				yield { entries: batch, cursor: last ? cursor : undefined };
+			for await (const { batch, last } of inBatches(entries))
+				yield { entries: batch, ...(last && { cursor: branch.cursor, earlier: page?.earlier }) };
 		},
 
 		markRead({ instance, at }) {

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { entriesBefore, readPage } from "../../pi/session/page.ts";
 import { type Node, SessionTree } from "../../pi/session/tree.ts";
 import { appenderAt, resultsForOpenCalls } from "../../pi/session/write.ts";
 import { hasCode } from "../../protocol/errors.ts";
@@ -35,6 +36,38 @@ export async function activeBranch(instance: ManagedInstance, attemptsLeft = 2):
 		);
 	}
 	return { tree, path: tree.pathTo(tree.lastId) };
+}
+
+export type BranchPage = { entries: string[]; earlier?: string; cursor?: Cursor };
+
+/**
+ * The end of the active branch, or the part before an earlier page. Undefined if only `activeBranch` can tell: the file
+ * is new or has no ids, or Pi has swapped sessions or does not answer.
+ */
+export async function branchPage(
+	instance: ManagedInstance,
+	bytes: number,
+	before?: string,
+): Promise<BranchPage | undefined> {
+	const { sessionFile = "" } = instance.conversation;
+	async function read(id: string, end: number, unsaved?: string[]): Promise<BranchPage> {
+		const { entries, earlier } = await readPage(sessionFile, { id, end }, bytes, unsaved);
+		return { entries, earlier: earlier && `${earlier.end}:${earlier.id}` };
+	}
+	if (!existsSync(sessionFile)) return undefined;
+	if (before) return read(before.slice(before.indexOf(":") + 1), Number.parseInt(before, 10));
+
+	let lastId: string | undefined;
+	for await (const { entry } of entriesBefore(sessionFile, Number.POSITIVE_INFINITY)) {
+		lastId = entry.id;
+		break;
+	}
+	if (!lastId) return undefined;
+	const asked = readyAgent(instance)?.call("position", { since: lastId }, AbortSignal.timeout(PATIENCE_MS));
+	if (!asked) return read(lastId, Number.POSITIVE_INFINITY);
+	const live = await asked.catch(() => undefined);
+	if (!live?.leafId) return undefined;
+	return { ...(await read(live.leafId, Number.POSITIVE_INFINITY, live.entries)), cursor: live.cursor };
 }
 
 /** As Pi's own fork does, a branch at a user's message ends just before it. At any other entry it includes the entry. */

@@ -1,6 +1,5 @@
 import { realpathSync } from "node:fs";
 import { basename, join } from "node:path";
-import type { FleetClient, SpawnOptions } from "../client/fleet-client.ts";
 import manifest from "../package.json" with { type: "json" };
 import { parseFlags } from "../pi/flags.ts";
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
@@ -9,15 +8,23 @@ import { isFamilyName, modelWishes, preferredModel } from "../pi/roles/model-pre
 import { type Role, requireEnforceable, roleArguments } from "../pi/roles/role.ts";
 import { namesLike } from "../pi/roles/search.ts";
 import { agentDirOf, readPiFile, trustsProject } from "../pi/trust.ts";
+import type { Machine } from "../protocol/api/machines.ts";
 import { FleetError } from "../protocol/errors.ts";
 import { oneLine } from "../protocol/text.ts";
-import { tell } from "./output.ts";
+import type { CheckOptions } from "./check-options.ts";
 
 const WARNINGS_SHOWN = 10;
 const BUNDLED = { ...manifest, root: PACKAGE_ROOT, source: "user", directory: join(PACKAGE_ROOT, "agents") } as const;
 
-export const rolesFrom = (cwd: string, scope: RoleScope): Catalog =>
-	findRoles({ cwd, agentDir: agentDirOf(process.env), scope, packages: [BUNDLED] });
+/** The options of a spawn that a role reads or sets. */
+type SpawnOptions = { on?: string; cwd?: string; model?: string; args?: string[]; trust?: boolean; worktree?: boolean };
+type Fleet = { machines(): Promise<{ machines: Machine[] }> };
+
+export const rolesFrom = (cwd: string, scope: RoleScope, env = process.env): Catalog =>
+	findRoles({ cwd, agentDir: agentDirOf(env), scope, packages: [BUNDLED] });
+
+export const asCheckOptions = (check: Role["check"]): CheckOptions | undefined =>
+	check && { until: check.command, check: !check.command, rounds: check.rounds, checkTimeout: check.timeoutSeconds };
 
 /** Whether Pi's arguments or the project's settings may start Pi on another provider than the machine's default. */
 function overridesDefaultModel(args: readonly string[], cwd: string): boolean {
@@ -29,12 +36,7 @@ function overridesDefaultModel(args: readonly string[], cwd: string): boolean {
 }
 
 /** Undefined leaves the choice to Pi. A preference stays with the provider and region of the machine's default model. */
-async function modelFor(
-	role: Role,
-	options: SpawnOptions,
-	cwd: string,
-	fleet: FleetClient,
-): Promise<string | undefined> {
+async function modelFor(role: Role, options: SpawnOptions, cwd: string, fleet: Fleet): Promise<string | undefined> {
 	const { on, model, args = [] } = options;
 	if (role.model && !isFamilyName(role.model)) return role.model;
 	if (!role.model && (model || role.preferredModels.length === 0)) return model;
@@ -45,17 +47,19 @@ async function modelFor(
 }
 
 /** Adds a role's prompt, tools and model to a spawn. A project's roles are the repository's text, so they need Pi's trust. */
-export async function asRole(
+export async function asRole<Options extends SpawnOptions>(
 	name: string,
-	options: SpawnOptions,
-	fleet: FleetClient,
-): Promise<{ options: SpawnOptions; check: Role["check"] }> {
+	options: Options,
+	fleet: Fleet,
+	tell: (note: string) => void,
+	env = process.env,
+): Promise<{ options: Options; check: Role["check"] }> {
 	const { on, args = [] } = options;
-	const cwd = realpathSync((on === undefined && options.cwd) || ".");
-	const everything = rolesFrom(cwd, "both");
+	const cwd = realpathSync(((on === undefined || options.worktree) && options.cwd) || ".");
+	const everything = rolesFrom(cwd, "both", env);
 	const projectRoot = roleNamed(everything.roles, name)?.origin.projectRoot;
-	const untrusted = projectRoot !== undefined && !options.trust && !trustsProject(projectRoot, args, process.env);
-	const { roles, warnings } = untrusted ? rolesFrom(cwd, "user") : everything;
+	const untrusted = projectRoot !== undefined && !options.trust && !trustsProject(projectRoot, args, env);
+	const { roles, warnings } = untrusted ? rolesFrom(cwd, "user", env) : everything;
 	const role = roleNamed(roles, name);
 	const broken = warnings.find(({ file, code }) => code === "not_loaded" && basename(file, ".md") === name);
 	if (broken && !role)
