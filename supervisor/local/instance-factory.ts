@@ -114,7 +114,9 @@ export class InstanceFactory {
 			const fresh = copy && settings.workspace;
 			// Once it is on record, the next supervisor clears it away if this one dies.
 			if (fresh) instance.update({});
-			Object.assign(instance.record, await writeSession(fleet.paths.sessions, session));
+			const written = await writeSession(fleet.paths.sessions, session);
+			// Any change replaces the record, so it is read only after the wait.
+			Object.assign(instance.record, written);
 			if (fresh) {
 				instance.update({});
 				const told = await prepareWorkspace(fleet.paths.workspaces, fresh, {

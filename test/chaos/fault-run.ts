@@ -8,7 +8,7 @@ import { Faults } from "./faults.ts";
 import { Ledger } from "./ledger.ts";
 import { readRemains } from "./remains.ts";
 import { SABOTAGE } from "./sabotage.ts";
-import { scriptFor, tokenOf } from "./script.ts";
+import { isRateLimited, scriptFor, tokenOf } from "./script.ts";
 import { editJson, type Machine, type Testbed } from "./testbed.ts";
 import { User } from "./user.ts";
 import { configure, Workload } from "./workload.ts";
@@ -22,7 +22,7 @@ export type Plan = { seed: string; faults: number; gapMs: number; breaks: Promis
 async function setUp(testbed: Testbed, ledger: Ledger): Promise<Machine> {
 	const script = scriptFor(ledger.heard);
 	testbed.model.script = (turn) => {
-		ledger.modelRequests.push({ token: tokenOf(turn), at: Date.now() });
+		ledger.modelRequests.push({ token: tokenOf(turn), at: Date.now(), refused: isRateLimited(turn) });
 		return script(turn);
 	};
 	await testbed.startRadius();

@@ -31,7 +31,7 @@ export class Ledger {
 	readonly jobs = new Map<string, { parent?: string; askedAt: number }>();
 	readonly prompts: Prompt[] = [];
 	readonly heard: string[] = [];
-	readonly modelRequests: { token: string; at: number }[] = [];
+	readonly modelRequests: { token: string; at: number; refused: boolean }[] = [];
 	/** What the user put into the total of the tree of the job `root`, at its spawn and at each raise. */
 	readonly grants: { root: string; dollars: number; at: number }[] = [];
 	/** The prompts whose question was given an answer. */

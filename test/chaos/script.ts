@@ -21,6 +21,10 @@ export const answerTo = (token: string): string => `done ${token}`;
 /** The prompt that a request is about. Later messages of the same job are pi-fleet's own. */
 export const tokenOf = (turn: Turn): string => turn.textsOf("user").findLast((text) => /^[a-z]+-\d+$/.test(text)) ?? "";
 
+/** A "quota" is refused until pi-fleet, after its wait, tells the model to continue. */
+export const isRateLimited = (turn: Turn): boolean =>
+	kindOf(tokenOf(turn)) === "quota" && turn.prompt === tokenOf(turn);
+
 /** An "until" passes once the model has written its file. A check takes a moment, so that faults meet it, and logs a pass. */
 export function checkFor(token: string): string | undefined {
 	const condition = { until: `test -e ${token}.txt`, quota: "true" }[kindOf(token)];
@@ -39,7 +43,7 @@ export function scriptFor(heard: string[]): Script {
 		// Pi itself repeats a request that was limited, with the prompt in it once.
 		const isRetry = kindOf(token) === "quota" && heard.includes(token) && turn.body.split(`"${token}"`).length === 2;
 		if (!isRetry) heard.push(token);
-		if (kindOf(token) === "quota") return turn.rateLimit(1);
+		if (isRateLimited(turn)) return turn.rateLimit(1);
 		const command = COMMANDS[kindOf(token)]?.(token);
 		if (command) return turn.callTool("bash", { command });
 		if (kindOf(token) === "fail") return turn.fail(400, "Refused by the script.");

@@ -16,12 +16,15 @@ export function rootOf(job: string, ledger: Ledger): string {
 /**
  * Compares, at each request, what a tree has cost with what the user had allowed by then. Each instance may have one
  * request in flight. Only the requests of answered prompts count, since a killed process cannot report its last.
+ * A request that the provider refused is free.
  */
 export function* overspending({ ledger, records }: { ledger: Ledger; records: Stored[] }) {
 	for (const [root, grants] of Map.groupBy(ledger.grants, (grant) => grant.root)) {
 		const isInTree = (job = "") => rootOf(job, ledger) === root;
 		const answered = ledger.prompts.filter(({ job, outcome }) => isInTree(job) && outcome?.kind === "answered");
-		const requests = ledger.modelRequests.filter((request) => answered.some(({ token }) => token === request.token));
+		const requests = ledger.modelRequests.filter(
+			(request) => !request.refused && answered.some(({ token }) => token === request.token),
+		);
 		const instances = records.filter(({ label }) => isInTree(jobOf(label)));
 		const excess = requests.findIndex(({ at }, before) => {
 			const allowed = grants.reduce((sum, grant) => sum + (grant.at <= at ? grant.dollars : 0), 0);

@@ -5,12 +5,13 @@ import { createServer } from "node:http";
 import { dirname, join } from "node:path";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
+import { appenderAt, noteToModel } from "../../pi/session/write.ts";
 import { statePaths } from "../../state/paths.ts";
 import { loadRecords } from "../../state/store.ts";
 import { agentOrRest } from "../../supervisor/instance/reach.ts";
 import { InstanceFactory } from "../../supervisor/local/instance-factory.ts";
 import { LocalFleet } from "../../supervisor/local/local-fleet.ts";
-import { kill, startFleet } from "../support/fleet.ts";
+import { kill, readSession, startFleet } from "../support/fleet.ts";
 import { makeRepository, writeFiles } from "../support/git.ts";
 import { listenOnLoopback } from "../support/radius-proxies.ts";
 import { startSandbox } from "../support/sandbox.ts";
@@ -140,6 +141,19 @@ test("a start or an arrival that another move overtakes fails with that cause", 
 	const factory = new InstanceFactory(fleet);
 	expect(await factory.settle("late")).toBeUndefined();
 	await expect(factory.create({ id: "late" })).rejects.toMatchObject({ code: "aborted" });
+});
+
+test("a copy keeps its conversation when its record changes while that arrives, as under a total", async () => {
+	const { fleet, instance, env } = await startLocalFleet();
+	const { cwd } = instance.record;
+	async function* entries() {
+		fleet.registry.get("copy").annotate({});
+		yield appenderAt(undefined)(noteToModel("from before"));
+	}
+	const plan = async () => ({ spec: {}, args: [], session: { cwd, entries: entries() } });
+	const started = await new InstanceFactory(fleet).create({ id: "copy" }, env, new AbortController().signal, plan);
+	await fleet.registry.get("copy").stop("by request");
+	expect(readSession(started.instance.sessionFile)[1]).toMatchObject({ content: "from before" });
 });
 
 test("a pull or a copy whose instance is removed half-way says so", async () => {
