@@ -2,7 +2,8 @@ import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import type { InstanceChanges, Place, Started } from "../protocol/api/instances.ts";
 import type { Machine, RadiusState } from "../protocol/api/machines.ts";
-import { FleetError } from "../protocol/errors.ts";
+import { checked, FleetError } from "../protocol/errors.ts";
+import { type PromptImage, PromptImages } from "../protocol/image.ts";
 import type {
 	Answer,
 	Cursor,
@@ -65,6 +66,8 @@ export type ListOptions = Scope & { machine?: string; repository?: string; label
 export type ReadOptions = Abortable & { peek?: boolean };
 export type PromptOptions = ReadOptions &
 	CheckOptions & {
+		/** Up to 20 PNG, JPEG, GIF or WebP images, of 24 MiB together. A model that takes none refuses the prompt. */
+		images?: PromptImage[];
 		/** Joins the run in progress instead of waiting for its end. */
 		steer?: boolean;
 		/** Runs only if the run before it was answered, and is aborted otherwise. It cannot go with `steer`. */
@@ -278,10 +281,11 @@ export class FleetClient {
 		const until = untilOf(options);
 		if (steer && until)
 			throw new FleetError("bad_request", "A prompt that joins a run cannot have a check of its own.");
+		const images = options.images?.length ? checked(PromptImages, options.images, "images") : undefined;
 		return {
 			instance,
 			commandId,
-			...(await this.#connection.call("submit", { instance, commandId, text, steer, ifOk, until }, signal)),
+			...(await this.#connection.call("submit", { instance, commandId, text, images, steer, ifOk, until }, signal)),
 		};
 	}
 

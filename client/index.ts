@@ -3,6 +3,7 @@ export type { InstanceChanges as Changes, Place } from "../protocol/api/instance
 export type { Machine, RadiusState } from "../protocol/api/machines.ts";
 export type { TransferProgress as Progress } from "../protocol/api/transfer.ts";
 export { type ErrorCode, FleetError } from "../protocol/errors.ts";
+export type { PromptImage } from "../protocol/image.ts";
 export type {
 	Activity,
 	Answer,

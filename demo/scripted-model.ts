@@ -21,7 +21,7 @@ export type Script = (turn: Turn) => unknown;
 /** In dollars per million tokens, so a turn with the default usage costs $0.002. */
 const COST = { input: 1, output: 10, cacheRead: 0, cacheWrite: 0 };
 const MODELS = [
-	{ id: "main", reasoning: true, cost: COST },
+	{ id: "main", reasoning: true, input: ["text", "image"], cost: COST },
 	{ id: "small", cost: COST },
 ];
 

@@ -90,11 +90,12 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 		environment: () => launch.env,
 		keptAwakeBy,
 
-		submit({ commandId, text, steer, ifOk, until }) {
-			if (prompts.isOpen(commandId) || journal.has(commandId)) return { ahead: 0 };
+		submit({ steer, ...prompt }) {
+			if (prompts.isOpen(prompt.commandId) || journal.has(prompt.commandId)) return { ahead: 0 };
 			requireReady();
 			if (spend.refusal) throw spend.refusal;
-			return { ahead: prompts.submit({ commandId, text, ifOk, until }, steer) };
+			if (prompt.images) session.requireImageInput();
+			return { ahead: prompts.submit(prompt, steer) };
 		},
 
 		async outcome({ commandId }, signal) {

@@ -16,6 +16,7 @@ const Model = z.object({
 	provider: z.string(),
 	id: z.string(),
 	contextWindow: z.number().optional(),
+	input: z.array(z.string()).optional(),
 	cost: z.object({ input: z.number(), output: z.number(), cacheRead: z.number().optional() }).optional(),
 });
 const PiState = z.object({
@@ -135,6 +136,14 @@ export class LiveSession {
 		const message =
 			usable.length === 0 && !wanted ? "Pi has no API key for any model." : `Pi has no API key for the model ${name}.`;
 		throw new FleetError("model_unavailable", message);
+	}
+
+	/** Pi would leave the images out of the request, and the model would answer without having seen them. */
+	requireImageInput(): void {
+		if (this.model?.input?.includes("image")) return;
+		throw new FleetError("bad_request", `The model ${this.#facts.model} takes no images.`, {
+			remedy: "Send the prompt without them, or to an instance on a model that `pi --list-models` marks for images.",
+		});
 	}
 
 	/** `name` is `provider/id` or an id, with or without a `:level`. A running Pi takes only a model that it lists. */

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { PiRecord } from "../pi/output.ts";
 import { FleetError, messageOf } from "../protocol/errors.ts";
+import { encodedLength } from "../protocol/image.ts";
 import { endedAs, type Outcome, type PiResponse } from "../protocol/instance.ts";
 import type { JobState } from "../protocol/job.ts";
 import { MAX_MESSAGE_BYTES, MAX_QUEUED_PROMPTS, MIB } from "../protocol/limits.ts";
@@ -25,6 +26,7 @@ export const startsRun = ({ command, success, data }: PiResponse): boolean =>
 	command === "prompt" && success && Accepted.safeParse(data).data?.disposition !== "handled";
 
 type Prompt = Omit<QueuedPrompt, "position">;
+type Message = Pick<Prompt, "text" | "images">;
 type Sent = { notices: z.infer<typeof Notice>[]; aborted: boolean; joinedRun?: boolean };
 type Parts = JobServices & { dialogs: Dialogs };
 
@@ -78,7 +80,10 @@ export class PromptQueue {
 			this.#send(prompt, steer);
 			return 0;
 		}
-		const size = this.#waiting.reduce((sum, { text }) => sum + text.length, prompt.text.length);
+		const size = [...this.#waiting, prompt].reduce(
+			(sum, { text, images }) => sum + text.length + encodedLength(images),
+			0,
+		);
 		if (this.waiting >= MAX_QUEUED_PROMPTS || size > MAX_MESSAGE_BYTES) {
 			const limit = `${MAX_QUEUED_PROMPTS} prompts or ${MAX_MESSAGE_BYTES / MIB} MiB`;
 			throw new FleetError("overloaded", `The instance's queue is at its limit of ${limit}.`);
@@ -134,14 +139,14 @@ export class PromptQueue {
 	}
 
 	#send(prompt: Prompt, steer: boolean): void {
-		const { commandId, text, ifOk } = prompt;
+		const { commandId, ifOk } = prompt;
 		const { runs, journal, spend, changed } = this.#parts;
 		if (ifOk && (runs.last?.kind ?? "answered") !== "answered") {
 			this.#finish(commandId, endedAs("aborted", "It was not sent, because the run before it did not succeed."));
 			return;
 		}
 		journal.saveOutcome(commandId, endedAs("interrupted", INTERRUPTED));
-		if (this.job) void this.#steerJob(commandId, text, this.job);
+		if (this.job) void this.#steerJob(prompt, this.job);
 		else void this.#complete(this.#open(newJob(prompt, spend.cost), steer));
 		changed();
 	}
@@ -149,7 +154,7 @@ export class PromptQueue {
 	#open(state: JobState, steer: boolean): Job {
 		const sent = this.#markSent(state.commandId);
 		this.#endWithJob = [state.commandId];
-		this.job = new Job(state, this.#parts, (message) => this.#runOrInterrupt(message, steer, sent));
+		this.job = new Job(state, this.#parts, (text, images) => this.#runOrInterrupt({ text, images }, steer, sent));
 		return this.job;
 	}
 
@@ -166,9 +171,9 @@ export class PromptQueue {
 		changed();
 	}
 
-	async #steerJob(commandId: string, text: string, job: Job): Promise<void> {
+	async #steerJob({ commandId, ...message }: Prompt, job: Job): Promise<void> {
 		const sent = this.#markSent(commandId);
-		const outcome = await this.#runOrInterrupt(text, true, sent);
+		const outcome = await this.#runOrInterrupt(message, true, sent);
 		if (this.job === job && sent.joinedRun) this.#endWithJob.push(commandId);
 		else this.#finish(commandId, outcome);
 	}
@@ -179,18 +184,23 @@ export class PromptQueue {
 		return sent;
 	}
 
-	#runOrInterrupt(message: string, steer: boolean, sent: Sent): Promise<Outcome> {
+	#runOrInterrupt(message: Message, steer: boolean, sent: Sent): Promise<Outcome> {
 		return this.#run(message, steer, sent).catch((error) => {
 			this.#parts.log(`A prompt was interrupted: ${messageOf(error)}\n`);
 			return endedAs("interrupted", INTERRUPTED);
 		});
 	}
 
-	async #run(message: string, steer: boolean, sent: Sent): Promise<Outcome> {
+	async #run({ text, images }: Message, steer: boolean, sent: Sent): Promise<Outcome> {
 		const { pi, runs } = this.#parts;
 		const before = { running: runs.running, outcome: runs.last };
 		// An extension can start a run at any moment. A follow-up then joins that run instead of being refused.
-		const command = { type: "prompt", message, streamingBehavior: steer ? "steer" : "followUp" };
+		const command = {
+			type: "prompt",
+			message: text,
+			images: images?.map((image) => ({ type: "image", ...image })),
+			streamingBehavior: steer ? "steer" : "followUp",
+		};
 		let { response, run } = await pi.request(command, (response) => {
 			if (startsRun(response)) runs.expectPrompt();
 			return { response, run: startsRun(response) && runs.join() };

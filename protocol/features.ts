@@ -17,6 +17,7 @@ const ABILITIES = {
 	totals: "keep a total budget",
 	jobs: "work until a check passes, or wait for a quota",
 	report: "report its jobs",
+	images: "send images with a prompt",
 	retry: "send a failed prompt again",
 	"work-check": "check that pulled work is still there",
 };

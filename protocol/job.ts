@@ -1,5 +1,6 @@
 // A job is a prompt with all that follows it until its one outcome: runs, checks, and waits for a provider.
 import * as z from "zod";
+import { PromptImages } from "./image.ts";
 
 export const DEFAULT_ROUNDS = 10;
 export const DEFAULT_CHECK_SECONDS = 1800;
@@ -15,6 +16,15 @@ export type Until = z.infer<typeof Until>;
 /** A check without a command is the repository's `pi-fleet.check`. */
 export const UntilRequest = Until.partial({ command: true });
 export type UntilRequest = z.infer<typeof UntilRequest>;
+
+/** What a prompt says and asks for. It stays together in a queue, in a move and for a retry. */
+export const PromptContent = z.object({
+	text: z.string(),
+	images: PromptImages.optional(),
+	/** Runs only if the run before it was answered. */
+	ifOk: z.boolean().optional(),
+	until: Until.optional(),
+});
 
 /** How the check of a finished job went. `rounds` is how many times it ran to its end. */
 export const CheckResult = z.object({
@@ -87,6 +97,7 @@ export const JobState = z.object({
 	costByModel: z.record(z.string(), z.number()),
 	/** Present until the prompt is handed to Pi. Without it, a job in `sending` may or may not have reached the session. */
 	prompt: z.string().optional(),
+	images: PromptImages.optional(),
 	step: z.enum(["sending", "model", "check", "wait"]),
 	answer: z.string(),
 	/** How many times in a row the model's run was cut off by a crash. */
@@ -112,13 +123,11 @@ export function checkInWords({ passed, rounds, changedTests = [] }: CheckResult)
 	return `check ${result}${tests}`;
 }
 
-const MovedPrompt = z.object({
-	commandId: JobState.shape.commandId,
-	text: z.string(),
-	ifOk: z.boolean().optional(),
-	until: Until.optional(),
-});
+const MovedPrompt = PromptContent.extend({ commandId: JobState.shape.commandId });
 
-/** A job that moves to another machine with its instance. `text` is its prompt. */
-export const MovedJob = z.object({ state: JobState, text: z.string(), queue: z.array(MovedPrompt) });
+/** A job that moves to another machine with its instance. `text` and `images` are its prompt. */
+export const MovedJob = PromptContent.pick({ text: true, images: true }).extend({
+	state: JobState,
+	queue: z.array(MovedPrompt),
+});
 export type MovedJob = z.infer<typeof MovedJob>;

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import * as z from "zod";
 import { Conversation, Exit } from "../protocol/api/agent.ts";
 import { endedAs, Outcome } from "../protocol/instance.ts";
-import { checkResultOf, JobState, Until } from "../protocol/job.ts";
+import { checkResultOf, JobState, PromptContent } from "../protocol/job.ts";
 import { namesIn, readJson, writeJson } from "../system/files.ts";
 import { FORMAT_VERSION } from "./format.ts";
 
@@ -18,13 +18,7 @@ const AgentProgress = z.object({
 });
 export type AgentProgress = z.infer<typeof AgentProgress>;
 
-const QueuedPrompt = z.object({
-	commandId: z.string(),
-	text: z.string(),
-	position: z.number(),
-	ifOk: z.boolean().optional(),
-	until: Until.optional(),
-});
+const QueuedPrompt = PromptContent.extend({ commandId: z.string(), position: z.number() });
 export type QueuedPrompt = z.infer<typeof QueuedPrompt>;
 
 /**

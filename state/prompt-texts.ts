@@ -1,17 +1,10 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
-import { Until } from "../protocol/job.ts";
+import { PromptContent } from "../protocol/job.ts";
 import { namesIn, readJson, writeJson } from "../system/files.ts";
 
-const SentPrompt = z.object({
-	commandId: z.string(),
-	text: z.string(),
-	steer: z.boolean(),
-	ifOk: z.boolean().optional(),
-	until: Until.optional(),
-	sentAtMs: z.number(),
-});
+const SentPrompt = PromptContent.extend({ commandId: z.string(), steer: z.boolean(), sentAtMs: z.number() });
 export type SentPrompt = z.infer<typeof SentPrompt>;
 
 /** The prompts of one instance that have not ended, or that failed and can be sent again. Only the supervisor writes them. */

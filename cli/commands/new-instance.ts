@@ -9,6 +9,7 @@ import { THINKING_LEVELS } from "../../protocol/instance.ts";
 import { oneLine, shellWord } from "../../protocol/text.ts";
 import { action, type Invocation, repeatable, usageError } from "../action.ts";
 import { newBudget, withTotalOptions } from "../cap-options.ts";
+import { type ImageFlag, readImages, withImageOption } from "../image-flag.ts";
 import { withCheckOptions, withQuotaOptions } from "../job-flags.ts";
 import { requireLandable } from "../land-flag.ts";
 import { type Report, tell } from "../output.ts";
@@ -18,13 +19,14 @@ import { megabytes, showingProgress } from "../views/progress.ts";
 import { age, table } from "../views/table.ts";
 import { promptText } from "./talk.ts";
 
-export type NewInstanceFlags = CheckOptions & {
-	prompt?: string;
-	workspace?: boolean;
-	cwd?: string;
-	land?: boolean;
-	trust?: boolean;
-};
+export type NewInstanceFlags = CheckOptions &
+	ImageFlag & {
+		prompt?: string;
+		workspace?: boolean;
+		cwd?: string;
+		land?: boolean;
+		trust?: boolean;
+	};
 
 export function withInstanceOptions(command: Command): Command {
 	command
@@ -35,7 +37,7 @@ export function withInstanceOptions(command: Command): Command {
 		.option("--prompt <text>", "a first prompt, which is not waited for (- reads stdin)")
 		.option("--include <glob>", "ignored files to copy all the same (repeatable)", repeatable)
 		.option("--trust", "load the copy's Pi settings and run its set-up command, wherever it comes from");
-	return withQuotaOptions(withCheckOptions(command));
+	return withQuotaOptions(withCheckOptions(withImageOption(command)));
 }
 
 export const withPlaceOptions = (command: Command): Command =>
@@ -58,15 +60,21 @@ async function commandIdOf(text: string): Promise<string> {
 
 /** Makes an instance with `start`, showing progress, and gives it its first prompt. */
 export async function create<Options extends NewInstanceFlags>(
-	{ fleet, json, options: { prompt, workspace, until, check, rounds, checkTimeout, ...options } }: Invocation<Options>,
+	{
+		fleet,
+		json,
+		options: { prompt, image, workspace, until, check, rounds, checkTimeout, ...options },
+	}: Invocation<Options>,
 	start: (
-		options: Omit<Options, "prompt" | "workspace" | keyof CheckOptions> & CopyOptions,
+		options: Omit<Options, "prompt" | "image" | "workspace" | keyof CheckOptions> & CopyOptions,
 	) => Promise<StartedInstance>,
 	did = "Started",
 ): Promise<Report> {
 	if (workspace === (options.cwd !== undefined)) throw usageError("--no-workspace and --cwd go together.");
 	const checkOptions = { until, check, rounds, checkTimeout };
 	if (untilOf(checkOptions) && prompt === undefined) throw usageError("A check needs --prompt, which gives the task.");
+	if (image && prompt === undefined) throw usageError("--image needs --prompt, which says what to do with it.");
+	const images = await readImages(image);
 	const text = prompt === undefined ? undefined : await promptText(prompt);
 	const instance = await showingProgress((onProgress) => start({ ...options, onProgress }));
 	const report = reportStarted(instance, did, json);
@@ -74,7 +82,7 @@ export async function create<Options extends NewInstanceFlags>(
 	// Two moves of one instance end at the same new one. The same id keeps the prompt from running once for each.
 	const commandId = await commandIdOf(text);
 	try {
-		const ticket = await fleet.submit(instance.address, text, { ...checkOptions, commandId });
+		const ticket = await fleet.submit(instance.address, text, { ...checkOptions, images, commandId });
 		if (options.land) await fleet.landWhenAnswered(ticket, { until, trust: options.trust });
 	} catch (error) {
 		const failure = FleetError.from(error).toFailure();

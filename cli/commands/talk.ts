@@ -8,6 +8,7 @@ import { oneLine, plural } from "../../protocol/text.ts";
 import { action, type Invocation, positiveNumber, usageError } from "../action.ts";
 import { peekIfPossible, sparesMarks } from "../caller.ts";
 import { withCurrentWork } from "../current-work.ts";
+import { type ImageFlag, readImages, withImageOption } from "../image-flag.ts";
 import { withCheckOptions } from "../job-flags.ts";
 import { type Report, tell } from "../output.ts";
 import { parsePromptId, promptIdOf } from "../prompt-id.ts";
@@ -16,7 +17,7 @@ import { nameOf } from "../views/instance.ts";
 import { reportOutcome, waitAloud } from "../waiting.ts";
 
 type SendFlags = { wait: boolean; timeout?: number };
-type PromptFlags = SendFlags & TargetFlags & CheckOptions & { steer?: boolean; ifOk?: boolean };
+type PromptFlags = SendFlags & TargetFlags & CheckOptions & ImageFlag & { steer?: boolean; ifOk?: boolean };
 type WaitFlags = TargetFlags & { any?: boolean; unread?: boolean; peek?: boolean; timeout?: number };
 
 async function* stdinWithinLimit(): AsyncGenerator<Buffer> {
@@ -112,7 +113,7 @@ async function waitForTargets(invocation: Invocation<WaitFlags>): Promise<Report
 }
 
 export function addTalkCommands(program: Command): void {
-	withFilters(withCheckOptions(withSendOptions(program.command("prompt"))))
+	withFilters(withCheckOptions(withImageOption(withSendOptions(program.command("prompt")))))
 		.description("send a prompt, wait for it, and print the final answer")
 		.usage("[options] (<instance>[,<instance>...] | --all) <text>")
 		.argument("[instance]")
@@ -131,11 +132,12 @@ export function addTalkCommands(program: Command): void {
 						"Put text of several words in quotes.",
 					);
 				const text = await promptText(args.at(-1) ?? "");
+				const images = await readImages(options.image);
 				const named = args.slice(0, -1);
 				const isAvailable = ({ status, reason }: Instance) => status === "online" || reason === REASON.asleep;
 				const targets = await chooseTargets(fleet, named, options, isAvailable);
 				const promptOne = (address: string) =>
-					send(invocation, address, (signal) => fleet.submit(address, text, { ...options, signal }));
+					send(invocation, address, (signal) => fleet.submit(address, text, { ...options, images, signal }));
 				return forEachTarget("prompt_result", targets, promptOne, { headings: true });
 			}),
 		);

@@ -4,6 +4,7 @@ import { type ErrorResponse, type ProviderFailure, passingFailure } from "../../
 import { UsageMeter } from "../../pi/usage.ts";
 import type { Condition } from "../../protocol/condition.ts";
 import { messageOf } from "../../protocol/errors.ts";
+import type { PromptImages } from "../../protocol/image.ts";
 import { endedAs, type Outcome } from "../../protocol/instance.ts";
 import type { InstanceSpec } from "../../protocol/instance-spec.ts";
 import { checkResultOf, type JobState, type JobUsage } from "../../protocol/job.ts";
@@ -47,12 +48,18 @@ export type JobServices = {
 	log(text: string): void;
 };
 
+type Send = (message: string, images?: PromptImages) => Promise<Outcome>;
+
 /** Each step either ends the job, or sets the next step. */
 type StepResult = Promise<Outcome | undefined>;
 
-export const newJob = ({ commandId, text, until }: Omit<QueuedPrompt, "position">, costBefore: number): JobState => ({
+export const newJob = (
+	{ commandId, text, images, until }: Omit<QueuedPrompt, "position">,
+	costBefore: number,
+): JobState => ({
 	commandId,
 	prompt: text,
+	images,
 	startedAt: new Date().toISOString(),
 	costBefore,
 	costByModel: {},
@@ -72,7 +79,7 @@ export class Job {
 	/** The instance's last outcome stays this one until the job has ended. */
 	readonly outcomeBefore: Outcome | undefined;
 	readonly #services: JobServices;
-	readonly #send: (message: string) => Promise<Outcome>;
+	readonly #send: Send;
 	readonly #over = new AbortController();
 	readonly #meter = new UsageMeter(() => undefined);
 	#state: JobState;
@@ -83,7 +90,7 @@ export class Job {
 	#hasNotedChanges = false;
 	#abortedAs: Outcome | undefined;
 
-	constructor(state: JobState, services: JobServices, send: (message: string) => Promise<Outcome>) {
+	constructor(state: JobState, services: JobServices, send: Send) {
 		this.#state = state;
 		this.#services = services;
 		this.#send = send;
@@ -179,16 +186,16 @@ export class Job {
 	}
 
 	async #begin(): StepResult {
-		const { prompt, rounds } = this.#state;
+		const { prompt, images, rounds } = this.#state;
 		if (prompt === undefined) return endedAs("interrupted", "Pi ended as the prompt was sent. It was not sent again.");
 		if (rounds) {
 			this.#save({});
 			const withFiles = await withFilesAtStart(rounds, this.#checkPlace);
 			this.#over.signal.throwIfAborted();
-			this.#save({ rounds: withFiles, prompt: undefined });
+			this.#save({ rounds: withFiles, prompt: undefined, images: undefined });
 		}
-		this.#state = { ...this.#state, prompt: undefined };
-		return this.#afterRun(await this.#send(prompt));
+		this.#state = { ...this.#state, prompt: undefined, images: undefined };
+		return this.#afterRun(await this.#send(prompt, images));
 	}
 
 	async #continueRun(): StepResult {

@@ -4,7 +4,7 @@ import * as z from "zod";
 import { Failure } from "../errors.ts";
 import { Activity, Answer, Cursor, EventBatch, Outcome, PiCommand, PiResponse, Question, SafeId } from "../instance.ts";
 import { InstanceSpec } from "../instance-spec.ts";
-import { CheckProgress, JobUsage, Until } from "../job.ts";
+import { CheckProgress, JobUsage, PromptContent } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
 import { TotalRef } from "../totals.ts";
 
@@ -93,15 +93,12 @@ const nothing = z.object({});
 export const CONVERSATION_METHODS = {
 	submit: {
 		retry: "unbounded",
-		params: z.object({
+		params: PromptContent.extend({
 			commandId: SafeId,
 			text: z.string().regex(/\S/, "is empty"),
 			steer: z.boolean().default(false),
-			/** Runs only if the run before it was answered. */
-			ifOk: z.boolean().optional(),
-			until: Until.optional(),
 		}),
-		needs: { ifOk: "if-ok", until: "jobs" },
+		needs: { ifOk: "if-ok", until: "jobs", images: "images" },
 		result: z.object({ ahead: z.number() }),
 	},
 	outcome: { retry: "unbounded", params: z.object({ commandId: SafeId }), result: Outcome },

@@ -3,7 +3,7 @@
 import * as z from "zod";
 import { Instance, KeptFailure, Moving, SafeId } from "../instance.ts";
 import { InstanceSpec, OPTION_FEATURES } from "../instance-spec.ts";
-import { MovedJob, Until } from "../job.ts";
+import { MovedJob, PromptContent } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
 import {
 	Destination,
@@ -105,7 +105,7 @@ export const TransferChunk = z.union([z.object({ pack: bytes }), z.object({ entr
 export type TransferChunk = z.infer<typeof TransferChunk>;
 
 /** A failure on its way to another machine, with the prompt's text if it can be sent again. */
-export const MovedFailure = KeptFailure.extend({ id: SafeId, text: z.string().optional(), until: Until.optional() });
+export const MovedFailure = KeptFailure.extend({ id: SafeId, ...PromptContent.omit({ ifOk: true }).partial().shape });
 export type MovedFailure = z.infer<typeof MovedFailure>;
 
 export const PullRequest = Target.extend({ ...PullChoices.shape, undo: z.boolean().optional() });

@@ -74,8 +74,8 @@ export function talkHandlers({
 			const prompts = fleet.promptsOf(instance);
 			// One at a time, so that two retries at once do not both send the same prompt.
 			return fleet.retries.inTurn(instance.record.id, async () => {
-				const { text, until, commandId: failedId } = prompts.failedPrompt(failed);
-				const { ahead } = await submit(instance, { commandId, text, until, steer: false }, signal);
+				const { text, images, until, commandId: failedId } = prompts.failedPrompt(failed);
+				const { ahead } = await submit(instance, { commandId, text, images, until, steer: false }, signal);
 				prompts.removeFailure(failedId);
 				return { ahead, task: firstLine(text) };
 			});

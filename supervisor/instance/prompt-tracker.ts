@@ -171,16 +171,16 @@ export class PromptTracker {
 
 	*failuresToMove(): Generator<MovedFailure> {
 		for (const failure of this.#failures) {
-			const { text, until } = this.#texts.read(failure.id) ?? {};
-			yield { ...failure, text, until };
+			const { text, images, until } = this.#texts.read(failure.id) ?? {};
+			yield { ...failure, text, images, until };
 		}
 	}
 
 	/** Takes over a failure from the machine that the instance has left. A repeat changes nothing. */
-	adoptFailure({ text, until, ...failure }: MovedFailure): void {
+	adoptFailure({ text, images, until, ...failure }: MovedFailure): void {
 		if (this.#failures.some(({ id }) => id === failure.id)) return;
 		if (text !== undefined)
-			this.#texts.save({ commandId: failure.id, text, until, steer: false, sentAtMs: Date.now() });
+			this.#texts.save({ commandId: failure.id, text, images, until, steer: false, sentAtMs: Date.now() });
 		this.addFailure({ ...failure, task: firstLine(failure.task), retryable: text !== undefined });
 	}
 
@@ -188,17 +188,18 @@ export class PromptTracker {
 	jobToMove(): MovedJob | undefined {
 		const { journal } = this.#instance;
 		const state = journal.job();
-		return state && { state, text: this.#texts.read(state.commandId)?.text ?? "", queue: journal.queue() };
+		const { text = "", images } = (state && this.#texts.read(state.commandId)) ?? {};
+		return state && { state, text, images, queue: journal.queue() };
 	}
 
 	/** Stores a job that has arrived, for the instance's first agent. Call `recover` once that has started. */
-	adoptJob({ state, text, queue }: MovedJob): void {
+	adoptJob({ state, text, images, queue }: MovedJob): void {
 		const { journal } = this.#instance;
 		const { commandId, rounds } = state;
 		journal.saveOutcome(commandId, endedAs("interrupted", "The instance stopped before the job ended."));
 		journal.saveJob({ ...state, rounds: rounds && afterMove(rounds) });
 		for (const [position, prompt] of queue.entries()) journal.enqueue({ ...prompt, position });
-		const prompts = [{ commandId, text, until: rounds?.until }, ...queue];
+		const prompts = [{ commandId, text, images, until: rounds?.until }, ...queue];
 		for (const [at, prompt] of prompts.entries())
 			this.#texts.save({ ...prompt, steer: false, sentAtMs: Date.now() - prompts.length + at });
 	}
