@@ -6,7 +6,7 @@ import { PACKAGE_ROOT } from "../pi/package-root.ts";
 
 const ROWS = [
 	["cli", "demo"],
-	["supervisor", "extension"],
+	["supervisor", "extension", "acp"],
 	["instance-agent", "radius", "client"],
 	["state", "tasks", "mesh"],
 	["pi", "workspace"],
@@ -34,6 +34,14 @@ test("a folder imports only from rows below its own, so each can be read, tested
 	const crossing = imports.filter(({ file, target }) => folderOf(file) !== folderOf(target));
 	expect(crossing.length).toBeGreaterThan(100);
 	expect(crossing.filter(({ file, target }) => rowOf(target) <= rowOf(file))).toEqual([]);
+});
+
+test("the editor bridge imports only the SDK, so it can hold no fleet logic", () => {
+	const outside = sources
+		.filter((file) => folderOf(file) === "acp")
+		.flatMap(importsOf)
+		.filter((file) => folderOf(file) !== "acp");
+	expect([...new Set(outside)]).toEqual(["client/index.ts"]);
 });
 
 test("no file imports itself through others, so each can be read after those that it imports", () => {

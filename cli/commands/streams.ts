@@ -77,4 +77,16 @@ export function addStreamCommands(program: Command): void {
 				return undefined;
 			}),
 		);
+
+	program
+		.command("acp")
+		.description("let an editor drive instances through the Agent Client Protocol, on stdin and stdout")
+		.option("--on <machine>", "start new sessions there, in a copy of the project")
+		.action(
+			action<{ on?: string }>(async ({ fleet, options: { on } }) => {
+				const { serveAcp } = await import("../../acp/serve.ts");
+				await serveAcp(fleet, { input: process.stdin, output: process.stdout, on });
+				return undefined;
+			}),
+		);
 }
