@@ -16,8 +16,7 @@ export type TourContext = {
 };
 
 function git({ scratch }: ScratchMachine, ...args: string[]): string {
-	const identity = ["-c", "user.name=Demo", "-c", "user.email=demo@example.com", "-c", "commit.gpgsign=false"];
-	return execFileSync("git", [...identity, ...args], { cwd: scratch.project, env: scratch.env, encoding: "utf8" });
+	return execFileSync("git", args, { cwd: scratch.project, env: scratch.env, encoding: "utf8" });
 }
 
 function makeProject(laptop: ScratchMachine): void {
@@ -30,6 +29,8 @@ function makeProject(laptop: ScratchMachine): void {
 		'#!/bin/sh\nsh farewell.sh you | grep -qx "Goodbye, you" || { echo "expected: Goodbye, you"; exit 1; }\n',
 	);
 	git(laptop, "init", "--quiet", "--initial-branch=main");
+	const settings = { "user.name": "Demo", "user.email": "demo@example.com", "commit.gpgsign": "false" };
+	for (const setting of Object.entries(settings)) git(laptop, "config", ...setting);
 	git(laptop, "add", ".");
 	git(laptop, "commit", "--quiet", "-m", "Greet people");
 	write("greet.sh", '#!/bin/sh\necho "Hello, $1!"\n');
@@ -95,6 +96,19 @@ async function finishUnattended({ laptop, modelFlags }: TourContext): Promise<vo
 	await fleet(["spawn", "--label", "bye", "--on", "box", ...modelFlags], { quiet: true });
 	await fleet(["prompt", "box:bye", PROMPTS.checked, "--until", "./test.sh"]);
 	await fleet(["logs", "box:bye"]);
+
+	heading(
+		"Look at its work there, and land it: merged, checked again, and committed. Your own edits stay uncommitted.",
+	);
+	await fleet(["exec", "box:bye", "--", "sh", "farewell.sh", "you"]);
+	await fleet(["land", "box:bye", "--check", "./test.sh", "--trust", "-m", "Say goodbye"]);
+	for (const args of [
+		["log", "--oneline"],
+		["status", "--short"],
+	]) {
+		echoCommand("laptop", `git ${args.join(" ")}`);
+		echoOutput(git(laptop, ...args));
+	}
 
 	heading("See how every job went, on both machines.");
 	await fleet(["report"]);

@@ -17,6 +17,7 @@ test("the tour of `npm start` runs to its end on the person's own model", { time
 		"still has to be written",
 		"Howdy, you!",
 		"check passed in round 2",
+		"Say goodbye; 1 file +1 -0; check passed",
 	])
 		expect(stdout).toContain(result);
 	expect((await model.nextTurn(PROMPTS.edit)).request.model).toBe("small");
