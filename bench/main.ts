@@ -16,7 +16,8 @@ console.log("| Measure | Result | Target | | Basis |\n|---|---|---|---|---|");
 for (const benchmark of chosen) {
 	const { run }: { run: Benchmark } = await import(`./${benchmark}.bench.ts`);
 	for (const { name, value, unit, atMost, basis } of await run()) {
-		const show = (amount: number) => `${Number(amount.toPrecision(3))}${["MB", "s"].includes(unit) ? " " : ""}${unit}`;
+		const show = (amount: number) =>
+			`${Number(amount.toPrecision(3))}${["kB", "MB", "s"].includes(unit) ? " " : ""}${unit}`;
 		console.log(`| ${name} | ${show(value)} | <= ${show(atMost)} | ${value <= atMost ? "met" : "MISSED"} | ${basis} |`);
 	}
 }

@@ -1,5 +1,11 @@
 /** One line of the report. `value` meets its target when it is at most `atMost`. */
-export type Figure = { name: string; value: number; unit: "x" | "MB" | "%" | "s" | ""; atMost: number; basis: string };
+export type Figure = {
+	name: string;
+	value: number;
+	unit: "x" | "kB" | "MB" | "%" | "s" | "";
+	atMost: number;
+	basis: string;
+};
 export type Benchmark = () => Promise<Figure[]>;
 
 export function median(samples: readonly number[]): number {

@@ -7,6 +7,7 @@ export type State =
 	| "waiting"
 	| "paused"
 	| "idle"
+	| "failed"
 	| "starting"
 	| "stopping"
 	| "asleep"
@@ -89,6 +90,8 @@ export type ConversationUpdate =
 	| { type: "item"; item: Item }
 	/** More of the block `index` of the answer that is being written. For a call, `text` is the tool's name. */
 	| { type: "delta"; index: number; block: Block["type"]; text: string }
+	/** Messages that have joined the run, and that the model has not been given yet. */
+	| { type: "steering"; texts: string[] }
 	| { type: "failure"; failure?: Failure };
 
 /** A socket that is silent for much longer than this has been lost. A heartbeat is an empty list of updates. */

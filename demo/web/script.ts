@@ -38,8 +38,8 @@ const SUMMARY = `Discount codes now work, and totals stay in whole cents.
 - An unknown code changes nothing.
 
 \`\`\`js
-const items = [{ sku: "mug", count: 1 }];
-total({ items, code: "WELCOME" }); // 1169
+cart.code = "WELCOME";
+total(cart); // 1169, was 1299
 \`\`\``;
 const DISCOUNTS = `const RATES = { WELCOME: 0.1 };
 

@@ -119,6 +119,7 @@ function itemOfEvent(event: PiObject): Item | undefined {
 }
 
 export function updateOfEvent(event: PiObject): ConversationUpdate | undefined {
+	if (event.type === "queue_update") return { type: "steering", texts: z.array(text).catch([]).parse(event.steering) };
 	if (event.type !== "message_update") {
 		const item = itemOfEvent(event);
 		return item && { type: "item", item };

@@ -11,6 +11,7 @@ import { oneLine } from "../../protocol/text.ts";
 import { readJson, writeJson } from "../../system/files.ts";
 import type { FleetUpdate, Row } from "../messages.ts";
 import type { Notice } from "../notice.ts";
+import { readableError } from "../provider-error.ts";
 import type { Devices } from "./devices.ts";
 
 const RETRY = { baseDelayMs: 1_000, maxDelayMs: 120_000 };
@@ -37,7 +38,7 @@ function noticeOf(row: Row, need: Attention): Notice | undefined {
 		case "finished":
 			return say("finished");
 		case "failure":
-			return need.failure?.kind === "aborted" ? undefined : say("failed", need.error);
+			return need.failure?.kind === "aborted" ? undefined : say("failed", need.error && readableError(need.error));
 		case "down":
 			return say("is down");
 		case "budget":

@@ -2,13 +2,14 @@ import { attentionFor, type Instance } from "../../client/index.ts";
 import { isPausedAtTotal, REASON, wakesOnUse } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Row, State } from "../messages.ts";
+import { readableError } from "../provider-error.ts";
 
 function stateOf(instance: Instance): State {
 	const { status, activity = "idle", unreachableSince, movedTo, restartAt } = instance;
 	if (unreachableSince) return "unreachable";
 	if (movedTo) return "moved";
 	if (isPausedAtTotal(instance)) return "paused";
-	if (status === "online") return activity;
+	if (status === "online") return activity === "idle" && instance.lastOutcome === "failed" ? "failed" : activity;
 	if (restartAt) return "starting";
 	return wakesOnUse(instance) ? "asleep" : status;
 }
@@ -24,7 +25,7 @@ function noteOf(instance: Instance, state: State): string | undefined {
 			.filter(Boolean)
 			.join(" · ");
 	if (state === "error" || reason === REASON.inTerminal) return [reason, detail].filter(Boolean).join(": ");
-	return lastOutcome === "answered" ? (lastAnswer ?? task) : (lastError ?? task);
+	return lastOutcome === "answered" ? (lastAnswer ?? task) : lastError ? readableError(lastError) : task;
 }
 
 export function rowOf(instance: Instance): Row {

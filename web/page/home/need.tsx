@@ -3,6 +3,7 @@ import type { ComponentChildren } from "preact";
 import type { Attention } from "../../../client/index.ts";
 import { dollars } from "../../../protocol/text.ts";
 import type { Row } from "../../messages.ts";
+import { readableError } from "../../provider-error.ts";
 import { type Action, useAction, type Work } from "../link/use-request.ts";
 import { Age, CheckFact, costOf, Size } from "../parts/facts.tsx";
 import { valuesOf } from "../parts/form.tsx";
@@ -68,18 +69,20 @@ function Budget(props: Props & { need: { kind: "budget" } }) {
 				{total ? `Its tree has spent ${amount(spent)} of ${amount(cap)}.` : `It has spent ${costOf(row)}.`}
 			</p>
 			<form class="buttons" onSubmit={raise}>
-				<input
-					class="amount"
-					name="more"
-					type="number"
-					required
-					min={0}
-					step={inTokens ? 1 : "any"}
-					defaultValue={String(Math.ceil(Math.max(cap, spent)))}
-					aria-label={inTokens ? "Tokens to add" : "Dollars to add"}
-				/>
+				<label class="amount">
+					{inTokens ? "tokens" : "$"}
+					<input
+						name="more"
+						type="number"
+						required
+						min={inTokens ? 1 : 0.001}
+						step={inTokens ? 1 : "any"}
+						defaultValue={String(Math.ceil(Math.max(cap, spent)))}
+						aria-label={inTokens ? "Tokens to add" : "Dollars to add"}
+					/>
+				</label>
 				<button type="submit" aria-disabled={action.isBusy}>
-					Add {inTokens ? "tokens" : "dollars"}
+					Add
 				</button>
 				{!total && <MarkRead {...props} />}
 			</form>
@@ -161,7 +164,7 @@ function Body(props: Props) {
 				<>
 					<p>{failure?.task ?? row.task}</p>
 					<p class="quiet clamped">
-						<Sentence text={error} />
+						<Sentence text={readableError(error)} />
 					</p>
 					<div class="buttons">
 						{failure?.retryable && (

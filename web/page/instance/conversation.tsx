@@ -111,6 +111,14 @@ export function Conversation(props: Props) {
 					))}
 					<Draft transcript={transcript} />
 					{row && entries && <Ending row={row} transcript={transcript} />}
+					{busy &&
+						transcript.steering.value.map((text, at) => (
+							<OutgoingView
+								key={`steering ${at}`}
+								message={{ instance: address, commandId: "", text }}
+								state="Steering"
+							/>
+						))}
 					{stillQueued.map((message) => (
 						<OutgoingView key={message.commandId} message={message} state="Queued" />
 					))}

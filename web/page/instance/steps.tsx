@@ -42,7 +42,7 @@ export function Step({ icon, tone, title, detail, end, startsOpen = false, child
 			<summary>
 				<Icon name={icon} tone={tone} />
 				<span class="step-title">{title}</span>
-				<span class="label">{detail?.slice(0, 300)}</span>
+				{detail && <span class="label">{detail.slice(0, 300)}</span>}
 				{end}
 				<Icon name="chevron" />
 			</summary>
@@ -71,7 +71,10 @@ export const Images = ({ urls }: { urls: string[] }) =>
 function SubtaskView({ agent, task, status, output, toolCalls, error, machine, cost }: Subtask) {
 	const [icon, tone] = TASK_ICONS[status] ?? ["ring", "quiet"];
 	const end = (
-		<span class="meta">{[machine, status === "done" ? dollars(cost) : status].filter(Boolean).join(" · ")}</span>
+		<span class="meta">
+			<span class="unseen">subagent </span>
+			{[machine, status === "done" ? dollars(cost) : status].filter(Boolean).join(" · ")}
+		</span>
 	);
 	return (
 		<Step {...{ icon, tone, end }} title={agent} detail={status === "running" ? (toolCalls.at(-1) ?? task) : task}>
@@ -95,11 +98,11 @@ export function CallView({ call, result, isLive }: { call: ToolCall; result?: To
 	const isRunning = isUnfinished && isLive;
 	if (name === "subagent" && result?.subtasks && (isRunning || !isUnfinished))
 		return (
-			<section class="subagents" aria-label={`Subagents of call ${call.id}`}>
+			<div class="subagents">
 				{result.subtasks.map((task, at) => (
 					<SubtaskView key={at} {...task} />
 				))}
-			</section>
+			</div>
 		);
 	const hunks = hunksOf(call, result);
 	const main = [args.command, args.pattern, args.path, args.task].filter((value) => typeof value === "string");

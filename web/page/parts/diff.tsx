@@ -60,7 +60,9 @@ function LineView({ line, isFirst, tools }: { line: DiffLine; isFirst: boolean; 
 			) : (
 				<span class="number">{number || ""}</span>
 			)}
-			<Text class="text">{text}</Text>
+			<Text class="text" onClick={() => kind !== "gap" && getSelection()?.isCollapsed && tools?.onPick(line)}>
+				{text}
+			</Text>
 		</div>
 	);
 }

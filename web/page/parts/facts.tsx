@@ -12,10 +12,11 @@ const STATES: Record<State, [IconName, Tone]> = {
 	waiting: ["question", "warn"],
 	paused: ["pause", "warn"],
 	idle: ["ring", "good"],
+	failed: ["cross", "bad"],
 	asleep: ["moon", "quiet"],
 	stopped: ["stop", "quiet"],
 	moved: ["move", "quiet"],
-	error: ["cross", "bad"],
+	error: ["alert", "bad"],
 	unreachable: ["alert", "bad"],
 };
 

@@ -28,7 +28,7 @@ function CandidateView({ candidate, isFirst, onKeep }: Props) {
 					<h2 class="label">
 						<a href={pathTo("i", row.address)}>{row.label}</a>
 					</h2>
-					{isBest && <span class="tag">ranked first</span>}
+
 					<button
 						type="button"
 						class={isBest ? "primary last" : "last"}
@@ -43,6 +43,7 @@ function CandidateView({ candidate, isFirst, onKeep }: Props) {
 					<Sentence text={row.note} />
 				</p>
 				<p class="facts">
+					{isBest && <span class="tag">ranked first</span>}
 					{changes && <Size {...changes} />}
 					{check && <CheckFact check={{ ...check, changedTests: undefined }} />}
 					{outcome && outcome !== "answered" && <span class="tag">{outcome}</span>}

@@ -7,6 +7,7 @@ import { useQuery } from "../link/use-request.ts";
 import { FileView, type LineTools } from "../parts/diff.tsx";
 import { CheckFact, Size } from "../parts/facts.tsx";
 import { Field, FormDialog } from "../parts/form.tsx";
+import { Icon } from "../parts/icon.tsx";
 import { Empty, Loading, Problem, Sentence } from "../parts/notices.tsx";
 import { isBusy } from "../state/fleet.ts";
 import { go } from "../state/route.ts";
@@ -95,12 +96,21 @@ export function Review({ address, row, instance }: Props) {
 						<Problem failure={failure} retry={reload} />
 					)}
 					{data && (
-						<div class="facts">
-							<Size {...data} />
-							{row?.lastCheck && <CheckFact check={row.lastCheck} />}
-							{row?.work?.pulled && hasChanges && <span class="tag">brought home</span>}
-							<button type="button" class="plain meta" aria-disabled={isLoading} onClick={reload}>
-								{isLoading ? "Refreshing…" : "Refresh"}
+						<div class="dock-row">
+							<p class="facts">
+								<Size {...data} />
+								{row?.lastCheck && <CheckFact check={row.lastCheck} />}
+								{row?.work?.pulled && hasChanges && <span class="tag">brought home</span>}
+								{hasChanges && <span>Choose a line to comment on it</span>}
+							</p>
+							<button
+								type="button"
+								class="plain square"
+								aria-label="Refresh"
+								aria-disabled={isLoading}
+								onClick={reload}
+							>
+								<Icon name={isLoading ? "spinner" : "refresh"} />
 							</button>
 						</div>
 					)}
@@ -118,7 +128,6 @@ export function Review({ address, row, instance }: Props) {
 					{data?.files.map((file, at) => (
 						<FileView key={`${file.change} ${file.path}`} file={file} position={at} tools={toolsFor(file.path)} />
 					))}
-					{hasChanges && written === 0 && <p class="remark">Choose a line's number to comment on it.</p>}
 				</div>
 			</div>
 			{row && (

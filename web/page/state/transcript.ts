@@ -28,6 +28,7 @@ export class Transcript {
 	readonly entries = signal<Entry[] | undefined>(undefined);
 	/** The answer that is being written. */
 	readonly draft = signal<DraftBlock[]>([]);
+	readonly steering = signal<string[]>([]);
 	/** Names the page before the first entry, if there is one. */
 	readonly earlier = signal<string | undefined>(undefined);
 	readonly failure = signal<Failure | undefined>(undefined);
@@ -36,9 +37,13 @@ export class Transcript {
 		switch (update.type) {
 			case "instance":
 				this.status.value = update;
+				this.failure.value = undefined;
 				break;
 			case "failure":
 				this.failure.value = update.failure;
+				break;
+			case "steering":
+				this.steering.value = update.texts;
 				break;
 			case "page":
 				this.#replaceEnd(update);
@@ -69,6 +74,7 @@ export class Transcript {
 		this.entries.value = items.reduce(addTo, known.slice(0, Math.max(at, 0)));
 		if (at < 0) this.earlier.value = earlier;
 		this.draft.value = [];
+		this.steering.value = [];
 		this.failure.value = undefined;
 	}
 }
