@@ -4,6 +4,7 @@ import { addInsideCommands } from "./commands/inside.ts";
 import { addLandCommands } from "./commands/land.ts";
 import { addLifecycleCommands } from "./commands/lifecycle.ts";
 import { addMachineCommands } from "./commands/machines.ts";
+import { addMembershipCommands, addSshCommands } from "./commands/membership.ts";
 import { addBranchCommands, addSpawnCommand } from "./commands/new-instance.ts";
 import { addOpenCommand } from "./commands/open.ts";
 import { addQuestionCommands } from "./commands/questions.ts";
@@ -23,7 +24,7 @@ const GROUPS = {
 	"Looking inside:": [addInsideCommands],
 	"Branching:": [addBranchCommands, addTransferCommands],
 	"Finishing:": [addLandCommands, addTryCommands],
-	"Machines:": [addMachineCommands],
+	"Machines:": [addSshCommands, addMachineCommands, addMembershipCommands],
 	"Supervisor:": [addSupervisorCommands, addSetupCommands],
 };
 

@@ -52,6 +52,14 @@ const COMMON: BuildOptions = {
 	external: ["@earendil-works/*", "bufferutil", "utf-8-validate"],
 };
 
+function digestOf(folder: string): string {
+	const digest = createHash("sha256");
+	for (const path of readdirSync(folder, { recursive: true, encoding: "utf8" }).sort()) {
+		if (statSync(`${folder}/${path}`).isFile()) digest.update(readFileSync(`${folder}/${path}`));
+	}
+	return digest.digest("hex");
+}
+
 /** A package that needs no node_modules, with all that a running Pi reads of ours, under the same paths. See pi/package-copy.ts. */
 async function buildStandalone(outdir: string): Promise<void> {
 	await build({
@@ -60,6 +68,7 @@ async function buildStandalone(outdir: string): Promise<void> {
 			"extension/index": "extension/index.ts",
 			"extension/subagent/child": "extension/subagent/child.ts",
 			"extension/subagent/reaper": "extension/subagent/reaper.ts",
+			"extension/terminal-session/index": "extension/terminal-session/index.ts",
 			"dist/extension-late": "extension/late-entry.ts",
 		},
 		outdir,
@@ -76,12 +85,8 @@ async function buildStandalone(outdir: string): Promise<void> {
 	]) {
 		cpSync(path, `${outdir}/${path}`, { recursive: true });
 	}
-	const digest = createHash("sha256");
-	for (const path of readdirSync(outdir, { recursive: true, encoding: "utf8" }).sort()) {
-		if (statSync(`${outdir}/${path}`).isFile()) digest.update(readFileSync(`${outdir}/${path}`));
-	}
 	const { name, version, type, pi } = JSON.parse(readFileSync("package.json", "utf8"));
-	writeFileSync(`${outdir}/package.json`, JSON.stringify({ name, version, type, pi, build: digest.digest("hex") }));
+	writeFileSync(`${outdir}/package.json`, JSON.stringify({ name, version, type, pi, build: digestOf(outdir) }));
 }
 
 rmSync("dist", { recursive: true, force: true });
@@ -99,6 +104,7 @@ await Promise.all(
 );
 
 await buildStandalone("dist/standalone");
+writeFileSync("dist/build-id", digestOf("dist").slice(0, 12));
 
 // Pi installs a git source without TypeScript, and has no use for declarations.
 const TSC = "node_modules/.bin/tsc";

@@ -22,6 +22,7 @@ export function statePaths(dir: string) {
 		dir,
 		upstreamSocket,
 		socket: join(dir, "fleet.sock"),
+		peerSocket: join(dir, "peer.sock"),
 		lock: join(dir, "supervisor.lock"),
 		log: join(dir, "supervisor.log"),
 		config: join(dir, "config.json"),

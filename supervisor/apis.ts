@@ -20,8 +20,10 @@ import type { PlannedLandings } from "./land/planned-landings.ts";
 import { landStepHandlers } from "./land/steps.ts";
 import { machineHandlers } from "./machines/handlers.ts";
 import type { Machines } from "./machines/machines.ts";
+import { membershipHandlers, membershipSteps } from "./machines/membership.ts";
 import type { RemoteMachine } from "./machines/remote-machine.ts";
 import { routedHandlers } from "./machines/routing.ts";
+import { upgradeHandlers, upgradeSteps } from "./machines/upgrade.ts";
 import { checkWork } from "./pull/check-work.ts";
 import { remove } from "./pull/prove-removal.ts";
 import { diff } from "./pull/pull.ts";
@@ -35,7 +37,12 @@ import type { Site, Sites } from "./transfer/site.ts";
 import { sourceHandlers } from "./transfer/source-steps.ts";
 import { targetHandlers } from "./transfer/target-steps.ts";
 
-export type ApiContext = Context & { coordinator: Coordinator; landings: PlannedLandings };
+export type ApiContext = Context & {
+	coordinator: Coordinator;
+	landings: PlannedLandings;
+	machines: Machines;
+	restart(): void;
+};
 
 const SHORTEST_PREFIX_TO_REMOVE = 4;
 
@@ -100,6 +107,8 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 		...landStepHandlers(context),
 		...hostHandlers(context),
 		...ledgerHandlers(context),
+		...membershipSteps(context, context.machines),
+		...upgradeSteps(context.restart),
 		abilities: (_, signal) => context.abilities.abilities(context.client.env, signal),
 	};
 	const here = thisSite(context, direct(PEER_API, handlers));
@@ -136,6 +145,8 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 	const handlers: Omit<Handlers<SupervisorApi>, "shutdown"> = {
 		...routedHandlers(machines, sites),
 		...machineHandlers(context, machines, here),
+		...membershipHandlers(context, machines),
+		...upgradeHandlers(machines),
 		...context.coordinator.handlers(sites),
 		diff: ({ instance }, signal) => diff(instance, sites, signal),
 		checkWork: ({ instance }, signal) => checkWork(instance, sites, signal),

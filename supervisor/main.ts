@@ -1,5 +1,6 @@
 // Usage: supervisor STATE_DIR [--foreground]. In the background it prints one line of JSON for whoever started it:
 // null once it is listening, or the Failure that stopped it.
+import { daemonArgs } from "../pi/package-root.ts";
 import { FleetError } from "../protocol/errors.ts";
 import { printable } from "../protocol/text.ts";
 import { statePaths } from "../state/paths.ts";
@@ -23,6 +24,13 @@ async function main(stateDir = "", mode?: string): Promise<number> {
 	for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => supervisor.end());
 	console.log(foreground ? `pi-fleet listening on ${statePaths(stateDir).upstreamSocket}` : "null");
 	await supervisor.ended;
+	// The pid stays the same, so a service manager or a terminal keeps hold of the new supervisor.
+	if (supervisor.restarts)
+		process.execve?.(
+			process.execPath,
+			[process.execPath, ...daemonArgs("supervisor", ...process.argv.slice(2))],
+			process.env,
+		);
 	return 0;
 }
 

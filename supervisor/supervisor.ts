@@ -61,6 +61,8 @@ export class OrchestratorSupervisor {
 	readonly log: Logger;
 	/** Resolves once it has been asked to end and has let go of the state directory. The process should then exit. */
 	readonly ended: Promise<void>;
+	/** It ended because its package was upgraded, so the process should become the new supervisor. */
+	restarts = false;
 	readonly #parts: Omit<ApiContext, "client">;
 	readonly #machines: Machines;
 	readonly #lifetime = new AbortController();
@@ -93,14 +95,19 @@ export class OrchestratorSupervisor {
 
 	private constructor(fleet: LocalFleet, release: () => Promise<void>) {
 		this.log = fleet.log;
+		this.#machines = new Machines(fleet, ({ socket, member }) => this.#serveOperator(socket, member.id));
 		this.#parts = {
 			fleet,
 			factory: new InstanceFactory(fleet),
 			abilities: new MachineAbilities(fleet),
 			coordinator: new Coordinator(fleet.log),
 			landings: new PlannedLandings(fleet.paths.landings, fleet.log, this.#lifetime.signal),
+			machines: this.#machines,
+			restart: () => {
+				this.restarts = true;
+				this.end();
+			},
 		};
-		this.#machines = new Machines(fleet, (socket) => this.#serveOperator(socket));
 		this.ended = once(this.#lifetime.signal, "abort").then(async () => {
 			this.#server.close();
 			this.#upstreamServer.close();
@@ -170,8 +177,8 @@ export class OrchestratorSupervisor {
 		const link: Link = serve(socket, SUPERVISOR_API, { ...handlers, shutdown }, { onFault: this.#onFault });
 	}
 
-	#serveOperator(socket: Duplex): void {
-		const handlers = peerHandlers({ ...this.#parts, client: { has: (feature) => link.has(feature) } });
+	#serveOperator(socket: Duplex, machineId: string): void {
+		const handlers = peerHandlers({ ...this.#parts, client: { machineId, has: (feature) => link.has(feature) } });
 		const link: Link = serve(socket, PEER_API, handlers, {
 			onFault: this.#onFault,
 			silenceMs: SILENCE_MS,

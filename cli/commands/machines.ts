@@ -1,21 +1,25 @@
 import { join, resolve } from "node:path";
 import type { Command } from "commander";
 import type { Machine, RadiusState } from "../../protocol/api/machines.ts";
+import type { Spread } from "../../protocol/api/membership.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { defaultStateDir } from "../../state/paths.ts";
-import { action, repeatable, usageError, withConnection } from "../action.ts";
+import { action, repeatable, withConnection } from "../action.ts";
 import { paint, tell } from "../output.ts";
+import { readToken } from "../read-token.ts";
 import { age, table } from "../views/table.ts";
 import { runDaemon } from "./supervisor.ts";
 
 const MODELS_SHOWN = 3;
 const AT_BOOT = "To stay reachable after a reboot, install the unit that `pi-fleet service` prints.";
 
-function row({ name, role, self, reachable, lastSeenAt, version, piVersion, gitVersion, models }: Machine): string[] {
+function row(machine: Machine, here: Machine | undefined): string[] {
+	const { name, role, self, reachable, ssh, lastSeenAt, build, piVersion, gitVersion, models } = machine;
+	const version = build && build !== here?.build ? `${machine.version}, another build` : machine.version;
 	const away = paint("red", `unreachable${lastSeenAt ? ` for ${age(lastSeenAt)}` : ""}`);
 	const more = models && models.length > MODELS_SHOWN ? ` and ${models.length - MODELS_SHOWN} more` : "";
 	const usable = models && (models.slice(0, MODELS_SHOWN).join(", ") || "none") + more;
-	const state = self ? "this machine" : reachable ? paint("green", "reachable") : away;
+	const state = self ? "this machine" : reachable ? paint("green", ssh ? "reachable by SSH" : "reachable") : away;
 	return [
 		oneLine(name),
 		role ?? "-",
@@ -26,31 +30,20 @@ function row({ name, role, self, reachable, lastSeenAt, version, piVersion, gitV
 
 function radiusLine({ status, url, failure }: RadiusState): string {
 	if (failure) return `Radius: ${oneLine(failure.message)} ${oneLine(failure.remedy)}`;
-	if (status === "off") return "Radius is off. `pi-fleet init` starts a fleet, and `pi-fleet join` enters one.";
+	if (status === "off") return "Radius is off. `pi-fleet add NAME --ssh DESTINATION` adds a machine without it.";
 	return `Radius: ${status === "ok" ? `connected to ${oneLine(url ?? "")}` : status}`;
 }
 
-/** From stdin, so that it stays out of the process list and the shell's history. */
-async function readToken(): Promise<string> {
-	const { splitLines } = await import("../../protocol/lines.ts");
-	if (process.stdin.isTTY) tell("Paste the token from `pi-fleet invite`, and press Enter:");
-	let token = "";
-	for await (const { bytes } of splitLines(process.stdin, 4096)) {
-		token += new TextDecoder().decode(bytes).trim();
-		if (token.length > 2048 || (token && process.stdin.isTTY)) break;
-	}
-	if (!token)
-		throw usageError(
-			"No token arrived on stdin.",
-			"Run `pi-fleet invite` on the first machine, and paste what it prints.",
-		);
-	return token;
-}
+const urlsOf = (given: string[]): string[] => given.flatMap((urls) => urls.split(",").map((url) => url.trim()));
+
+export const spreadLines = ({ acknowledged, pending }: Spread): string[] => [
+	...(acknowledged.length > 0 ? [`Acknowledged by: ${acknowledged.join(", ")}`] : []),
+	...(pending.length > 0 ? [`Not acknowledged by: ${pending.join(", ")}`] : []),
+];
 
 export function addMachineCommands(program: Command): void {
-	program
-		.command("radius")
-		.description("the relay between machines")
+	const radiusCommand = program.command("radius").description("the relay between machines");
+	radiusCommand
 		.command("serve")
 		.description("run radius in the foreground")
 		.option("--listen <host:port>", "where to listen", "127.0.0.1:7433")
@@ -62,6 +55,24 @@ export function addMachineCommands(program: Command): void {
 			runDaemon("radius", JSON.stringify({ ...options, dataDir: resolve(dataDir) })),
 		);
 
+	radiusCommand
+		.command("use")
+		.description("change the fleet's radius, or give it one; without PI_RADIUS_API_KEY, only this machine changes")
+		.argument("<url...>")
+		.action(
+			action(async ({ args }) => {
+				const told = await withConnection((connection) => connection.call("useRadius", { radiusUrls: urlsOf(args) }));
+				const byHand =
+					told.pending.length > 0
+						? ["Run this command on those too, or on an operator with PI_RADIUS_API_KEY set."]
+						: [];
+				return {
+					fields: told,
+					text: ["This machine now uses that radius.", ...spreadLines(told), ...byHand].join("\n"),
+				};
+			}),
+		);
+
 	program
 		.command("init")
 		.description("start a fleet with this machine as its first operator; needs PI_RADIUS_API_KEY")
@@ -69,7 +80,7 @@ export function addMachineCommands(program: Command): void {
 		.requiredOption("--name <name>", "this machine's name")
 		.action(
 			action<{ radius: string[]; name: string }>(async ({ options: { radius, name } }) => {
-				const radiusUrls = radius.flatMap((urls) => urls.split(",").map((url) => url.trim()));
+				const radiusUrls = urlsOf(radius);
 				const machine = await withConnection((connection) => connection.call("init", { name, radiusUrls }));
 				return {
 					fields: { machine },
@@ -98,7 +109,7 @@ export function addMachineCommands(program: Command): void {
 		.requiredOption("--name <name>", "this machine's name")
 		.action(
 			action<{ name: string }>(async ({ options: { name } }) => {
-				const token = await readToken();
+				const token = await readToken("pi-fleet invite", 2048);
 				const machine = await withConnection((connection) => connection.call("join", { name, token }));
 				const control = `${machine.operators.join(", ")}, and any operator added later, can now run anything here as you.`;
 				return {
@@ -114,10 +125,13 @@ export function addMachineCommands(program: Command): void {
 		.action(
 			action(async ({ fleet }) => {
 				const { machines, radius } = await fleet.machines();
-				const problems = machines.flatMap(({ name, problems = [] }) =>
-					problems.map(({ message, remedy }) => oneLine(`${name}: ${message} ${remedy}`)),
+				const problems = machines.flatMap(({ name, failure, problems = [] }) =>
+					(failure ? [failure] : problems).map(({ message, remedy }) => oneLine(`${name}: ${message} ${remedy}`)),
 				);
-				const overview = table(["NAME", "ROLE", "STATE", "PI-FLEET", "PI", "GIT", "MODELS"], machines.map(row));
+				const overview = table(
+					["NAME", "ROLE", "STATE", "PI-FLEET", "PI", "GIT", "MODELS"],
+					machines.map((one) => row(one, machines[0])),
+				);
 				return { fields: { machines, radius }, text: [overview, "", ...problems, radiusLine(radius)].join("\n") };
 			}),
 		);
@@ -129,13 +143,11 @@ export function addMachineCommands(program: Command): void {
 		.action(
 			action(async ({ args: [name = ""] }) => {
 				const revocation = await withConnection((connection) => connection.call("revoke", { name }));
-				const { scope, acknowledged, pending } = revocation;
 				const lines = [
-					scope === "fleet"
+					revocation.scope === "fleet"
 						? `Revoked ${oneLine(name)}.`
-						: `Revoked ${oneLine(name)} on this machine only. To revoke it everywhere, run this where \`init\` was run.`,
-					`Acknowledged by: ${acknowledged.join(", ")}`,
-					...(pending.length > 0 ? [`Not acknowledged by: ${pending.join(", ")}`] : []),
+						: `Revoked ${oneLine(name)} on this machine only. To revoke it everywhere, run this on the admin machine.`,
+					...spreadLines(revocation),
 				];
 				return { fields: revocation, text: lines.join("\n") };
 			}),

@@ -1,6 +1,7 @@
 // What `doctor` can find out about this machine without a supervisor.
 import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
+import * as z from "zod";
 import { definedVariables } from "../../pi/environment.ts";
 import { whyStartsAreCold } from "../../pi/launcher/cold-starts.ts";
 import { locatePi } from "../../pi/locate.ts";
@@ -12,7 +13,13 @@ import type { StatePaths } from "../../state/paths.ts";
 import { checkGit as gitVersion } from "../../workspace/git/git.ts";
 import { quoteWithin } from "./shell-words.ts";
 
-export type Check = { name: string; status: "ok" | "warning" | "failed" | "skipped"; detail: string; fix?: string };
+export const Check = z.object({
+	name: z.string(),
+	status: z.enum(["ok", "warning", "failed", "skipped"]),
+	detail: z.string(),
+	fix: z.string().optional(),
+});
+export type Check = z.infer<typeof Check>;
 export type Verdict = Omit<Check, "name">;
 
 const PATIENCE_MS = 30_000;

@@ -15,7 +15,7 @@ const RESTART = "Run `pi-fleet shutdown` there. The next command starts a new su
 type Survey = { machines: Machine[]; radius: RadiusState };
 
 function judgeRadius({ status, url, failure }: RadiusState): Verdict {
-	if (status === "off") return skipped("not in use; only a fleet of several machines needs it");
+	if (status === "off") return skipped("not in use; only machines that SSH cannot reach need it");
 	if (status === "ok") return ok(url ?? "connected");
 	if (failure) return failed(failure.message, failure.remedy);
 	return warning(`Still connecting to ${url}.`, "Run `pi-fleet doctor` again in a few seconds.");
@@ -24,6 +24,7 @@ function judgeRadius({ status, url, failure }: RadiusState): Verdict {
 function machineChecks(machine: Machine): Check[] {
 	const { reachable, lastSeenAt, role, version, piVersion, gitVersion, models, coldStarts, problems = [] } = machine;
 	const named = (verdict: Verdict) => ({ name: `machine ${machine.name}`, ...verdict });
+	if (machine.failure) return [named(failed(machine.failure.message, machine.failure.remedy))];
 	if (!reachable) {
 		const { message, remedy } = new FleetError(
 			"unreachable",
@@ -35,7 +36,7 @@ function machineChecks(machine: Machine): Check[] {
 	if (models?.length === 0) return [named(local.judgeModels(models))];
 	if (version && version !== manifest.version) {
 		const detail = `Its supervisor is pi-fleet ${version}, and this command is ${manifest.version}.`;
-		return [named(warning(detail, `Upgrade the older one. ${RESTART}`))];
+		return [named(warning(detail, `Upgrade the older one, as with \`pi-fleet upgrade ${machine.name}\`. ${RESTART}`))];
 	}
 	const facts = [
 		role,
@@ -87,15 +88,19 @@ async function runChecks(fleet: FleetClient): Promise<Check[]> {
 	return [...checks, ...machines, ...checkAgents()];
 }
 
-export async function doctor(fleet: FleetClient): Promise<Report> {
-	const checks = await runChecks(fleet);
+export function checksView(checks: Check[]): string {
 	const rows = checks.flatMap(({ name, status, detail, fix }) => [
 		[paint(COLOURS[status], status), oneLine(name), oneLine(detail)],
 		...(fix ? [["", "", `${paint("bold", "Fix:")} ${oneLine(fix)}`]] : []),
 	]);
+	return columns(rows);
+}
+
+export async function doctor(fleet: FleetClient): Promise<Report> {
+	const checks = await runChecks(fleet);
 	const failures = checks.filter(({ status }) => status === "failed").length;
 	const remedy = "Apply each fix, then run `pi-fleet doctor` again.";
 	const error =
 		failures > 0 ? new FleetError("some_failed", `${plural(failures, "check")} failed.`, { remedy }) : undefined;
-	return { fields: { checks }, text: columns(rows), error };
+	return { fields: { checks }, text: checksView(checks), error };
 }

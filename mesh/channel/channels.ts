@@ -34,9 +34,14 @@ export class Channels {
 	}
 
 	/** The two ends exchange rosters. Each keeps the newer one, and checks the other end against it. */
-	async call(raw: Duplex, member: Member, type: "drive" | "compare"): Promise<{ socket: Duplex; welcome: Welcome }> {
+	async call(
+		raw: Duplex,
+		member: Member,
+		type: "drive" | "compare",
+		deadlineMs = this.#handshakeMs,
+	): Promise<{ socket: Duplex; welcome: Welcome }> {
 		const { identity, roster } = this.#membership.stored;
-		const call = await callPinned(raw, identity, member, { type, roster }, this.#handshakeMs);
+		const call = await callPinned(raw, identity, member, { type, roster }, deadlineMs);
 		try {
 			this.#membership.adopt(call.welcome.roster);
 			this.#track(call.socket, this.#requireMember(member.id));
@@ -64,6 +69,14 @@ export class Channels {
 			this.#log.info({ from, cause: messageOf(error) }, "dropped a caller");
 			raw.destroy();
 		});
+	}
+
+	isOpenWith(id: string): boolean {
+		return this.#open.values().some((other) => other === id);
+	}
+
+	closeAll(): void {
+		for (const socket of [...this.#open.keys(), ...this.#unproven.keys()]) socket.destroy();
 	}
 
 	closeRevoked(): void {

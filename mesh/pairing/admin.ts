@@ -1,5 +1,5 @@
 // What only the holder of the admin key can do: invite, admit and remove.
-import { createPrivateKey, randomBytes } from "node:crypto";
+import { createPrivateKey, generateKeyPairSync, randomBytes } from "node:crypto";
 import { FleetError } from "../../protocol/errors.ts";
 import { digest } from "../keys.ts";
 import { MAX_MEMBERS, MAX_OPEN_INVITES } from "../limits.ts";
@@ -28,15 +28,29 @@ export function admit(membership: Membership, secret: string, { id, name }: Omit
 	const open = membership.openInvites;
 	const invite = open.find(({ proof }) => proof === proofOf(secret));
 	if (!invite) throw new FleetError("bad_invite", "This invite has been used or has expired.");
-	const { members } = membership.roster;
-	if (members.some((member) => member.id === id || sameName(member.name, name))) {
-		throw new FleetError("machine_name_taken", `The fleet already has a machine called "${name}".`);
-	}
-	requireRoom(membership);
 	membership.commit({
-		roster: nextRoster(membership, [...members, { id, name, role: invite.role }]),
+		roster: rosterWith(membership, { id, name, role: invite.role }),
 		invites: open.filter((other) => other !== invite),
 	});
+}
+
+export function rosterWith(membership: Membership, added: Member): Roster {
+	const { members } = membership.roster;
+	if (members.some((member) => member.id === added.id || sameName(member.name, added.name))) {
+		throw new FleetError("machine_name_taken", `The fleet already has a machine called "${added.name}".`);
+	}
+	requireRoom(membership);
+	return nextRoster(membership, [...members, added]);
+}
+
+/** The first roster under a new admin key, which makes it a new fleet to radius and to every machine. */
+export function foundRoster(admin: string, members: readonly Member[]): { adminKey: string; roster: Roster } {
+	const { privateKey } = generateKeyPairSync("ed25519");
+	const listed = members.map((member): Member => (member.id === admin ? { ...member, role: "operator" } : member));
+	return {
+		adminKey: privateKey.export({ type: "pkcs8", format: "pem" }).toString(),
+		roster: Roster.sign(privateKey, { version: 1, admin, members: listed }),
+	};
 }
 
 export function removeMember(membership: Membership, id: string): void {

@@ -3,21 +3,27 @@ import { mkdirSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
+import { SshDestination } from "../../protocol/api/membership.ts";
 import { explain, FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
+import { oneLine } from "../../protocol/text.ts";
 import { Identity } from "../channel/pinned-tls.ts";
 import { Digest, keyId, publicKeyOf, signText } from "../keys.ts";
 import { radiusOrigin } from "../radius-url.ts";
-import { MachineRole, type Member, Roster, SignedRoster } from "../roster.ts";
+import { MachineRole, type Member, Roster, SignedRoster, sameName } from "../roster.ts";
 
-const FORMAT_VERSION = 1;
+const LATEST_FORMAT = 2;
+
+/** Format 1 needs a radius at the root of its host. A fleet that has one stays in it, so release 0.1.0 can still read the file. */
+const formatFor = (radiusUrls: string[]): 1 | 2 =>
+	radiusUrls.length > 0 && radiusUrls.every((url) => new URL(url).pathname === "/") ? 1 : 2;
 
 /** Holds two digests of the secret, never the secret. Radius knows `ticket`, but computing `proof` takes the token. */
 const Invite = z.object({ ticket: Digest, proof: Digest, role: MachineRole, expiresAtMs: z.number() });
 export type Invite = z.infer<typeof Invite>;
 
 const Stored = z.looseObject({
-	formatVersion: z.literal(FORMAT_VERSION),
-	radiusUrls: z.array(z.string().transform(radiusOrigin)).min(1),
+	formatVersion: z.literal([1, LATEST_FORMAT]),
+	radiusUrls: z.array(z.string().transform(radiusOrigin)),
 	/** Issued by radius, as proof that this fleet is enrolled there. */
 	grant: z.string(),
 	identity: Identity,
@@ -26,10 +32,14 @@ const Stored = z.looseObject({
 	/** Machines revoked here only, whatever the roster says. */
 	barred: z.array(Digest),
 	invites: z.array(Invite),
+	/** The SSH destination of each machine that this one dials itself, by its id. */
+	ssh: z.record(Digest, SshDestination).optional(),
 });
 type Stored = z.infer<typeof Stored>;
 type Founding = Pick<Stored, "radiusUrls" | "grant" | "identity" | "adminKey" | "roster">;
-type Change = Partial<Pick<Stored, "grant" | "barred" | "invites">> & { roster?: Roster };
+type Change = Partial<Pick<Stored, "radiusUrls" | "grant" | "adminKey" | "barred" | "invites" | "ssh">> & {
+	roster?: Roster;
+};
 
 export const idOf = (identity: Identity): string => keyId(publicKeyOf(createPrivateKey(identity.key)));
 
@@ -54,7 +64,7 @@ export class Membership {
 	static load(file: string): Membership | undefined {
 		try {
 			const json = JSON.parse(readFileSync(file, "utf8").trim());
-			if (json?.formatVersion > FORMAT_VERSION)
+			if (json?.formatVersion > LATEST_FORMAT)
 				throw new FleetError("state_too_new", `${file} is from a later release.`);
 			return new Membership(file, Stored.parse(json));
 		} catch (error) {
@@ -73,7 +83,12 @@ export class Membership {
 	}
 
 	static create(file: string, founding: Founding): Membership {
-		const membership = new Membership(file, { formatVersion: FORMAT_VERSION, ...founding, barred: [], invites: [] });
+		const membership = new Membership(file, {
+			formatVersion: formatFor(founding.radiusUrls),
+			...founding,
+			barred: [],
+			invites: [],
+		});
 		membership.#write(membership.#stored);
 		return membership;
 	}
@@ -102,6 +117,12 @@ export class Membership {
 
 	member(id: string): Member | undefined {
 		return this.members.find((member) => member.id === id);
+	}
+
+	named(name: string): Member {
+		const member = this.members.find((other) => sameName(other.name, name));
+		if (member) return member;
+		throw new FleetError("unknown_machine", `This fleet has no machine called "${oneLine(name, 80)}".`);
 	}
 
 	login(nonce: string) {
@@ -134,7 +155,8 @@ export class Membership {
 	}
 
 	#with({ roster = this.#roster, ...rest }: Change): Stored {
-		return { ...this.#stored, ...rest, roster: roster.signed };
+		const stored = { ...this.#stored, ...rest, roster: roster.signed };
+		return { ...stored, formatVersion: formatFor(stored.radiusUrls) };
 	}
 
 	#apply(change: Change): void {

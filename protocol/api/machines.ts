@@ -9,6 +9,7 @@ export const MachineRole = z.enum(["worker", "operator"]);
 /** What a machine has to work with. A part that is missing says why in `problems`. */
 export const Abilities = z.object({
 	version: z.string(),
+	build: z.string().optional(),
 	piVersion: z.string().optional(),
 	gitVersion: z.string().optional(),
 	models: z.array(z.string()),
@@ -24,6 +25,11 @@ export const Machine = Abilities.partial().extend({
 	self: z.boolean(),
 	reachable: z.boolean(),
 	lastSeenAt: z.string().optional(),
+	admin: z.boolean().optional(),
+	/** Its destination, if this machine reaches it over SSH. */
+	ssh: z.string().optional(),
+	/** Why SSH does not reach it. */
+	failure: Failure.optional(),
 });
 export type Machine = z.infer<typeof Machine>;
 

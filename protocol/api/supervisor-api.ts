@@ -8,6 +8,7 @@ import { INSTANCE_API, InstanceChanges, Target } from "./instances.ts";
 import { LAND_API, LAND_STEPS } from "./land.ts";
 import { LISTING_API, Scope } from "./listing.ts";
 import { Abilities, MACHINE_API } from "./machines.ts";
+import { MEMBERSHIP_API, MEMBERSHIP_STEPS } from "./membership.ts";
 import { REPORT_API, REPORT_STEPS } from "./report.ts";
 import { TASK_API, TASK_STEPS } from "./tasks.ts";
 import { TRANSFER_API, TRANSFER_STEPS } from "./transfer.ts";
@@ -35,6 +36,7 @@ const SHARED = {
 export const SUPERVISOR_API = {
 	...SHARED,
 	...MACHINE_API,
+	...MEMBERSHIP_API,
 	...REPORT_API,
 	...TASK_API,
 	...LAND_API,
@@ -63,6 +65,7 @@ export const PEER_API = {
 	...TASK_STEPS,
 	...BUDGET_STEPS,
 	...LAND_STEPS,
+	...MEMBERSHIP_STEPS,
 	abilities: { retry: "bounded", params: nothing, result: Abilities },
 } satisfies Api;
 export type PeerApi = typeof PEER_API;

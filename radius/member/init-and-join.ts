@@ -1,11 +1,12 @@
 // `init` and `join`. Each creates a new key for this machine, and writes nothing unless it succeeds.
-import { generateKeyPairSync } from "node:crypto";
 import * as z from "zod";
 import { callPinned } from "../../mesh/channel/channels.ts";
+import { foundRoster } from "../../mesh/pairing/admin.ts";
 import { decodeToken, ticketOf } from "../../mesh/pairing/invite-token.ts";
 import { idOf, Membership } from "../../mesh/pairing/membership.ts";
 import { radiusOrigin } from "../../mesh/radius-url.ts";
-import { MachineName, Roster } from "../../mesh/roster.ts";
+import { MachineName, type SignedRoster } from "../../mesh/roster.ts";
+import type { RadiusAccess } from "../../protocol/api/membership.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { accessTo } from "../net/address.ts";
@@ -20,23 +21,31 @@ export type PairingOptions = {
 export type InitRequest = { name: string; radiusUrls: string[]; apiKey?: string };
 export type JoinRequest = { name: string; token: string };
 
-export async function createFleet(request: InitRequest, { file, env, timing }: PairingOptions): Promise<Membership> {
+export async function createFleet(request: InitRequest, options: PairingOptions): Promise<Membership> {
 	const name = checkedName(request.name);
-	const radiusUrls = [...new Set(request.radiusUrls.map(radiusOrigin))];
-	const apiKey = (request.apiKey || env.PI_RADIUS_API_KEY)?.trim();
-	if (!apiKey) throw new FleetError("credential_refused", "Starting a fleet needs radius's API key, and none is set.");
-
 	const identity = await newIdentity();
 	const id = idOf(identity);
-	const { privateKey } = generateKeyPairSync("ed25519");
-	const roster = Roster.sign(privateKey, { version: 1, admin: id, members: [{ id, name, role: "operator" }] }).signed;
+	const { adminKey, roster } = foundRoster(id, [{ id, name, role: "operator" }]);
+	const access = await enrolAtRadius(roster.signed, request, options);
+	return Membership.create(options.file, { ...access, identity, adminKey, roster: roster.signed });
+}
+
+/** Makes a fleet known to its radius, if it has one. */
+export async function enrolAtRadius(
+	roster: SignedRoster,
+	request: Omit<InitRequest, "name">,
+	{ env, timing }: Pick<PairingOptions, "env" | "timing">,
+): Promise<RadiusAccess> {
+	const radiusUrls = [...new Set(request.radiusUrls.map(radiusOrigin))];
+	if (radiusUrls.length === 0) return { radiusUrls, grant: "" };
+	const apiKey = (request.apiKey || env.PI_RADIUS_API_KEY)?.trim();
+	if (!apiKey) throw new FleetError("credential_refused", "Enrolling a fleet needs radius's API key, and none is set.");
 	const { RadiusClient } = await import("../net/radius-client.ts");
 	const { grant } = await firstThatWorks(radiusUrls, (url) => {
 		const client = new RadiusClient(accessTo(url, apiKey), env, timing.connectMs);
 		return client.ask("fleets/enrol", { roster }, z.object({ grant: z.string() })).finally(() => client.close());
 	});
-	const adminKey = privateKey.export({ type: "pkcs8", format: "pem" }).toString();
-	return Membership.create(file, { radiusUrls, grant, identity, adminKey, roster });
+	return { radiusUrls, grant };
 }
 
 export async function joinFleet(
@@ -63,12 +72,12 @@ export async function joinFleet(
 	}
 }
 
-function checkedName(name: string): string {
+export function checkedName(name: string): string {
 	if (MachineName.safeParse(name).success) return name;
 	throw new FleetError("bad_machine_name", `"${oneLine(name, 80)}" cannot be the name of a machine.`);
 }
 
-const newIdentity = async () => (await import("../../mesh/channel/create-identity.ts")).createIdentity();
+export const newIdentity = async () => (await import("../../mesh/channel/create-identity.ts")).createIdentity();
 
 /** If every URL fails, throws a refusal in preference to "unreachable", because a refusal tells the user more. */
 async function firstThatWorks<T>(urls: string[], attempt: (url: string) => Promise<T>): Promise<T> {

@@ -1,3 +1,4 @@
+import { rmSync } from "node:fs";
 import type { Duplex } from "node:stream";
 import type { Logger } from "pino";
 import { notOperator, type TrustedPeer } from "../../mesh/channel/channels.ts";
@@ -5,13 +6,14 @@ import { membershipFile } from "../../mesh/configured.ts";
 import { issueInvite, removeMember, requireAdminKey } from "../../mesh/pairing/admin.ts";
 import { encodeToken } from "../../mesh/pairing/invite-token.ts";
 import { Membership } from "../../mesh/pairing/membership.ts";
-import { type MachineRole, type Member, sameName } from "../../mesh/roster.ts";
+import type { MachineRole, Member } from "../../mesh/roster.ts";
+import { SshTransport } from "../../mesh/ssh/transport.ts";
 import { Condition, unlessAborted } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import { oneLine } from "../../protocol/text.ts";
 import { type Access, accessTo } from "../net/address.ts";
 import { LINK_TIMING, type RelayLink } from "../relay/link.ts";
 import type { LinkState } from "../relay/uplink.ts";
+import { Administration } from "./administration.ts";
 import { FleetConnection, type MachineView } from "./fleet-connection.ts";
 import { createFleet, type InitRequest, type JoinRequest, joinFleet, type PairingOptions } from "./init-and-join.ts";
 
@@ -36,6 +38,9 @@ export type Revocation = { scope: "fleet" | "local"; acknowledged: string[]; pen
 
 /** A supervisor's part in a fleet: pairing, the roster, and verified channels to the other machines. */
 export class Mesh {
+	readonly administration: Administration;
+	readonly ssh: SshTransport;
+	readonly #pairingOptions: PairingOptions;
 	readonly #options: MeshOptions;
 	readonly #timing: typeof TIMING;
 	readonly #lifetime = new AbortController();
@@ -50,8 +55,25 @@ export class Mesh {
 	constructor(options: MeshOptions) {
 		this.#options = options;
 		this.#timing = { ...TIMING, ...options.timing };
+		const { signal } = this.#lifetime;
+		this.#pairingOptions = { file: membershipFile(options.stateDir), env: options.env, timing: this.#timing, signal };
+		this.ssh = new SshTransport(options.env, signal);
+		this.administration = new Administration(
+			{
+				current: () => {
+					if (this.#fileError) throw this.#fileError;
+					return this.#connection?.membership;
+				},
+				require: () => this.#requireConnection().membership,
+				enter: (membership) => {
+					this.#connect(membership);
+					this.#changed();
+				},
+			},
+			this.#pairingOptions,
+		);
 		try {
-			const membership = Membership.load(membershipFile(options.stateDir));
+			const membership = Membership.load(this.#pairingOptions.file);
 			if (membership) this.#connect(membership);
 		} catch (error) {
 			this.#fileError = FleetError.from(error);
@@ -107,6 +129,11 @@ export class Mesh {
 	async invite(role: MachineRole): Promise<{ token: string; expiresAt: string }> {
 		const connection = this.#requireConnection();
 		requireAdminKey(connection.membership);
+		if (connection.state.status === "off") {
+			const remedy =
+				"Add the machine with `pi-fleet add NAME --ssh DESTINATION`, or run `pi-fleet radius use URL` first.";
+			throw new FleetError("bad_request", "An invite needs a radius, and this fleet has none.", { remedy });
+		}
 		await this.#linkUp();
 		if (connection.state.status === "down") throw FleetError.fromFailure(connection.state.failure);
 		const invite = issueInvite(connection.membership, role, this.#timing.inviteMs);
@@ -120,10 +147,10 @@ export class Mesh {
 	async revoke(name: string): Promise<Revocation> {
 		const connection = this.#requireConnection();
 		const { membership } = connection;
-		const { id } = this.#named(name);
+		const { id } = membership.named(name);
 		if (id === membership.id) {
 			throw new FleetError("bad_request", "A machine cannot revoke itself.", {
-				remedy: "Run this on another machine, or leave by removing fleet.json from the state directory.",
+				remedy: "Run this on another machine, or leave with `pi-fleet leave`.",
 			});
 		}
 		const scope = membership.stored.adminKey ? "fleet" : "local";
@@ -144,14 +171,37 @@ export class Mesh {
 	 *
 	 * Contract:
 	 * - Resolves once that machine has proved its key and welcomed ours.
-	 * - Fails at once with `unreachable` when it, or this machine, is not connected to radius.
+	 * - Fails at once with `unreachable` when neither SSH nor radius leads there.
 	 * - The channel is destroyed on any loss and when either end is revoked. Its end never means success.
 	 */
 	async dial(name: string): Promise<Duplex> {
 		const connection = this.#requireConnection();
-		const member = this.#named(name);
+		const member = connection.membership.named(name);
 		if (this.self?.role === "worker") throw notOperator(this.self);
 		return (await connection.call(member, "drive")).socket;
+	}
+
+	/** Takes a stream that has come in over SSH. Its caller still has to prove its key. */
+	answer(raw: Duplex): void {
+		if (this.#connection) this.#connection.answer(raw);
+		else raw.destroy();
+	}
+
+	/** Forgets this machine's keys. Returns its name, and that of the admin if the roster there still has it. */
+	leave({ force = false }): { name: string; admin?: string } {
+		const membership = this.#connection?.membership ?? this.#requireConnection().membership;
+		const { roster, stored, id } = membership;
+		if (stored.adminKey && roster.members.length > 1 && !force) {
+			const remedy =
+				"Run `pi-fleet admin hand-over NAME`, or revoke the others. With --force they are left without an admin.";
+			throw new FleetError("bad_request", "This machine holds the fleet's only admin key.", { remedy });
+		}
+		const name = roster.member(id)?.name;
+		rmSync(this.#pairingOptions.file);
+		this.#connection?.close();
+		this.#connection = undefined;
+		this.#changed();
+		return { name: name ?? "", admin: name && roster.admin !== id ? roster.member(roster.admin)?.name : undefined };
 	}
 
 	close(): void {
@@ -161,11 +211,10 @@ export class Mesh {
 
 	async #pair(enter: (surroundings: PairingOptions) => Promise<Membership>): Promise<Joined> {
 		this.#requireNotInFleet();
-		const { stateDir, env } = this.#options;
 		const { signal } = this.#lifetime;
 		this.#pairing = true;
 		try {
-			const membership = await enter({ file: membershipFile(stateDir), env, timing: this.#timing, signal });
+			const membership = await enter(this.#pairingOptions);
 			signal.throwIfAborted();
 			this.#connect(membership);
 		} finally {
@@ -184,6 +233,7 @@ export class Mesh {
 		this.#connection = new FleetConnection(membership, {
 			...this.#options,
 			timing: this.#timing,
+			ssh: this.ssh,
 			onChange: () => this.#changed(),
 		});
 	}
@@ -191,7 +241,7 @@ export class Mesh {
 	/** Waits briefly for the link to come up. It never rejects, so the caller must check `link` afterwards. */
 	async #linkUp(): Promise<void> {
 		await this.#changes
-			.until(() => this.link.status === "up", AbortSignal.timeout(this.#timing.connectMs))
+			.until(() => ["up", "off"].includes(this.link.status), AbortSignal.timeout(this.#timing.connectMs))
 			.catch(() => {});
 	}
 
@@ -212,12 +262,6 @@ export class Mesh {
 		const { link } = this;
 		if (link.status === "down") throw FleetError.fromFailure(link.failure);
 		throw new FleetError("not_joined", "This machine is not in a fleet.");
-	}
-
-	#named(name: string): Member {
-		const member = this.#connection?.membership.members.find((other) => sameName(other.name, name));
-		if (member) return member;
-		throw new FleetError("unknown_machine", `This fleet has no machine called "${oneLine(name, 80)}".`);
 	}
 
 	#changed(): void {

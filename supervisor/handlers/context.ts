@@ -6,12 +6,12 @@ import type { InstanceFactory } from "../local/instance-factory.ts";
 import type { LocalFleet } from "../local/local-fleet.ts";
 import type { MachineAbilities } from "../local/machine-abilities.ts";
 
-/** What the handlers of one connection work with. Only a local client has an `env`. `has` tells its features. */
+/** What the handlers of one connection work with. Only a local client has an `env`, and only an operator a `machineId`. `has` tells its features. */
 export type Context = {
 	fleet: LocalFleet;
 	factory: InstanceFactory;
 	abilities: MachineAbilities;
-	client: { env?: Environment; has(feature: Feature): boolean };
+	client: { env?: Environment; machineId?: string; has(feature: Feature): boolean };
 };
 
 export type HandlersOf<Name extends keyof PeerApi> = Pick<Handlers<PeerApi>, Name>;

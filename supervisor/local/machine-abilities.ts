@@ -1,4 +1,3 @@
-import manifest from "../../package.json" with { type: "json" };
 import type { Environment } from "../../pi/environment.ts";
 import { whyStartsAreCold } from "../../pi/launcher/cold-starts.ts";
 import { locatePi } from "../../pi/locate.ts";
@@ -8,6 +7,7 @@ import { type Failure, FleetError } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { checkGit } from "../../workspace/git/git.ts";
 import { environmentFor } from "../instance/plan-launch.ts";
+import { RUNNING_BUILD } from "../running-build.ts";
 import type { LocalFleet } from "./local-fleet.ts";
 
 const NO_MODELS: UsableModels = { models: [], builtInProviders: [] };
@@ -34,7 +34,7 @@ export class MachineAbilities {
 		this.#usable = usable ?? NO_MODELS;
 		const { models } = this.#usable;
 		const coldStarts = pi && whyStartsAreCold(pi, this.#fleet.config.warmSpares, this.#fleet.paths.config);
-		return { version: manifest.version, piVersion: pi?.version, gitVersion, models, problems, coldStarts };
+		return { ...RUNNING_BUILD, piVersion: pi?.version, gitVersion, models, problems, coldStarts };
 	}
 
 	/** A remembered yes is enough: if it is out of date, the start fails just as cleanly, only later. */

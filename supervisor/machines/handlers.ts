@@ -1,7 +1,8 @@
 import type { Logger } from "pino";
+import { unowned } from "../../pi/environment.ts";
 import type { Machine } from "../../protocol/api/machines.ts";
 import type { PeerApi, SupervisorApi } from "../../protocol/api/supervisor-api.ts";
-import { messageOf } from "../../protocol/errors.ts";
+import { FleetError, messageOf } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import type { Endpoint } from "../../protocol/peer/direct.ts";
 import type { Handlers } from "../../protocol/peer/methods.ts";
@@ -18,8 +19,14 @@ const REPORT_MS = 5_000;
 const joined = ({ self: { name, role }, operators }: Joined) => ({ name, role, operators });
 
 async function examine(remote: RemoteMachine, log: Logger, signal: AbortSignal): Promise<Partial<Machine>> {
-	if (!(await remote.listPromptly(signal)))
-		return { reachable: false, ...(remote.seenAt && { lastSeenAt: remote.seenAt }) };
+	const failure = remote.usesSsh
+		? await remote.link(signal, 0).then(
+				() => undefined,
+				(error) => FleetError.from(error).toFailure(),
+			)
+		: undefined;
+	if (failure || !(await remote.listPromptly(signal)))
+		return { reachable: false, failure, ...(remote.seenAt && { lastSeenAt: remote.seenAt }) };
 	const patience = AbortSignal.any([signal, AbortSignal.timeout(ABILITIES_MS)]);
 	const abilities = await remote
 		.link(patience)
@@ -38,6 +45,7 @@ export function machineHandlers({ fleet, client }: Context, machines: Machines, 
 		revoke: async ({ name }) => (await machines.load()).revoke(name),
 
 		async machines(_, signal) {
+			if (client.env) machines.mesh?.ssh.useShell(unowned(client.env));
 			const [members = [], abilities, examined] = await Promise.all([
 				machines.mesh?.survey(),
 				here.call("abilities", {}, signal),
@@ -46,12 +54,21 @@ export function machineHandlers({ fleet, client }: Context, machines: Machines, 
 				),
 			]);
 			const found = new Map(examined);
-			const self = { ...abilities, name: fleet.machine, role: machines.mesh?.self?.role, self: true, reachable: true };
+			const self = {
+				...abilities,
+				name: fleet.machine,
+				role: machines.mesh?.self?.role,
+				admin: members.find((member) => member.self)?.admin,
+				self: true,
+				reachable: true,
+			};
 			const others = members
 				.filter((member) => !member.self)
-				.map(({ name, role, online, lastSeenAt }) => ({
+				.map(({ name, role, admin, ssh, online, lastSeenAt }) => ({
 					name,
 					role,
+					admin,
+					ssh,
 					self: false,
 					reachable: online,
 					lastSeenAt,

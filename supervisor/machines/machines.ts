@@ -1,14 +1,15 @@
 import { rmSync } from "node:fs";
+import { createServer } from "node:net";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import type { Duplex } from "node:stream";
 import { presenceConfigured } from "../../mesh/configured.ts";
 import manifest from "../../package.json" with { type: "json" };
 import type { RadiusState } from "../../protocol/api/machines.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { type Instance, parseAddress } from "../../protocol/instance.ts";
+import { listenAt } from "../../protocol/peer/unix.ts";
 import { oneLine } from "../../protocol/text.ts";
-import type { Mesh } from "../../radius/member/mesh.ts";
+import type { Mesh, TrustedPeer } from "../../radius/member/mesh.ts";
 import type { Presence } from "../../radius/presence/presence.ts";
 import { LedgerExchange } from "../budget/exchange.ts";
 import { ChangeFeed } from "../change-feed.ts";
@@ -17,22 +18,24 @@ import { RemoteMachine } from "./remote-machine.ts";
 
 const sameName = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
 
-/** This machine's place in a fleet. Until radius is configured, none of radius's code is loaded and nothing is dialled. */
+/** This machine's place in a fleet. Until it is in one or radius is configured, none of radius's code is loaded and nothing is dialled. */
 export class Machines {
 	/** The addresses of the instances that change, on any machine. */
 	readonly feed = new ChangeFeed<string>();
 	mesh: Mesh | undefined;
 	readonly #fleet: LocalFleet;
-	readonly #accept: (socket: Duplex) => void;
+	readonly #accept: (peer: TrustedPeer) => void;
 	/** By the id of the machine's key, since a name can be given again. */
 	readonly #remotes = new Map<string, RemoteMachine>();
 	readonly #ledgers: LedgerExchange;
 	readonly #lifetime = new AbortController();
+	/** Takes the streams that operators open over SSH. */
+	readonly #peerServer = createServer((raw) => this.mesh?.answer(raw.on("error", () => {})));
 	#presence: Presence | undefined;
 	#loading: Promise<Mesh> | undefined;
 
 	/** `accept` is given each channel that an operator opens to this machine. */
-	constructor(fleet: LocalFleet, accept: (socket: Duplex) => void) {
+	constructor(fleet: LocalFleet, accept: (peer: TrustedPeer) => void) {
 		this.#fleet = fleet;
 		this.#accept = accept;
 		this.#ledgers = new LedgerExchange(fleet);
@@ -97,6 +100,7 @@ export class Machines {
 
 	async close(): Promise<void> {
 		this.#lifetime.abort();
+		this.#peerServer.close();
 		for (const remote of this.remotes) remote.close();
 		await this.#presence?.close();
 		this.mesh?.close();
@@ -109,7 +113,7 @@ export class Machines {
 		]);
 		const { paths, log, registry } = this.#fleet;
 		const surroundings = { stateDir: paths.dir, log, env: process.env };
-		const mesh = new Mesh({ ...surroundings, accept: ({ socket }) => this.#accept(socket) });
+		const mesh = new Mesh({ ...surroundings, accept: this.#accept });
 		this.mesh = mesh;
 		this.#presence = new Presence({
 			...surroundings,
@@ -121,6 +125,7 @@ export class Machines {
 		mesh.subscribe(() => this.#followRoster(mesh));
 		this.#followRoster(mesh);
 		this.#announceOnline();
+		await listenAt(this.#peerServer, paths.peerSocket);
 		return mesh;
 	}
 
@@ -136,7 +141,7 @@ export class Machines {
 			rmSync(fileOf(id), { force: true });
 			for (const { address } of remote.all()) this.feed.publish(address);
 		}
-		for (const { id, name, online } of driven) {
+		for (const { id, name, online, ssh } of driven) {
 			const changed = (address: string) => this.feed.publish(address);
 			if (!this.#remotes.has(id))
 				this.#remotes.set(
@@ -146,11 +151,12 @@ export class Machines {
 						log: this.#fleet.log,
 						file: fileOf(id),
 						dial: () => mesh.dial(name),
+						usesSsh: () => mesh.members.some((member) => member.id === id && member.ssh),
 						changed,
 						linked: (link) => void this.#ledgers.follow(name, link),
 					}),
 				);
-			else if (online) this.#remotes.get(id)?.dialNow();
+			else if (online || ssh) this.#remotes.get(id)?.dialNow();
 		}
 	}
 

@@ -5,6 +5,7 @@ import { PEER_API, type PeerApi } from "../../protocol/api/supervisor-api.ts";
 import { backoffDelayMs } from "../../protocol/backoff.ts";
 import { Condition } from "../../protocol/condition.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
+import type { Feature } from "../../protocol/features.ts";
 import { Instance } from "../../protocol/instance.ts";
 import { Caller } from "../../protocol/peer/caller.ts";
 import { FORMAT_VERSION } from "../../state/format.ts";
@@ -14,6 +15,8 @@ import { readJson, writeJson } from "../../system/files.ts";
 export const SILENCE_MS = 10_000;
 /** A request waits this long for a link that may be about to come back. */
 const GRACE_MS = 3_000;
+/** Logging in over SSH and starting a supervisor there takes longer, so a request waits for that attempt to end. */
+const SSH_GRACE_MS = 45_000;
 /** A machine that takes longer is listed from memory. */
 const LIST_MS = 1_500;
 const REDIAL = { baseDelayMs: 100, maxDelayMs: 10_000 };
@@ -28,6 +31,7 @@ export type RemoteOptions = {
 	/** Where its last known instances are kept. */
 	file: string;
 	dial(): Promise<Duplex>;
+	usesSsh(): boolean;
 	changed(address: string): void;
 	linked(link: Caller<PeerApi>): void;
 };
@@ -43,6 +47,8 @@ export class RemoteMachine {
 	#failure: FleetError | undefined;
 	#seenAt: string | undefined;
 	#dialRequested = false;
+	#dials = 0;
+	#lastFailedDial = 0;
 	#saving: NodeJS.Timeout | undefined;
 
 	constructor(options: RemoteOptions) {
@@ -56,6 +62,15 @@ export class RemoteMachine {
 
 	get linked(): boolean {
 		return this.#link?.closed.aborted === false;
+	}
+
+	get usesSsh(): boolean {
+		return this.#options.usesSsh();
+	}
+
+	/** True only while there is a link, and the machine does not have the feature. */
+	lacks(feature: Feature): boolean {
+		return this.linked && !this.#link?.has(feature);
 	}
 
 	get seenAt(): string | undefined {
@@ -79,10 +94,17 @@ export class RemoteMachine {
 
 	async link(signal: AbortSignal, graceMs = GRACE_MS): Promise<Caller<PeerApi>> {
 		if (this.#link && this.linked) return this.#link;
+		const nextDial = this.#dials + 1;
 		this.dialNow();
-		const patience = AbortSignal.any([signal, AbortSignal.timeout(graceMs)]);
+		const within = (ms: number) => AbortSignal.any([signal, AbortSignal.timeout(ms)]);
+		const grace = within(graceMs);
+		if (this.usesSsh)
+			await this.changed
+				.until(() => this.linked || this.#lastFailedDial >= nextDial, within(SSH_GRACE_MS))
+				.catch(() => {});
+		if (this.#link && this.linked) return this.#link;
 		return this.changed
-			.until(() => this.linked && this.#link, patience)
+			.until(() => this.linked && this.#link, grace)
 			.catch(() => {
 				if (this.#failure && !hasCode(this.#failure, "disconnected")) throw this.#failure;
 				throw new FleetError("unreachable", `${this.name} is unreachable.`);
@@ -119,11 +141,14 @@ export class RemoteMachine {
 		for (let failures = 1; !this.#lifetime.signal.aborted; failures++) {
 			this.#dialRequested = false;
 			const dialledAt = Date.now();
+			this.#dials++;
 			await this.#mirror().catch((error) => {
 				const failure = FleetError.from(error);
 				if (failure.message !== this.#failure?.message && !this.#lifetime.signal.aborted)
 					this.#options.log.warn({ err: failure, machine: this.name }, "no link to a machine");
 				this.#failure = failure;
+				this.#lastFailedDial = this.#dials;
+				this.changed.notify();
 			});
 			if (Date.now() - dialledAt > SILENCE_MS) failures = 1;
 			const pause = AbortSignal.timeout(Math.round(backoffDelayMs(REDIAL, failures, Math.random())));

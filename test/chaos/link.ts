@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 
-/** One machine's network: a loopback proxy that leads to radius, for as long as `radiusPort` says where that is. */
-export async function startLink(radiusPort: () => number | undefined) {
+/** One machine's network: a loopback proxy that leads to radius or sshd, for as long as `farPort` says where that is. */
+export async function startLink(farPort: () => number | undefined) {
 	const sockets = new Set<Socket>();
 	let stalls = 0;
 
@@ -17,7 +17,7 @@ export async function startLink(radiusPort: () => number | undefined) {
 	}
 
 	const server = createServer({ noDelay: true }, (near) => {
-		const port = radiusPort();
+		const port = farPort();
 		if (!port) return void near.destroy();
 		const far = connect({ host: "127.0.0.1", port, noDelay: true });
 		carry(near, far);
@@ -29,8 +29,10 @@ export async function startLink(radiusPort: () => number | undefined) {
 		for (const socket of sockets) socket.destroy();
 	}
 
+	const { port } = server.address() as AddressInfo;
 	return {
-		url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+		port,
+		url: `http://127.0.0.1:${port}`,
 		cut,
 		/** Holds every byte, with the sockets open, until the returned function is called. */
 		stall(): () => void {

@@ -79,7 +79,7 @@ test("a job fails at its rounds, when nothing changes and at the budget, and say
 	expect(slow.error).toContain("did not finish in 0.2 s");
 
 	fleet.model.script = fixingWith("echo x >> tries");
-	await fleet.client.resume("api", { addBudget: 0.003 });
+	await fleet.client.resume("api", { budget: (await fleet.client.status("api")).cost + 0.003 });
 	const { outcome, code } = await fleet.json("prompt", "api", "hello", "--until", "false");
 	expect(outcome).toMatchObject({ kind: "failed", check: { passed: false, rounds: 1, limit: "budget" } });
 	expect(code).toBe("budget_reached");

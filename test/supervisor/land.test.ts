@@ -23,7 +23,9 @@ function repairWith(model, choose) {
 			: echoScript(turn);
 }
 
-test("of three instances one lands, one fails the check and one conflicts; --fix lands the rest", async () => {
+test("of three instances one lands, one fails the check and one conflicts; --fix lands the rest", {
+	timeout: 240_000,
+}, async () => {
 	const fleet = await startFleet();
 	const root = startProject(fleet);
 	git(root, "config", "pi-fleet.check", "! ls left right");

@@ -82,7 +82,9 @@ test("state is private, and the client's environment reaches Pi but never the di
 			]);
 	for (const name of namesIn(".").filter((found) => found !== "config.json")) {
 		const path = join(fleet.stateDir, name);
-		const stats = statSync(path);
+		const stats = statSync(path, { throwIfNoEntry: false });
+		// The supervisor may have renamed a temporary file into place meanwhile.
+		if (!stats || /\.\d{6,}$/.test(name)) continue;
 		expect([name, stats.mode & 0o777]).toEqual([name, stats.isDirectory() ? 0o700 : 0o600]);
 		if (stats.isFile()) expect(readFileSync(path, "utf8")).not.toMatch(/hunter2|vault-42/);
 	}

@@ -110,6 +110,7 @@ test("a Pi that quits by itself is stopped, not restarted", async () => {
 	expect(await fleet.until("leaver", ({ status }) => status !== "online")).toMatchObject({
 		status: "stopped",
 		reason: "Pi quit",
+		detail: undefined,
 	});
 });
 
