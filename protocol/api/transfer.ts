@@ -209,7 +209,7 @@ export const TRANSFER_STEPS = {
 
 	changes: {
 		retry: "bounded",
-		params: Target.extend({ forBranch: z.boolean() }),
+		params: Target.extend({ forBranch: z.boolean(), resolved: z.boolean().optional() }),
 		result: z.object({ changes: WorkChanges, originMachine: z.string().optional() }),
 	},
 	originHoldings: {

@@ -4,6 +4,7 @@ import type { Instance } from "../../protocol/instance.ts";
 import type { ChangeResult } from "../../protocol/land.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { CONFLICT_MARKER } from "../../workspace/merge/merge-trees.ts";
+import { CONFLICT_LIST } from "../../workspace/sync/conflicts.ts";
 
 const MAX_LISTED = 30;
 /** Starts a repair's first line. The task follows, so that `list` and a later landing still know it. */
@@ -30,7 +31,7 @@ export function syncNote({ commits = [], stat, branch }: ChangeResult): string {
 export const taskOf = ({ task, label }: Instance): string =>
 	task?.replace(REPAIR_PREFIX, "").trim() || `Add the work of ${label}`;
 
-const HOW_TO_RESOLVE = `Each conflict starts at a line "${CONFLICT_MARKER}". Keep what both sides meant, and remove the markers. A file without markers is binary, or one side deleted it: it is as you had it, and \`git show HEAD:PATH\` shows the other side's. No merge or rebase is in progress, so only edit the files.`;
+const HOW_TO_RESOLVE = `Each conflict starts at a line "${CONFLICT_MARKER}". Keep what both sides meant, and remove the markers. A file without markers is binary, or one side deleted it: it is as you had it, and \`git show HEAD:PATH\` shows the other side's. ${CONFLICT_LIST} at the repository's root then lists such files: delete it once they are right. No merge or rebase is in progress, so only edit the files.`;
 
 /** `failure` is why the work did not land, if that was tried. */
 export function repairPrompt(instance: Instance, { conflicts = [] }: ChangeResult, failure?: FleetError): string {

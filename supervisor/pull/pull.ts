@@ -55,7 +55,8 @@ async function bring(
 	signal: AbortSignal,
 ): Promise<Carried> {
 	const forBranch = request.branch !== undefined;
-	const { changes, originMachine } = await site.endpoint.call("changes", { instance: instance.id, forBranch }, signal);
+	const asked = { instance: instance.id, forBranch, resolved: !forBranch };
+	const { changes, originMachine } = await site.endpoint.call("changes", asked, signal);
 	const origin = await destination(request, site, originMachine, sites, signal);
 	if (changes.unfiltered?.length && !origin.endpoint.has("guarded-filters"))
 		throw new FleetError("incompatible", `pi-fleet on ${origin.name} is too old to add filtered files to a branch.`);

@@ -42,10 +42,10 @@ export function pullHandlers({ fleet }: Context): HandlersOf<AtWorkspace | AtOri
 			for await (const chunk of patch) yield { patch: chunk };
 		},
 
-		async changes({ instance, forBranch }, signal) {
+		async changes({ instance, ...choices }, signal) {
 			const { workspace, originMachine } = workspaceOf(fleet, instance);
 			return {
-				changes: await collectChanges(store, workspace, { ...fleet.transferLimit(signal), forBranch }),
+				changes: await collectChanges(store, workspace, { ...fleet.transferLimit(signal), ...choices }),
 				originMachine,
 			};
 		},

@@ -97,6 +97,25 @@ test("a conflict changes nothing, or is marked, and does not land until it is re
 	expect([subjects(source)[0], readTree(source).file]).toEqual(["Agent", lines("both", 7)]);
 });
 
+test("conflicts that cannot hold markers are listed, and do not land until the list is gone", async () => {
+	const { a, b, repository } = startMachines();
+	const source = repository();
+	commitFiles(source, { ".gitignore": "*.txt\n", image: "\0old", gone: "1\n", text: "1\n" });
+	const { root, workspace } = await send(a, b, source);
+	writeFiles(root, { image: "\0agent", gone: "2\n" });
+	commitFiles(source, { image: "\0user" });
+	await sync(b, a, workspace, { markConflicts: true });
+	commitFiles(source, { gone: null });
+	await sync(b, a, workspace, { markConflicts: true });
+
+	const list = "PI-FLEET-CONFLICTS.txt";
+	expect(readTree(root)[list]).toMatch(/\n- image\n- gone\n$/);
+	await expect(land(b, a, workspace)).rejects.toMatchObject(failure("land_conflict", list));
+	expect(readTree(source).image).toBe("\0user");
+	writeFiles(root, { [list]: null, gone: null, image: "\0both" });
+	expect((await land(b, a, workspace)).paths).toEqual(["image"]);
+});
+
 test("a copy from a commit has none of the user's edits, and filtered files reach it as they are on disk", async () => {
 	const { a, b, repository } = startMachines();
 	const source = repository();

@@ -1,12 +1,11 @@
-import { FleetError } from "../../protocol/errors.ts";
 import { MAX_MESSAGE_LENGTH, MAX_OWN_COMMITS, type WorkToLand } from "../../protocol/land.ts";
 import { DEFAULT_TRANSFER_LIMIT_BYTES, type Workspace } from "../../protocol/workspace.ts";
 import { together } from "../git/git.ts";
-import { fromRaw, nameSome } from "../git/paths.ts";
+import { fromRaw } from "../git/paths.ts";
 import type { Limited } from "../limit.ts";
-import { CONFLICT_MARKER } from "../merge/merge-trees.ts";
 import { changesOf } from "../pull/changes.ts";
 import { type Work, withWork } from "../snapshot/work.ts";
+import { refuseConflictMarkers } from "../sync/conflicts.ts";
 
 /** The instance's own commits, oldest first. */
 async function listOwnCommits({ checkout, workspace, fetched }: Work): Promise<WorkToLand["commits"]> {
@@ -19,16 +18,6 @@ async function listOwnCommits({ checkout, workspace, fetched }: Work): Promise<W
 		const space = record.indexOf(" ");
 		return { id: record.slice(0, space), message: fromRaw(record.slice(space + 1)).slice(0, MAX_MESSAGE_LENGTH) };
 	});
-}
-
-async function refuseConflictMarkers({ scratch, progress, baseline, tree }: Work): Promise<void> {
-	if (!progress.syncPoint) return;
-	const search = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=AM", `-G^${CONFLICT_MARKER}`];
-	const paths = await scratch.git.records([...search, baseline, tree]);
-	if (paths.length > 0)
-		throw new FleetError("land_conflict", `The conflicts of a sync are not resolved yet, in ${nameSome(paths)}.`, {
-			remedy: "`pi-fleet sync --fix` asks the instance to resolve them.",
-		});
 }
 
 /** Where the workspace is: the first step of a landing. The commits' files travel only with `keepCommits`. */

@@ -17,17 +17,24 @@ import { refuseUnmerged } from "../snapshot/staging.ts";
 import { copyIndex } from "../snapshot/unchanged.ts";
 import { recordWork, type Work, withWork } from "../snapshot/work.ts";
 import { updateProgress } from "../store/progress.ts";
+import { refuseConflictMarkers } from "../sync/conflicts.ts";
 import { listCommits } from "./commits.ts";
 import { commitLfsObjects } from "./lfs.ts";
 
-/** Where the workspace is: the first step of a pull. `forBranch` must be set if the pull will name a branch. */
+/**
+ * Where the workspace is: the first step of a pull. `forBranch` must be set if the pull will name a branch.
+ * `resolved` refuses work that still has the conflicts of a sync.
+ */
 export function collectChanges(
 	store: string,
 	workspace: Workspace,
-	options: Limited & { forBranch?: boolean },
+	options: Limited & { forBranch?: boolean; resolved?: boolean },
 ): Promise<WorkChanges> {
 	const { signal, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
-	return withWork(store, workspace, { limitBytes, signal }, (work) => changesOf(store, work, options.forBranch));
+	return withWork(store, workspace, { limitBytes, signal }, async (work) => {
+		if (options.resolved) await refuseConflictMarkers(work);
+		return changesOf(store, work, options.forBranch);
+	});
 }
 
 export async function changesOf(store: string, work: Work, forBranch = false): Promise<WorkChanges> {

@@ -23,6 +23,7 @@ import { readProgress } from "../store/progress.ts";
 import { inStore } from "../store/store.ts";
 import { entriesByPath } from "../transaction/index-file.ts";
 import { MAX_NAMED_CONFLICTS, type Plan, transact } from "../transaction/transaction.ts";
+import { listUnmarkedConflicts } from "./conflicts.ts";
 import { planRebase } from "./rebase.ts";
 
 const MAX_LISTED_COMMITS = 100;
@@ -93,7 +94,8 @@ async function planWorkspaceUpdate(store: string, work: Work, plan: SyncPlan, op
 	refuseUnmerged(listing.index);
 
 	const sides = { base: plan.shared, ours: work.tree, theirs: baseline };
-	const { tree, conflicts } = await mergeFollowingRenames(scratch, sides, { markers: options.markConflicts });
+	const merged = await mergeFollowingRenames(scratch, sides, { markers: options.markConflicts });
+	const { conflicts } = merged;
 	if (conflicts.length > 0 && !options.markConflicts) {
 		const names = nameSome(conflicts, MAX_NAMED_CONFLICTS);
 		throw new FleetError(
@@ -101,6 +103,7 @@ async function planWorkspaceUpdate(store: string, work: Work, plan: SyncPlan, op
 			`The work conflicts with ${oneLine(branch ?? "the new commits")}, in ${names}.`,
 		);
 	}
+	const tree = await listUnmarkedConflicts(scratch, baseline, merged);
 	const rebase = await planRebase(work, alsoReading(scratch, repository.objects), plan);
 	if (missingFilters(await readSettings(checkout)).length > 0)
 		await installStandIn(repository.commonDirectory, plan.converted);
