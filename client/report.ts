@@ -1,6 +1,7 @@
 import type { JobEntry } from "../protocol/api/report.ts";
-import { type Instance, isOverBudget, nameOf, type Outcome } from "../protocol/instance.ts";
+import { type Instance, isFailedLanding, isOverBudget, nameOf, type Outcome } from "../protocol/instance.ts";
 import type { ChangeSize, CheckResult } from "../protocol/job.ts";
+import { addressCommands } from "../protocol/remedies/for-instance.ts";
 import { retryCommand, takesPrompts } from "../protocol/remedies/retry.ts";
 import { shellWord } from "../protocol/text.ts";
 import { isReached, raiseCommand } from "../protocol/totals.ts";
@@ -16,6 +17,8 @@ export type ReportedJob = {
 	/** The first line of the answer. */
 	answer?: string;
 	error?: string;
+	/** Why the work did not land with nobody present, and what to do. Only an instance's last job has it. */
+	landingError?: string;
 	check?: CheckResult;
 	/** What a job with a check changed, or else the size of all the work in its workspace when it ended. */
 	changes?: ChangeSize;
@@ -54,6 +57,12 @@ function nextCommand({ kind, at, commandId, check }: JobEntry, instance: Instanc
 	return (!check?.limit && retry) || command("logs", "--tail 3");
 }
 
+function landingErrorOf({ at }: JobEntry, instance: Instance | undefined): string | undefined {
+	if (!instance || !at || at !== instance.lastOutcomeAt) return undefined;
+	const error = instance.failures?.findLast(isFailedLanding)?.error;
+	return error && addressCommands(error, nameOf(instance));
+}
+
 function reported(entry: JobEntry, machine: string, address: string, instance: Instance | undefined): ReportedJob {
 	const { task, kind, answer, error, check, changes, usage, at } = entry;
 	const endMs = at ? Date.parse(at) : Date.now();
@@ -72,6 +81,7 @@ function reported(entry: JobEntry, machine: string, address: string, instance: I
 		cost: usage?.cost ?? 0,
 		seconds: usage ? Math.max(0, Math.round((endMs - Date.parse(usage.startedAt)) / 1000)) : 0,
 		endedAt: at,
+		landingError: landingErrorOf(entry, instance),
 		next: nextCommand(entry, instance),
 	};
 }

@@ -145,6 +145,10 @@ export const FailedWork = z.object({
 });
 export type FailedWork = z.infer<typeof FailedWork>;
 
+/** The `task` of a landing that failed with nobody waiting. */
+export const LANDING_TASK = "land";
+export const isFailedLanding = ({ task, retryable }: FailedWork): boolean => task === LANDING_TASK && !retryable;
+
 /** A failure that has been read can still be retried. */
 export const KeptFailure = FailedWork.extend({ read: z.boolean().optional() });
 export type KeptFailure = z.infer<typeof KeptFailure>;

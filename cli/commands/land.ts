@@ -13,6 +13,7 @@ const FAILURES: Record<string, string> = {
 	land_conflict: "conflict",
 	check_failed: "check failed",
 	hook_failed: "hook failed",
+	message_refused: "hook failed",
 	uncommitted_edits: "your edits",
 	untrusted_work: "needs --trust",
 	instance_busy: "busy",
@@ -43,7 +44,8 @@ function errorOf(landings: Landing[]): FleetError | undefined {
 	const [first] = failed;
 	if (!first || landings.length === 1) return first && FleetError.fromFailure(first.error);
 	const causes = failed.map(({ instance, error }) => `${oneLine(instance)}: ${error.message}`);
-	const remedy = [...new Set(failed.map(({ error }) => error.remedy))].join("\n");
+	// Each remedy is about one instance, and others may have changed the branch.
+	const remedy = failed.map(({ instance, error }) => `For ${oneLine(instance)}: ${error.remedy}`).join("\n");
 	return new FleetError("some_failed", [`${failed.length} of ${landings.length} did not land.`, ...causes].join("\n"), {
 		remedy,
 	});

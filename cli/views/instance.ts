@@ -2,6 +2,7 @@ import { homedir } from "node:os";
 import {
 	type FailedWork,
 	type Instance,
+	isFailedLanding,
 	isOverBudget,
 	nameOf,
 	type Question,
@@ -9,6 +10,7 @@ import {
 	workInWords,
 } from "../../protocol/instance.ts";
 import { checkInWords } from "../../protocol/job.ts";
+import { addressCommands } from "../../protocol/remedies/for-instance.ts";
 import { retryCommand } from "../../protocol/remedies/retry.ts";
 import { dollars, oneLine, plural, printable, shellWord } from "../../protocol/text.ts";
 import { paint } from "../output.ts";
@@ -138,9 +140,12 @@ export function environmentWarning(instance: Instance, sinceMs: number): string 
 	return `${name} woke with this shell's environment, because its own ended with the last supervisor. For another, run \`pi-fleet stop ${name}\`, then \`pi-fleet resume ${name}\` in the right shell.`;
 }
 
-export function failureView({ id, task, kind, error, at, retryable }: FailedWork, instance: Instance): string {
+export function failureView(failure: FailedWork, instance: Instance): string {
+	const { id, task, kind, error = "", at, retryable } = failure;
 	const name = nameOf(instance);
-	const lines = [error && oneLine(error, 200), retryable && retryCommand(instance, name, id)];
+	// A landing's error ends with its remedy.
+	const cause = isFailedLanding(failure) ? oneLine(addressCommands(error, name), 700) : oneLine(error, 200);
+	const lines = [cause, retryable && retryCommand(instance, name, id)];
 	const heading = `${oneLine(name)}: ${quoted(task, 80)} ${kind === "failed" ? kind : `was ${kind}`} ${age(at)} ago`;
 	return [heading, ...lines.filter(Boolean)].join("\n  ");
 }

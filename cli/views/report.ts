@@ -9,7 +9,10 @@ const OTHER_LINES = 9;
 const COLUMNS: Column<ReportedJob>[] = [
 	{ heading: "INSTANCE", cell: ({ instance }) => oneLine(instance), least: 12 },
 	{ heading: "TASK", cell: ({ task }) => oneLine(task, 40), least: 12, drop: 1 },
-	{ heading: "OUTCOME", cell: ({ outcome }) => outcomeCell(outcome) },
+	{
+		heading: "OUTCOME",
+		cell: ({ outcome, landingError }) => outcomeCell(outcome) + (landingError ? ", not landed" : ""),
+	},
 	{ heading: "CHECK", cell: ({ check }) => checkCell(check) + (check?.changedTests ? ", tests changed" : "") },
 	{
 		heading: "CHANGES",
@@ -31,11 +34,14 @@ export function reportView(
 	{ jobs, totals }: FleetReport,
 	height = process.stdout.rows || Number.POSITIVE_INFINITY,
 ): string {
-	const settled = jobs.filter(({ outcome, next }) => outcome === "answered" && !next);
+	const settled = jobs.filter(({ outcome, next, landingError }) => outcome === "answered" && !next && !landingError);
 	const hidden = new Set(settled.slice(0, Math.max(0, jobs.length + OTHER_LINES - height)));
 	const failures = jobs
 		.filter(({ error, next }) => error && next)
 		.map(({ instance, error }) => oneLine(`${instance}: ${error}`, 200));
+	const unlanded = jobs.flatMap(({ instance, landingError }) =>
+		landingError ? oneLine(`${instance} did not land. ${landingError}`, 700) : [],
+	);
 	const counts = [...Map.groupBy(jobs, ({ outcome }) => outcome)].map(
 		([outcome, { length }]) => `${length} ${outcome}`,
 	);
@@ -47,7 +53,7 @@ export function reportView(
 			),
 			...(hidden.size > 0 ? [`And ${plural(hidden.size, "earlier answered job")}, which --json lists.`] : []),
 		],
-		failures,
+		[...failures, ...unlanded],
 		[
 			`${plural(jobs.length, "job")} (${counts.join(", ")}) cost ${dollars(totals.cost)}.`,
 			totalsLine("model", totals.byModel),

@@ -25,6 +25,7 @@ export const WORKSPACE_REMEDIES = {
 	sync_conflict: "Nothing was changed. `pi-fleet sync --fix` has the instance resolve it.",
 	check_failed: "Nothing was changed. Land again with --fix to have the instance repair it.",
 	hook_failed: "Nothing was changed. Land again with --fix to have the instance repair it.",
+	message_refused: "Nothing was changed. Land again with -m and a message that the hook accepts.",
 	uncommitted_edits:
 		"Nothing was changed. Commit your edits to those files and land again, or take the work uncommitted with `pi-fleet pull`.",
 	untrusted_work: "Nothing was changed. Read the work with `pi-fleet diff`, and land again with --trust.",

@@ -1,11 +1,12 @@
 import { type Finished, type LandRequest, WAITING_FOR_INSTANCE } from "../../protocol/api/land.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
-import { plural } from "../../protocol/text.ts";
+import type { Outcome } from "../../protocol/instance.ts";
+import { oneLine, plural } from "../../protocol/text.ts";
 import { type Located, locateFiles } from "../pull/follow-move.ts";
 import { markPulledIfThere, packFor } from "../pull/pull.ts";
 import { unlessRemoved } from "../transfer/site.ts";
 import { repairPrompt, taskOf } from "./messages.ts";
-import { askToRepair, type Errand, stepId, syncOnce } from "./sync.ts";
+import { askToRepair, type Errand, obstacleToRepair, stepId, syncOnce, withRemedy } from "./sync.ts";
 
 const MAX_REPAIRS = 3;
 
@@ -29,12 +30,30 @@ async function landOnce(request: LandRequest, located: Located, { sites, report,
 }
 
 /** Syncs the workspace, and has its instance repair whatever that does not settle. */
-async function repair(located: Located, failure: FleetError, commandId: string, errand: Errand): Promise<void> {
+async function repair(address: string, failure: FleetError, commandId: string, errand: Errand): Promise<void> {
+	// The instance may have been stopped during a long check.
+	const located = await locateFiles(address, errand.sites, errand.signal);
 	const { instance } = located;
+	const obstacle = obstacleToRepair(instance);
+	if (obstacle) throw withRemedy(failure, obstacle);
 	const synced = await syncOnce(located, { markConflicts: true, commandId }, errand);
 	if (hasCode(failure, "land_conflict") && synced.commits?.length && !synced.conflicts?.length) return;
 	errand.report({ step: `${instance.label} is repairing its work`, code: WAITING_FOR_INSTANCE });
 	await askToRepair(located, repairPrompt(instance, synced, failure), commandId, errand.signal);
+}
+
+/** Nobody has seen the files of a run that ended while the landing waited, so they land only if it was answered. */
+export function refuseUnfinished(label: string, kind: Outcome["kind"] | undefined): void {
+	if (kind && kind !== "answered")
+		throw new FleetError(kind, `The last run of "${oneLine(label)}" ended as ${kind}, so its work may be half done.`, {
+			remedy: "Nothing was changed. Read the work with `pi-fleet diff`. `pi-fleet land` lands it as it is.",
+		});
+}
+
+function isRepairable(error: unknown, { message, keepCommits }: LandRequest): boolean {
+	// The instance has no say in a message that the user gave.
+	if (hasCode(error, "message_refused")) return message === undefined || Boolean(keepCommits);
+	return hasCode(error, "land_conflict", "check_failed", "hook_failed");
 }
 
 /** Carries an instance's work to its origin, and commits it there. With `fix`, a failure goes back to the instance. */
@@ -45,19 +64,20 @@ export async function land(request: LandRequest, errand: Errand): Promise<Finish
 		const { site, instance } = located;
 		if (request.fix && instance.activity && instance.activity !== "idle") {
 			report({ step: `Waiting for ${instance.label}`, code: WAITING_FOR_INSTANCE });
-			await site.endpoint.call("wait", { instance: instance.id, peek: true }, signal);
+			const { outcome } = await site.endpoint.call("wait", { instance: instance.id, peek: true }, signal);
+			refuseUnfinished(instance.label, outcome?.kind);
 		}
 		try {
 			const result = await unlessRemoved(landOnce(request, located, errand), site, instance, signal);
 			return { ...result, notes: [...located.notes, ...result.notes], repairs };
 		} catch (error) {
-			if (!request.fix || !hasCode(error, "land_conflict", "check_failed", "hook_failed")) throw error;
+			if (!request.fix || !isRepairable(error, request)) throw error;
 			const failure = FleetError.from(error);
 			if (repairs === MAX_REPAIRS) {
 				const remedy = `The branch is unchanged after ${plural(repairs, "repair")}. \`pi-fleet logs\` shows what the instance tried.`;
-				throw FleetError.fromFailure({ ...failure.toFailure(), remedy });
+				throw withRemedy(failure, remedy);
 			}
-			await repair(located, failure, stepId(request.commandId, `repair ${repairs}`), errand);
+			await repair(request.instance, failure, stepId(request.commandId, `repair ${repairs}`), errand);
 		}
 	}
 }

@@ -33,6 +33,9 @@ export const taskOf = ({ task, label }: Instance): string =>
 
 const HOW_TO_RESOLVE = `Each conflict starts at a line "${CONFLICT_MARKER}". Keep what both sides meant, and remove the markers. A file without markers is binary, or one side deleted it: it is as you had it, and \`git show HEAD:PATH\` shows the other side's. ${CONFLICT_LIST} at the repository's root then lists such files: delete it once they are right. No merge or rebase is in progress, so only edit the files.`;
 
+const HOW_TO_REWORD =
+	"The message is made of your own commits' messages, or of the task if you have made no commit. Commit your work, or reword your commits, so that the hook accepts it.";
+
 /** `failure` is why the work did not land, if that was tried. */
 export function repairPrompt(instance: Instance, { conflicts = [] }: ChangeResult, failure?: FleetError): string {
 	const isConflict = conflicts.length > 0 || failure?.code === "land_conflict";
@@ -42,6 +45,7 @@ export function repairPrompt(instance: Instance, { conflicts = [] }: ChangeResul
 		`${REPAIR_PREFIX}${taskOf(instance)}`,
 		failure && `Your work could not be put on the user's branch. ${failure.message}`,
 		conflicts.length > 0 && `The branch's new commits conflict with your work in:\n${listed(conflicts)}`,
+		failure?.code === "message_refused" && HOW_TO_REWORD,
 		isConflict ? HOW_TO_RESOLVE : `${unsynced} Repair the cause here, and do not weaken the tests.`,
 	]
 		.filter(Boolean)

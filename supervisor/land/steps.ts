@@ -1,5 +1,6 @@
 // The steps of a landing and a sync: first those that run where the instance is, then those at the origin.
 import { FleetError } from "../../protocol/errors.ts";
+import { LANDING_TASK } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { below } from "../../workspace/git/checkout.ts";
 import { applySync, collectWorkToLand, landChanges, planSync, syncHoldings } from "../../workspace/index.ts";
@@ -34,7 +35,7 @@ export function landStepHandlers({ fleet, client }: Context): HandlersOf<AtWorks
 
 		landingFailed({ instance: address, id, error }) {
 			const instance = registry.find(address);
-			const failure = { id, task: "land", error, at: new Date().toISOString(), retryable: false };
+			const failure = { id, task: LANDING_TASK, error, at: new Date().toISOString(), retryable: false };
 			if (!instance.record.failures?.some((one) => one.id === id))
 				fleet.promptsOf(instance).addFailure({ ...failure, kind: "failed" });
 			return {};

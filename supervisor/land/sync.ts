@@ -1,6 +1,8 @@
 import { hash } from "node:crypto";
 import type { Finished, SyncRequest } from "../../protocol/api/land.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
+import { type Instance, isOverBudget } from "../../protocol/instance.ts";
+import { takesPrompts } from "../../protocol/remedies/retry.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { type Located, locateFiles } from "../pull/follow-move.ts";
 import { packFor, readPack } from "../pull/pull.ts";
@@ -30,6 +32,17 @@ export async function syncOnce(
 	return site.endpoint.upload("applySync", { ...target, plan, ...choices }, commits, signal);
 }
 
+/** What to do first if the instance would refuse a repair. Conflicts are not written into the files of such a one. */
+export function obstacleToRepair(instance: Instance): string | undefined {
+	if (isOverBudget(instance))
+		return "It has no budget left for a repair. Run `pi-fleet resume --budget +1`, and then try again with --fix.";
+	if (takesPrompts(instance)) return undefined;
+	return "It is not running, so it cannot repair this. Run `pi-fleet resume`, and then try again with --fix.";
+}
+
+export const withRemedy = (error: unknown, remedy: string): FleetError =>
+	FleetError.fromFailure({ ...FleetError.from(error).toFailure(), remedy });
+
 /** Prompts the instance, and throws unless it answers. */
 export async function askToRepair({ site, instance }: Located, text: string, commandId: string, signal: AbortSignal) {
 	const prompt = { instance: instance.id, commandId };
@@ -44,13 +57,16 @@ export async function sync({ instance: address, fix, commandId }: SyncRequest, e
 	const located = await locateFiles(address, sites, signal);
 	const { site, instance } = located;
 	const target = { instance: instance.id };
-	if (fix) await site.endpoint.call("wait", { ...target, peek: true }, signal);
+	const idle = fix && instance.activity ? await site.endpoint.call("wait", { ...target, peek: true }, signal) : located;
+	const obstacle = fix && obstacleToRepair(idle.instance);
 	const result = await unlessRemoved(
-		syncOnce(located, { markConflicts: fix, commandId }, errand),
+		syncOnce(located, { markConflicts: fix && !obstacle, commandId }, errand),
 		site,
 		instance,
 		signal,
-	);
+	).catch((error) => {
+		throw obstacle && hasCode(error, "sync_conflict") ? withRemedy(error, obstacle) : error;
+	});
 	// That step refuses work that has conflict markers. An earlier sync may have left some, if its prompt failed.
 	const findMarkers = () =>
 		site.endpoint.call("workToLand", target, signal).then(

@@ -1,5 +1,6 @@
 // The steps of a diff, a pull and a removal: first those that run where the instance is, then those at the origin.
 import { FleetError } from "../../protocol/errors.ts";
+import { isFailedLanding } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import {
 	applyChanges,
@@ -52,6 +53,7 @@ export function pullHandlers({ fleet }: Context): HandlersOf<AtWorkspace | AtOri
 
 		async markPulled({ instance, pulled, into }, signal) {
 			await markPulled(store, workspaceOf(fleet, instance).workspace, pulled, signal, into);
+			if (!into) fleet.promptsOf(fleet.registry.find(instance)).markFailuresRead(isFailedLanding);
 			return {};
 		},
 

@@ -1,4 +1,5 @@
 // land and sync from the command line. test/workspace/ has the cases that need no supervisor.
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { echoScript } from "../../demo/scripted-model.ts";
@@ -36,6 +37,7 @@ test("of three instances one lands, one fails the check and one conflicts; --fix
 
 	const first = await fleet.cli("land", "one", "two", "three", "nobody");
 	expect([first.code, first.stderr]).toEqual([1, expect.stringContaining("3 of 4 did not land")]);
+	expect(first.stderr).toMatch(/\nFor two: .*repair it\.\nFor three: .*resolve it\.\n/);
 	expect(first.stdout).toMatch(
 		/one +landed .*check passed\ntwo +check failed .*\nthree +conflict .*in file\.\nnobody +failed/,
 	);
@@ -123,5 +125,39 @@ test("spawn --land repairs and lands with nobody present, across a restart, and 
 	await spawn("x", "run: echo theirs >mine");
 	const { failures } = await fleet.until("x", (instance) => instance.failures?.length);
 	expect(failures).toMatchObject([{ task: "land", error: expect.stringContaining("uncommitted edits, in mine") }]);
+	for (const view of ["inbox", "report"])
+		expect((await fleet.cli(view)).stdout).toMatch(/uncommitted edits, in mine.*`pi-fleet pull x`/);
+	expect((await fleet.cli("report")).stdout).toMatch(/\nx .*answered, not landed/);
+	commitFiles(root, { mine: "theirs\n" });
+	expect((await fleet.json("land", "x")).ok).toBe(true);
+	expect((await fleet.json("inbox")).failures).toEqual([]);
 	await expect.poll(() => readTree(join(fleet.stateDir, "landings"))).toEqual({});
+});
+
+test("--fix lands no aborted run, and asks for no repair that cannot be made", async () => {
+	const fleet = await startFleet();
+	const root = startProject(fleet);
+	const { cwd } = await fleet.spawn("w", { worktree: true });
+	writeFiles(cwd, { file: "half\n" });
+	await fleet.client.submit("w", "hold");
+	await fleet.model.nextTurn();
+	const onProgress = ({ code }) => code && void fleet.client.abort("w");
+	expect(await fleet.client.land(["w"], { fix: true, onProgress })).toMatchObject([
+		{ error: { code: "aborted", remedy: expect.stringContaining("`pi-fleet land w`") } },
+	]);
+
+	writeFileSync(join(root, ".git/hooks/commit-msg"), "#!/bin/sh\ngrep -q ^T- $1", { mode: 0o755 });
+	expect(await fleet.json("land", "w", "--fix", "-m", "No ticket")).toMatchObject({
+		code: "message_refused",
+		remedy: expect.stringContaining("-m"),
+	});
+
+	commitFiles(root, { file: "user\n" }, "T-1");
+	await fleet.client.stop("w");
+	for (const command of ["land", "sync"])
+		expect(await fleet.json(command, "w", "--fix")).toMatchObject({
+			code: `${command}_conflict`,
+			remedy: expect.stringContaining("`pi-fleet resume w`"),
+		});
+	expect([readTree(cwd).file, subjects(root), fleet.model.turns.length]).toEqual(["half\n", ["T-1", "Begin"], 1]);
 });

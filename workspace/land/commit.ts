@@ -46,7 +46,8 @@ export async function runHook({ hooks, root, env, signal }: HookPlace, name: Hoo
 	if (!path) return;
 	const options = { cwd: root, env: { ...env, GIT_EDITOR: ":" }, timeoutMs: HOOK_TIMEOUT_MS, signal };
 	const { failure, output } = await runCommand([path, ...args].map(shellWord).join(" "), options);
-	if (failure) throw new FleetError("hook_failed", `The ${name} hook ${failure}.\n${outputTail(output)}`.trim());
+	const code = name === "commit-msg" ? "message_refused" : "hook_failed";
+	if (failure) throw new FleetError(code, `The ${name} hook ${failure}.\n${outputTail(output)}`.trim());
 }
 
 /** Returns the draft as the hooks leave it. A formatter may change its files, and another hook its message. */
