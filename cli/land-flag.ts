@@ -1,7 +1,13 @@
+import { resolve } from "node:path";
 import type { CheckOptions } from "../client/check-options.ts";
 import type { FleetClient, SpawnOptions } from "../client/fleet-client.ts";
 import { oneLine } from "../protocol/text.ts";
 import { usageError } from "./action.ts";
+
+async function hasRepositoryCheck(cwd: string): Promise<boolean> {
+	const { repositoryCheck } = await import("../workspace/check/setting.ts");
+	return repositoryCheck(cwd, new AbortController().signal).then(Boolean, () => false);
+}
 
 /** Refuses a `spawn --land` that could never land, before an instance is started and while someone is there to hear. */
 export async function requireLandable(fleet: FleetClient, flags: SpawnOptions & CheckOptions & { prompt?: string }) {
@@ -9,7 +15,8 @@ export async function requireLandable(fleet: FleetClient, flags: SpawnOptions & 
 	if (prompt === undefined) throw usageError("--land needs --prompt, which gives the task.");
 	if (!worktree && (on === undefined || cwd !== undefined))
 		throw usageError("--land needs a copy of the files.", "Add --worktree.");
-	if (on === undefined || trust || (until === undefined && !check)) return;
+	if (on === undefined || trust) return;
+	if (until === undefined && !check && !(await hasRepositoryCheck(resolve(cwd ?? ".")))) return;
 	const machine = (await fleet.machines()).machines.find(({ name }) => name === on);
 	if (machine?.role === "worker")
 		throw usageError(

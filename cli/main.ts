@@ -1,6 +1,7 @@
 import { CommanderError } from "commander";
 import { FleetError, hasCode } from "../protocol/errors.ts";
 import { usageError } from "./action.ts";
+import { separateExecCommand } from "./exec-arguments.ts";
 import { print } from "./output.ts";
 import { buildProgram } from "./program.ts";
 
@@ -8,7 +9,7 @@ import { buildProgram } from "./program.ts";
 process.stdout.on("error", (error) => process.exit(hasCode(error, "EPIPE") ? 0 : 1));
 
 buildProgram()
-	.parseAsync()
+	.parseAsync(separateExecCommand(process.argv.slice(2)), { from: "user" })
 	.catch((error) => {
 		if (error instanceof CommanderError && (error.exitCode === 0 || error.code === "commander.help")) {
 			process.exitCode = error.exitCode && 2;

@@ -1,6 +1,6 @@
 import type { FleetClient } from "../client/fleet-client.ts";
 import { FleetError } from "../protocol/errors.ts";
-import { type Instance, isOverBudget, type Outcome } from "../protocol/instance.ts";
+import { type Instance, isFailedLanding, isOverBudget, type Outcome } from "../protocol/instance.ts";
 import { addressRemedy } from "../protocol/remedies/for-instance.ts";
 import { retryCommand, takesPrompts } from "../protocol/remedies/retry.ts";
 import { oneLine, printable } from "../protocol/text.ts";
@@ -100,4 +100,14 @@ export function reportOutcome(instance: Instance, outcome: Outcome | undefined, 
 		"`pi-fleet logs` shows how far it got. Start it with `pi-fleet resume`, then prompt it to carry on.";
 	const remedy = code === "budget_reached" || takesPrompts(instance) ? undefined : resumeFirst;
 	return { ...report, error: addressRemedy(new FleetError(code, message, { remedy }), nameOf(instance)) };
+}
+
+/** Fails the report of an answer whose work then did not land, so that `wait api && git push` stops there. */
+export function withFailedLanding(report: ReturnType<typeof reportOutcome>): ReturnType<typeof reportOutcome> {
+	const { instance, outcome } = report.fields;
+	const failure = instance.failures?.findLast(isFailedLanding);
+	if (outcome?.kind !== "answered" || !failure || failure.at < outcome.at) return report;
+	const remedy = oneLine(failure.error ?? "", 500);
+	const error = new FleetError("failed", `The work of "${oneLine(nameOf(instance))}" did not land.`, { remedy });
+	return { ...report, error: addressRemedy(error, nameOf(instance)) };
 }

@@ -32,7 +32,16 @@ import type { ExecOptions, ExecResult } from "./inside/exec.ts";
 import type { Copied, CopyFilesOptions } from "./inside/files.ts";
 import type { Forwarded, ForwardOptions } from "./inside/forward.ts";
 import type { ShellOptions } from "./inside/shell.ts";
-import { type Landing, type LandOptions, land, planLanding, type Synced, type SyncOptions, sync } from "./land.ts";
+import {
+	awaitPlannedLanding,
+	type Landing,
+	type LandOptions,
+	land,
+	planLanding,
+	type Synced,
+	type SyncOptions,
+	sync,
+} from "./land.ts";
 import { type FleetReport, readReport } from "./report.ts";
 import { openRpcStream, type RpcStream } from "./rpc-stream.ts";
 import { type CopyOptions, type Diff, type Pulled, type PullOptions, readDiff, transfer } from "./transfer.ts";
@@ -309,7 +318,7 @@ export class FleetClient {
 	}
 
 	/**
-	 * Waits until the instance has nothing left to run, and returns its last outcome.
+	 * Waits until the instance has nothing left to run or to land, and returns its last outcome.
 	 * With `unread`, it waits for an outcome that nobody has read instead, and returns the oldest.
 	 */
 	async wait(
@@ -317,7 +326,10 @@ export class FleetClient {
 		{ signal, peek, unread }: ReadOptions & { unread?: boolean } = {},
 	): Promise<{ instance: Instance; outcome?: Outcome }> {
 		if (unread) for await (const now of this.track(instance, { signal })) if (now.unread) break;
-		return this.#connection.call("wait", { instance, peek, oldestUnread: unread }, signal);
+		const read = () => this.#connection.call("wait", { instance, peek, oldestUnread: unread }, signal);
+		const first = await read();
+		const mayLand = !unread && first.instance.origin && first.outcome?.kind === "answered";
+		return mayLand && (await awaitPlannedLanding(this.#connection, first.instance.id, signal)) ? read() : first;
 	}
 
 	/** Ends the run, cancels open questions, and drops everything queued. */

@@ -1,6 +1,6 @@
 import type { Finished } from "../protocol/api/land.ts";
 import type { TransferProgress } from "../protocol/api/transfer.ts";
-import { type Failure, FleetError } from "../protocol/errors.ts";
+import { type Failure, FleetError, hasCode } from "../protocol/errors.ts";
 import type { CommitSummary } from "../protocol/land.ts";
 import type { DiffStat } from "../protocol/pull.ts";
 import type { Connection } from "./connection.ts";
@@ -119,4 +119,14 @@ export async function planLanding(
 ): Promise<void> {
 	const request = { instance, after, trust, fix: true, check: until, inSubdirectory: until !== undefined };
 	await connection.call("planLanding", { ...request, commandId: crypto.randomUUID() });
+}
+
+/** Waits for the landing that follows an answered prompt, if one is planned. Resolves to whether one was. */
+export async function awaitPlannedLanding(connection: Connection, instanceId: string, signal?: AbortSignal) {
+	try {
+		return (await connection.call("landingsEnded", { instanceId }, signal)).waited;
+	} catch (error) {
+		if (hasCode(error, "incompatible")) return false;
+		throw error;
+	}
 }

@@ -14,7 +14,7 @@ import { type Report, tell } from "../output.ts";
 import { parsePromptId, promptIdOf } from "../prompt-id.ts";
 import { chooseTargets, forEachTarget, type TargetFlags, withFilters } from "../targets.ts";
 import { nameOf } from "../views/instance.ts";
-import { reportOutcome, waitAloud } from "../waiting.ts";
+import { reportOutcome, waitAloud, withFailedLanding } from "../waiting.ts";
 
 type SendFlags = { wait: boolean; timeout?: number };
 type PromptFlags = SendFlags & TargetFlags & CheckOptions & ImageFlag & { steer?: boolean; ifOk?: boolean };
@@ -92,7 +92,8 @@ async function waitForTargets(invocation: Invocation<WaitFlags>): Promise<Report
 					return reportOutcome(await fleet.status(address), outcome, commandId);
 				}
 				const { instance, outcome } = await fleet.wait(address, { signal, peek, unread });
-				return reportOutcome(instance, outcome);
+				const report = reportOutcome(instance, outcome);
+				return unread ? report : withFailedLanding(report);
 			}
 			return options.peek ? read(true) : peekIfPossible(leavesUnread || racing, read);
 		});

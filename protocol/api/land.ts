@@ -41,6 +41,13 @@ export const LAND_API = {
 	sync: { ...method, params: SyncRequest, item },
 	/** Returns once the intent is on disk. */
 	planLanding: { ...method, params: PlannedLanding, result: nothing },
+	/** Waits for the landings that this supervisor has planned for an instance. `waited` is false if there were none. */
+	landingsEnded: {
+		...method,
+		retry: "unbounded",
+		params: z.object({ instanceId: SafeId }),
+		result: z.object({ waited: z.boolean() }),
+	},
 } satisfies Api;
 
 const { subdirectory } = Manifest.shape;

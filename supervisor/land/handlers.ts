@@ -13,4 +13,5 @@ export const landHandlers = (landings: PlannedLandings, sites: Sites): Handlers<
 		await landings.add(request, sites, signal);
 		return {};
 	},
+	landingsEnded: async ({ instanceId }, signal) => ({ waited: await landings.ended(instanceId, signal) }),
 });

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { PlannedLanding } from "../../protocol/api/land.ts";
+import { Condition } from "../../protocol/condition.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { namesIn, readJson, writeJson } from "../../system/files.ts";
 import { throughMoves } from "../handlers/moved.ts";
@@ -38,7 +39,8 @@ export class PlannedLandings {
 	readonly #directory: string;
 	readonly #log: Logger;
 	readonly #lifetime: AbortSignal;
-	readonly #underWay = new Set<string>();
+	readonly #underWay = new Map<string, PlannedLanding>();
+	readonly #changed = new Condition();
 
 	constructor(directory: string, log: Logger, lifetime: AbortSignal) {
 		this.#directory = directory;
@@ -63,6 +65,13 @@ export class PlannedLandings {
 		}
 	}
 
+	/** Resolves once the instance has no landing left, and says whether it had one. */
+	async ended(instanceId: string, signal: AbortSignal): Promise<boolean> {
+		const isPlanned = () => [...this.#underWay.values()].some(({ instance }) => instance.endsWith(instanceId));
+		if (!isPlanned()) return false;
+		return this.#changed.until(() => !isPlanned() || undefined, signal);
+	}
+
 	#fileOf({ commandId }: PlannedLanding): string {
 		return join(this.#directory, `${commandId}.json`);
 	}
@@ -70,7 +79,7 @@ export class PlannedLandings {
 	async #carryOut(planned: PlannedLanding, sites: Sites): Promise<void> {
 		const signal = this.#lifetime;
 		if (this.#underWay.has(planned.commandId)) return;
-		this.#underWay.add(planned.commandId);
+		this.#underWay.set(planned.commandId, planned);
 		try {
 			while (true) {
 				const error = await landWhenAnswered(planned, sites, signal).catch(FleetError.from);
@@ -85,6 +94,8 @@ export class PlannedLandings {
 			this.#log.warn({ err }, "could not forget a planned landing");
 		} finally {
 			this.#underWay.delete(planned.commandId);
+			// A landing that a shutdown cut off has not ended, so its waiters ask the next supervisor.
+			if (!signal.aborted) this.#changed.notify();
 		}
 	}
 }

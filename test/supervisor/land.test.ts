@@ -103,6 +103,8 @@ test("on a worker: --from, sync with the model told, sync --fix, and a check tha
 	expect((await laptop.json("spawn", "--on", "box", "--prompt", "x", "--until", "true", "--land")).remedy).toContain(
 		"--trust",
 	);
+	git(root, "config", "pi-fleet.check", "true");
+	expect((await laptop.json("spawn", "--on", "box", "--prompt", "x", "--land")).remedy).toContain("--trust");
 });
 
 test("spawn --land repairs and lands with nobody present, across a restart, and shows a landing that fails", async () => {
@@ -118,12 +120,14 @@ test("spawn --land repairs and lands with nobody present, across a restart, and 
 	writeFiles(cwd, { file: "agent\n" });
 	turn.reply("done");
 
-	await fleet.until("w", ({ work }) => work?.pulled);
+	expect((await fleet.cli("wait", "w")).code).toBe(0);
 	expect([subjects(root), readTree(root).file]).toEqual([["hold the task", "User", "Begin"], "agent and user\n"]);
 
 	writeFiles(root, { mine: "mine\n" });
 	await spawn("x", "run: echo theirs >mine");
-	const { failures } = await fleet.until("x", (instance) => instance.failures?.length);
+	const waited = await fleet.json("wait", "x");
+	expect(waited).toMatchObject({ ok: false, error: expect.stringContaining("did not land") });
+	const { failures } = waited.instance;
 	expect(failures).toMatchObject([{ task: "land", error: expect.stringContaining("uncommitted edits, in mine") }]);
 	for (const view of ["inbox", "report"])
 		expect((await fleet.cli(view)).stdout).toMatch(/uncommitted edits, in mine.*`pi-fleet pull x`/);

@@ -38,6 +38,8 @@ test("exec runs in the instance's directory, environment and total, and leaves a
 	});
 	const awkward = ["a b", "", "$(id)", "--json", "--", "*", "-h"];
 	expect((await exec("printf", "%s|", ...awkward)).stdout).toBe(`${awkward.join("|")}|`);
+	const words = ["--version", "--json", "--", "-h"];
+	expect((await fleet.cli("exec", "api", "printf", "%s|", ...words)).stdout).toBe(`${words.join("|")}|`);
 	expect(await exec("no-such-program")).toMatchObject({ code: 127, stderr: expect.stringContaining("not found") });
 	expect(await exec("/dev/null")).toMatchObject({ code: 126 });
 	expect(await exec("sh", "-c", "kill -9 $$")).toMatchObject({ code: 137 });
