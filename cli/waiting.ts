@@ -21,7 +21,12 @@ export function warnOfEnvironment(instance: Instance): void {
 }
 
 /** Says why the wait is not over, judging by the instance as it was last seen. */
-function timedOut(address: string, seconds: number | undefined, instance: Instance | undefined): FleetError {
+function timedOut(
+	address: string,
+	seconds: number | undefined,
+	instance: Instance | undefined,
+	followsLanding: boolean,
+): FleetError {
 	const name = `"${oneLine(address)}"`;
 	const error = (message: string, remedy?: string) => new FleetError("timed_out", message, { remedy });
 	if (instance?.unreachableSince)
@@ -29,6 +34,11 @@ function timedOut(address: string, seconds: number | undefined, instance: Instan
 	const state = instance && !instance.restartAt && stateOf(instance);
 	if (!state || ["working", "waiting", "paused", "starting", "stopping"].includes(state))
 		return error(`${name} had not finished after ${seconds} s.`);
+	if (followsLanding && instance.origin && instance.lastOutcome === "answered")
+		return error(
+			`${name} has answered, and its work was still landing after ${seconds} s.`,
+			"The landing carries on. `pi-fleet wait` waits for it again.",
+		);
 	const first = takesPrompts(instance) ? "Nothing will come until it is prompted." : "Start it with `pi-fleet resume`.";
 	return error(
 		`${name} had no new outcome after ${seconds} s, and is ${state === "error" ? "in error" : state}.`,
@@ -42,10 +52,11 @@ export async function waitAloud<T>(
 	address: string,
 	timeout: number | undefined,
 	wait: (signal: AbortSignal) => Promise<T>,
+	{ followsLanding = false } = {},
 ) {
 	const over = new AbortController();
 	let lastSeen: Instance | undefined;
-	const expire = () => over.abort(addressRemedy(timedOut(address, timeout, lastSeen), address));
+	const expire = () => over.abort(addressRemedy(timedOut(address, timeout, lastSeen, followsLanding), address));
 	const timer = timeout && setTimeout(expire, Math.min(timeout * 1000, LONGEST_TIMER_MS));
 
 	async function announceQuestions(): Promise<void> {

@@ -65,6 +65,7 @@ function landingErrorOf({ at }: JobEntry, instance: Instance | undefined): strin
 
 function reported(entry: JobEntry, machine: string, address: string, instance: Instance | undefined): ReportedJob {
 	const { task, kind, answer, error, check, changes, usage, at } = entry;
+	const landingError = landingErrorOf(entry, instance);
 	const endMs = at ? Date.parse(at) : Date.now();
 	return {
 		...{
@@ -81,8 +82,9 @@ function reported(entry: JobEntry, machine: string, address: string, instance: I
 		cost: usage?.cost ?? 0,
 		seconds: usage ? Math.max(0, Math.round((endMs - Date.parse(usage.startedAt)) / 1000)) : 0,
 		endedAt: at,
-		landingError: landingErrorOf(entry, instance),
-		next: nextCommand(entry, instance),
+		landingError,
+		// The same landing would fail again, or pass only because it lacks the check.
+		next: landingError ? undefined : nextCommand(entry, instance),
 	};
 }
 

@@ -155,7 +155,10 @@ export class LiveSession {
 			[id, `${this.model?.provider}/${id}`].flatMap((full) => usable.filter((one) => fullName(one) === full))[0] ??
 			usable.find((one) => one.id === id);
 		if (model) return { model, level };
-		throw new FleetError("model_unavailable", `Pi lists no usable model with the exact name ${oneLine(name, 200)}.`);
+		throw new FleetError("model_unavailable", `Pi lists no usable model with the exact name ${oneLine(name, 200)}.`, {
+			remedy:
+				"Give it as `pi --list-models` shows it. If it is not there, set its provider's API key or use /login in Pi.",
+		});
 	}
 
 	/** Returns the model's full name. */

@@ -85,7 +85,7 @@ async function waitForTargets(invocation: Invocation<WaitFlags>): Promise<Report
 
 	function waitFor(target: string) {
 		const { instance: address, commandId } = parsePromptId(target);
-		return waitAloud(fleet, address, timeout, (signal) => {
+		function readOutcome(signal: AbortSignal) {
 			async function read(peek: boolean) {
 				if (commandId) {
 					const outcome = await fleet.outcome({ instance: address, commandId }, { signal, peek });
@@ -96,7 +96,8 @@ async function waitForTargets(invocation: Invocation<WaitFlags>): Promise<Report
 				return unread ? report : withFailedLanding(report);
 			}
 			return options.peek ? read(true) : peekIfPossible(leavesUnread || racing, read);
-		});
+		}
+		return waitAloud(fleet, address, timeout, readOutcome, { followsLanding: !unread && !commandId });
 	}
 
 	const reportOne = async (target: string) => withWorkIfShown(invocation, await waitFor(target));

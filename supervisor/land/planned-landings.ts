@@ -5,6 +5,7 @@ import type { Logger } from "pino";
 import { PlannedLanding } from "../../protocol/api/land.ts";
 import { Condition } from "../../protocol/condition.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
+import { oneLine } from "../../protocol/text.ts";
 import { namesIn, readJson, writeJson } from "../../system/files.ts";
 import { throughMoves } from "../handlers/moved.ts";
 import { locate, locateFiles } from "../pull/follow-move.ts";
@@ -29,7 +30,10 @@ async function landWhenAnswered(planned: PlannedLanding, sites: Sites, signal: A
 		if (signal.aborted || hasCode(error, "unreachable", "disconnected")) throw error;
 		const { message, remedy } = FleetError.from(error);
 		const { site, instance } = await locateFiles(planned.instance, sites, signal);
-		const failure = { instance: instance.id, id: planned.commandId, error: `${message.split("\n")[0]} ${remedy}` };
+		// A plain `land` would skip the check that this landing had.
+		const reminder = planned.check ? " When you land it, give the command of --until as --check." : "";
+		const cause = oneLine(message.split("\n")[0] ?? "", 220);
+		const failure = { instance: instance.id, id: planned.commandId, error: `${cause} ${remedy}${reminder}` };
 		await site.endpoint.call("landingFailed", failure, signal);
 	}
 }

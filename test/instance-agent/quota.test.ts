@@ -89,7 +89,10 @@ test("a bad key fails at once, while an overloaded provider and a lost connectio
 
 test("a fallback model finishes the job and says so, and the next job starts on the instance's own", async () => {
 	const fleet = await startFleet({ script: mainIsLimited });
-	expect(await fleet.json("spawn", "--fallback-model", "nothing")).toMatchObject({ code: "model_unavailable" });
+	expect(await fleet.json("spawn", "--fallback-model", "nothing")).toMatchObject({
+		code: "model_unavailable",
+		remedy: expect.not.stringContaining(" --model"),
+	});
 	await fleet.cli("spawn", "--label", "api", "--thinking", "high", "--fallback-model", "scripted/small");
 	const { code, stdout, stderr } = await fleet.cli("prompt", "api", "the task");
 	expect([code, stderr]).toEqual([0, "It carried on with the fallback model scripted/small.\n"]);

@@ -130,8 +130,9 @@ test("spawn --land repairs and lands with nobody present, across a restart, and 
 	const { failures } = waited.instance;
 	expect(failures).toMatchObject([{ task: "land", error: expect.stringContaining("uncommitted edits, in mine") }]);
 	for (const view of ["inbox", "report"])
-		expect((await fleet.cli(view)).stdout).toMatch(/uncommitted edits, in mine.*`pi-fleet pull x`/);
+		expect((await fleet.cli(view)).stdout).toMatch(/uncommitted edits, in mine.*`pi-fleet pull x`.*--until as --check/);
 	expect((await fleet.cli("report")).stdout).toMatch(/\nx .*answered, not landed/);
+	expect((await fleet.json("report")).jobs.at(-1)).not.toHaveProperty("next");
 	commitFiles(root, { mine: "theirs\n" });
 	expect((await fleet.json("land", "x")).ok).toBe(true);
 	expect((await fleet.json("inbox")).failures).toEqual([]);
@@ -164,4 +165,23 @@ test("--fix lands no aborted run, and asks for no repair that cannot be made", a
 			remedy: expect.stringContaining("`pi-fleet resume w`"),
 		});
 	expect([readTree(cwd).file, subjects(root), fleet.model.turns.length]).toEqual(["half\n", ["T-1", "Begin"], 1]);
+});
+
+test("a planned landing outlasts a wait's timeout, and lands nothing after a queued prompt that fails", async () => {
+	const fleet = await startFleet();
+	const root = startProject(fleet);
+	const spawn = (label, prompt) => fleet.json("spawn", "--worktree", "--label", label, "--prompt", prompt, "--land");
+	const { cwd } = (await spawn("w", "hold")).instance;
+	const first = await fleet.model.nextTurn();
+	await fleet.client.submit("w", "hold the second");
+	writeFiles(cwd, { file: "half\n" });
+	first.reply("done");
+	(await fleet.model.nextTurn("second")).fail(400, "bad request");
+	const { failures } = await fleet.until("w", (now) => now.failures?.some(({ task }) => task === "land"));
+	expect([failures.at(-1).error, subjects(root)]).toEqual([expect.stringContaining("half done"), ["Begin"]]);
+
+	git(root, "config", "pi-fleet.check", "sleep 600");
+	await spawn("x", "run: touch new");
+	await fleet.until("x", ({ lastOutcome, activity }) => lastOutcome && activity === "idle");
+	expect((await fleet.json("wait", "x", "--timeout", "2")).error).toContain("still landing");
 });

@@ -48,7 +48,7 @@ test("exec runs in the instance's directory, environment and total, and leaves a
 
 	await exec(process.execPath, FLEET_BIN, "spawn", "--label", "child");
 	expect(await client.status("child")).toMatchObject({ parent: asleep.id, totals: [{ id: asleep.totals[0].id }] });
-	expect(await client.status("api")).toMatchObject({ reason: "asleep", lastSeenAt: asleep.lastSeenAt });
+	expect(await client.status("api")).toMatchObject({ reason: "asleep", environment: asleep.environment });
 	expect(fleet.model.turns).toEqual([]);
 });
 
