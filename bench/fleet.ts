@@ -5,7 +5,9 @@ import { makeScratchHome } from "../demo/scratch-home.ts";
 import { ScratchMachine } from "../demo/scratch-machine.ts";
 import { ScriptedModel } from "../demo/scripted-model.ts";
 import type { Config } from "../state/config.ts";
+import { type Link, startLink } from "../test/chaos/link.ts";
 import { API_KEY, launchRadius } from "../test/support/radius-processes.ts";
+import { giveSsh, installLikeNvm, startSshd } from "../test/support/sshd.ts";
 import { timeMs } from "./measure.ts";
 
 export type Bench = {
@@ -13,6 +15,8 @@ export type Bench = {
 	machine(config?: Partial<Config>): ScratchMachine;
 	/** An operator, and the worker `box`, paired through a radius in its own process. */
 	pair(config?: Partial<Config>): Promise<[ScratchMachine, ScratchMachine]>;
+	/** The same two, paired over SSH through a link that can be slowed. */
+	pairOverSsh(): Promise<[ScratchMachine, ScratchMachine, Link]>;
 };
 
 export async function withFleets<T>(measure: (bench: Bench) => Promise<T>): Promise<T> {
@@ -31,8 +35,18 @@ export async function withFleets<T>(measure: (bench: Bench) => Promise<T>): Prom
 		await box.run(["join", "--name", "box"], { input: (await laptop.run(["invite"])).stdout });
 		return [laptop, box];
 	}
+	async function pairOverSsh(): Promise<[ScratchMachine, ScratchMachine, Link]> {
+		const [laptop, box] = [machine(), machine()];
+		installLikeNvm(box.scratch);
+		const sshd = await startSshd(box.scratch);
+		const link = await startLink(() => sshd.port);
+		cleanUps.unshift(link.close, sshd.close);
+		giveSsh(laptop.scratch).allow("box", sshd, link.port);
+		await laptop.run(["add", "box", "--ssh", "box"]);
+		return [laptop, box, link];
+	}
 	try {
-		return await measure({ model, machine, pair });
+		return await measure({ model, machine, pair, pairOverSsh });
 	} finally {
 		for (const cleanUp of cleanUps) await cleanUp();
 	}

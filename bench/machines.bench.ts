@@ -2,18 +2,13 @@
 import { execFile } from "node:child_process";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import type { ScratchMachine } from "../demo/scratch-machine.ts";
-import { appenderAt, writeSession } from "../pi/session/write.ts";
-import { makeDirtyRepository, sourceText, writeFiles } from "../test/support/git.ts";
+import { sourceText, writeFiles } from "../test/support/git.ts";
+import { firstCloneMs, makeSource } from "./clones.ts";
 import { type Bench, roundTripMs, withFleets } from "./fleet.ts";
 import { type Benchmark, type Figure, interleave, ratio, timeMs } from "./measure.ts";
 import { peakRssMb } from "./memory.ts";
 import { coldPiMs } from "./plain-pi.ts";
-
-/** Long enough for the target's next spare to finish loading, so that it is not timed with whatever comes next. */
-const REST_MS = 2_000;
 
 async function roundTrip({ pair }: Bench): Promise<Figure[]> {
 	const [{ client, scratch }, box] = await pair({ warmSpares: 0 });
@@ -24,38 +19,10 @@ async function roundTrip({ pair }: Bench): Promise<Figure[]> {
 	return [ratio("Remote `get_state`, against a local one", ms.far, ms.near, 3)];
 }
 
-/** An instance with a session of `megabytes`, in a dirty repository of 500 files for each megabyte. */
-async function makeSource({ client, scratch }: ScratchMachine, megabytes: number) {
-	const repository = makeDirtyRepository(join(scratch.home, `repository-${megabytes}`), 500 * megabytes);
-	async function* entries() {
-		const append = appenderAt(undefined);
-		for (let bytes = 0; bytes < megabytes * 1e6; ) {
-			const json = append({
-				type: "message",
-				message: { role: "user", content: sourceText(String(bytes)), timestamp: 0 },
-			});
-			bytes += json.length;
-			yield json;
-		}
-	}
-	const { sessionFile } = await writeSession(scratch.home, { cwd: repository.root, entries: entries() });
-	return { ...repository, id: (await client.spawn({ session: sessionFile })).id };
-}
-
 async function transfers({ pair }: Bench): Promise<Figure[]> {
 	const [laptop, box] = await pair();
 	const { client, scratch } = laptop;
-	const firstClone = (id: string) => async () => {
-		// Neither side keeps anything from the round before.
-		for (const machine of [laptop, box])
-			rmSync(join(machine.scratch.stateDir, "workspaces"), { recursive: true, force: true });
-		await sleep(REST_MS);
-		const elapsedMs = await timeMs(() => client.clone(id, { to: "box", label: "copy" }));
-		await client.remove("box:copy", { force: true });
-		await sleep(REST_MS);
-		return elapsedMs;
-	};
-
+	const firstClone = (id: string) => () => firstCloneMs(laptop, box, id);
 	const small = await makeSource(laptop, 10);
 	const plainClone = join(scratch.home, "plain-clone");
 	const ms = await interleave(5, {

@@ -27,7 +27,7 @@ jobs:
       - if: runner.os == 'Linux'
         run: |
           sudo apt-get update -qq
-          sudo apt-get install -y -qq git-lfs git-crypt nats-server tmux zsh fish
+          sudo apt-get install -y -qq git-lfs git-crypt nats-server tmux zsh fish openssh-server
           .ci/run
       # The fault runs and the benchmarks read /proc.
       - if: runner.os == 'macOS'

@@ -107,7 +107,7 @@ export async function add({ args: [name = ""], options }: Invocation<AddFlags>):
 		connection.call("addMachine", { name, destination, self, force }),
 	);
 	tell(`Paired. Checking ${name}`);
-	const said = await askOver(destination, "pi-fleet doctor --json </dev/null").catch(() => "");
+	const said = await askOver(destination, "pi-fleet doctor --json </dev/null | tr -d '\\n'; echo").catch(() => "");
 	const { checks = [] } = z.object({ checks: z.array(Check) }).safeParse(parseJson(said)).data ?? {};
 	const isReady = checks.length > 0 && checks.every(({ status }) => status !== "failed");
 	const lines = [
@@ -116,7 +116,7 @@ export async function add({ args: [name = ""], options }: Invocation<AddFlags>):
 		installed.length > 0 && `To run ${installed.join(" or ")} there yourself, add ~/${OWN_FOLDER}/bin to its PATH.`,
 		isReady
 			? `Try \`pi-fleet spawn --on ${machine.name}\`.`
-			: "It cannot run instances yet. Apply the fixes there, then run `pi-fleet doctor` here.",
+			: "It is not ready for instances. Apply any fixes there, then run `pi-fleet doctor` here.",
 	];
 	return { fields: { machine, installed, checks }, text: lines.filter(Boolean).join("\n") };
 }

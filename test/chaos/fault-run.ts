@@ -28,7 +28,11 @@ async function setUp(testbed: Testbed, ledger: Ledger): Promise<Machine> {
 	await testbed.startRadius();
 	const env = { WITNESS_LOG: ledger.witnessLog };
 	const laptop = await testbed.addMachine("laptop", "operator", env);
-	await Promise.all([testbed.addMachine("desk", "operator", env), testbed.addMachine("box", "worker", env)]);
+	const [, box] = await Promise.all([
+		testbed.addMachine("desk", "operator", env),
+		testbed.addMachine("box", "worker", env),
+	]);
+	await testbed.connectOverSsh(laptop, box);
 	for (const machine of testbed.machines) {
 		configure(machine, 0);
 		editJson(join(machine.agentDir, "settings.json"), { extensions: [join(import.meta.dirname, "witness.js")] });
@@ -56,6 +60,7 @@ async function sabotage(testbed: Testbed, machine: Machine, user: User, breaks: 
 
 /** Stops everything as a user would, and returns the command lines of what is left. */
 async function shutDown(testbed: Testbed, ledger: Ledger): Promise<string[]> {
+	testbed.closeSsh();
 	for (const machine of testbed.machines) {
 		await machine.client.list();
 		const supervisor = testbed.supervisorOf(machine);

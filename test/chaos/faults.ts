@@ -91,9 +91,10 @@ export class Faults {
 		const [verb, noun = ""] = fault.split(" ");
 		if (verb === "damage") return this.#damage(machine);
 		if (noun === "link") {
-			if (verb === "cut") machine.link.cut();
-			else this.#later(machine.link.stall());
-			return machine.name;
+			const link = machine.sshLink && this.#dice.chance(0.5) ? machine.sshLink : machine.link;
+			if (verb === "cut") link.cut();
+			else this.#later(link.stall());
+			return link === machine.link ? machine.name : `${machine.name} over SSH`;
 		}
 		const victim = this.#choose(noun, machine);
 		if (!victim || !isAlive(victim)) return undefined;

@@ -3,12 +3,15 @@ import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 
 /** One machine's network: a loopback proxy that leads to radius or sshd, for as long as `farPort` says where that is. */
 export async function startLink(farPort: () => number | undefined) {
+	let delayMs = 0;
 	const sockets = new Set<Socket>();
 	let stalls = 0;
 
 	function carry(from: Socket, to: Socket): void {
 		sockets.add(from);
-		from.on("error", () => {}).on("data", (chunk) => to.write(chunk));
+		from
+			.on("error", () => {})
+			.on("data", (chunk) => (delayMs > 0 ? setTimeout(() => to.write(chunk), delayMs) : to.write(chunk)));
 		from.on("close", () => {
 			sockets.delete(from);
 			to.destroySoon();
@@ -34,6 +37,10 @@ export async function startLink(farPort: () => number | undefined) {
 		port,
 		url: `http://127.0.0.1:${port}`,
 		cut,
+		/** Change this only while the link is quiet, or bytes would overtake each other. */
+		addRoundTrip(ms: number): void {
+			delayMs = ms / 2;
+		},
 		/** Holds every byte, with the sockets open, until the returned function is called. */
 		stall(): () => void {
 			stalls++;

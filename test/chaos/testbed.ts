@@ -13,13 +13,21 @@ import { namesIn } from "../../system/files.ts";
 import { identify, type ProcessId, type ProcessInfo, processTable } from "../../system/process-table.ts";
 import { signalProcess, waitForExit } from "../../system/process-tree.ts";
 import { API_KEY } from "../support/radius-processes.ts";
+import { giveSsh, installLikeNvm, type Sshd, startSshd } from "../support/sshd.ts";
 import { type Link, startLink } from "./link.ts";
 
 /** Every process of a testbed inherits this variable, and no other process is ever signalled. */
 const MARK = "FLEET_TESTBED";
 
 export type Role = "operator" | "worker";
-export type Machine = ScratchHome & { name: string; role: Role; client: FleetClient; link: Link };
+export type Machine = ScratchHome & {
+	name: string;
+	role: Role;
+	client: FleetClient;
+	link: Link;
+	ssh: ReturnType<typeof giveSsh>;
+	sshLink?: Link;
+};
 export type Marked = ProcessInfo & { command: string };
 
 export function readIfThere(file: string): string | undefined {
@@ -40,6 +48,7 @@ export class Testbed {
 	readonly model: ScriptedModel;
 	radius: (ProcessId & { port: number }) | undefined;
 	readonly #mark = randomUUID();
+	#sshd: Sshd | undefined;
 
 	static async create(): Promise<Testbed> {
 		return new Testbed(await ScriptedModel.start());
@@ -70,7 +79,8 @@ export class Testbed {
 		const scratch = makeScratchHome(this.model);
 		const env = { ...scratch.env, ...variables, [MARK]: this.#mark };
 		const link = await startLink(() => this.radius?.port);
-		const machine = { ...scratch, env, name, role, link, client: new FleetClient({ env }) };
+		const ssh = giveSsh({ ...scratch, env });
+		const machine = { ...scratch, env, name, role, link, ssh, client: new FleetClient({ env }) };
 		const [founder] = this.machines;
 		this.machines.push(machine);
 
@@ -85,6 +95,27 @@ export class Testbed {
 		} else await connection.call("init", { name, radiusUrls: [link.url] }).finally(() => connection.close());
 		await machine.client.list();
 		return machine;
+	}
+
+	/** From now on `from` reaches `to` over SSH, and through radius only when that fails. */
+	async connectOverSsh(from: Machine, to: Machine): Promise<void> {
+		installLikeNvm(to);
+		const sshd = await startSshd(to);
+		this.#sshd = sshd;
+		to.sshLink = await startLink(() => sshd.port);
+		from.ssh.allow(to.name, sshd, to.sshLink.port);
+		const connection = new Connection({ env: from.env });
+		await connection
+			.call("addMachine", { name: to.name, destination: to.name, self: from.name })
+			.finally(() => connection.close());
+		// Its present channel is through radius.
+		from.link.cut();
+	}
+
+	/** Without this, an operator would start a supervisor again as soon as it was shut down. */
+	closeSsh(): void {
+		this.#sshd?.close();
+		for (const { sshLink } of this.machines) sshLink?.close();
 	}
 
 	processes(): Marked[] {
@@ -102,6 +133,7 @@ export class Testbed {
 
 	/** Kills whatever is left. With `keep`, the files stay for a post-mortem. */
 	async close({ keep = false } = {}): Promise<void> {
+		this.closeSsh();
 		for (const { client, link } of this.machines) {
 			client.close();
 			link.close();

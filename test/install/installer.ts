@@ -11,7 +11,7 @@ const outputOf = (cwd, program, ...args) =>
 	execFileSync(program, args, { cwd, encoding: "utf8", stdio: "pipe" }).trim();
 
 /** What npm needs to reach the registry as it does outside the sandbox. */
-const NPM_ENV = {
+export const NPM_ENV = {
 	...Object.fromEntries(
 		Object.entries(process.env).filter(([name]) =>
 			/^(npm_config_registry|\w+_proxy|ssl_cert_\w+|node_extra_ca_certs)$/i.test(name),

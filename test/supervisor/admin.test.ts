@@ -7,7 +7,7 @@ const ROLES = { desk: "operator", box: "worker" };
 const admin = (machine, args, input = "") =>
 	machine.start(["admin", ...args], { input, env: { PI_RADIUS_API_KEY: API_KEY } }).done;
 const failureOf = (machine, address) =>
-	machine.client.status(address).then(
+	machine.client.places(address).then(
 		() => "none",
 		({ code }) => code,
 	);

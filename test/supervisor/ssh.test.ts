@@ -66,7 +66,7 @@ test(
 		expect((await laptop.cli("machines")).stdout).toMatch(/box: .*Host key verification failed.*needs a person/);
 		expect(readFileSync(laptop.ssh.knownHosts, "utf8")).toBe("");
 		const { connections } = box.sshd;
-		await expect(laptop.client.status("box:api")).rejects.toMatchObject({ code: "unreachable" });
+		await expect(laptop.client.stop("box:api")).rejects.toMatchObject({ code: "unreachable" });
 		expect(box.sshd.connections).toBe(connections);
 
 		writeFileSync(laptop.ssh.knownHosts, known);

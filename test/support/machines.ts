@@ -9,10 +9,10 @@ import { giveSsh, installLikeNvm, startSshd } from "./sshd.ts";
 export const OVER_SSH = process.env.FLEET_TRANSPORT === "ssh";
 
 /** A machine that `ssh NAME` reaches from `from`, through a `link` that can be cut. It is in no fleet yet. */
-export async function startSshHost(from, name, { bare = false, ...options } = {}) {
+export async function startSshHost(from, name, { bare = false, variables = {}, ...options } = {}) {
 	const host = await startFleet({ model: from.model, ...options });
 	const bin = installLikeNvm(host, { bare });
-	const sshd = await startSshd(host);
+	const sshd = await startSshd({ ...host, env: { ...host.env, ...variables } });
 	const link = await startLink(() => sshd.port);
 	// This comes before the machine's own clean-up, or its supervisor would be started again.
 	onTestFinished(() => {
