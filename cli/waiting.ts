@@ -1,6 +1,6 @@
 import type { FleetClient } from "../client/fleet-client.ts";
 import { FleetError } from "../protocol/errors.ts";
-import { type Instance, isOverBudget, type Outcome } from "../protocol/instance.ts";
+import { type Instance, isFailedLanding, isOverBudget, type Outcome } from "../protocol/instance.ts";
 import { addressRemedy } from "../protocol/remedies/for-instance.ts";
 import { retryCommand, takesPrompts } from "../protocol/remedies/retry.ts";
 import { oneLine, printable } from "../protocol/text.ts";
@@ -21,7 +21,12 @@ export function warnOfEnvironment(instance: Instance): void {
 }
 
 /** Says why the wait is not over, judging by the instance as it was last seen. */
-function timedOut(address: string, seconds: number | undefined, instance: Instance | undefined): FleetError {
+function timedOut(
+	address: string,
+	seconds: number | undefined,
+	instance: Instance | undefined,
+	followsLanding: boolean,
+): FleetError {
 	const name = `"${oneLine(address)}"`;
 	const error = (message: string, remedy?: string) => new FleetError("timed_out", message, { remedy });
 	if (instance?.unreachableSince)
@@ -29,6 +34,11 @@ function timedOut(address: string, seconds: number | undefined, instance: Instan
 	const state = instance && !instance.restartAt && stateOf(instance);
 	if (!state || ["working", "waiting", "paused", "starting", "stopping"].includes(state))
 		return error(`${name} had not finished after ${seconds} s.`);
+	if (followsLanding && instance.origin && instance.lastOutcome === "answered")
+		return error(
+			`${name} has answered, and its work was still landing after ${seconds} s.`,
+			"The landing carries on. `pi-fleet wait` waits for it again.",
+		);
 	const first = takesPrompts(instance) ? "Nothing will come until it is prompted." : "Start it with `pi-fleet resume`.";
 	return error(
 		`${name} had no new outcome after ${seconds} s, and is ${state === "error" ? "in error" : state}.`,
@@ -42,10 +52,11 @@ export async function waitAloud<T>(
 	address: string,
 	timeout: number | undefined,
 	wait: (signal: AbortSignal) => Promise<T>,
+	{ followsLanding = false } = {},
 ) {
 	const over = new AbortController();
 	let lastSeen: Instance | undefined;
-	const expire = () => over.abort(addressRemedy(timedOut(address, timeout, lastSeen), address));
+	const expire = () => over.abort(addressRemedy(timedOut(address, timeout, lastSeen, followsLanding), address));
 	const timer = timeout && setTimeout(expire, Math.min(timeout * 1000, LONGEST_TIMER_MS));
 
 	async function announceQuestions(): Promise<void> {
@@ -100,4 +111,14 @@ export function reportOutcome(instance: Instance, outcome: Outcome | undefined, 
 		"`pi-fleet logs` shows how far it got. Start it with `pi-fleet resume`, then prompt it to carry on.";
 	const remedy = code === "budget_reached" || takesPrompts(instance) ? undefined : resumeFirst;
 	return { ...report, error: addressRemedy(new FleetError(code, message, { remedy }), nameOf(instance)) };
+}
+
+/** Fails the report of an answer whose work then did not land, so that `wait api && git push` stops there. */
+export function withFailedLanding(report: ReturnType<typeof reportOutcome>): ReturnType<typeof reportOutcome> {
+	const { instance, outcome } = report.fields;
+	const failure = instance.failures?.findLast(isFailedLanding);
+	if (outcome?.kind !== "answered" || !failure || failure.at < outcome.at) return report;
+	const remedy = oneLine(failure.error ?? "", 500);
+	const error = new FleetError("failed", `The work of "${oneLine(nameOf(instance))}" did not land.`, { remedy });
+	return { ...report, error: addressRemedy(error, nameOf(instance)) };
 }

@@ -14,7 +14,7 @@ import { type Report, tell } from "../output.ts";
 import { parsePromptId, promptIdOf } from "../prompt-id.ts";
 import { chooseTargets, forEachTarget, type TargetFlags, withFilters } from "../targets.ts";
 import { nameOf } from "../views/instance.ts";
-import { reportOutcome, waitAloud } from "../waiting.ts";
+import { reportOutcome, waitAloud, withFailedLanding } from "../waiting.ts";
 
 type SendFlags = { wait: boolean; timeout?: number };
 type PromptFlags = SendFlags & TargetFlags & CheckOptions & ImageFlag & { steer?: boolean; ifOk?: boolean };
@@ -85,17 +85,19 @@ async function waitForTargets(invocation: Invocation<WaitFlags>): Promise<Report
 
 	function waitFor(target: string) {
 		const { instance: address, commandId } = parsePromptId(target);
-		return waitAloud(fleet, address, timeout, (signal) => {
+		function readOutcome(signal: AbortSignal) {
 			async function read(peek: boolean) {
 				if (commandId) {
 					const outcome = await fleet.outcome({ instance: address, commandId }, { signal, peek });
 					return reportOutcome(await fleet.status(address), outcome, commandId);
 				}
 				const { instance, outcome } = await fleet.wait(address, { signal, peek, unread });
-				return reportOutcome(instance, outcome);
+				const report = reportOutcome(instance, outcome);
+				return unread ? report : withFailedLanding(report);
 			}
 			return options.peek ? read(true) : peekIfPossible(leavesUnread || racing, read);
-		});
+		}
+		return waitAloud(fleet, address, timeout, readOutcome, { followsLanding: !unread && !commandId });
 	}
 
 	const reportOne = async (target: string) => withWorkIfShown(invocation, await waitFor(target));

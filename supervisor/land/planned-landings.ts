@@ -3,12 +3,14 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { PlannedLanding } from "../../protocol/api/land.ts";
+import { Condition } from "../../protocol/condition.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
+import { oneLine } from "../../protocol/text.ts";
 import { namesIn, readJson, writeJson } from "../../system/files.ts";
 import { throughMoves } from "../handlers/moved.ts";
 import { locate, locateFiles } from "../pull/follow-move.ts";
 import type { Sites } from "../transfer/site.ts";
-import { land } from "./land.ts";
+import { land, refuseUnfinished } from "./land.ts";
 
 const RETRY_INTERVAL_MS = 2_000;
 
@@ -20,12 +22,18 @@ async function landWhenAnswered(planned: PlannedLanding, sites: Sites, signal: A
 	});
 	if (kind !== "answered") return;
 	try {
+		// A later prompt may have ended while no supervisor ran.
+		const { instance } = await locateFiles(planned.instance, sites, signal);
+		if ((instance.activity ?? "idle") === "idle") refuseUnfinished(instance.label, instance.lastOutcome);
 		await land(planned, { sites, report() {}, signal });
 	} catch (error) {
 		if (signal.aborted || hasCode(error, "unreachable", "disconnected")) throw error;
 		const { message, remedy } = FleetError.from(error);
 		const { site, instance } = await locateFiles(planned.instance, sites, signal);
-		const failure = { instance: instance.id, id: planned.commandId, error: `${message.split("\n")[0]} ${remedy}` };
+		// A plain `land` would skip the check that this landing had.
+		const reminder = planned.check ? " When you land it, give the command of --until as --check." : "";
+		const cause = oneLine(message.split("\n")[0] ?? "", 220);
+		const failure = { instance: instance.id, id: planned.commandId, error: `${cause} ${remedy}${reminder}` };
 		await site.endpoint.call("landingFailed", failure, signal);
 	}
 }
@@ -35,7 +43,8 @@ export class PlannedLandings {
 	readonly #directory: string;
 	readonly #log: Logger;
 	readonly #lifetime: AbortSignal;
-	readonly #underWay = new Set<string>();
+	readonly #underWay = new Map<string, PlannedLanding>();
+	readonly #changed = new Condition();
 
 	constructor(directory: string, log: Logger, lifetime: AbortSignal) {
 		this.#directory = directory;
@@ -60,6 +69,13 @@ export class PlannedLandings {
 		}
 	}
 
+	/** Resolves once the instance has no landing left, and says whether it had one. */
+	async ended(instanceId: string, signal: AbortSignal): Promise<boolean> {
+		const isPlanned = () => [...this.#underWay.values()].some(({ instance }) => instance.endsWith(instanceId));
+		if (!isPlanned()) return false;
+		return this.#changed.until(() => !isPlanned() || undefined, signal);
+	}
+
 	#fileOf({ commandId }: PlannedLanding): string {
 		return join(this.#directory, `${commandId}.json`);
 	}
@@ -67,7 +83,7 @@ export class PlannedLandings {
 	async #carryOut(planned: PlannedLanding, sites: Sites): Promise<void> {
 		const signal = this.#lifetime;
 		if (this.#underWay.has(planned.commandId)) return;
-		this.#underWay.add(planned.commandId);
+		this.#underWay.set(planned.commandId, planned);
 		try {
 			while (true) {
 				const error = await landWhenAnswered(planned, sites, signal).catch(FleetError.from);
@@ -82,6 +98,8 @@ export class PlannedLandings {
 			this.#log.warn({ err }, "could not forget a planned landing");
 		} finally {
 			this.#underWay.delete(planned.commandId);
+			// A landing that a shutdown cut off has not ended, so its waiters ask the next supervisor.
+			if (!signal.aborted) this.#changed.notify();
 		}
 	}
 }

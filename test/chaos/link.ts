@@ -1,14 +1,17 @@
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 
-/** One machine's network: a loopback proxy that leads to radius, for as long as `radiusPort` says where that is. */
-export async function startLink(radiusPort: () => number | undefined) {
+/** One machine's network: a loopback proxy that leads to radius or sshd, for as long as `farPort` says where that is. */
+export async function startLink(farPort: () => number | undefined) {
+	let delayMs = 0;
 	const sockets = new Set<Socket>();
 	let stalls = 0;
 
 	function carry(from: Socket, to: Socket): void {
 		sockets.add(from);
-		from.on("error", () => {}).on("data", (chunk) => to.write(chunk));
+		from
+			.on("error", () => {})
+			.on("data", (chunk) => (delayMs > 0 ? setTimeout(() => to.write(chunk), delayMs) : to.write(chunk)));
 		from.on("close", () => {
 			sockets.delete(from);
 			to.destroySoon();
@@ -17,7 +20,7 @@ export async function startLink(radiusPort: () => number | undefined) {
 	}
 
 	const server = createServer({ noDelay: true }, (near) => {
-		const port = radiusPort();
+		const port = farPort();
 		if (!port) return void near.destroy();
 		const far = connect({ host: "127.0.0.1", port, noDelay: true });
 		carry(near, far);
@@ -29,9 +32,15 @@ export async function startLink(radiusPort: () => number | undefined) {
 		for (const socket of sockets) socket.destroy();
 	}
 
+	const { port } = server.address() as AddressInfo;
 	return {
-		url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+		port,
+		url: `http://127.0.0.1:${port}`,
 		cut,
+		/** Change this only while the link is quiet, or bytes would overtake each other. */
+		addRoundTrip(ms: number): void {
+			delayMs = ms / 2;
+		},
 		/** Holds every byte, with the sockets open, until the returned function is called. */
 		stall(): () => void {
 			stalls++;

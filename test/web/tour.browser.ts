@@ -31,7 +31,7 @@ async function lookAtEveryScreen(page) {
 	for (const [path, ready] of [
 		["try/faster-prices", page.locator(".diff").nth(1)],
 		["new", page.locator("[type=submit]:enabled")],
-		["settings", page.getByText("This device", { exact: true })],
+		["settings", page.getByText("Add a device")],
 	]) {
 		await page.go(path);
 		await ready.waitFor();
