@@ -81,6 +81,7 @@ test.each([
 	const root = join(installer.agentDir, place);
 	expect(JSON.parse(readFileSync(join(root, "package.json"), "utf8")).name).toBe("pi-fleet");
 	expect(existsSync(join(root, "node_modules/typescript"))).toBe(false);
+	expect(readFileSync(join(root, "dist/web/index.html"), "utf8")).toMatch(/src="\/page-\w+\.js"/);
 
 	const parent = startParent(installer, { load: [] });
 	expect((await parent.delegate(DELEGATION)).text).toContain("ran: from-a-child");

@@ -55,6 +55,7 @@ test("on the demonstration fleet, every screen is accessible at both sizes, and 
 	await desktop.see("Needs you");
 	await desktop.keyboard.press("/");
 	await desktop.locator("#search:focus").waitFor();
+	await desktop.evaluate("scrollTo(0, 9999)");
 	const lines = () => desktop.locator(".instances .label").allInnerTexts();
 	await expect.poll(async () => (await lines()).join()).toMatch(/^laptop,.*discount-codes,load-test,box,audit,readme$/);
 	await desktop.keyboard.type("box audit");

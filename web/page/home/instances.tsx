@@ -46,7 +46,7 @@ function lineView(line: Line) {
 export function Instances() {
 	const lines = arrange(matching(allRows.value, search.value));
 	return (
-		<section aria-labelledby="instances">
+		<section aria-labelledby="instances" class={search.value ? "searched" : ""}>
 			<div class="section-head">
 				<h2 id="instances">Instances</h2>
 				<label class="search">
@@ -59,6 +59,8 @@ export function Instances() {
 						value={search.value}
 						onInput={({ currentTarget }) => {
 							search.value = currentTarget.value;
+							// This brings the matches into view, above a phone's keyboard.
+							requestAnimationFrame(() => currentTarget.scrollIntoView());
 						}}
 					/>
 				</label>

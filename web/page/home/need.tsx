@@ -167,6 +167,11 @@ function Body(props: Props) {
 						<Sentence text={readableError(error)} />
 					</p>
 					<div class="buttons">
+						{row.work && row.work.fileCount > 0 && !failure?.retryable && (
+							<a class="button" href={pathTo("i", instance, "review")}>
+								Review
+							</a>
+						)}
 						{failure?.retryable && (
 							<Do action={action} work={(ask) => ask("retry", { instance, id: failure.id })}>
 								Retry
