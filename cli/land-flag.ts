@@ -9,6 +9,16 @@ async function hasRepositoryCheck(cwd: string): Promise<boolean> {
 	return repositoryCheck(cwd, new AbortController().signal).then(Boolean, () => false);
 }
 
+/** The branch that the checkout is on now. Its user may have switched to another by the time the work is ready. */
+export async function branchToLandOn(cwd = "."): Promise<string | undefined> {
+	const [{ Git }, { readHead }] = await Promise.all([
+		import("../workspace/git/git.ts"),
+		import("../workspace/git/checkout.ts"),
+	]);
+	const head = await readHead(new Git(resolve(cwd), new AbortController().signal)).catch(() => undefined);
+	return head?.branch;
+}
+
 /** Refuses a `spawn --land` that could never land, before an instance is started and while someone is there to hear. */
 export async function requireLandable(fleet: FleetClient, flags: SpawnOptions & CheckOptions & { prompt?: string }) {
 	const { prompt, worktree, on, cwd, trust, until, check } = flags;

@@ -170,8 +170,11 @@ export class FleetClient {
 		return land(this.#connection, [instances].flat(), options);
 	}
 
-	/** Has the supervisor land the work, with `fix`, once this prompt is answered. `until` is the prompt's own check. */
-	landWhenAnswered(ticket: Omit<Ticket, "ahead">, options: { until?: string; trust?: boolean } = {}): Promise<void> {
+	/** Has the supervisor land the work, with `fix`, once this prompt is answered. `until` is the prompt's own check, and `branch` the only one to land on. */
+	landWhenAnswered(
+		ticket: Omit<Ticket, "ahead">,
+		options: { until?: string; trust?: boolean; branch?: string } = {},
+	): Promise<void> {
 		return planLanding(this.#connection, ticket, options);
 	}
 

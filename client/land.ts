@@ -115,9 +115,9 @@ export async function land(connection: Connection, instances: string[], options:
 export async function planLanding(
 	connection: Connection,
 	{ instance, commandId: after }: { instance: string; commandId: string },
-	{ until, trust }: { until?: string; trust?: boolean },
+	{ until, trust, branch }: { until?: string; trust?: boolean; branch?: string },
 ): Promise<void> {
-	const request = { instance, after, trust, fix: true, check: until, inSubdirectory: until !== undefined };
+	const request = { instance, after, trust, branch, fix: true, check: until, inSubdirectory: until !== undefined };
 	await connection.call("planLanding", { ...request, commandId: crypto.randomUUID() });
 }
 

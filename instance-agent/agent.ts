@@ -58,6 +58,8 @@ export class InstanceAgent {
 	/** The last event before the message that is being streamed, which is in no session entry yet. */
 	beforeOpenMessage: number | undefined;
 	readonly #ending: Exit = {};
+	/** Set once the processes are gone. A job that ends after that saves again, and must not erase it. */
+	#exit: Exit | undefined;
 	readonly #startUp = new AbortController();
 	#revision = 0;
 	#lastEventMs = Date.now();
@@ -109,7 +111,8 @@ export class InstanceAgent {
 		this.spend.charge(this.spend.meter.abandonAnswer()?.usage);
 		await endChildPi(this.options.tag, agentDirOf(this.options.launch.env));
 		this.options.session.releaseAll();
-		this.#save({ ...exit, ...this.#ending });
+		this.#exit = { ...exit, ...this.#ending };
+		this.#save();
 	}
 
 	/** `reason` is for an end that the supervisor may not be there to record. */
@@ -316,7 +319,8 @@ export class InstanceAgent {
 		};
 	}
 
-	#save(exit?: Exit): void {
+	#save(): void {
+		const exit = this.#exit;
 		const outcome = this.#inFlight ?? this.runs.last;
 		const conversation = this.#conversation(outcome && { ...outcome, usage: this.prompts.job?.usage ?? outcome.usage });
 		const progress = JSON.stringify([conversation, exit]);

@@ -22,6 +22,8 @@ export const LandChoices = z.object({
 	message: Message.regex(/\S/, "is empty").optional(),
 	keepCommits: z.boolean().optional(),
 	trust: z.boolean().optional(),
+	/** Refuses to land on any other. */
+	branch: z.string().optional(),
 	/** A request that is sent again with the same id reports what it did the first time. */
 	commandId: z.string().optional(),
 });

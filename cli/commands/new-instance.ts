@@ -11,7 +11,7 @@ import { action, type Invocation, repeatable, usageError } from "../action.ts";
 import { newBudget, withTotalOptions } from "../cap-options.ts";
 import { type ImageFlag, readImages, withImageOption } from "../image-flag.ts";
 import { withCheckOptions, withQuotaOptions } from "../job-flags.ts";
-import { requireLandable } from "../land-flag.ts";
+import { branchToLandOn, requireLandable } from "../land-flag.ts";
 import { type Report, tell } from "../output.ts";
 import { promptIdOf } from "../prompt-id.ts";
 import { nameOf } from "../views/instance.ts";
@@ -76,6 +76,7 @@ export async function create<Options extends NewInstanceFlags>(
 	if (image && prompt === undefined) throw usageError("--image needs --prompt, which says what to do with it.");
 	const images = await readImages(image);
 	const text = prompt === undefined ? undefined : await promptText(prompt);
+	const branch = options.land ? await branchToLandOn(options.cwd) : undefined;
 	const instance = await showingProgress((onProgress) => start({ ...options, onProgress }));
 	const report = reportStarted(instance, did, json);
 	if (!text) return report;
@@ -83,7 +84,7 @@ export async function create<Options extends NewInstanceFlags>(
 	const commandId = await commandIdOf(text);
 	try {
 		const ticket = await fleet.submit(instance.address, text, { ...checkOptions, images, commandId });
-		if (options.land) await fleet.landWhenAnswered(ticket, { until, trust: options.trust });
+		if (options.land) await fleet.landWhenAnswered(ticket, { until, branch, trust: options.trust });
 	} catch (error) {
 		const failure = FleetError.from(error).toFailure();
 		const message = `"${oneLine(nameOf(instance))}" is running, but did not take its prompt. ${failure.message}`;

@@ -1,5 +1,5 @@
 import { type Candidate, type Comparison, hasPassed } from "../../client/try/compare.ts";
-import { nameOf } from "../../protocol/instance.ts";
+import { isPausedAtTotal, nameOf } from "../../protocol/instance.ts";
 import { dollars, oneLine, shellWord } from "../../protocol/text.ts";
 import { changesCell, checkCell, duration, outcomeCell } from "./job-cells.ts";
 import { type Column, fittedTable } from "./table.ts";
@@ -7,7 +7,10 @@ import { type Column, fittedTable } from "./table.ts";
 const COLUMNS: Column<Candidate>[] = [
 	{ heading: "CANDIDATE", cell: ({ instance }) => oneLine(nameOf(instance)), least: 12 },
 	{ heading: "MODEL", cell: ({ instance }) => oneLine(instance.model ?? ""), least: 16, drop: 2 },
-	{ heading: "OUTCOME", cell: ({ outcome }) => (outcome ? outcomeCell(outcome) : "-") },
+	{
+		heading: "OUTCOME",
+		cell: ({ instance, outcome }) => (isPausedAtTotal(instance) ? "paused" : outcome ? outcomeCell(outcome) : "-"),
+	},
 	{ heading: "CHECK", cell: ({ check }) => checkCell(check) },
 	{ heading: "CHANGES", cell: ({ changes }) => (changes ? changesCell(changes) || "none" : "unknown") },
 	{

@@ -17,6 +17,8 @@ export const SILENCE_MS = 10_000;
 const GRACE_MS = 3_000;
 /** Logging in over SSH and starting a supervisor there takes longer, so a request waits for that attempt to end. */
 const SSH_GRACE_MS = 45_000;
+/** For a machine that the last attempt did not reach either. */
+const SSH_RETRY_GRACE_MS = 10_000;
 /** A machine that takes longer is listed from memory. */
 const LIST_MS = 1_500;
 const REDIAL = { baseDelayMs: 100, maxDelayMs: 10_000 };
@@ -47,8 +49,7 @@ export class RemoteMachine {
 	#failure: FleetError | undefined;
 	#seenAt: string | undefined;
 	#dialRequested = false;
-	#dials = 0;
-	#lastFailedDial = 0;
+	#failedDials = 0;
 	#saving: NodeJS.Timeout | undefined;
 
 	constructor(options: RemoteOptions) {
@@ -94,14 +95,14 @@ export class RemoteMachine {
 
 	async link(signal: AbortSignal, graceMs = GRACE_MS): Promise<Caller<PeerApi>> {
 		if (this.#link && this.linked) return this.#link;
-		const nextDial = this.#dials + 1;
+		const failedBefore = this.#failedDials;
 		this.dialNow();
 		const within = (ms: number) => AbortSignal.any([signal, AbortSignal.timeout(ms)]);
 		const grace = within(graceMs);
-		if (this.usesSsh)
-			await this.changed
-				.until(() => this.linked || this.#lastFailedDial >= nextDial, within(SSH_GRACE_MS))
-				.catch(() => {});
+		if (this.usesSsh) {
+			const patience = within(hasCode(this.#failure, "unreachable") ? SSH_RETRY_GRACE_MS : SSH_GRACE_MS);
+			await this.changed.until(() => this.linked || this.#failedDials > failedBefore, patience).catch(() => {});
+		}
 		if (this.#link && this.linked) return this.#link;
 		return this.changed
 			.until(() => this.linked && this.#link, grace)
@@ -141,13 +142,12 @@ export class RemoteMachine {
 		for (let failures = 1; !this.#lifetime.signal.aborted; failures++) {
 			this.#dialRequested = false;
 			const dialledAt = Date.now();
-			this.#dials++;
 			await this.#mirror().catch((error) => {
 				const failure = FleetError.from(error);
 				if (failure.message !== this.#failure?.message && !this.#lifetime.signal.aborted)
 					this.#options.log.warn({ err: failure, machine: this.name }, "no link to a machine");
 				this.#failure = failure;
-				this.#lastFailedDial = this.#dials;
+				if (!hasCode(failure, "disconnected")) this.#failedDials++;
 				this.changed.notify();
 			});
 			if (Date.now() - dialledAt > SILENCE_MS) failures = 1;

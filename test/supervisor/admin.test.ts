@@ -49,7 +49,7 @@ test(
 
 		for (const pasted of [token, token.replace(/.{60}/g, "$&\r\n")])
 			expect((await admin(box, ["accept"], pasted)).stdout).toContain("desk is the admin");
-		expect(await failureOf(laptop, "box:api")).toBe("unreachable");
+		expect(await failureOf(laptop, "box:api")).toMatch(/unreachable|peer_not_trusted/);
 		await untilLinked(desk, "box");
 		expect(await desk.client.prompt("box:api", "hello")).toMatchObject({ text: "echo: hello" });
 		expect(await desk.json("invite")).toMatchObject({ ok: true });

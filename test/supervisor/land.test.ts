@@ -187,3 +187,15 @@ test("a planned landing outlasts a wait's timeout, and lands nothing after a que
 	await fleet.until("x", ({ lastOutcome, activity }) => lastOutcome && activity === "idle");
 	expect((await fleet.json("wait", "x", "--timeout", "2")).error).toContain("still landing");
 });
+
+test("a planned landing does not follow its user to another branch", async () => {
+	const fleet = await startFleet();
+	const root = startProject(fleet);
+	const { instance } = await fleet.json("spawn", "--worktree", "--label", "w", "--prompt", "hold", "--land");
+	const turn = await fleet.model.nextTurn();
+	writeFiles(instance.cwd, { file: "agent\n" });
+	git(root, "switch", "--create", "hotfix");
+	turn.reply("done");
+	const { failures } = (await fleet.json("wait", "w")).instance;
+	expect([failures[0].error, subjects(root)]).toEqual([expect.stringContaining("is now on hotfix"), ["Begin"]]);
+});

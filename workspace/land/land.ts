@@ -48,7 +48,7 @@ export type LandOptions = Limited &
 type Merged = { tree: string; leftOut: string[]; since: string };
 type Commits = Awaited<ReturnType<typeof makeCommits>>;
 
-async function readBranch(incoming: Incoming, changes: WorkToLand): Promise<Arrival> {
+async function readBranch(incoming: Incoming, changes: WorkToLand, wanted: string | undefined): Promise<Arrival> {
 	const { checkout, scratch } = incoming;
 	const [{ head, branch }, settings] = await together([
 		readHead(checkout.git),
@@ -59,6 +59,14 @@ async function readBranch(incoming: Incoming, changes: WorkToLand): Promise<Arri
 		throw new FleetError("bad_branch", `${oneLine(checkout.root)} is on no branch.`, {
 			remedy: "Nothing was changed. Switch to the branch that the work is for.",
 		});
+	if (wanted !== undefined && branch !== wanted)
+		throw new FleetError(
+			"bad_branch",
+			oneLine(`The work is for ${wanted}, and ${checkout.root} is now on ${branch}.`),
+			{
+				remedy: "Nothing was changed. Switch to the branch that you want it on, and run `pi-fleet land`.",
+			},
+		);
 	const headTree = head ? await treeOf(scratch.git, head) : emptyId(scratch.objectFormat, "tree");
 	return { ...incoming, changes, settings, head, branch, headTree };
 }
@@ -181,7 +189,7 @@ export function landChanges(store: string, changes: WorkToLand, chunks: Chunks, 
 			if (earlier) return earlier.result;
 			for (let tries = 1; ; tries++) {
 				try {
-					return await landOnce(store, await readBranch(incoming, changes), options);
+					return await landOnce(store, await readBranch(incoming, changes, options.branch), options);
 				} catch (error) {
 					if (tries === MAX_TRIES || !hasCode(error, "branch_moved")) throw error;
 				}
