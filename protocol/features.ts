@@ -18,6 +18,7 @@ const ABILITIES = {
 	jobs: "work until a check passes, or wait for a quota",
 	report: "report its jobs",
 	images: "send images with a prompt",
+	"bulk-window": "have several megabytes of a transfer in flight",
 	membership: "use SSH, change its radius or its admin, or be upgraded from another machine",
 	retry: "send a failed prompt again",
 	"work-check": "check that pulled work is still there",

@@ -148,6 +148,7 @@ export const TRANSFER_STEPS = {
 	/** The Departure, then the session's entries as they were just before the snapshot. */
 	depart: {
 		retry: "bounded",
+		bulk: true,
 		params: z.object({
 			source: Source,
 			workspace: z.boolean(),
@@ -166,11 +167,13 @@ export const TRANSFER_STEPS = {
 	},
 	pack: {
 		retry: "bounded",
+		bulk: true,
 		params: z.object({ parcel: Parcel, holdings: Holdings }),
 		item: z.object({ pack: bytes, estimatedBytes: z.number() }),
 	},
 	arrive: {
 		retry: "bounded",
+		bulk: true,
 		params: Arrival,
 		needs: OPTION_AND_LIMIT_FEATURES,
 		input: TransferChunk,

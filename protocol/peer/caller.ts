@@ -122,7 +122,7 @@ export class Caller<A extends Api> {
 		};
 		const request: Request = {
 			id,
-			flow: new Flow(this.#link, id),
+			flow: new Flow(this.#link, id, this.#api[method]?.bulk),
 			reply: promise,
 			succeed: (result) => {
 				finish();

@@ -1,23 +1,27 @@
 import type * as z from "zod";
 import { Condition } from "../condition.ts";
 import { checked } from "../errors.ts";
-import { KIB } from "../limits.ts";
+import { KIB, MIB } from "../limits.ts";
 import type { Link } from "./link.ts";
 
 /** A sender waits once this much is unread, so a slow reader holds up its own stream and no other. */
 const WINDOW_BYTES = 512 * KIB;
+/** Each window costs a round trip, which would dominate a transfer to a distant machine. */
+const BULK_WINDOW_BYTES = 4 * MIB;
 
 /** The items of one request in both directions, with flow control. */
 export class Flow {
 	readonly #link: Link;
 	readonly #id: number;
+	readonly #windowBytes: number;
 	readonly #changed = new Condition();
 	readonly #arrived: { value: unknown; bytes: number }[] = [];
 	#owedBytes = 0;
 	#inFlightBytes = 0;
 	#ending: { error?: unknown } | undefined;
 
-	constructor(link: Link, id: number) {
+	constructor(link: Link, id: number, bulk = false) {
+		this.#windowBytes = bulk && link.has("bulk-window") ? BULK_WINDOW_BYTES : WINDOW_BYTES;
 		this.#link = link;
 		this.#id = id;
 	}
@@ -26,8 +30,8 @@ export class Flow {
 		for await (const value of items) {
 			signal.throwIfAborted();
 			this.#inFlightBytes += this.#link.send({ type: "item", id: this.#id, value });
-			if (this.#inFlightBytes >= WINDOW_BYTES)
-				await this.#changed.until(() => this.#inFlightBytes < WINDOW_BYTES, signal);
+			if (this.#inFlightBytes >= this.#windowBytes)
+				await this.#changed.until(() => this.#inFlightBytes < this.#windowBytes, signal);
 		}
 	}
 
@@ -37,7 +41,7 @@ export class Flow {
 	}
 
 	arrived(value: unknown, bytes: number): void {
-		if (this.#owedBytes >= WINDOW_BYTES) throw new Error("it sent more than its window");
+		if (this.#owedBytes >= this.#windowBytes) throw new Error("it sent more than its window");
 		this.#owedBytes += bytes;
 		this.#arrived.push({ value, bytes });
 		this.#changed.notify();

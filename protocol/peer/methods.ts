@@ -9,6 +9,8 @@ type Method = {
 	 */
 	retry: "never" | "bounded" | "unbounded";
 	needs?: Needs;
+	/** It carries files or a conversation, and gets a wider flow-control window. */
+	bulk?: true;
 };
 type Call = Method & { result: z.ZodType; input?: z.ZodType };
 /** With `input`, the stream is two-way: its caller sends items too. */

@@ -41,7 +41,7 @@ export function serve<A extends Api>(socket: Duplex, api: A, handlers: Handlers<
 	}
 
 	async function answer(id: number, name: string, params: unknown): Promise<void> {
-		const request = { flow: new Flow(link, id), lifetime: new AbortController() };
+		const request = { flow: new Flow(link, id, api[name]?.bulk), lifetime: new AbortController() };
 		requests.set(id, request);
 		try {
 			link.send({ type: "done", id, value: await run(name, params, request) });
