@@ -217,7 +217,8 @@ export function NeedCard({ row, need, isInside }: Need & { isInside?: boolean })
 	const action = useAction();
 	const tryName = need.kind === "finished" && !isInside ? row.candidateOf : undefined;
 	const [icon, tone, verb] = KINDS[need.kind];
-	const said = need.kind === "failure" && need.failure?.kind === "aborted" ? "was dropped" : verb;
+	const wasDropped = need.kind === "failure" && need.failure?.kind === "aborted";
+	const said = tryName ? "has results" : wasDropped ? "dropped a task" : verb;
 	const name = tryName ?? row.label;
 	return (
 		<article class="need" aria-label={`${name} ${said}`}>
@@ -225,7 +226,7 @@ export function NeedCard({ row, need, isInside }: Need & { isInside?: boolean })
 			<div>
 				<p class="need-head">
 					{isInside ? <b>{name}</b> : <a href={tryName ? pathTo("try", tryName) : pathTo("i", row.address)}>{name}</a>}
-					<span class="quiet">{tryName ? "has results" : said}</span>
+					<span class="quiet">{said}</span>
 					<span class="meta">
 						{!isInside && !tryName && row.id !== row.address && <span class="tag">{row.machine}</span>}
 						{need.at && <Age at={need.at} />}
