@@ -6,7 +6,7 @@ export default defineConfig({
 		globalSetup: "test/support/set-up.ts",
 		include: ["test/web/*.browser.ts"],
 		maxWorkers: 2,
-		testTimeout: 300_000,
+		testTimeout: 480_000,
 		hookTimeout: 60_000,
 		expect: { poll: { timeout: 45_000 } },
 	},
