@@ -1,23 +1,20 @@
 // What loading the package costs a Pi that never delegates.
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
+import { requestTokens } from "../test/support/request-tokens.ts";
 import { type Benchmark, interleave } from "./measure.ts";
 import { coldPiMs, EXAMPLE_SUBAGENT, withPi, withPiBench } from "./plain-pi.ts";
-
-/** Pi's own estimate, since each provider has its own tokenizer. */
-const CHARACTERS_PER_TOKEN = 4;
 
 export const run: Benchmark = () =>
 	withPiBench(async (bench) => {
 		const { model } = bench;
-		const requestTokens = (args: string[]) =>
+		const tokensWith = (args: string[]) =>
 			withPi(bench, args, async (pi) => {
 				await pi.prompt("hello");
-				const turn = await model.nextTurn("hello");
-				return (turn.system.length + JSON.stringify(JSON.parse(turn.body).tools).length) / CHARACTERS_PER_TOKEN;
+				return requestTokens(await model.nextTurn("hello"));
 			});
-		const plain = await requestTokens([]);
-		const ours = (await requestTokens(["-e", PACKAGE_ROOT])) - plain;
-		const example = (await requestTokens(["-e", EXAMPLE_SUBAGENT])) - plain;
+		const plain = await tokensWith([]);
+		const ours = (await tokensWith(["-e", PACKAGE_ROOT])) - plain;
+		const example = (await tokensWith(["-e", EXAMPLE_SUBAGENT])) - plain;
 
 		const ms = await interleave(41, {
 			plain: () => coldPiMs(bench),
@@ -28,8 +25,8 @@ export const run: Benchmark = () =>
 				name: "Tokens that the package adds to each request",
 				value: ours,
 				unit: "",
-				atMost: 600,
-				basis: `tools and skill, at ${CHARACTERS_PER_TOKEN} characters a token; Pi's example adds ${Math.round(example)}`,
+				atMost: 450,
+				basis: `tools and skills, by o200k_base; Pi's example adds ${Math.round(example)}`,
 			},
 			{
 				name: "Time that the package adds to Pi's start-up",

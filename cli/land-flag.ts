@@ -10,10 +10,11 @@ export async function requireLandable(fleet: FleetClient, flags: SpawnOptions & 
 	if (!worktree && (on === undefined || cwd !== undefined))
 		throw usageError("--land needs a copy of the files.", "Add --worktree.");
 	if (on === undefined || trust || (until === undefined && !check)) return;
-	const machine = (await fleet.machines()).machines.find(({ name }) => name === on);
-	if (machine?.role === "worker")
+	const { machines } = await fleet.machines();
+	const worker = machines.find(({ name, role, self }) => role === "worker" && !self && (name === on || on === "auto"));
+	if (worker)
 		throw usageError(
-			`Landing runs the check here, on code from the worker ${oneLine(on)}.`,
+			`Landing runs the check here, on code from the worker ${oneLine(worker.name)}${on === "auto" ? " if that is chosen" : ""}.`,
 			"Add --trust to allow that.",
 		);
 }

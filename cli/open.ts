@@ -21,13 +21,13 @@ export async function openInTerminal(connection: Connection, address: string): P
 	const { activity = "idle" } = await connection.call("status", { instance: address });
 	if (activity !== "idle") tell("Waiting for the turn to end. `pi-fleet abort` ends it now.");
 	const { instance, args } = await connection.call("lend", { instance: address });
-	const { id, label, cwd, cost, sessionFile = "", model, thinking } = instance;
+	const { id, label, cwd, cost, childCost = 0, sessionFile = "", model, thinking } = instance;
 
 	const terminalSession: TerminalSession = {
 		stateDir: paths.dir,
 		who: `"${label}", open in a terminal`,
 		reportFile: join(paths.instance(id), "open.json"),
-		cost,
+		cost: cost - childCost,
 	};
 	const claim = claimSession(paths, sessionFile, terminalSession.who);
 	rmSync(terminalSession.reportFile, { force: true });

@@ -39,7 +39,7 @@ async function modelFor(
 	if (role.model && !isFamilyName(role.model)) return role.model;
 	if (!role.model && (model || role.preferredModels.length === 0)) return model;
 	const { machines } = await fleet.machines();
-	const usable = machines.find(({ name, self }) => (on ? name === on : self))?.models ?? [];
+	const usable = machines.find(({ name, self }) => (on && on !== "auto" ? name === on : self))?.models ?? [];
 	const { pin, kinds } = modelWishes(role, usable);
 	return pin ?? model ?? (overridesDefaultModel(args, cwd) ? undefined : preferredModel(kinds, usable, usable[0]));
 }

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { Command } from "commander";
 import type { FleetClient, ListOptions } from "../client/fleet-client.ts";
+import { SESSION_VARIABLE } from "../pi/environment.ts";
 import { FleetError } from "../protocol/errors.ts";
 import type { Instance } from "../protocol/instance.ts";
 import { oneLine } from "../protocol/text.ts";
@@ -19,13 +20,25 @@ async function splitAddresses(fleet: FleetClient, list: string): Promise<string[
 }
 
 export type Filters = { machine?: string; repo?: string; label?: string };
-export type TargetFlags = Filters & { all?: boolean };
+export type TargetFlags = Filters & { all?: boolean; children?: boolean };
 
 export const withFilters = (command: Command): Command =>
 	command
 		.option("--machine <machine>", "only those on this machine")
 		.option("--repo <dir>", "only those that work in this repository or in a copy of it")
 		.option("--label <pattern>", "only those with this label, in which * stands for any text");
+
+export const CHILDREN = ["--children", "as --all, among the instances that the calling agent started"] as const;
+
+/** Those that the calling agent started, also under an address that it had before a move. */
+export function childrenAmong(instances: Instance[], everyone = instances): Instance[] {
+	const caller = callingInstance() ?? process.env[SESSION_VARIABLE];
+	if (!caller)
+		throw usageError("--children is for a command that an agent runs.", "Use --all, with --label or --repo.");
+	const ids = new Set([caller]);
+	for (const id of ids) for (const old of everyone) if (old.movedToId === id) ids.add(old.id);
+	return instances.filter(({ startedBy, movedTo }) => startedBy && ids.has(startedBy) && !movedTo);
+}
 
 /** The top of the git checkout that holds `folder`, or else the folder itself. */
 function repositoryOf(folder: string): string {
@@ -41,13 +54,17 @@ export const listOptions = ({ machine, repo, label }: Filters): ListOptions => (
 	repository: repo === undefined ? undefined : repositoryOf(repo),
 });
 
-/** The instances that were named, or with --all those that `concerns` picks. --all leaves out the calling instance. */
+/** The instances that were named, or with --all those that `concerns` picks. --all leaves out the calling instance,
+ * and background subagents, which are their parents' to prompt and to remove. */
 export async function chooseTargets(
 	fleet: FleetClient,
 	named: string[],
-	{ all, machine, repo, label }: TargetFlags,
+	{ all: everyone, children, machine, repo, label }: TargetFlags,
 	concerns: (instance: Instance) => boolean,
+	{ withSubagents = false } = {},
 ): Promise<Targets> {
+	if (everyone && children) throw usageError("Pass --all or --children, not both.");
+	const all = everyone || children;
 	if (!all && (machine ?? repo ?? label) !== undefined)
 		throw usageError(
 			"--machine, --repo and --label choose among --all.",
@@ -60,7 +77,11 @@ export async function chooseTargets(
 	}
 	const { instances, warnings } = await fleet.list({ allMachines: true, ...listOptions({ machine, repo, label }) });
 	for (const warning of warnings) tell(`Warning: ${warning}`);
-	const chosen = instances.filter((instance) => instance.id !== callingInstance() && concerns(instance));
+	const unfiltered =
+		children && (machine ?? repo ?? label) ? (await fleet.list({ allMachines: true })).instances : instances;
+	const chosen = (children ? childrenAmong(instances, unfiltered) : instances).filter(
+		(instance) => instance.id !== callingInstance() && (withSubagents || !instance.subagent) && concerns(instance),
+	);
 	if (chosen.length === 0) tell("No instance matches.");
 	return { addresses: chosen.map(nameOf), several: true };
 }

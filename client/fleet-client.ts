@@ -11,6 +11,7 @@ import type {
 	PiCommand,
 	PiResponse,
 	Question,
+	RunningTask,
 	THINKING_LEVELS,
 } from "../protocol/instance.ts";
 import { parseAddress } from "../protocol/instance.ts";
@@ -32,6 +33,7 @@ import type { Copied, CopyFilesOptions } from "./inside/files.ts";
 import type { Forwarded, ForwardOptions } from "./inside/forward.ts";
 import type { ShellOptions } from "./inside/shell.ts";
 import { type Landing, type LandOptions, land, planLanding, type Synced, type SyncOptions, sync } from "./land.ts";
+import { AUTO, requireAutoFor } from "./placement.ts";
 import { type FleetReport, readReport } from "./report.ts";
 import { openRpcStream, type RpcStream } from "./rpc-stream.ts";
 import { type CopyOptions, type Diff, type Pulled, type PullOptions, readDiff, transfer } from "./transfer.ts";
@@ -41,7 +43,8 @@ import { startCandidates, type TryOptions } from "./try/start.ts";
 
 /** Aborting stops the waiting. It does not undo what was asked. */
 export type Abortable = { signal?: AbortSignal };
-type InstanceOptions = InstanceSpec & CopyOptions & { label?: string; thinking?: (typeof THINKING_LEVELS)[number] };
+type InstanceOptions = Omit<InstanceSpec, "subagent" | "startedBy" | "depth"> &
+	CopyOptions & { label?: string; thinking?: (typeof THINKING_LEVELS)[number] };
 export type SpawnOptions = InstanceOptions &
 	Limits & {
 		cwd?: string;
@@ -102,7 +105,15 @@ export class FleetClient {
 	}
 
 	/** Resolves once the instance is online. If it fails, nothing is left behind. */
-	async spawn({ on, worktree, cwd, session, args = [], ...options }: SpawnOptions = {}): Promise<StartedInstance> {
+	async spawn({
+		on: named,
+		worktree,
+		cwd,
+		session,
+		args = [],
+		...options
+	}: SpawnOptions = {}): Promise<StartedInstance> {
+		const on = named ?? (options.need?.length ? AUTO : undefined);
 		const callerCwd = process.cwd();
 		if (options.from !== undefined && !worktree && (on === undefined || cwd !== undefined))
 			throw new FleetError("bad_request", "--from is for a copy of the files.", { remedy: "Add --worktree." });
@@ -236,12 +247,12 @@ export class FleetClient {
 	}
 
 	/** The instances of a silent machine are its last known ones, marked with `unreachableSince`. */
-	list({
-		allMachines,
-		machine,
-		repository,
-		label,
-	}: ListOptions = {}): Promise<{ instances: Instance[]; warnings: string[]; elsewhere?: number }> {
+	list({ allMachines, machine, repository, label }: ListOptions = {}): Promise<{
+		instances: Instance[];
+		warnings: string[];
+		elsewhere?: number;
+		hosted?: RunningTask[];
+	}> {
 		const folder = repository === undefined ? undefined : resolve(repository);
 		const real = folder && existsSync(folder) ? realpathSync(folder) : folder;
 		return this.#connection.call("list", { allMachines, machine, repository: real, label });
@@ -421,6 +432,7 @@ export class FleetClient {
 		if (worktree || options.to !== undefined || options.cwd !== undefined) {
 			return flatten(await transfer(this.#connection, { ...options, source }));
 		}
+		requireAutoFor(options.need, undefined);
 		return flatten(await this.#connection.call("branch", { ...source, ...newInstance(options) }));
 	}
 }

@@ -13,6 +13,7 @@ export type {
 	PiCommand,
 	PiResponse,
 	Question,
+	RunningTask,
 	Status,
 } from "../protocol/instance.ts";
 export type { CheckProgress, CheckResult } from "../protocol/job.ts";

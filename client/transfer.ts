@@ -4,6 +4,7 @@ import type { TransferProgress, TransferRequest } from "../protocol/api/transfer
 import { FleetError } from "../protocol/errors.ts";
 import type { DiffStat } from "../protocol/pull.ts";
 import type { Connection } from "./connection.ts";
+import { AUTO, chooseMachine, requireAutoFor } from "./placement.ts";
 
 /** These matter when files are copied. */
 export type CopyOptions = {
@@ -11,6 +12,8 @@ export type CopyOptions = {
 	include?: string[];
 	/** Loads the project's Pi settings and runs its set-up command, wherever the files come from. */
 	trust?: boolean;
+	/** For the machine `auto`: the tags that it must have. */
+	need?: string[];
 	onProgress?: (progress: TransferProgress) => void;
 };
 export type Diff = { stat: DiffStat; notes: string[]; patch: AsyncIterable<Uint8Array> };
@@ -30,7 +33,18 @@ export type Pulled = { machine: string; root: string; branch?: string; stat: Dif
 
 type Request = Omit<z.input<typeof TransferRequest>, "id"> & CopyOptions;
 
-export async function transfer(connection: Connection, { onProgress, ...request }: Request): Promise<Started> {
+/** The machine is chosen first, so that a transfer that is sent again goes to the same one. */
+export async function transfer(connection: Connection, { need, ...request }: Request): Promise<Started> {
+	requireAutoFor(need, request.to);
+	if (request.to !== AUTO) return transferTo(connection, request);
+	const source = "instance" in request.source ? await connection.call("status", request.source) : undefined;
+	const wishes = { model: request.model ?? source?.model, need, leaving: request.move && source?.machine };
+	const { machine, reason } = await chooseMachine(connection, wishes);
+	const started = await transferTo(connection, { ...request, to: machine });
+	return { ...started, notes: [reason, ...started.notes] };
+}
+
+async function transferTo(connection: Connection, { onProgress, ...request }: Request): Promise<Started> {
 	const { WAITING_FOR_TURN } = await import("../protocol/api/transfer.ts");
 	const params = { ...request, id: crypto.randomUUID() };
 	for await (const item of connection.stream("transfer", () => params)) {

@@ -2,6 +2,7 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { packageFile } from "../pi/package-copy.ts";
 import { registerAgents } from "./agents-api.ts";
+import { registerBackground } from "./background/register.ts";
 import { registerCommands } from "./fleet/commands.ts";
 import { registerTools } from "./subagent/tools.ts";
 
@@ -11,8 +12,9 @@ export default async function piFleet(pi: ExtensionAPI): Promise<void> {
 	if (isSecondCopy(pi)) return;
 	// These are the user's agents even when a project installed us: they are no prompts of the repository's.
 	registerAgents(pi, packageFile("agents"), { source: "user" });
-	registerCommands(pi);
-	await registerTools(pi);
+	const background = registerBackground(pi);
+	registerCommands(pi, background);
+	await registerTools(pi, background);
 }
 
 /** An instance gets the supervisor's copy of this package, and the user may have installed another. */

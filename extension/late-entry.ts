@@ -2,6 +2,8 @@
 // contract in every later release. Whatever lies behind them may change. The bundle runs a module only when it is asked for.
 
 export const delegation = () => import("./subagent/delegation.ts");
+export const background = () => import("./background/background.ts");
+export const subagentCommands = () => import("./fleet/subagents.ts");
 export const listInstances = () => import("./fleet/list-instances.ts");
 export const cloneAndMove = () => import("./fleet/clone-and-move.ts");
 export const handoff = () => import("./handoff/handoff.ts");

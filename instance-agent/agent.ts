@@ -15,6 +15,7 @@ import type { Journal } from "../state/journal.ts";
 import { tagged } from "../system/process-tags.ts";
 import { Dialogs } from "./dialogs.ts";
 import { EventLog } from "./event-log.ts";
+import { ForegroundTasks } from "./foreground-tasks.ts";
 import type { JobServices } from "./job/job.ts";
 import { type LiveSession, SessionReport } from "./live-session.ts";
 import { PiProcess } from "./pi-process.ts";
@@ -57,6 +58,7 @@ export class InstanceAgent {
 	phase: AgentState["phase"] = "starting";
 	/** The last event before the message that is being streamed, which is in no session entry yet. */
 	beforeOpenMessage: number | undefined;
+	readonly #tasks = new ForegroundTasks();
 	readonly #ending: Exit = {};
 	readonly #startUp = new AbortController();
 	#revision = 0;
@@ -81,6 +83,7 @@ export class InstanceAgent {
 		this.dialogs = new Dialogs(launch.instanceId, (record) => this.pi.write(record), changed);
 		this.runs = new RunTracker(outcome && { ...outcome, text: journal.progress()?.answer ?? "" }, changed);
 		this.spend = new Spend(launch.conversation, launch.budget, () => session.model?.cost);
+		this.spend.childCost = launch.childCost ?? 0;
 		this.spec = { waitForQuota: launch.waitForQuota, fallbackModel: launch.fallbackModel };
 		const { pi, runs, dialogs, spend, spec } = this;
 		this.prompts = new PromptQueue({
@@ -157,6 +160,7 @@ export class InstanceAgent {
 			usedAt: this.#usedAt,
 			queued: this.prompts.waiting,
 			questions,
+			tasks: this.#tasks.all,
 			...this.gate.state,
 		};
 	}
@@ -225,6 +229,7 @@ export class InstanceAgent {
 		this.events.append(json);
 		this.prompts.observe(event);
 		this.runs.observe(event);
+		if (this.#tasks.observe(event)) this.update();
 		if (event.type === "turn_start" && !this.options.session.isGuarded) this.#endUnguarded();
 		if (this.spend.observe(event)) {
 			// A subagent spends inside one tool call. Pi's own requests are stopped by the guard, before they are sent.

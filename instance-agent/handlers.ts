@@ -168,7 +168,8 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 				return { entries: entries.map((entry) => JSON.stringify(entry)), leafId, cursor };
 			}),
 
-		setBudget({ budget }) {
+		setBudget({ budget, childCost = spend.childCost }) {
+			spend.childCost = childCost;
 			spend.budget = budget;
 			agent.update();
 			return {};

@@ -10,6 +10,8 @@ export class Spend {
 	cost: number;
 	tokens: number;
 	budget: number | undefined;
+	/** Counts against the budget, but not against a total, under which each child has its own allowance. */
+	childCost = 0;
 	readonly meter: UsageMeter;
 
 	constructor({ cost, tokens = 0 }: Spending, budget: number | undefined, prices: () => Prices | undefined) {
@@ -38,8 +40,9 @@ export class Spend {
 
 	/** Set once its own budget is used up. A total never refuses, but makes requests wait. */
 	get refusal(): FleetError | undefined {
-		if (this.budget === undefined || this.cost < this.budget) return undefined;
-		const [spent, budget] = dollarsAgainst(this.cost, this.budget);
+		const cost = Number((this.cost + this.childCost).toFixed(9));
+		if (this.budget === undefined || cost < this.budget) return undefined;
+		const [spent, budget] = dollarsAgainst(cost, this.budget);
 		return new FleetError("budget_reached", `It has spent ${spent} of its ${budget} budget.`);
 	}
 }

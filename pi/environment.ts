@@ -7,6 +7,8 @@ export type Environment = Record<string, string>;
 export const DEPTH_VARIABLE = "PI_FLEET_SUBAGENT_DEPTH";
 /** Inside an instance, its id. */
 export const INSTANCE_VARIABLE = "PI_FLEET_INSTANCE";
+/** Pi's bash tool sets this to the id of its session. */
+export const SESSION_VARIABLE = "PI_SESSION_ID";
 
 /** What Pi's bash tool and our own launchers tell a process about the Pi it runs under. */
 const describesCaller = (name: string): boolean =>

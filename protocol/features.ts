@@ -19,6 +19,9 @@ const ABILITIES = {
 	report: "report its jobs",
 	retry: "send a failed prompt again",
 	"work-check": "check that pulled work is still there",
+	background: "run subagents in the background",
+	"forked-context": "give a subagent its parent's conversation",
+	placement: "choose a machine by its room",
 };
 export type Feature = keyof typeof ABILITIES | `option:${string}`;
 

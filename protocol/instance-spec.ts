@@ -1,6 +1,24 @@
 import * as z from "zod";
 import { joinTotals, TotalRef } from "./totals.ts";
 
+/** What makes an instance a background subagent. */
+export const SubagentSpec = z.object({
+	agent: z.string(),
+	/** The output contract, as JSON text. */
+	contract: z.string().optional(),
+	/** The project's child extensions, relative to the working directory. */
+	extensions: z.array(z.string()),
+});
+
+/** The dollars that each of an instance's background subagents has spent, by the id of its task. */
+export const ChildCosts = z.record(z.string(), z.number().nonnegative());
+export const childCostOf = ({ childCosts = {} }: { childCosts?: Record<string, number> }): number =>
+	Number(
+		Object.values(childCosts)
+			.reduce((sum, cost) => sum + cost, 0)
+			.toFixed(9),
+	);
+
 /**
  * The options that an instance keeps for life. A field added here is taken by spawn, clone, fork and move, on any
  * machine, and by the SDK. It is stored, inherited by copies, shown to clients and given to the agent at each start.
@@ -19,18 +37,33 @@ export const InstanceSpec = z.object({
 	waitForQuota: z.boolean().optional(),
 	/** Finishes a job on this model instead of waiting. */
 	fallbackModel: z.string().min(1).optional(),
+	/** Set for a background subagent. Its parent prompts it and removes it. */
+	subagent: SubagentSpec.optional(),
+	/** The id of the instance that started it, or of the session of a plain Pi that did. */
+	startedBy: z.string().optional(),
+	/** How many agents lie between it and a person. */
+	depth: z.int().nonnegative().optional(),
 });
 export type InstanceSpec = z.infer<typeof InstanceSpec>;
 
 export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
 
 const OPTIONS = Object.keys(InstanceSpec.shape) as (keyof InstanceSpec)[];
-const IN_FIRST_RELEASE = ["model", "thinking", "budget"];
+/** Those of the first release, and those that a request gains unasked and that an older peer may drop. */
+const NEEDS_NO_FEATURE = ["model", "thinking", "budget", "startedBy", "depth"];
 
 /** The feature that a peer needs for each option that came later. */
 export const OPTION_FEATURES = Object.fromEntries(
-	OPTIONS.filter((name) => !IN_FIRST_RELEASE.includes(name)).map((name) => [name, `option:${name}` as const]),
+	OPTIONS.filter((name) => !NEEDS_NO_FEATURE.includes(name)).map((name) => [name, `option:${name}` as const]),
 );
+
+/** A clone is not one of its source's set, or whoever removes that set would remove the clone. */
+export const forClone = (source: InstanceSpec): InstanceSpec => ({
+	...source,
+	candidateOf: undefined,
+	subagent: undefined,
+	startedBy: undefined,
+});
 
 /** Pi reads `model:high` as a thinking level, but lets an inherited `--thinking` override it. */
 const levelIn = (model: string | undefined) => THINKING_LEVELS.find((level) => model?.endsWith(`:${level}`));

@@ -166,6 +166,19 @@ export const EnvironmentOrigin = z.object({
 });
 export type EnvironmentOrigin = z.infer<typeof EnvironmentOrigin>;
 
+/** A foreground subagent that is queued or running. */
+export const RunningTask = z.object({
+	agent: z.string(),
+	task: z.string(),
+	status: z.string(),
+	model: text,
+	machine: text,
+	doing: text,
+	cost: z.number(),
+	startedAt: z.string(),
+});
+export type RunningTask = z.infer<typeof RunningTask>;
+
 /** What clients see of an instance. docs/sdk.md describes each field. */
 export const Instance = z.object({
 	id: SafeId,
@@ -211,6 +224,9 @@ export const Instance = z.object({
 	awaitsAllowance: z.boolean().optional(),
 	subscription: z.boolean().optional(),
 	parent: text,
+	tasks: z.array(RunningTask).optional(),
+	backgroundTasks: z.array(z.string()).optional(),
+	childCost: number,
 	origin: text,
 	moving: Moving.optional(),
 	movedTo: text,

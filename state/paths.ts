@@ -30,6 +30,8 @@ export function statePaths(dir: string) {
 		sessions: join(dir, "sessions"),
 		workspaces: join(dir, "workspaces"),
 		landings: join(dir, "landings"),
+		background: join(dir, "background"),
+		bin: join(dir, "bin"),
 		machines: join(dir, "machines"),
 		totals: join(dir, "totals"),
 		notified: join(dir, "notified.json"),

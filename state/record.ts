@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { Conversation } from "../protocol/api/agent.ts";
 import { EnvironmentOrigin, KeptFailure, Moving, SafeId, Status, WorkSummary } from "../protocol/instance.ts";
-import { InstanceSpec } from "../protocol/instance-spec.ts";
+import { ChildCosts, InstanceSpec } from "../protocol/instance-spec.ts";
 import { Workspace } from "../protocol/workspace.ts";
 
 /** One agent with its Pi. Every process that Pi starts carries `tag`. */
@@ -30,6 +30,8 @@ export const InstanceRecord = z.looseObject({
 	/** Pi's flags, passed again at each start. */
 	args: z.array(z.string()).default([]),
 	parent: z.string().optional(),
+	/** Its keys are also what shows that a background task is this instance's, and not a clone's. */
+	childCosts: ChildCosts.optional(),
 	/** The copy of a checkout that it works in. The work began on `originMachine`, or here if there is none. */
 	workspace: Workspace.optional(),
 	originMachine: z.string().optional(),

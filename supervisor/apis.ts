@@ -5,6 +5,9 @@ import { FleetError } from "../protocol/errors.ts";
 import { direct, type Endpoint } from "../protocol/peer/direct.ts";
 import type { Handlers } from "../protocol/peer/methods.ts";
 import { oneLine } from "../protocol/text.ts";
+import { backgroundHandlers } from "./background/handlers.ts";
+import type { Keeper } from "./background/keeper.ts";
+import { relayHandlers } from "./background/relay.ts";
 import { withCallerRules } from "./budget/calling-instance.ts";
 import { ledgerHandlers } from "./budget/exchange.ts";
 import type { Context } from "./handlers/context.ts";
@@ -20,6 +23,7 @@ import type { PlannedLandings } from "./land/planned-landings.ts";
 import { landStepHandlers } from "./land/steps.ts";
 import { machineHandlers } from "./machines/handlers.ts";
 import type { Machines } from "./machines/machines.ts";
+import { placementHandlers } from "./machines/placement.ts";
 import type { RemoteMachine } from "./machines/remote-machine.ts";
 import { routedHandlers } from "./machines/routing.ts";
 import { checkWork } from "./pull/check-work.ts";
@@ -35,7 +39,7 @@ import type { Site, Sites } from "./transfer/site.ts";
 import { sourceHandlers } from "./transfer/source-steps.ts";
 import { targetHandlers } from "./transfer/target-steps.ts";
 
-export type ApiContext = Context & { coordinator: Coordinator; landings: PlannedLandings };
+export type ApiContext = Context & { coordinator: Coordinator; landings: PlannedLandings; keeper: Keeper };
 
 const SHORTEST_PREFIX_TO_REMOVE = 4;
 
@@ -99,8 +103,10 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 		...failureHandlers(context),
 		...landStepHandlers(context),
 		...hostHandlers(context),
+		...relayHandlers(context),
 		...ledgerHandlers(context),
 		abilities: (_, signal) => context.abilities.abilities(context.client.env, signal),
+		room: () => context.fleet.room,
 	};
 	const here = thisSite(context, direct(PEER_API, handlers));
 	return handlers;
@@ -145,6 +151,8 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 			return remove(request, everyone, sites, signal);
 		},
 		...delegateHandlers(context, sites),
+		...backgroundHandlers(context, machines),
+		...placementHandlers(context, machines, sites),
 		...landHandlers(context.landings, sites),
 		...openInTerminalHandlers(context, machines),
 		spawn: (request, signal) => here.call("spawn", request, signal),
@@ -153,5 +161,5 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 			return {};
 		},
 	};
-	return { ...handlers, ...withCallerRules(context, sites, handlers) };
+	return { ...handlers, ...withCallerRules(context, machines, sites, handlers) };
 }

@@ -52,7 +52,9 @@ export function occurrences(instance: Instance): Occurrence[] {
 	// A job with a check has one notification, at its end.
 	if (isOverBudget(instance) && !instance.checking && !instance.lastCheck)
 		found.push({ key: `budget ${instance.budget}`, event: "budget", summary: say("reached its budget") });
-	if (lastOutcome === "answered") found.push({ key, event: "finished", summary: say("finished") });
+	// A subagent's answer is for its parent.
+	if (lastOutcome === "answered" && !instance.subagent)
+		found.push({ key, event: "finished", summary: say("finished") });
 	if (
 		lastOutcome === "failed" ||
 		(lastOutcome === "interrupted" && status !== "stopping" && reason !== REASON.byRequest)

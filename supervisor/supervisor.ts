@@ -18,6 +18,8 @@ import { forgetEndedProcesses } from "../system/process-records.ts";
 import { identify } from "../system/process-table.ts";
 import { deleteExpired, rollBackInterrupted } from "../workspace/index.ts";
 import { type ApiContext, clientHandlers, fleetSites, peerHandlers } from "./apis.ts";
+import { Keeper } from "./background/keeper.ts";
+import { Relay } from "./background/relay.ts";
 import { endCommandsOf } from "./inside/command.ts";
 import { PlannedLandings } from "./land/planned-landings.ts";
 import { InstanceFactory } from "./local/instance-factory.ts";
@@ -98,6 +100,7 @@ export class OrchestratorSupervisor {
 			factory: new InstanceFactory(fleet),
 			abilities: new MachineAbilities(fleet),
 			coordinator: new Coordinator(fleet.log),
+			keeper: new Keeper(fleet, this.#lifetime.signal),
 			landings: new PlannedLandings(fleet.paths.landings, fleet.log, this.#lifetime.signal),
 		};
 		this.#machines = new Machines(fleet, (socket) => this.#serveOperator(socket));
@@ -118,7 +121,7 @@ export class OrchestratorSupervisor {
 	}
 
 	async #open(): Promise<void> {
-		const { fleet, coordinator } = this.#parts;
+		const { fleet, coordinator, keeper } = this.#parts;
 		const { paths } = fleet;
 		const { signal } = this.#lifetime;
 		await rollBackInterrupted(paths.workspaces, signal);
@@ -140,6 +143,11 @@ export class OrchestratorSupervisor {
 		notifier.follow(this.#machines, signal).catch(logFault("stopped notifying"));
 		this.#every(TICK_MS, () => notifier.noticeStalls(this.#machines));
 		this.#parts.landings.recover(sites);
+		keeper.follow().catch(logFault("stopped attending to background tasks"));
+		const relay = new Relay(fleet, this.#machines, sites, signal);
+		this.#every(TICK_MS, () => keeper.tick());
+		this.#every(TICK_MS, () => relay.tick());
+		this.#every(DAY_MS, () => fleet.background.deleteExpired());
 		this.log.info({ instances: fleet.registry.all.length }, "supervisor listening");
 	}
 
@@ -179,7 +187,8 @@ export class OrchestratorSupervisor {
 	}
 
 	async #shutdown(stopInstances: boolean) {
-		const { registry } = this.#parts.fleet;
+		const { registry, background } = this.#parts.fleet;
+		if (stopInstances) await background.stopAll("The fleet was shut down.");
 		const running = () => registry.all.filter(({ atRest }) => !atRest);
 		while (stopInstances && running().length > 0)
 			await Promise.all(running().map((instance) => instance.stop(REASON.byRequest)));

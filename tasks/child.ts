@@ -18,16 +18,33 @@ const CHECK_EXTENSION = "dist/check-extension.js";
 
 /** Pi's arguments for a child. The files that they name are written to `directory`. */
 export function argumentsFor(settings: ChildSettings, directory: string): string[] {
-	const { model, thinking, role, prompt, contract, check, extensions, mayAsk, asksToSpend } = settings;
+	const { model, thinking, role, prompt, contract, check, extensions, mayAsk, asksToSpend, conversation } = settings;
 	function saved(name: string, content: string): string {
 		writeFileSync(join(directory, name), content, { mode: 0o600 });
 		return join(directory, name);
 	}
+	const header = {
+		type: "session",
+		version: 3,
+		id: crypto.randomUUID(),
+		timestamp: new Date().toISOString(),
+		cwd: directory,
+	};
+	// A fork runs in Pi's own directory, whatever its header names.
+	const session = conversation
+		? [
+				"--fork",
+				saved("parent.jsonl", `${[JSON.stringify(header), ...conversation].join("\n")}\n`),
+				"--session-dir",
+				directory,
+			]
+		: ["--no-session"];
 	const deniedTools = [...role.deniedTools, ...DELEGATION_TOOLS];
 	return [
 		// Only in RPC mode does Pi let an extension open a dialog.
 		...(mayAsk ? ["--mode", "rpc"] : ["--mode", "json", "-p"]),
-		...["--no-session", "--model", model, "--thinking", thinking],
+		...session,
+		...["--model", model, "--thinking", thinking],
 		...roleArguments({ tools: role.tools, deniedTools, systemPrompt: role.systemPrompt }, saved("prompt.md", prompt)),
 		...[packageFile(CHILD_EXTENSION), ...extensions].flatMap((file) => ["-e", file]),
 		...(mayAsk && asksToSpend ? [`--${SPEND_FLAG}`] : []),

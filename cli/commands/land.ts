@@ -77,7 +77,8 @@ export function addLandCommands(program: Command): void {
 	program
 		.command("land")
 		.description("commit each instance's work on the checkout's current branch, if it passes the check")
-		.argument("<instance...>")
+		.argument("[instance...]")
+		.option("--children", "every instance with a copy that the calling agent started")
 		.option("--check [command]", "what the merged result must pass (default: the git setting pi-fleet.check)")
 		.option("-m, --message <message>", "the commit message (default: from its commits, else its task)")
 		.option("--keep-commits", "keep the instance's own commits, instead of making one")
@@ -85,10 +86,11 @@ export function addLandCommands(program: Command): void {
 		.option("--rm", "remove each instance whose work has landed")
 		.option("--trust", "run the check and your hooks on work from a worker")
 		.action(
-			action<LandOptions>(async ({ fleet, args, options }) => {
+			action<LandOptions & { children?: boolean }>(async ({ fleet, args, options: { children, ...options } }) => {
 				for (const name of ["check", "message"] as const)
 					if (`${options[name]}`.trim() === "") throw usageError(`--${name} is empty.`);
-				const { addresses } = await chooseTargets(fleet, args, {}, () => true);
+				if (Boolean(children) === args.length > 0) throw usageError("Name one or more instances, or pass --children.");
+				const { addresses } = await chooseTargets(fleet, args, { children }, ({ origin }) => origin !== undefined);
 				const results = await showingProgress((onProgress) => fleet.land(addresses, { ...options, onProgress }));
 				for (const landing of results)
 					for (const note of "notes" in landing ? landing.notes : []) tell(`${oneLine(landing.instance)}: ${note}`);

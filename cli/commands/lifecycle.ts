@@ -8,7 +8,16 @@ import { type CapFlags, changedCaps, withCapChanges } from "../cap-options.ts";
 import { withCurrentWork } from "../current-work.ts";
 import { withQuotaOptions } from "../job-flags.ts";
 import { tell } from "../output.ts";
-import { chooseTargets, type Filters, forEachTarget, listOptions, type TargetFlags, withFilters } from "../targets.ts";
+import {
+	CHILDREN,
+	childrenAmong,
+	chooseTargets,
+	type Filters,
+	forEachTarget,
+	listOptions,
+	type TargetFlags,
+	withFilters,
+} from "../targets.ts";
 import { listView, nameOf, statusView } from "../views/instance.ts";
 import { isPaused, pauseViews } from "../views/totals.ts";
 import { reportStarted } from "./new-instance.ts";
@@ -29,23 +38,27 @@ export function addLifecycleCommands(program: Command): void {
 		.alias("ls")
 		.description("show the instances")
 		.option("--all-machines", "those of every machine in the fleet")
+		.option("--children", "only those that the calling agent started, on every machine")
 		.action(
-			action<Scope & Filters>(async ({ fleet, options, json }) => {
-				const { instances, warnings, elsewhere } = await fleet.list({
-					allMachines: options.allMachines,
+			action<Scope & Filters & { children?: boolean }>(async ({ fleet, options, json }) => {
+				const listed = await fleet.list({
+					allMachines: options.allMachines || options.children,
 					...listOptions(options),
 				});
+				const { warnings, elsewhere } = listed;
+				const instances = options.children ? childrenAmong(listed.instances) : listed.instances;
+				const hosted = options.children ? undefined : listed.hosted;
 				for (const warning of warnings) tell(`Warning: ${warning}`);
 				// A narrow table would cut the command short.
 				if (!json) for (const pause of pauseViews(instances.filter(isPaused), nameOf)) tell(pause);
-				const isFiltered = (options.machine ?? options.repo ?? options.label) !== undefined;
+				const isFiltered = (options.machine ?? options.repo ?? options.label ?? options.children) !== undefined;
 				if (elsewhere && !json)
 					tell(`Other machines have ${plural(elsewhere, "instance")}. Add --all-machines to see them.`);
-				else if (instances.length === 0 && !json)
+				else if (instances.length === 0 && !hosted && !json)
 					tell(isFiltered ? "No instance matches." : "There are no instances. `pi-fleet spawn` starts one.");
 				return {
-					fields: { instances, elsewhere },
-					text: instances.length > 0 && !json ? listView(instances) : undefined,
+					fields: { instances, elsewhere, hosted },
+					text: (instances.length > 0 || hosted) && !json ? listView(instances, hosted) : undefined,
 				};
 			}),
 		);
@@ -65,9 +78,10 @@ export function addLifecycleCommands(program: Command): void {
 		.description("end instances and all their processes, keeping their conversations")
 		.argument("[instance...]")
 		.option("--all", "every instance that is running or asleep, on every machine")
+		.option(...CHILDREN)
 		.action(
 			action<TargetFlags>(async ({ fleet, args, options }) => {
-				const targets = await chooseTargets(fleet, args, options, mayRun);
+				const targets = await chooseTargets(fleet, args, options, mayRun, { withSubagents: true });
 				return forEachTarget("stop_result", targets, async (address) => {
 					const instance = await fleet.stop(address);
 					return { fields: { instance, instanceId: instance.id }, text: oneLine(stoppedView(instance)) };
@@ -96,6 +110,7 @@ export function addLifecycleCommands(program: Command): void {
 		.description("stop and forget instances, keeping their session files")
 		.argument("[instance...]")
 		.option("--all", "every instance, on every machine")
+		.option(...CHILDREN)
 		.option("--force", "even with a run in progress, or work that is nowhere else")
 		.action(
 			action<TargetFlags & { force?: boolean }>(async ({ fleet, args, options }) =>

@@ -1,6 +1,7 @@
 import { join, resolve } from "node:path";
 import type { Command } from "commander";
 import type { Machine, RadiusState } from "../../protocol/api/machines.ts";
+import { GIB } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { defaultStateDir } from "../../state/paths.ts";
 import { action, repeatable, usageError, withConnection } from "../action.ts";
@@ -11,7 +12,18 @@ import { runDaemon } from "./supervisor.ts";
 const MODELS_SHOWN = 3;
 const AT_BOOT = "To stay reachable after a reboot, install the unit that `pi-fleet service` prints.";
 
-function row({ name, role, self, reachable, lastSeenAt, version, piVersion, gitVersion, models }: Machine): string[] {
+function row({
+	name,
+	role,
+	self,
+	reachable,
+	lastSeenAt,
+	version,
+	piVersion,
+	gitVersion,
+	models,
+	room,
+}: Machine): string[] {
 	const away = paint("red", `unreachable${lastSeenAt ? ` for ${age(lastSeenAt)}` : ""}`);
 	const more = models && models.length > MODELS_SHOWN ? ` and ${models.length - MODELS_SHOWN} more` : "";
 	const usable = models && (models.slice(0, MODELS_SHOWN).join(", ") || "none") + more;
@@ -20,7 +32,9 @@ function row({ name, role, self, reachable, lastSeenAt, version, piVersion, gitV
 		oneLine(name),
 		role ?? "-",
 		state,
-		...[version, piVersion, gitVersion, usable].map((text) => oneLine(text ?? "-")),
+		room ? `${room.load.toFixed(1)}/${room.cores}` : "-",
+		room ? `${(room.freeBytes / GIB).toFixed(1)} GiB` : "-",
+		...[room?.tags.join(",") || undefined, version, piVersion, gitVersion, usable].map((text) => oneLine(text ?? "-")),
 	];
 }
 
@@ -110,14 +124,17 @@ export function addMachineCommands(program: Command): void {
 
 	program
 		.command("machines")
-		.description("show the machines, with their roles, versions and usable models")
+		.description("show the machines, with their roles, load, free memory, versions and usable models")
 		.action(
 			action(async ({ fleet }) => {
 				const { machines, radius } = await fleet.machines();
 				const problems = machines.flatMap(({ name, problems = [] }) =>
 					problems.map(({ message, remedy }) => oneLine(`${name}: ${message} ${remedy}`)),
 				);
-				const overview = table(["NAME", "ROLE", "STATE", "PI-FLEET", "PI", "GIT", "MODELS"], machines.map(row));
+				const overview = table(
+					["NAME", "ROLE", "STATE", "LOAD", "FREE", "TAGS", "PI-FLEET", "PI", "GIT", "MODELS"],
+					machines.map(row),
+				);
 				return { fields: { machines, radius }, text: [overview, "", ...problems, radiusLine(radius)].join("\n") };
 			}),
 		);

@@ -26,6 +26,8 @@ export type NewInstanceFlags = CheckOptions & {
 	trust?: boolean;
 };
 
+export const NEED = ["--need <tag>", "for the machine auto: a tag that it must have (repeatable)", repeatable] as const;
+
 export function withInstanceOptions(command: Command): Command {
 	command
 		.option("--label <label>", "a unique name for the new instance")
@@ -34,6 +36,7 @@ export function withInstanceOptions(command: Command): Command {
 		.option("--budget <usd>", "stop it once it and its subagents have spent this much", newBudget)
 		.option("--prompt <text>", "a first prompt, which is not waited for (- reads stdin)")
 		.option("--include <glob>", "ignored files to copy all the same (repeatable)", repeatable)
+		.option(...NEED)
 		.option("--trust", "load the copy's Pi settings and run its set-up command, wherever it comes from");
 	return withQuotaOptions(withCheckOptions(command));
 }
@@ -123,7 +126,7 @@ async function spawn({ fleet, args, json, options: given }: Invocation<SpawnFlag
 			"Use --label for a name and --prompt for a first message.",
 		);
 	}
-	const options = await withRole({ ...given, args }, fleet);
+	const options = await withRole({ ...given, on: given.on ?? (given.need && "auto"), args }, fleet);
 	if (options.land) await requireLandable(fleet, options);
 	const { check, session, on, worktree, cwd } = options;
 	const startsFromHere = !session && (!on || !cwd || worktree) && existsSync(cwd ?? ".");
@@ -145,7 +148,7 @@ export function addSpawnCommand(program: Command): void {
 		.option("--session <file>", "continue a copy of this Pi session")
 		.option("--agent <role>", "start it as one of the Markdown agents, such as reviewer")
 		.option(...WORKTREE)
-		.option("--on <machine>", "start it there, in a copy of this checkout or in the --cwd there")
+		.option("--on <machine>", "start it there, in a copy of this checkout or in the --cwd there; auto picks one")
 		.option("--from <ref>", "make the copy of this commit, without your uncommitted edits")
 		.option("--land", "land its work once the prompt is answered, even if you have left")
 		.action(action(spawn));

@@ -11,7 +11,7 @@ import { withCurrentWork } from "../current-work.ts";
 import { withCheckOptions } from "../job-flags.ts";
 import { type Report, tell } from "../output.ts";
 import { parsePromptId, promptIdOf } from "../prompt-id.ts";
-import { chooseTargets, forEachTarget, type TargetFlags, withFilters } from "../targets.ts";
+import { CHILDREN, chooseTargets, forEachTarget, type TargetFlags, withFilters } from "../targets.ts";
 import { nameOf } from "../views/instance.ts";
 import { reportOutcome, waitAloud } from "../waiting.ts";
 
@@ -114,17 +114,18 @@ async function waitForTargets(invocation: Invocation<WaitFlags>): Promise<Report
 export function addTalkCommands(program: Command): void {
 	withFilters(withCheckOptions(withSendOptions(program.command("prompt"))))
 		.description("send a prompt, wait for it, and print the final answer")
-		.usage("[options] (<instance>[,<instance>...] | --all) <text>")
+		.usage("[options] (<instance>[,<instance>...] | --all | --children) <text>")
 		.argument("[instance]")
 		.argument("[text]", "the prompt; - reads stdin")
 		.allowExcessArguments()
 		.option("--all", "every instance that is online or asleep")
+		.option(...CHILDREN)
 		.option("--steer", "join the run in progress instead of queueing behind it")
 		.option("--if-ok", "run only if the run before it succeeds")
 		.action(
 			action<PromptFlags>(async (invocation) => {
 				const { fleet, args, options } = invocation;
-				const { all } = options;
+				const all = options.all || options.children;
 				if (args.length !== (all ? 1 : 2))
 					throw usageError(
 						"prompt takes an instance or --all, and then the text.",
@@ -159,6 +160,7 @@ export function addTalkCommands(program: Command): void {
 		.description("wait until instances have nothing left to run, and print their last answers")
 		.argument("[instance...]", "or the promptId of one prompt")
 		.option("--all", "every instance that is working, waiting, or has an unread outcome")
+		.option(...CHILDREN)
 		.option("--any", "return with the first to finish")
 		.option("--unread", "wait for an outcome that nobody has read, and print the oldest")
 		.option("--peek", "leave the outcome unread")
@@ -169,6 +171,7 @@ export function addTalkCommands(program: Command): void {
 		.description("end the current run, cancel its questions, and drop everything queued")
 		.argument("[instance...]")
 		.option("--all", "every instance that is working or waiting")
+		.option(...CHILDREN)
 		.action(
 			action<TargetFlags>(async ({ fleet, args, options }) => {
 				const targets = await chooseTargets(fleet, args, options, ({ activity = "idle" }) => activity !== "idle");

@@ -13,6 +13,7 @@ import { type Report, tell } from "../output.ts";
 import { comparisonView } from "../views/comparison.ts";
 import { showingProgress } from "../views/progress.ts";
 import { waitAloud } from "../waiting.ts";
+import { NEED } from "./new-instance.ts";
 import { promptText } from "./talk.ts";
 import { pullView } from "./transfer.ts";
 
@@ -95,7 +96,8 @@ export function addTryCommands(program: Command): void {
 		.requiredOption("--label <label>", "the candidates are LABEL-1, LABEL-2 and so on")
 		.option("-n, --count <count>", "how many (default: 3, or one for each model)", positiveInteger)
 		.option("--model <model>", "a model for the candidates (repeatable)", repeatable)
-		.option("--on <machine>", "a machine for the candidates (repeatable)", repeatable)
+		.option("--on <machine>", "a machine for the candidates, or auto (repeatable)", repeatable)
+		.option(...NEED)
 		.addOption(new Option("--thinking <level>", "the thinking level").choices(THINKING_LEVELS))
 		.option("--clone <instance>", "start from this instance's conversation and files")
 		.option("--cwd <dir>", "the checkout to copy (default: here)")

@@ -6,6 +6,7 @@ import {
 	nameOf,
 	type Question,
 	REASON,
+	type RunningTask,
 	workInWords,
 } from "../../protocol/instance.ts";
 import { checkInWords } from "../../protocol/job.ts";
@@ -13,6 +14,7 @@ import { retryCommand } from "../../protocol/remedies/retry.ts";
 import { dollars, oneLine, plural, printable, shellWord } from "../../protocol/text.ts";
 import { paint } from "../output.ts";
 import { answerCommands } from "./commands.ts";
+import { familyRows, parentsOf, taskRow } from "./family.ts";
 import { isOlderThan, QUIET_MS, roundOf, silenceOf, waitOf } from "./job.ts";
 import { age, type Column, columns, fittedTable } from "./table.ts";
 import { isPaused, totalFacts, whyPaused } from "./totals.ts";
@@ -63,7 +65,8 @@ export function whyOf(instance: Instance, quietMs = QUIET_MS): string {
 	if (isOverBudget(instance) && !detail) return "budget reached";
 	if (instance.moving || instance.movedTo) return oneLine(`${reason} ${detail}`);
 	const why = [reason !== REASON.asleep && reason, restartAt && "restarting", detail].filter(Boolean).join(": ");
-	return oneLine(why || (lastCheck ? checkInWords(lastCheck) : ""));
+	const waits = instance.backgroundTasks && `awaits ${plural(instance.backgroundTasks.length, "subagent")}`;
+	return oneLine(why || waits || (lastCheck ? checkInWords(lastCheck) : ""));
 }
 
 /** A star marks an outcome that nobody has read. */
@@ -92,8 +95,8 @@ export function failuresNote(instance: Instance): string {
 export const currentAnswer = ({ activity = "idle", lastAnswer = "" }: Instance): string =>
 	activity === "idle" ? oneLine(lastAnswer) : "";
 
-const LIST_COLUMNS: Column<Instance>[] = [
-	{ heading: "LABEL", cell: (instance) => oneLine(nameOf(instance)), least: 16 },
+const LIST_COLUMNS: Column<Instance & { branch: string }>[] = [
+	{ heading: "LABEL", cell: (instance) => instance.branch + oneLine(nameOf(instance)), least: 16 },
 	{ heading: "ID", cell: ({ id }) => shortId(id), drop: 1 },
 	{ heading: "STATE", cell: paintState },
 	{ heading: "LAST", cell: outcomeOf },
@@ -116,7 +119,18 @@ const LIST_COLUMNS: Column<Instance>[] = [
 	},
 ];
 
-export const listView = (instances: Instance[]): string => fittedTable(LIST_COLUMNS, instances);
+/** What an agent started is shown under it. */
+export function listView(instances: Instance[], hosted: RunningTask[] = []): string {
+	const family = familyRows(
+		instances,
+		parentsOf(instances, ({ startedBy }) => startedBy),
+	);
+	const rows = [...family, ...hosted.map((task) => ({ ...taskRow(task), branch: "" }))];
+	return fittedTable(
+		LIST_COLUMNS,
+		rows.map(({ instance, branch }) => ({ ...instance, branch })),
+	);
+}
 
 const ENVIRONMENT_ORIGINS: Record<string, string> = {
 	command: "the shell that started it",
@@ -179,6 +193,10 @@ export function statusView(instance: Instance): string {
 		["session", oneLine(instance.sessionFile ?? "")],
 		["session name", oneLine(instance.sessionName ?? "")],
 		["parent", oneLine(instance.parent ?? "")],
+		[
+			"subagents",
+			oneLine([...(instance.tasks ?? []).map(({ agent }) => agent), ...(instance.backgroundTasks ?? [])].join(", ")),
+		],
 		["processes", pid !== undefined && `Pi ${pid}, agent ${agentPid}`],
 		["created", `${age(instance.createdAt)} ago`],
 	];

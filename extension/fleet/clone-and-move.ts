@@ -2,6 +2,7 @@ import { FleetClient } from "../../client/fleet-client.ts";
 import type { TransferProgress } from "../../protocol/api/transfer.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { oneLine } from "../../protocol/text.ts";
+import type { Children } from "../background/children.ts";
 import { describeFailure, refusal } from "../describe-failure.ts";
 import { tell, warn } from "../warn.ts";
 import type { Command, SlashInvocation } from "./invocation.ts";
@@ -51,19 +52,38 @@ async function moveInstance(id: string, to: string, { ctx, signal }: SlashInvoca
 	tell(ctx, `Moving to ${oneLine(to)} once this instance is idle. \`pi-fleet status ${id}\` will say where it went.`);
 }
 
+/** Results wait during the move, or one could arrive both here and there. */
 async function movePlainPi(to: string, invocation: SlashInvocation): Promise<void> {
-	const { pi, ctx, signal } = invocation;
-	await unlessAborted(ctx.waitForIdle(), signal);
+	await unlessAborted(invocation.ctx.waitForIdle(), invocation.signal);
+	const background = await invocation.background?.();
+	if (background) background.delivery.isHeld = true;
+	try {
+		await moveIdlePi(to, invocation, background?.children);
+	} finally {
+		if (background) background.delivery.isHeld = false;
+	}
+}
+
+async function moveIdlePi(to: string, invocation: SlashInvocation, children: Children | undefined): Promise<void> {
+	const { pi, ctx } = invocation;
+	const awaited = children?.awaited ?? [];
+	const ids = awaited.map(({ id }) => id);
+	const childCosts = ids.length > 0 ? Object.fromEntries(ids.map((id) => [id, 0])) : undefined;
 	const lastMessage = () => ctx.sessionManager.getBranch().findLast(({ type }) => type === "message")?.id;
 	const sent = lastMessage();
 	const started = await withSpinner(invocation, `Moving to ${oneLine(to)}...`, () =>
-		withFleet(invocation, (fleet) => spawnFromThisPi(fleet, invocation, to)),
+		withFleet(invocation, (fleet) => spawnFromThisPi(fleet, invocation, to, { childCosts })),
 	);
 	if (lastMessage() !== sent || !ctx.isIdle()) {
 		return warn(
 			ctx,
 			announce("This conversation went on meanwhile, so it stays here too. The earlier part is now", started),
 		);
+	}
+	if (children && childCosts) {
+		const place = { machine: started.machine, instance: started.id };
+		await children.connection.call("handOverBackground", { parent: children.parent, ids, to: place });
+		children.markClosed(awaited, { isForeign: true });
 	}
 	markMoved(pi, ctx, nameOf(started));
 	const news = announce("Moved to", started);

@@ -3,6 +3,7 @@ import {
 	type ExtensionCommandContext,
 	hasTrustRequiringProjectResources,
 } from "@earendil-works/pi-coding-agent";
+import type { LoadBackground } from "../background/register.ts";
 import { keepModelAcrossHandoff } from "../handoff/model-choice.ts";
 import { late } from "../late.ts";
 import { tell, warn } from "../warn.ts";
@@ -16,6 +17,13 @@ const HANDOFF: Subcommand = {
 	usage: "[--to <machine>] <goal>",
 	description: "Continue in a new session, from a brief of this one",
 	load: async () => (await (await late()).handoff()).handoff,
+};
+
+/** Without a subcommand, it offers the running subagents, or else lists the fleet. */
+const MENU: Subcommand = {
+	usage: "",
+	description: "",
+	load: async () => (await (await late()).subagentCommands()).menu,
 };
 
 const SUBCOMMANDS = new Map<string, Subcommand>(
@@ -36,10 +44,25 @@ const SUBCOMMANDS = new Map<string, Subcommand>(
 			load: async () => (await (await late()).cloneAndMove()).move,
 		},
 		handoff: HANDOFF,
+		open: {
+			usage: "[subagent]",
+			description: "Watch a background subagent live",
+			load: async () => (await (await late()).subagentCommands()).open,
+		},
+		steer: {
+			usage: "[subagent] <message>",
+			description: "Correct a background subagent",
+			load: async () => (await (await late()).subagentCommands()).steer,
+		},
+		stop: {
+			usage: "[subagent]",
+			description: "Stop a background subagent",
+			load: async () => (await (await late()).subagentCommands()).stop,
+		},
 	}),
 );
 
-export function registerCommands(pi: ExtensionAPI): void {
+export function registerCommands(pi: ExtensionAPI, background: LoadBackground): void {
 	const session = new AbortController();
 	let piDecidedToTrust = false;
 	pi.on("session_shutdown", () => session.abort());
@@ -51,7 +74,14 @@ export function registerCommands(pi: ExtensionAPI): void {
 		const rpcAbort = ctx.mode === "rpc" ? hearRpcAbort() : undefined;
 		const signal = AbortSignal.any([session.signal, cancelled.signal, ...(rpcAbort ? [rpcAbort.signal] : [])]);
 		try {
-			await (await load())(args.trim(), { pi, ctx, signal, cancel: () => cancelled.abort(), piDecidedToTrust });
+			await (await load())(args.trim(), {
+				pi,
+				ctx,
+				signal,
+				cancel: () => cancelled.abort(),
+				piDecidedToTrust,
+				background,
+			});
 		} catch (error) {
 			if (signal.aborted && !session.signal.aborted) return tell(ctx, "Cancelled.");
 			const text = (await (await late()).failures()).describeFailure(error);
@@ -71,7 +101,7 @@ export function registerCommands(pi: ExtensionAPI): void {
 				.map(([name, { description }]) => ({ value: name, label: name, description })),
 		async handler(line, ctx) {
 			const [, name = "", args = ""] = line.trim().match(/^(\S*)(.*)$/s) ?? [];
-			const subcommand = SUBCOMMANDS.get(name || "list");
+			const subcommand = name ? SUBCOMMANDS.get(name) : MENU;
 			if (subcommand) return run(subcommand, args, ctx);
 			const usages = [...SUBCOMMANDS].map(([known, { usage }]) => `/fleet ${known} ${usage}`.trim());
 			ctx.ui.notify(`Usage: ${usages.join(" | ")}`, "error");

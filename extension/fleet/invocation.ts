@@ -1,4 +1,5 @@
 import type { ExtensionAPI, ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
+import type { LoadBackground } from "../background/register.ts";
 
 export type SlashInvocation = {
 	pi: ExtensionAPI;
@@ -8,5 +9,7 @@ export type SlashInvocation = {
 	cancel(): void;
 	/** Pi found project resources at the session's start, and loaded them. */
 	piDecidedToTrust: boolean;
+	/** A Pi that release 0.1.0 started has none. */
+	background?: LoadBackground;
 };
 export type Command = (args: string, invocation: SlashInvocation) => Promise<void>;

@@ -8,9 +8,10 @@ import { INSTANCE_VARIABLE } from "../../pi/environment.ts";
 import { PROMPT_FLAGS, parseFlags, toArgs } from "../../pi/flags.ts";
 import { PACKAGE_COPY_VARIABLE, packageLink } from "../../pi/package-copy.ts";
 import { PACKAGE_ROOT } from "../../pi/package-root.ts";
-import type { TransferProgress } from "../../protocol/api/transfer.ts";
+import type { TransferProgress, TransferRequest } from "../../protocol/api/transfer.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
+import { CONTROL_TOOL } from "../background/entries.ts";
 import type { SlashInvocation } from "./invocation.ts";
 
 /** Pi's flags that say what it loads. */
@@ -55,7 +56,9 @@ export const showProgress =
 
 /** For an instance like this Pi, with no conversation. On a `machine` it gets a copy of the files. */
 export function likeThisPi({ pi, ctx, piDecidedToTrust }: SlashInvocation, machine: string | undefined): SpawnOptions {
-	const tools = pi.getActiveTools();
+	const active = pi.getActiveTools();
+	// Pi never activates a tool that the list leaves out.
+	const tools = active.includes("subagent") ? [...new Set([...active, CONTROL_TOOL])] : active;
 	const carried = parseFlags(process.argv.slice(2)).filter(
 		({ name, value = "" }) =>
 			PROMPT_FLAGS.includes(name) || (LOADS.test(name) && !(value && OUR_OWN.includes(resolve(value)))),
@@ -77,7 +80,12 @@ export function likeThisPi({ pi, ctx, piDecidedToTrust }: SlashInvocation, machi
 }
 
 /** Starts an instance on the active branch. Pi's own file may not exist yet, or may end on another branch. */
-export async function spawnFromThisPi(fleet: FleetClient, invocation: SlashInvocation, machine: string | undefined) {
+export async function spawnFromThisPi(
+	fleet: FleetClient,
+	invocation: SlashInvocation,
+	machine: string | undefined,
+	taken: Pick<TransferRequest, "childCosts"> = {},
+) {
 	const { sessionManager } = invocation.ctx;
 	const entries = [sessionManager.getHeader(), ...sessionManager.getBranch()];
 	const directory = await mkdtemp(join(tmpdir(), "pi-fleet-session-"));
@@ -88,7 +96,7 @@ export async function spawnFromThisPi(fleet: FleetClient, invocation: SlashInvoc
 			entries.values().map((entry) => `${JSON.stringify(entry)}\n`),
 			{ mode: 0o600 },
 		);
-		return await fleet.spawn({ ...likeThisPi(invocation, machine), session });
+		return await fleet.spawn({ ...likeThisPi(invocation, machine), ...taken, session });
 	} finally {
 		await rm(directory, { recursive: true, force: true });
 	}

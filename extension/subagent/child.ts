@@ -5,9 +5,9 @@ import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { askBeforeSpending } from "../../pi/guard-protocol.ts";
 import type { OutputContract } from "../../pi/roles/role.ts";
 import { recordAllChildren } from "../../system/process-records.ts";
-import { CONTRACT_FLAG } from "../../tasks/contract-flag.ts";
+import { CONTRACT_FLAG, REPAIR_MESSAGE } from "../../tasks/contract-flag.ts";
 import { SPEND_FLAG } from "../../tasks/spend-flag.ts";
-import { contractViolation, describeContract, REPAIR_MESSAGE } from "./contract.ts";
+import { contractViolation, describeContract } from "./contract.ts";
 import { NO_NESTING } from "./nesting.ts";
 import { guardParentFiles } from "./parent-guard.ts";
 
@@ -27,7 +27,11 @@ export default function subagentChild(pi: ExtensionAPI): void {
 	let askedForRepair = false;
 	pi.on("agent_before_settle", ({ context, entries }) => {
 		const file = pi.getFlag(CONTRACT_FLAG);
-		const messages = context.contextMessages.filter((message) => message.role === "assistant");
+		// A fork or a follow-up has earlier answers, which are to other tasks.
+		const packet = context.contextMessages.findLastIndex(
+			(message) => message.role === "user" && JSON.stringify(message.content).includes("## Assigned Task"),
+		);
+		const messages = context.contextMessages.slice(packet + 1).filter((message) => message.role === "assistant");
 		if (askedForRepair || typeof file !== "string" || messages.at(-1)?.stopReason !== "stop") return undefined;
 
 		const contract: OutputContract = JSON.parse(readFileSync(file, "utf8"));

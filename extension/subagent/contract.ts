@@ -1,9 +1,6 @@
 import { Errors } from "typebox/value";
 import type { OutputContract } from "../../pi/roles/role.ts";
 
-/** The type of the message that asks a child to repair its answer. */
-export const REPAIR_MESSAGE = "pi-fleet.repair";
-
 const FENCED_BLOCK = /^ {0,3}(`{3,}|~{3,})[^\n]*\n(.*?)^ {0,3}\1[ \t\r]*$/gms;
 
 export function describeContract(contract: OutputContract): string {

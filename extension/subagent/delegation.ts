@@ -18,19 +18,23 @@ import type { Warning } from "../../pi/roles/warnings.ts";
 import { ChildPool } from "../../tasks/child-pool.ts";
 import { resolveCheck } from "../../workspace/check/setting.ts";
 import { registrationsOf } from "../agent-registry.ts";
+import type { Background } from "../background/background.ts";
+import { announceStart, childrenOf } from "../background/launch.ts";
 import { describeFailure } from "../describe-failure.ts";
 import { execute } from "./execute.ts";
+import { forkedConversation } from "./forked-context.ts";
 import { withinParentTools } from "./inherited-tools.ts";
 import type { IsolatedRunner } from "./isolated-runner.ts";
 import { listAgents, withKnownTools } from "./list.ts";
 import { LocalRunner } from "./local-runner.ts";
 import { fullId, Models } from "./models.ts";
 import type { Call, Listing } from "./parameters.ts";
+import { placeTasks } from "./placement.ts";
 import { type CallPlan, type PlannedTask, planCall } from "./plan.ts";
 import { childrenFor, firstTaskOf } from "./prewarm.ts";
 import { systemPromptFor } from "./prompts.ts";
 import { ChildQuestions } from "./questions.ts";
-import { type CallReport, isFailure, summarize, type TaskReport, tally } from "./report.ts";
+import { type CallReport, isFailure, summarize, summarizeWarnings, type TaskReport, tally } from "./report.ts";
 import type { ChildSpec } from "./runner.ts";
 import { readSettings, type SubagentSettings } from "./settings.ts";
 import { TaskLimiter } from "./task-limiter.ts";
@@ -46,26 +50,33 @@ export class Delegator {
 	readonly #program: PiProgram;
 	readonly #trust: Trust;
 	readonly #limiter = new TaskLimiter();
-	readonly #questions = new ChildQuestions();
+	readonly #background: Background | undefined;
+	readonly #questions: ChildQuestions;
 	readonly #session = new AbortController();
 	readonly #calls = new Set<Promise<unknown>>();
 	#runner: LocalRunner | undefined;
 	/** What has been done for the calls that the model is writing in this turn. */
 	#warmed: { children: number; guessed: boolean } | undefined;
 
-	static async create(pi: ExtensionAPI, piDecidedToTrust: boolean): Promise<Delegator> {
-		return new Delegator(pi, await runningPi(), new Trust(piDecidedToTrust));
+	/** A Pi that release 0.1.0 started has no `background`, and no such parameter. */
+	static async create(pi: ExtensionAPI, piDecidedToTrust: boolean, background?: Background): Promise<Delegator> {
+		return new Delegator(pi, await runningPi(), new Trust(piDecidedToTrust), background);
 	}
 
-	private constructor(pi: ExtensionAPI, program: PiProgram, trust: Trust) {
+	private constructor(pi: ExtensionAPI, program: PiProgram, trust: Trust, background: Background | undefined) {
+		this.#background = background;
+		this.#questions = background?.questions ?? new ChildQuestions();
 		this.#pi = pi;
 		this.#program = program;
 		this.#trust = trust;
 	}
 
 	/** Gets children ready for calls that are still streaming, and may never run. */
-	warm(calls: Call[], ctx: ExtensionContext): void {
+	warm(streaming: Call[], ctx: ExtensionContext): void {
 		if (ctx.isIdle() || this.#session.signal.aborted) return;
+		if (streaming.some(({ background }) => background)) this.#background?.prepare();
+		// The first field, which may be `background`, has not arrived in an empty call.
+		const calls = streaming.filter((call) => !call.background && Object.keys(call).length > 0);
 		this.#warmed ??= { children: 0, guessed: false };
 		const children = calls.reduce((sum, call) => sum + childrenFor(call), 0);
 		if (children > this.#warmed.children) {
@@ -80,7 +91,7 @@ export class Delegator {
 		const { plan, specFor } = this.#prepare(first, ctx);
 		// Only where no trust decision is open: the user's own agent, in the project that this Pi has already loaded.
 		const task = plan.tasks.find(({ role, cwd }) => !role.origin.projectRoot && cwd === realpathSync(ctx.cwd));
-		if (task && !task.isolate) this.#localRunner(ctx).expect(specFor(task));
+		if (task && !task.isolate && !task.context) this.#localRunner(ctx).expect(specFor(task));
 	}
 
 	/** Ends the spare processes and the watchdog, unless a call is running. */
@@ -136,6 +147,14 @@ export class Delegator {
 
 		// A missing `pi-fleet.check` fails the call here, before any child has spent.
 		for (const { role, cwd } of plan.tasks) if (role.check) await resolveCheck(role.check, cwd, signal);
+		if (call.background && this.#background) {
+			const conversation = plan.tasks.some(({ context }) => context) ? forkedConversation(ctx) : [];
+			const wanted = childrenOf(plan, specFor, settings.timeoutSeconds);
+			const started = await this.#background.start(wanted, settings.maxWakes, conversation);
+			const text = [announceStart(started), summarizeWarnings(warnings)].filter(Boolean).join("\n\n");
+			return resultOf(text, { ...reportOf([]), background: started.map(({ id, name }) => ({ id, name })) }, false);
+		}
+		const placements = await placeTasks(plan.tasks, signal);
 		this.#limiter.resize(settings.maxConcurrency);
 		const runner = this.#localRunner(ctx);
 		const copies = plan.tasks.some(({ isolate }) => isolate) ? await this.#copyRunner() : undefined;
@@ -161,7 +180,7 @@ export class Delegator {
 		limit.clear();
 		await runner.pool.settled();
 		const report = reportOf(results);
-		return resultOf(summarize(report), report, isFailure(report));
+		return resultOf([summarize(report), ...placements].join("\n\n"), report, isFailure(report));
 	}
 
 	/** Checks a call, and works out everything about it but the trust in its agents. */
@@ -171,10 +190,10 @@ export class Delegator {
 		const models = new Models(ctx, settings.allowedModels);
 		const plan = planCall(call, { catalog, models, cwd: ctx.cwd, parentThinking: this.#pi.getThinkingLevel() });
 		const extensions = settings.childExtensions();
-		const specFor = ({ role, cwd, model, thinking, isolate, machine }: PlannedTask): ChildSpec => {
+		const specFor = ({ role, cwd, model, thinking, isolate, machine, context }: PlannedTask): ChildSpec => {
 			const contract = role.contract && JSON.stringify(role.contract);
 			const limited = { systemPrompt: role.systemPrompt, ...withinParentTools(role, this.#pi) };
-			const prompt = systemPromptFor(role);
+			const prompt = systemPromptFor(role, context === "fork");
 			const asksToSpend = INSTANCE_VARIABLE in process.env;
 			const child = {
 				model,
@@ -186,6 +205,7 @@ export class Delegator {
 				extensions,
 				mayAsk: ctx.hasUI,
 				asksToSpend,
+				...(context && !call.background && { conversation: forkedConversation(ctx) }),
 			};
 			return { cwd, child, trustFlags: this.#trust.childArguments(cwd, ctx), isolate, machine };
 		};

@@ -10,12 +10,14 @@ const choices = {
 	thinking: text,
 	isolate: Type.Optional(Type.Boolean()),
 	machine: text,
+	context: text,
 };
 // Models tend to keep this order, and with the task last its child can start while the text is still streaming.
 const Item = Type.Object({ ...choices, task: Type.String() });
 const agentScope = Type.Optional(Type.Unsafe<RoleScope>({ type: "string", enum: ["user", "project", "both"] }));
 
 export const Call = Type.Object({
+	background: Type.Optional(Type.Boolean()),
 	agentScope,
 	confirmProjectAgents: Type.Optional(Type.Boolean()),
 	...choices,

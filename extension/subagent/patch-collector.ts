@@ -63,7 +63,7 @@ export class PatchCollector {
 }
 
 /** Counts what applying the patch would do, whatever its sender says. */
-async function measure(file: string): Promise<Patch> {
+export async function measure(file: string): Promise<Patch> {
 	const patch: Patch = { file, files: [], fileCount: 0, insertions: 0, deletions: 0 };
 	// Inside a repository, git would leave out whatever is not below the working directory.
 	const git = new Git("/", new AbortController().signal);

@@ -19,6 +19,7 @@ export type PlannedTask = ModelChoice & {
 	cwd: string;
 	isolate: boolean;
 	machine?: string;
+	context?: "fork";
 };
 export type CallPlan = { mode: Mode; tasks: PlannedTask[] };
 export type Resources = { catalog: Catalog; models: Models; cwd: string; parentThinking: string };
@@ -26,6 +27,8 @@ export type Resources = { catalog: Catalog; models: Models; cwd: string; parentT
 /** Checks a whole call, so that nothing starts unless everything can. */
 export function planCall(call: Call, { catalog, models, cwd, parentThinking }: Resources): CallPlan {
 	const { mode, items } = itemsOf(call);
+	if (call.background && mode === "chain")
+		throw refusal("A chain cannot run in the background.", "Leave out background, or start each step when it is due.");
 	const tasks = items.map((item, index) => {
 		if (!item.task.trim()) throw refusal(`Task ${index + 1} is empty.`, "Say what the agent should do.");
 		const role = findRole(catalog, item.agent || call.agent || "general");
@@ -39,6 +42,7 @@ export function planCall(call: Call, { catalog, models, cwd, parentThinking }: R
 			cwd: directory,
 			isolate,
 			machine,
+			...contextOf(item.context || call.context),
 			...models.choose(role, item, call, parentThinking),
 		};
 	});
@@ -60,6 +64,15 @@ function itemsOf({ task, tasks = [], chain = [] }: Call): { mode: Mode; items: I
 		throw refusal(`The first step has no ${PREVIOUS}.`, "Write out what it needs to know.");
 	}
 	return given;
+}
+
+function contextOf(context = ""): Pick<PlannedTask, "context"> {
+	if (context === "fork") return { context };
+	if (context === "" || context === "fresh") return {};
+	throw refusal(
+		`"${context.slice(0, 40)}" is not a context.`,
+		'Use "fork" or "fresh", and put what the agent needs to know in the task.',
+	);
 }
 
 function findRole({ roles, warnings }: Catalog, name: string): FoundRole {

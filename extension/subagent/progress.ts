@@ -1,19 +1,15 @@
-import { mkdtempSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { RunReader } from "../../pi/run-reader.ts";
 import { type Charge, type Prices, tokensOf, UsageMeter } from "../../pi/usage.ts";
-import { KIB } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { CHECK_ENTRY } from "../../tasks/check-flag.ts";
-import { contractViolation, REPAIR_MESSAGE } from "./contract.ts";
+import { REPAIR_MESSAGE } from "../../tasks/contract-flag.ts";
+import { contractViolation } from "./contract.ts";
+import { PREVIEW_BYTES, shortened } from "./long-answer.ts";
 import type { PlannedTask } from "./plan.ts";
 import type { TaskReport, TaskStatus } from "./report.ts";
 import type { TaskEvent } from "./runner.ts";
 
-const MAX_INLINE_BYTES = 24 * KIB;
-const PREVIEW_BYTES = 8 * KIB;
 const TASK_SHOWN = 2000;
 const TOOL_CALLS_KEPT = 30;
 
@@ -101,18 +97,8 @@ export class TaskProgress {
 
 	finish(status: TaskStatus, error?: string): void {
 		this.#spend(this.#meter.abandonAnswer());
-		Object.assign(this.report, { status, error, output: this.answer });
-		if (Buffer.byteLength(this.answer) <= MAX_INLINE_BYTES) return;
-		// Streaming makes the decoder hold back a character that the cut split.
-		const start = Buffer.from(this.answer).subarray(0, PREVIEW_BYTES);
-		this.report.output = new TextDecoder().decode(start, { stream: true });
-		try {
-			const file = join(mkdtempSync(join(tmpdir(), "pi-fleet-answer-")), "answer.md");
-			writeFileSync(file, this.answer, { mode: 0o600 });
-			this.report.outputFile = file;
-		} catch (cause) {
-			Object.assign(this.report, { status: "failed", error: `Only the answer's start could be kept: ${cause}` });
-		}
+		const kept = shortened(this.answer);
+		Object.assign(this.report, { status: kept.error ? "failed" : status, error }, kept);
 	}
 
 	#endTurn(): void {

@@ -1,4 +1,4 @@
-import type { Role } from "../../pi/roles/role.ts";
+import type { OutputContract, Role } from "../../pi/roles/role.ts";
 import { describeContract } from "./contract.ts";
 import type { Mode, PlannedTask } from "./plan.ts";
 
@@ -29,8 +29,14 @@ const CLASS_OVERLAYS: Record<NonNullable<Role["class"]>, string> = {
 		"This is implementation. Follow the code's conventions, check your change by running it, and list the files you changed.",
 };
 
-export function systemPromptFor(role: Role): string {
-	const layers = [DELEGATION, STRICTNESS[role.strictness], role.class && CLASS_OVERLAYS[role.class], role.body];
+const FORKED =
+	"The conversation above is that of the agent that sent you, and is only background. You are not that agent: do not carry on with its work or answer its user. Do the task below and nothing else.";
+
+export function systemPromptFor(role: Role, isFork = false): string {
+	const delegation = isFork
+		? DELEGATION.replace("You cannot see its conversation,", "You have a copy of its conversation, but cannot")
+		: DELEGATION;
+	const layers = [delegation, STRICTNESS[role.strictness], role.class && CLASS_OVERLAYS[role.class], role.body];
 	return layers.filter(Boolean).join("\n\n");
 }
 
@@ -47,14 +53,18 @@ const describeCopy = (cwd: string): string =>
 	`You start in a private copy of ${cwd}, without its ignored files. Where the task names a path there, use the same file in your copy, and report paths relative to it. Your changes go back as a patch, and the copy is then deleted.`;
 
 /** The child's first message. Pi would act on a leading `/` and trim the end, so the task is at neither. */
-export function packetFor({ role, cwd, isolate, machine }: PlannedTask, position: Position, task: string): string {
+export function packetFor(
+	{ role, cwd, isolate, machine, context }: PlannedTask,
+	position: Position,
+	task: string,
+): string {
 	const owner = machine ? undefined : role.origin.package;
 	return `## Specialist
 ${role.name}: ${role.description}${owner ? `\nPackage root: ${owner.root}` : ""}
 
 ## Execution Context
 ${isolate ? describeCopy(cwd) : `Working directory: ${cwd}`}
-${describePosition(position, isolate)}
+${describePosition(position, isolate)}${context === "fork" ? `\n${FORKED}` : ""}
 
 ## Response Expectations
 ${role.contract ? describeContract(role.contract) : "End with one self-contained report."}
@@ -64,3 +74,19 @@ ${role.contract ? describeContract(role.contract) : "End with one self-contained
 ${task}
 </task>`;
 }
+
+const NEW_COPY =
+	"You are in a new private copy of the files as they are now. Your earlier patch was applied to it if it still fitted, so look before you build on it.";
+
+/** The first message of a finished child's next task. */
+export const followUpPacket = (isolate: boolean, contract: OutputContract | undefined, task: string): string =>
+	`## Follow-up
+The agent that sent you has read your report, and asks for more.${isolate ? ` ${NEW_COPY}` : ""}
+
+## Response Expectations
+${contract ? describeContract(contract) : "End with one self-contained report."}
+
+## Assigned Task
+<task>
+${task}
+</task>`;

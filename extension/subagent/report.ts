@@ -62,6 +62,8 @@ export type CallReport = {
 	mode: Mode;
 	results: TaskReport[];
 	trust: TrustDecision[];
+	/** The children of a background call, which has no results. */
+	background?: { id: string; name: string }[];
 	warnings: Warning[];
 };
 
@@ -95,7 +97,9 @@ export function summarize(report: CallReport): string {
 const patchOfStep = ({ agent, changes }: TaskReport, index: number): string[] =>
 	changes?.patch || changes?.hasLeftovers ? [`Step ${index + 1} (${agent}): ${describeChanges(changes)}`] : [];
 
-function outcomeOf({ error, output, outputFile, changes, check }: TaskReport): string {
+type Ending = Pick<TaskReport, "error" | "output" | "outputFile" | "changes" | "check">;
+
+export function outcomeOf({ error, output, outputFile, changes, check }: Ending): string {
 	const rest = outputFile && `[This is only the start. The whole answer is in ${outputFile}]`;
 	return [error, output, rest, check && `The ${checkInWords(check)}.`, changes && describeChanges(changes)]
 		.filter(Boolean)

@@ -16,6 +16,7 @@ const Section = z.looseObject({
 	maxConcurrency: z.int().min(1).max(32).optional(),
 	timeoutSeconds: z.number().min(0).max(MAX_TIMEOUT_SECONDS).optional(),
 	confirmProjectAgents: z.boolean().optional(),
+	maxWakes: z.int().min(0).max(1000).optional(),
 	childExtensions: z.array(z.string().trim().min(1)).optional(),
 });
 const SettingsFile = anySpelling(z.object({ piSubagents: anySpelling(Section).optional() }));
@@ -27,6 +28,8 @@ export type SubagentSettings = {
 	/** 0 is no limit. */
 	timeoutSeconds: number;
 	confirmProjectAgents: boolean;
+	/** How many runs in a row the results of background subagents may start. */
+	maxWakes: number;
 	/** Throws unless the project is trusted and every entry is valid. */
 	childExtensions(): string[];
 	warnings: Warning[];
@@ -48,6 +51,7 @@ export function readSettings(agentDir: string, cwd: string, isTrusted: (root: st
 		allowedModels: merged.allowedModels,
 		maxConcurrency: merged.maxConcurrency ?? 4,
 		timeoutSeconds: merged.timeoutSeconds ?? 0,
+		maxWakes: merged.maxWakes ?? 20,
 		confirmProjectAgents: merged.confirmProjectAgents ?? true,
 		childExtensions() {
 			if (!root || !project.childExtensions?.length) return [];

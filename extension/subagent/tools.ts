@@ -1,5 +1,6 @@
 import { type ExtensionAPI, hasTrustRequiringProjectResources } from "@earendil-works/pi-coding-agent";
 import { DEPTH_VARIABLE } from "../../pi/environment.ts";
+import type { LoadBackground } from "../background/register.ts";
 import { late } from "../late.ts";
 import { warn } from "../warn.ts";
 import { parseStringLists } from "./arguments.ts";
@@ -9,12 +10,12 @@ import { Call, Listing } from "./parameters.ts";
 
 // The model is sent all of this with every request, so each word has to earn its place. The skill has the rest.
 const DESCRIPTION =
-	"Delegate to fresh agents that cannot see this conversation; only their final answers return. " +
-	"Use one of: task; tasks (parallel, max 8); chain (in order; {previous} in a task is the prior step's answer). " +
-	"isolate: work in a private copy of the files and return a patch to apply. machine: the same, on that fleet machine. " +
-	"Agents: general (default), scout (code recon), planner, worker (edits), reviewer.";
+	'Delegate to agents that cannot see this conversation, unless context is "fork"; only final answers return. ' +
+	"Use one of: task; tasks (parallel, max 8); chain (in order; {previous} is the prior answer). " +
+	'background: return now, results arrive later. isolate: work in a copy, return a patch. machine: the same, there (or "auto"). ' +
+	"Agents: general (default), scout, planner, worker (edits), reviewer.";
 
-export async function registerTools(pi: ExtensionAPI): Promise<void> {
+export async function registerTools(pi: ExtensionAPI, background: LoadBackground): Promise<void> {
 	const isNested = Number(process.env[DEPTH_VARIABLE]) > 0;
 	let loaded: Promise<Delegator> | undefined;
 
@@ -33,7 +34,7 @@ export async function registerTools(pi: ExtensionAPI): Promise<void> {
 			if (isNested) throw new Error(NO_NESTING);
 			loaded ??= late()
 				.then((entry) => entry.delegation())
-				.then((module) => module.Delegator.create(pi, piDecidedToTrust));
+				.then(async (module) => module.Delegator.create(pi, piDecidedToTrust, await background()));
 			return loaded;
 		}
 

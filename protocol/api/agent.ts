@@ -2,7 +2,18 @@
 
 import * as z from "zod";
 import { Failure } from "../errors.ts";
-import { Activity, Answer, Cursor, EventBatch, Outcome, PiCommand, PiResponse, Question, SafeId } from "../instance.ts";
+import {
+	Activity,
+	Answer,
+	Cursor,
+	EventBatch,
+	Outcome,
+	PiCommand,
+	PiResponse,
+	Question,
+	RunningTask,
+	SafeId,
+} from "../instance.ts";
 import { InstanceSpec } from "../instance-spec.ts";
 import { CheckProgress, JobUsage, Until } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
@@ -41,6 +52,7 @@ export const Launch = Preload.extend({
 	instanceId: z.string(),
 	label: z.string(),
 	args: z.array(z.string()),
+	childCost: z.number().optional(),
 	conversation: Conversation.required({ sessionFile: true }),
 });
 export type Launch = z.infer<typeof Launch>;
@@ -80,6 +92,7 @@ export const AgentState = z.object({
 	/** The `upTo` of each allowance, by the id of its total. */
 	allowances: z.record(z.string(), z.number()).optional(),
 	awaitsAllowance: z.boolean().optional(),
+	tasks: z.array(RunningTask).optional(),
 });
 export type AgentState = z.infer<typeof AgentState>;
 
@@ -138,7 +151,12 @@ export const AGENT_API = {
 		params: z.object({ since: z.string().optional() }),
 		result: z.object({ entries: z.array(z.string()), leafId: z.string().nullable(), cursor: Cursor }),
 	},
-	setBudget: { retry: "bounded", params: z.object({ budget: z.number() }), result: nothing },
+	/** `childCost` is what its background subagents have spent of the budget. */
+	setBudget: {
+		retry: "bounded",
+		params: z.object({ budget: z.number(), childCost: z.number().optional() }),
+		result: nothing,
+	},
 	/** Lets the instance send requests while its own count is below `upTo`, and returns that count. Both are in steps. */
 	allow: {
 		retry: "bounded",

@@ -1,6 +1,6 @@
 // Apart from the rest of the API, because building the rest takes `pi-fleet list` longer than getting its answer.
 import * as z from "zod";
-import { Instance } from "../instance.ts";
+import { Instance, RunningTask } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
 
 export const Scope = z.object({ allMachines: z.boolean().optional() });
@@ -19,6 +19,8 @@ export const LISTING_API = {
 		result: z.object({
 			instances: z.array(Instance),
 			warnings: z.array(z.string()),
+			/** The foreground subagents that this machine runs for parents elsewhere. */
+			hosted: z.array(RunningTask).optional(),
 			/** How many instances the other machines are known to have, when only this machine was listed. */
 			elsewhere: z.number().optional(),
 		}),

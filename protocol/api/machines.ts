@@ -6,6 +6,19 @@ import type { Api } from "../peer/methods.ts";
 const nothing = z.object({});
 export const MachineRole = z.enum(["worker", "operator"]);
 
+/** How busy a machine is. `running` counts instances and hosted tasks, and `working` those that are not idle. */
+export const Room = z.object({
+	cores: z.number(),
+	/** The load average over the last minute. */
+	load: z.number(),
+	freeBytes: z.number(),
+	running: z.number(),
+	working: z.number(),
+	maxRunning: z.number(),
+	tags: z.array(z.string()),
+});
+export type Room = z.infer<typeof Room>;
+
 /** What a machine has to work with. A part that is missing says why in `problems`. */
 export const Abilities = z.object({
 	version: z.string(),
@@ -13,6 +26,7 @@ export const Abilities = z.object({
 	gitVersion: z.string().optional(),
 	models: z.array(z.string()),
 	problems: z.array(Failure),
+	room: Room.optional(),
 	coldStarts: z.object({ cause: z.string(), fix: z.string() }).optional(),
 });
 export type Abilities = z.infer<typeof Abilities>;
@@ -38,6 +52,17 @@ export type RadiusState = z.infer<typeof RadiusState>;
 const Joined = z.object({ name: z.string(), role: MachineRole, operators: z.array(z.string()) });
 
 export const MACHINE_API = {
+	/** `need` lists tags. `leaving` is the machine that an instance is to be moved from. */
+	chooseMachine: {
+		retry: "bounded",
+		needs: "placement",
+		params: z.object({
+			model: z.string().optional(),
+			need: z.array(z.string()).default([]),
+			leaving: z.string().optional(),
+		}),
+		result: z.object({ machine: z.string(), reason: z.string() }),
+	},
 	init: {
 		retry: "never",
 		params: z.object({ name: z.string(), radiusUrls: z.array(z.string()).min(1) }),

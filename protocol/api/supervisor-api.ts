@@ -1,13 +1,14 @@
 import * as z from "zod";
 import { Instance } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
+import { BACKGROUND_API, BACKGROUND_STEPS } from "./background.ts";
 import { BUDGET_STEPS } from "./budget.ts";
 
 import { INSIDE_API } from "./inside.ts";
 import { INSTANCE_API, InstanceChanges, Target } from "./instances.ts";
 import { LAND_API, LAND_STEPS } from "./land.ts";
 import { LISTING_API, Scope } from "./listing.ts";
-import { Abilities, MACHINE_API } from "./machines.ts";
+import { Abilities, MACHINE_API, Room } from "./machines.ts";
 import { REPORT_API, REPORT_STEPS } from "./report.ts";
 import { TASK_API, TASK_STEPS } from "./tasks.ts";
 import { TRANSFER_API, TRANSFER_STEPS } from "./transfer.ts";
@@ -37,6 +38,7 @@ export const SUPERVISOR_API = {
 	...MACHINE_API,
 	...REPORT_API,
 	...TASK_API,
+	...BACKGROUND_API,
 	...LAND_API,
 	introduce: LISTING_API.introduce,
 	/** Stops the instance at the end of its turn, for a Pi in a terminal to take over. */
@@ -61,8 +63,10 @@ export const PEER_API = {
 	...REPORT_STEPS,
 	...TRANSFER_STEPS,
 	...TASK_STEPS,
+	...BACKGROUND_STEPS,
 	...BUDGET_STEPS,
 	...LAND_STEPS,
 	abilities: { retry: "bounded", params: nothing, result: Abilities },
+	room: { retry: "bounded", needs: "placement", params: nothing, result: Room },
 } satisfies Api;
 export type PeerApi = typeof PEER_API;

@@ -25,6 +25,8 @@ export const ChildSettings = z.object({
 	/** The output contract, as JSON text. */
 	contract: z.string().optional(),
 	check: UntilRequest.optional(),
+	/** The session entries that it starts with, as JSON text. */
+	conversation: z.array(z.string()).optional(),
 	/** Absolute paths, on the parent's machine, of files in the project. */
 	extensions: z.array(z.string()),
 	/**
@@ -132,7 +134,7 @@ const ChildAnswer = z.object({ questionId: z.string(), answer: Answer });
 export const TASK_API = {
 	delegate: {
 		retry: "never",
-		needs: { "child.check": "jobs" },
+		needs: { "child.conversation": "forked-context", "child.check": "jobs" },
 		params: Task.extend({ ...id, machine: z.string(), directory: z.string() }),
 		item: TaskUpdate,
 	},
@@ -148,7 +150,7 @@ export const TASK_STEPS = {
 		retry: "never",
 		/** `requester` is set only for an instance under a total, which a child that does not ask would overrun. */
 		params: Task.extend({ ...id, manifest: Manifest, requester: Requester.optional() }),
-		needs: { "child.check": "jobs", requester: "totals" },
+		needs: { "child.conversation": "forked-context", "child.check": "jobs", requester: "totals" },
 		item: z.union([TaskUpdate, z.object({ ready: z.literal(true) })]),
 	},
 	supplyTask: { retry: "never", params: z.object(id), input: bytes, result: nothing },

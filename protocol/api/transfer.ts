@@ -2,7 +2,7 @@
 // The machine that was asked reads from the source and writes to the target, so those two never need to reach each other.
 import * as z from "zod";
 import { Instance, KeptFailure, Moving, SafeId } from "../instance.ts";
-import { InstanceSpec, OPTION_FEATURES } from "../instance-spec.ts";
+import { ChildCosts, InstanceSpec, OPTION_FEATURES } from "../instance-spec.ts";
 import { MovedJob, Until } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
 import {
@@ -41,6 +41,8 @@ export const TransferRequest = NewInstance.extend({
 	/** A commit to copy, instead of the files as they are. Only for a directory. */
 	from: z.string().optional(),
 	move: z.object({ now: z.boolean() }).optional(),
+	/** The background subagents that go with the conversation of a plain Pi. */
+	childCosts: ChildCosts.optional(),
 });
 export type TransferRequest = z.infer<typeof TransferRequest>;
 
@@ -64,6 +66,7 @@ export const Departure = InstanceSpec.extend({
 	parent: z.string().optional(),
 	cost: z.number(),
 	tokens: z.number().optional(),
+	childCosts: ChildCosts.optional(),
 	args: z.array(z.string()),
 	droppedFlags: z.array(z.string()),
 	trusted: z.boolean(),
@@ -81,6 +84,7 @@ export const Arrival = NewInstance.extend({
 	suggestedLabel: z.string().optional(),
 	cost: z.number(),
 	tokens: z.number().optional(),
+	childCosts: ChildCosts.optional(),
 	args: z.array(z.string()),
 	job: MovedJob.optional(),
 	place: z.union([
@@ -119,7 +123,7 @@ export const TRANSFER_API = {
 	transfer: {
 		retry: "bounded",
 		params: TransferRequest,
-		needs: { ...OPTION_AND_LIMIT_FEATURES, from: "land" },
+		needs: { ...OPTION_AND_LIMIT_FEATURES, from: "land", childCosts: "background" },
 		item: z.union([z.object({ progress: TransferProgress }), z.object({ done: Started })]),
 	},
 	pull: {

@@ -45,6 +45,8 @@ export const INSTANCE_REMEDIES = {
 	open_in_terminal: "Quit Pi there, and the instance comes back by itself.",
 	no_workspace: "Use git there. An instance gets a copy with --worktree, --on or --to.",
 	too_many_running: "Stop an instance, or raise maxRunning in config.json.",
+	too_many_children: "Wait for one to finish or stop one. The user can raise maxChildren in config.json.",
+	too_deep: "Do the work in this instance. The user can raise maxDepth in config.json.",
 	unknown_question: "It may have been answered already. `pi-fleet inbox` shows the open ones.",
 	bad_answer: "`pi-fleet inbox` shows what each question takes.",
 } as const;

@@ -1,4 +1,5 @@
 export const MACHINE_REMEDIES = {
+	no_machine: "`pi-fleet machines` shows their models, tags and load.",
 	unknown_machine: "`pi-fleet machines` shows the machines of this fleet.",
 	unreachable: "Check that its supervisor is running and can reach radius. `pi-fleet machines` shows its last contact.",
 	not_joined: "Start a fleet with `pi-fleet init`, or enter one with `pi-fleet join`.",

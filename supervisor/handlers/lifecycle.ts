@@ -7,7 +7,7 @@ import type { AgentApi, Conversation } from "../../protocol/api/agent.ts";
 import type { SpawnRequest } from "../../protocol/api/instances.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { REASON } from "../../protocol/instance.ts";
-import { specOf } from "../../protocol/instance-spec.ts";
+import { childCostOf, forClone, specOf } from "../../protocol/instance-spec.ts";
 import type { ParamsOf } from "../../protocol/peer/methods.ts";
 import { limitsIn } from "../../protocol/totals.ts";
 import { endCommandsOf } from "../inside/command.ts";
@@ -37,7 +37,7 @@ async function applyBudget(instance: ManagedInstance, budget: number): Promise<s
 	const patience = AbortSignal.timeout(PATIENCE_MS);
 	try {
 		await reach(instance, patience, {
-			use: (agent) => agent.call("setBudget", { budget }, patience),
+			use: (agent) => agent.call("setBudget", { budget, childCost: childCostOf(instance.record) }, patience),
 			atRest: () => ({}),
 		});
 		return [];
@@ -113,7 +113,7 @@ export function lifecycleHandlers({
 				const branch = request.at ? cutAt(active, request.at) : active;
 				const { cwd, sessionFile } = source.conversation;
 				return {
-					spec: specOf({ ...fleet.describe(source), candidateOf: undefined }, request),
+					spec: specOf(forClone(fleet.describe(source)), request),
 					args: source.record.args,
 					parent: source.record.id,
 					workspace: source.record.workspace,
@@ -171,10 +171,14 @@ export function lifecycleHandlers({
 			if (instance.isOpenInTerminal) instance.requireHere();
 			const { moving, movedTo } = instance.record;
 			instance.stopRequests++;
+			const childrenStopped = movedTo
+				? undefined
+				: fleet.background.stopChildrenOf(instance, "Its parent was stopped.");
 			// If the move fails, this keeps the instance from starting again here.
 			if (moving) instance.update({ moving: { ...moving, before: { reason: REASON.byRequest } } });
 			else if (!movedTo) await instance.stop(REASON.byRequest);
 			await endCommandsOf(instance.record.id);
+			await childrenStopped;
 			fleet.store.flush();
 			return fleet.describe(instance);
 		},

@@ -15,6 +15,7 @@ export function observeHandlers({
 		list: () => ({
 			instances: registry.all.map((instance) => fleet.describe(instance)),
 			warnings: fleet.store.warnings,
+			hosted: registry.hosted.size > 0 ? [...registry.hosted] : undefined,
 		}),
 
 		async *watch(_, signal) {

@@ -23,7 +23,7 @@ export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" 
 		const isInside = (path: string | undefined) => path !== undefined && below(dirname(root), path) !== undefined;
 		const here = registry.all.filter((other) => {
 			const { movedTo, originMachine, workspace } = other.record;
-			if (other === instance || movedTo) return false;
+			if (other === instance || movedTo || fleet.background.isChildOf(other, instance)) return false;
 			return isInside(other.conversation.cwd) || (!originMachine && isInside(workspace?.origin.root));
 		});
 		const names = [...here.map(({ name }) => name), ...elsewhere.map((address) => `"${oneLine(address)}"`)];
@@ -56,6 +56,7 @@ export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" 
 			return removeWorkspace(store, workspace, removal);
 		}
 
+		fleet.background.followMove(instance);
 		const wasRunning = !instance.atRest;
 		if (!force && readyAgent(instance)) {
 			const obstacles = await instance.retire("by request", undefined, signal);
@@ -68,6 +69,7 @@ export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" 
 			// Nothing wakes an instance that was stopped by request, so no Pi writes to the files from here on.
 			if (instance.record.reason !== "moved") instance.update({ reason: "by request" });
 			await endCommandsOf(instance.record.id);
+			const childNotes = await fleet.background.stopChildrenOf(instance, "Its parent was removed.");
 			const saved = await clearWorkspace().catch(async (error) => {
 				if (wasRunning)
 					await instance
@@ -78,7 +80,7 @@ export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" 
 			});
 			while (!instance.atRest) await instance.stop("by request");
 			fleet.forget(instance);
-			return { ...fleet.describe(instance), ...saved };
+			return { ...fleet.describe(instance), ...saved, notes: [...saved.notes, ...childNotes] };
 		});
 	}
 

@@ -1,6 +1,6 @@
 import type { AgentState, Conversation } from "../../protocol/api/agent.ts";
 import type { Instance } from "../../protocol/instance.ts";
-import { specOf } from "../../protocol/instance-spec.ts";
+import { childCostOf, specOf } from "../../protocol/instance-spec.ts";
 import type { InstanceRecord } from "../../state/record.ts";
 import { hasProcess } from "../../state/transitions.ts";
 
@@ -18,6 +18,7 @@ export function describe(
 	const live = status === "online" ? state : undefined;
 	const conversation = conversationOf(record, state);
 	const { cwd, sessionId, sessionFile, sessionName, model, thinking, contextPercent, cost } = conversation;
+	const childCost = childCostOf(record);
 	const carriesOn = conversation.hasOpenJob && conversation.outcome?.kind === "interrupted";
 	const outcome = carriesOn ? undefined : conversation.outcome;
 	const lastRun = record.lastRun?.at === outcome?.at ? record.lastRun : undefined;
@@ -63,7 +64,9 @@ export function describe(
 		model,
 		thinking,
 		contextPercent,
-		cost,
+		cost: Number((cost + childCost).toFixed(9)),
+		childCost: childCost || undefined,
+		tasks: live?.tasks,
 		tokens: conversation.tokens,
 		awaitsAllowance: live?.awaitsAllowance,
 		subscription: conversation.subscription,

@@ -6,7 +6,7 @@ import { Condition } from "../../protocol/condition.ts";
 import { type Failure, FleetError } from "../../protocol/errors.ts";
 import type { Reason } from "../../protocol/instance.ts";
 import { REASON } from "../../protocol/instance.ts";
-import type { InstanceSpec } from "../../protocol/instance-spec.ts";
+import { childCostOf, type InstanceSpec } from "../../protocol/instance-spec.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { Journal } from "../../state/journal.ts";
 import type { StatePaths } from "../../state/paths.ts";
@@ -232,7 +232,7 @@ export class ManagedInstance {
 			this.#env ??= await agent.call("environment", {});
 			// The budget may have changed while there was no connection.
 			const { budget } = this.record;
-			if (budget !== undefined) await agent.call("setBudget", { budget });
+			if (budget !== undefined) await agent.call("setBudget", { budget, childCost: childCostOf(this.record) });
 		});
 		const written = this.journal.progress();
 		const progress = written?.tag === run.id.tag ? written : undefined;

@@ -7,13 +7,15 @@ import { locatePi } from "../../pi/locate.ts";
 import { writeSession } from "../../pi/session/write.ts";
 import { Conversation, type Launch } from "../../protocol/api/agent.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import { specOf } from "../../protocol/instance-spec.ts";
+import { childCostOf, specOf } from "../../protocol/instance-spec.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Config } from "../../state/config.ts";
 import type { StatePaths } from "../../state/paths.ts";
 import type { InstanceRecord } from "../../state/record.ts";
 import { runCommand } from "../../system/run-command.ts";
 import { pointIntoCopy } from "../../workspace/index.ts";
+import { withCommandOnPath } from "./command-on-path.ts";
+import { subagentLaunch } from "./subagent-launch.ts";
 
 const ENV_COMMAND_TIMEOUT_MS = 30_000;
 
@@ -45,7 +47,8 @@ export async function environmentFor(client: Environment | undefined, config: ()
 
 /** `env` as the processes of this instance get it. Its id is what puts the instances that they start under its totals. */
 export function instanceVariables({ id, workspace }: InstanceRecord, env: Environment, paths: StatePaths): Environment {
-	return { ...(workspace ? pointIntoCopy(env, workspace).env : env), PI_FLEET_DIR: paths.dir, [INSTANCE_VARIABLE]: id };
+	const own = withCommandOnPath(workspace ? pointIntoCopy(env, workspace).env : env, paths.bin);
+	return { ...own, PI_FLEET_DIR: paths.dir, [INSTANCE_VARIABLE]: id };
 }
 
 /** Checks all that can be checked without starting a process, and says what to start. */
@@ -61,12 +64,14 @@ export async function planLaunch(record: InstanceRecord, env: Environment, paths
 	const session = sessionFile ? { sessionFile } : await writeSession(paths.sessions, { cwd });
 	// Naming the model keeps Pi from quietly falling back to another when this one's key is missing.
 	const choices = [...(model ? ["--model", model] : []), ...(thinking ? ["--thinking", thinking] : [])];
+	const asSubagent = subagentLaunch(record, paths.instance(id));
 	return {
+		childCost: childCostOf(record),
 		instanceId: id,
 		label,
 		pi,
-		args: [...choices, ...record.args],
-		env: instanceVariables(record, env, paths),
+		args: [...choices, ...asSubagent.args, ...record.args],
+		env: { ...instanceVariables(record, env, paths), ...asSubagent.env },
 		conversation: { ...Conversation.parse(record), ...session },
 		...specOf(record),
 	};

@@ -1,6 +1,7 @@
 import type { MovedFailure } from "../../protocol/api/transfer.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { endedAs, isOverBudget, type KeptFailure, type Outcome, REASON } from "../../protocol/instance.ts";
+import { childCostOf } from "../../protocol/instance-spec.ts";
 import type { MovedJob } from "../../protocol/job.ts";
 import { firstLine, oneLine } from "../../protocol/text.ts";
 import type { JobLog } from "../../state/job-log.ts";
@@ -97,7 +98,9 @@ export class PromptTracker {
 		const wasDropped = wasQueued && (record.status !== "online" || open.keepIfDropped);
 		const isBehindAnother = wasQueued && this.#open.keys().next().value !== commandId;
 		const failed =
-			kind === "aborted" ? wasDropped || isOverBudget({ ...conversation, budget: record.budget }) : kind !== "answered";
+			kind === "aborted"
+				? wasDropped || isOverBudget({ cost: conversation.cost + childCostOf(record), budget: record.budget })
+				: kind !== "answered";
 		this.#open.delete(commandId);
 		if (failed && !joinedAnotherRun) {
 			const read = kind === "interrupted" && record.reason === REASON.byRequest;

@@ -15,7 +15,7 @@ import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { environmentFor } from "../instance/plan-launch.ts";
 import type { LocalFleet } from "./local-fleet.ts";
 
-type Inherited = "parent" | "cost" | "tokens" | "workspace" | "originMachine";
+type Inherited = "parent" | "childCosts" | "cost" | "tokens" | "workspace" | "originMachine";
 export type NewInstancePlan = Partial<Pick<InstanceRecord, Inherited>> & {
 	spec: InstanceSpec;
 	args: string[];

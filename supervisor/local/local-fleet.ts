@@ -1,12 +1,13 @@
 import { rmSync } from "node:fs";
-import { hostname } from "node:os";
+import { availableParallelism, hostname, loadavg } from "node:os";
 import { join } from "node:path";
 import type { Logger } from "pino";
 import { unowned } from "../../pi/environment.ts";
 import { locatePi } from "../../pi/locate.ts";
 import { PARTIAL } from "../../pi/session/write.ts";
+import type { Room } from "../../protocol/api/machines.ts";
 import type { Requester } from "../../protocol/api/tasks.ts";
-import type { Instance } from "../../protocol/instance.ts";
+import type { Instance, RunningTask } from "../../protocol/instance.ts";
 import { REASON } from "../../protocol/instance.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
 import { type Config, readConfig } from "../../state/config.ts";
@@ -19,6 +20,7 @@ import { hasProcess } from "../../state/transitions.ts";
 import { namesIn } from "../../system/files.ts";
 import { endProcesses } from "../../system/process-tree.ts";
 import { discardWorkspace } from "../../workspace/index.ts";
+import { BackgroundTasks } from "../background/tasks.ts";
 import { Totals } from "../budget/totals.ts";
 import { describe } from "../instance/describe.ts";
 import { type InstanceServices, ManagedInstance } from "../instance/managed-instance.ts";
@@ -47,8 +49,13 @@ export class LocalFleet {
 	readonly summaries: RunSummaries;
 	readonly jobLog: JobLog;
 	readonly totals: Totals;
+	readonly background: BackgroundTasks;
 	/** The instances of other machines that are under a total and have a subagent running here. */
 	readonly requesters = new Set<Requester>();
+	/** The instances that agents have asked for, until each is running or has failed to start. */
+	readonly childrenStarting = new Set<{ id: string; startedBy?: string }>();
+	/** The machines that `--on auto` has just chosen, once for each choice. */
+	readonly recentChoices = new Set<{ name: string }>();
 	readonly #prompts = new WeakMap<ManagedInstance, PromptTracker>();
 	readonly #sleep: SleepPolicy;
 	readonly #discards = new Map<string, Promise<void>>();
@@ -72,6 +79,7 @@ export class LocalFleet {
 			promptsOf: (instance) => this.promptsOf(instance),
 		});
 		this.totals = new Totals({ dir: paths.totals, log, machine: () => this.machine });
+		this.background = new BackgroundTasks(paths.background, log);
 		this.#services = {
 			paths,
 			log,
@@ -95,6 +103,20 @@ export class LocalFleet {
 	/** Read afresh each time, so that an edit needs no restart. */
 	get config(): Config {
 		return readConfig(this.paths.config);
+	}
+
+	get room(): Room {
+		const { maxRunning, tags } = this.config;
+		const { running, hosted } = this.registry;
+		const working = [...running].filter(({ run }) => run?.state?.activity !== "idle").length + hosted.size;
+		const machine = { cores: availableParallelism(), load: loadavg()[0] ?? 0, freeBytes: process.availableMemory() };
+		return { ...machine, running: running.size + hosted.size, working, maxRunning, tags };
+	}
+
+	/** Counts a subagent of another machine's towards `maxRunning`, until the returned function is called. */
+	async host(task: RunningTask): Promise<() => void> {
+		await this.#services.admit(() => this.registry.hosted.add(task));
+		return () => this.registry.hosted.delete(task);
 	}
 
 	async recover(): Promise<void> {
@@ -125,6 +147,7 @@ export class LocalFleet {
 			...describe(instance.record, instance.run?.state, this.machine),
 			task: this.promptsOf(instance).task,
 			totals: this.totals.describe(instance),
+			backgroundTasks: this.background.namesFor(instance.record.id),
 			summarizing: this.summaries.isUnderWay(instance) || undefined,
 		};
 	}

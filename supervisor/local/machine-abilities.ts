@@ -34,7 +34,8 @@ export class MachineAbilities {
 		this.#usable = usable ?? NO_MODELS;
 		const { models } = this.#usable;
 		const coldStarts = pi && whyStartsAreCold(pi, this.#fleet.config.warmSpares, this.#fleet.paths.config);
-		return { version: manifest.version, piVersion: pi?.version, gitVersion, models, problems, coldStarts };
+		const room = env && this.#fleet.room;
+		return { version: manifest.version, piVersion: pi?.version, gitVersion, models, problems, coldStarts, room };
 	}
 
 	/** A remembered yes is enough: if it is out of date, the start fails just as cleanly, only later. */

@@ -1,4 +1,5 @@
 import { FleetError } from "../../protocol/errors.ts";
+import type { RunningTask } from "../../protocol/instance.ts";
 import { MAX_LABEL_LENGTH } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { hasProcess } from "../../state/transitions.ts";
@@ -11,6 +12,8 @@ export class Registry {
 	readonly feed = new ChangeFeed<ManagedInstance>();
 	/** Those with a process, so that nothing periodic has to walk the ones asleep. */
 	readonly running = new Set<ManagedInstance>();
+	/** The foreground subagents that run here in a copy, for a parent that asked a supervisor. */
+	readonly hosted = new Set<RunningTask>();
 	readonly #byId = new Map<string, ManagedInstance>();
 	readonly #byLabel = new Map<string, ManagedInstance>();
 

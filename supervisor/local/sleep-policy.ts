@@ -35,9 +35,9 @@ export class SleepPolicy {
 
 	/** Calls `enter` when fewer than `maxRunning` have a process, putting the longest idle to sleep if need be. */
 	async admit(maxRunning: number, enter: () => void): Promise<void> {
-		const { running } = this.#registry;
+		const { running, hosted } = this.#registry;
 		const tried = new Set<ManagedInstance>();
-		while (running.size >= maxRunning) {
+		while (running.size + hosted.size >= maxRunning) {
 			const leaving = running.values().find(({ record }) => record.status === "stopping");
 			const idlest = this.#idle().find(({ instance }) => !tried.has(instance))?.instance;
 			if (leaving) await leaving.changed.until(() => leaving.record.status !== "stopping");
@@ -47,7 +47,9 @@ export class SleepPolicy {
 			} else
 				throw new FleetError(
 					"too_many_running",
-					`maxRunning is ${maxRunning}, and none of the ${plural(running.size, "running instance")} can sleep.`,
+					`maxRunning is ${maxRunning}, and none of the ${plural(running.size, "running instance")} can sleep.${
+						hosted.size > 0 ? ` It also hosts ${plural(hosted.size, "subagent")}.` : ""
+					}`,
 				);
 		}
 		enter();

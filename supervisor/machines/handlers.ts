@@ -67,13 +67,14 @@ export function machineHandlers({ fleet, client }: Context, machines: Machines, 
 			const replies = await Promise.all(
 				remotes.map(async (remote) => ({ remote, heard: await remote.listPromptly(signal) })),
 			);
-			const local = named ? { instances: [], warnings: [] } : await here.call("list", {}, signal);
+			const local = named ? { instances: [], warnings: [], hosted: undefined } : await here.call("list", {}, signal);
 			const chosen = (instances: Instance[]) => instances.filter((one) => passes(filter, one, fleet.machine));
 			const unlisted = isScoped || allMachines ? [] : machines.remotes.flatMap((remote) => remote.all());
 			const elsewhere = chosen(unlisted).filter(({ movedTo }) => !movedTo).length;
 			return {
 				instances: chosen([...local.instances, ...replies.flatMap(({ remote, heard }) => heard ?? remote.all(true))]),
 				...(elsewhere > 0 && { elsewhere }),
+				...(local.hosted && (filter.label ?? filter.repository) === undefined && { hosted: local.hosted }),
 				warnings: [
 					...local.warnings,
 					...replies.flatMap(({ remote: { name, seenAt }, heard }) =>

@@ -3,14 +3,26 @@
 import { EventEmitter } from "node:events";
 import { INSTANCE_VARIABLE } from "../../pi/environment.ts";
 import { locatePi } from "../../pi/locate.ts";
+import type { Task } from "../../protocol/api/tasks.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
+import type { RunningTask } from "../../protocol/instance.ts";
+import { firstLine } from "../../protocol/text.ts";
 import type { Answers } from "../../tasks/child.ts";
 import type { Chunks } from "../../workspace/git/git.ts";
 import type { Context, HandlersOf } from "../handlers/context.ts";
 import { environmentFor } from "../instance/plan-launch.ts";
 
 type Hosted = { supply(pack: Chunks): void; stop(): void; answers: Answers; over: Promise<void> };
+
+const describeTask = ({ child, packet }: Task): RunningTask => ({
+	agent: packet.match(/^## Specialist\n(.{1,64}?):/m)?.[1] ?? "subagent",
+	task: firstLine(packet.split("\n<task>\n").at(-1) ?? ""),
+	status: "running",
+	model: child.model,
+	cost: 0,
+	startedAt: new Date().toISOString(),
+});
 
 export function hostHandlers({
 	fleet,
@@ -26,7 +38,10 @@ export function hostHandlers({
 			const answers: Answers = new EventEmitter();
 			hosted.set(id, { answers, supply: pack.resolve, stop: () => stop.abort(reason), over: over.promise });
 			if (requester) fleet.requesters.add(requester);
+			let leave = () => {};
 			try {
+				const shown = describeTask(task);
+				leave = await fleet.host(shown);
 				// It brings the code for roles, which a supervisor that hosts no task need not hold.
 				const { runInCopy } = await import("../../tasks/run-in-copy.ts");
 				const env = await environmentFor(client.env, () => fleet.config);
@@ -35,8 +50,15 @@ export function hostHandlers({
 				yield { ready: true };
 				const files = { manifest, pack: await unlessAborted(pack.promise, signal) };
 				const store = fleet.paths.workspaces;
-				yield* runInCopy(task, files, { ...fleet.transferLimit(signal), store, pi, env, answers, stop: stop.signal });
+				const options = { ...fleet.transferLimit(signal), store, pi, env, answers, stop: stop.signal };
+				for await (const update of runInCopy(task, files, options)) {
+					const event = "event" in update ? update.event : undefined;
+					if (event?.type === "tool_execution_start") shown.doing = `running ${event.toolName}`;
+					if (event?.type === "message_end") shown.cost += event.message.usage?.cost.total ?? 0;
+					yield update;
+				}
 			} finally {
+				leave();
 				if (requester) fleet.requesters.delete(requester);
 				hosted.delete(id);
 				over.resolve();

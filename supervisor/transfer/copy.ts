@@ -8,8 +8,8 @@ import type {
 	TransferRequest,
 } from "../../protocol/api/transfer.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import { describeFeature } from "../../protocol/features.ts";
-import { specOf } from "../../protocol/instance-spec.ts";
+import { describeFeature, requireFeatures } from "../../protocol/features.ts";
+import { forClone, specOf } from "../../protocol/instance-spec.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Site } from "./site.ts";
 
@@ -22,6 +22,8 @@ export async function preflight({ request, from, to, report }: Transfer, signal:
 	const original = "instance" in source ? await from.endpoint.call("status", source, signal) : undefined;
 	// On one machine the copy runs with its source's environment, which the start checks soon enough.
 	if (from.name === to.name) return;
+	if (request.move ? original?.backgroundTasks : request.childCosts)
+		requireFeatures("background", {}, (feature) => to.endpoint.has(feature), { name: `pi-fleet on ${to.name}` });
 	report({ step: `Checking ${to.name}` });
 	await to.endpoint.call("preflight", { ...specOf(original ?? {}, request), label, cwd }, signal);
 }
@@ -52,12 +54,15 @@ function plan({ request, from, to }: Transfer, departure: Departure): { arrival:
 			`The set-up command \`${oneLine(manifest.setup, 200)}\` comes from a worker, and was not run. Pass --trust to run it.`,
 		);
 	}
+	// A child extension is code from the copy.
+	const subagent = departure.subagent && { ...departure.subagent, ...(!vouchedFor && { extensions: [] }) };
 	const arrival: Arrival = {
 		id: request.id,
 		label: request.label,
 		suggestedLabel: departure.label,
 		parent: departure.parent ?? request.parent,
-		...specOf(request.move ? departure : { ...departure, candidateOf: undefined }, request),
+		...specOf(request.move ? { ...departure, subagent } : forClone(departure), request),
+		childCosts: request.move ? departure.childCosts : request.childCosts,
 		totalBudget: request.totalBudget,
 		maxTokens: request.maxTokens,
 		cost: request.move ? departure.cost : 0,

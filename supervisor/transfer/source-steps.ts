@@ -62,11 +62,11 @@ export function sourceHandlers({ fleet, client }: Context): HandlersOf<"depart" 
 			const carried = crossing
 				? portableArgs(withoutTrustFlags(args), promptText)
 				: { args: withoutTrustFlags(args), dropped: [] };
-			const { id: parent, label, cost, tokens, job } = leaving;
+			const { id: parent, label, cost, tokens, job, childCosts } = leaving;
 			yield {
 				departure: {
 					...specOf(leaving),
-					...{ cwd, parent, label, cost, tokens, job, manifest },
+					...{ cwd, parent, label, cost, tokens, job, childCosts, manifest },
 					args: carried.args,
 					droppedFlags: carried.dropped,
 					trusted: trustsProject(cwd, args, client.env ?? process.env),

@@ -99,7 +99,7 @@ export function targetHandlers({
 			factory.create(arrival, client.env, signal, async (): Promise<NewInstancePlan> => {
 				const { pack, entries } = splitChunks(chunks);
 				const { cwd, ...place } = await makePlace(arrival, pack(), signal);
-				const { parent, cost, tokens, job, suggestedLabel, from } = arrival;
+				const { parent, cost, childCosts, tokens, job, suggestedLabel, from } = arrival;
 				const conversation = from && {
 					version: from.version,
 					parentSession: `${from.machine}:${from.file}`,
@@ -109,6 +109,7 @@ export function targetHandlers({
 				return {
 					spec: specOf(arrival),
 					parent,
+					childCosts,
 					cost,
 					job,
 					tokens,

@@ -1,6 +1,7 @@
 import type { InstanceChanges } from "../../../protocol/api/instances.ts";
 import type { Instance } from "../../../protocol/instance.ts";
-import { arrange, type Row } from "./arrange.ts";
+import type { Row } from "../../views/family.ts";
+import { arrange } from "./arrange.ts";
 
 /** The instances that `top` knows, and the person's place among them. The selection stays with its instance. */
 export class LiveInstances {
@@ -55,7 +56,9 @@ export class LiveInstances {
 	}
 
 	move(rows: number): void {
-		this.#select(this.index + rows);
+		let index = this.index + rows;
+		while (rows > 0 && this.rows[index]?.isTask) index++;
+		this.#select(index);
 	}
 
 	/** The rows that fit in `height`, scrolled no further than it takes to include the selection. */
@@ -67,6 +70,8 @@ export class LiveInstances {
 
 	#select(index: number): void {
 		this.#index = Math.max(0, Math.min(index, this.rows.length - 1));
+		// A foreground subagent takes no command, so its parent is selected instead.
+		while (this.rows[this.#index]?.isTask) this.#index--;
 		this.#address = this.rows[this.#index]?.instance.address;
 	}
 }

@@ -3,10 +3,10 @@ import { visibleWidth } from "@earendil-works/pi-tui";
 import type { Instance } from "../../../protocol/instance.ts";
 import { dollars, oneLine, plural } from "../../../protocol/text.ts";
 import { paint } from "../../output.ts";
+import type { Row } from "../../views/family.ts";
 import { costOf, paintState } from "../../views/instance.ts";
 import { age } from "../../views/table.ts";
 import { alarm, dim, joined, newsAndAnswerOf, pad } from "../parts.ts";
-import type { Row } from "./arrange.ts";
 
 type Column = {
 	heading: string;
@@ -100,13 +100,14 @@ export function summaryOf(instances: Instance[]): string {
 	const unread = count((instance) => instance.unread || instance.failures);
 	const working = count(({ activity, unreachableSince }) => activity === "working" && !unreachableSince);
 	const unreachable = count(({ unreachableSince }) => unreachableSince);
+	// A moved instance took its spend with it, and a parent's cost includes its subagents'.
+	const counted = instances.filter((one) => !one.movedTo && !one.subscription && !(one.subagent && one.parent));
 	return joined(
 		plural(instances.length, "instance"),
 		asking && paint(["bold", "yellow"], `${asking} asking`),
 		unreachable && alarm(`${unreachable} unreachable`),
 		unread && paint("bold", `${unread} unread`),
 		working && paint("cyan", `${working} working`),
-		// A moved instance took its spend with it.
-		dollars(instances.reduce((sum, { cost, movedTo, subscription }) => sum + (movedTo || subscription ? 0 : cost), 0)),
+		dollars(counted.reduce((sum, { cost }) => sum + cost, 0)),
 	);
 }

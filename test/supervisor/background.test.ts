@@ -1,0 +1,134 @@
+import { execSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import {
+	backgroundScript,
+	callText,
+	childTurn,
+	inBackground,
+	resultsIn,
+	resultTurn,
+	subagentsOf,
+	untilRemoved,
+} from "../support/background.ts";
+import { isRunning, startFleet } from "../support/fleet.ts";
+import { makeRepository } from "../support/git.ts";
+import { startMachines, untilLinked } from "../support/machines.ts";
+import { startParent } from "../support/pi-parent.ts";
+
+const script = backgroundScript;
+
+test("a result wakes a sleeping parent and not its clone, and costs the parent and the total once", async () => {
+	const fleet = await startFleet({ script });
+	const { client, model } = fleet;
+	await fleet.spawn("boss", { totalBudget: 1 });
+	await client.prompt("boss", inBackground({ task: "hold on" }));
+	const child = await childTurn(model, "hold on");
+	const clone = await client.clone("boss", { label: "twin" });
+	await client.submit("boss", callText("subagent", { agent: "scout", task: "hold foreground" }));
+	const foreground = await childTurn(model, "hold foreground");
+	await fleet.until("boss", ({ tasks }) => tasks?.[0].status === "running");
+	expect((await fleet.cli("list")).stdout).toMatch(/^boss .*\n├ scout .*hold foreground.*\n└ general-\w{4} .*\ntwin /m);
+	expect((await fleet.json("wait", "--all", "--label", "general*")).results).toEqual([]);
+	await client.abort("boss");
+	await foreground.closed;
+
+	fleet.configure({ sleepAfterSeconds: 0.2 });
+	const { cost } = await fleet.until("boss", ({ reason, status }) => reason === "asleep" && status === "stopped");
+	fleet.configure({});
+	child.reply("the answer");
+	await resultTurn(model, "the answer");
+	await untilRemoved(fleet);
+	const { instance: boss } = await client.wait("boss");
+	expect(boss.cost).toBeCloseTo(cost + 0.004, 6);
+	expect(boss.totals[0].spent).toBeCloseTo(boss.cost, 6);
+	expect(resultsIn(boss.sessionFile)).toHaveLength(1);
+	await client.prompt("twin", "hello");
+	expect(resultsIn(clone.sessionFile)).toEqual([]);
+});
+
+test("children that keep spending are stopped at their parent's budget", async () => {
+	const fleet = await startFleet({
+		script: (turn) => (turn.prompt.includes("<task>") ? turn.callTool("bash", { command: "sleep 0.3" }) : script(turn)),
+	});
+	await fleet.spawn("boss", { budget: 0.02 });
+	await fleet.client.prompt("boss", inBackground({ tasks: [{ task: "a" }, { task: "b" }] }));
+	const boss = await fleet.until("boss", ({ backgroundTasks }) => !backgroundTasks);
+	// Ten requests fit, and each child may have had one more in flight.
+	expect(fleet.model.turns.length).toBeGreaterThanOrEqual(10);
+	expect(fleet.model.turns.length).toBeLessThanOrEqual(12);
+	expect(boss.cost).toBeCloseTo(0.002 * fleet.model.turns.length, 6);
+	expect(resultsIn(boss.sessionFile).join()).toMatch(/aborted.*of its \$0.020? budget/s);
+	await expect(fleet.client.prompt("boss", "more")).rejects.toMatchObject({ code: "budget_reached" });
+});
+
+test("stopping a parent stops its child and tells it later, and removing it names the child's patch", async () => {
+	const fleet = await startFleet({ script: (turn) => turn.toolResult === "(no output)" || script(turn) });
+	const { client, model } = fleet;
+	makeRepository(fleet.project, { "a.txt": "one\n" });
+	await fleet.spawn("boss");
+	await client.prompt("boss", inBackground({ task: "hold on" }));
+	await childTurn(model, "hold on");
+	const [{ pid }] = await subagentsOf(fleet);
+	await client.stop("boss");
+	expect(isRunning(pid)).toBe(false);
+	await client.resume("boss");
+	await resultTurn(model, "Its parent was stopped.");
+
+	await client.prompt("boss", inBackground({ isolate: true, task: "run: echo two >> a.txt" }));
+	await model.nextTurn(({ toolResult }) => toolResult === "(no output)");
+	const { notes } = await client.remove("boss");
+	await untilRemoved(fleet);
+	expect(readFileSync(notes.at(-1).match(/in (\S+)$/)[1], "utf8")).toContain("+two");
+});
+
+test("a child on another machine outlives a lost link, and its result and patch follow its parent's move", async () => {
+	const { laptop, box, model } = await startMachines({ box: "worker" }, { script });
+	const { client } = laptop;
+	makeRepository(laptop.project, { "a.txt": "one\n" });
+	await laptop.spawn("boss");
+	await client.prompt(
+		"boss",
+		inBackground({
+			tasks: [
+				{ task: "hold far", machine: "box" },
+				{ task: "hold near", isolate: true },
+			],
+		}),
+	);
+	const [far, near] = await Promise.all([childTurn(model, "hold far"), childTurn(model, "hold near")]);
+	await box.killSupervisor();
+	far.reply("far answer");
+	await far.closed;
+	await box.client.list();
+	await resultTurn(model, "far answer");
+	await untilLinked(laptop, "box");
+
+	const moved = await client.move("boss", "box");
+	const steer = callText("subagent_control", {
+		action: "steer",
+		name: (await subagentsOf(laptop)).find(({ machine }) => machine === "laptop").label,
+		message: "x",
+	});
+	expect((await client.prompt("box:boss", steer)).text).toContain("box is a worker, so it cannot drive laptop");
+	await client.remove("boss");
+	near.callTool("bash", { command: "echo two >> a.txt" });
+	const { prompt } = await resultTurn(model, "1 file changed");
+	execSync(prompt.match(/git -C .*/)[0]);
+	expect(readFileSync(join(moved.cwd, "a.txt"), "utf8")).toBe("one\ntwo\n");
+	await untilRemoved(laptop);
+	expect(resultsIn(moved.sessionFile)).toEqual([
+		expect.stringContaining("far answer"),
+		expect.stringContaining("1 file"),
+	]);
+	expect((await client.status("box:boss")).childCost).toBeCloseTo(0.006, 6);
+
+	const plain = startParent(laptop);
+	await plain.delegate({ background: true, task: "hold plain" });
+	const held = await childTurn(model, "hold plain");
+	await plain.send({ type: "prompt", message: "/fleet move box" });
+	held.reply("plain answer");
+	expect((await resultTurn(model, "plain answer")).system).toContain(box.stateDir);
+	await untilRemoved(laptop);
+}, 180_000);
