@@ -36,6 +36,7 @@ export class Delivery {
 	/** Handed to Pi, and not yet seen in the session. The value says whether Pi has begun a run with it. */
 	readonly #handedOver = new Map<Child, boolean>();
 	#confirming: Promise<void> | undefined;
+	#hasRun = false;
 
 	constructor(
 		pi: ExtensionAPI,
@@ -76,6 +77,8 @@ export class Delivery {
 	async beforeRun(): Promise<undefined> {
 		const isKnown = (child: Child) => child.view && (!child.view.result || this.hasResult(child));
 		await this.#until(() => this.#children.awaited.every(isKnown) || Boolean(this.#children.problem), FIRST_NEWS_MS);
+		this.#disownForeign();
+		this.#hasRun = true;
 		const due = this.#due();
 		if (due.length === 0) return;
 		for (const child of due) this.#handedOver.set(child, false);
@@ -158,7 +161,8 @@ export class Delivery {
 		if (foreign.length === 0 || awaited.some(({ view, isStarting }) => !view && !isStarting)) return;
 		const names = foreign.map(({ name }) => name).join(", ");
 		const content = `This conversation is a copy. The background subagents ${names} report to the original, so their results will not come here.`;
-		this.#pi.sendMessage({ customType: "pi-fleet", content, display: true }, { triggerTurn: false });
+		// Print mode shows the last message, which must be the answer.
+		if (!(this.#exitsWhenIdle && this.#hasRun)) this.#pi.sendMessage({ customType: "pi-fleet", content, display: true }, { triggerTurn: false });
 		this.#children.markClosed(foreign, { isForeign: true });
 	}
 

@@ -1,4 +1,5 @@
 import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
+import { packageFile } from "../../pi/package-copy.ts";
 import type { Catalog, FoundRole } from "../../pi/roles/catalog.ts";
 import { searchRoles } from "../../pi/roles/search.ts";
 import { spelledAs } from "../../pi/roles/spelling.ts";
@@ -35,6 +36,7 @@ export function listAgents(catalog: Catalog, models: string[] | undefined, searc
 		search.trim() ? describeMatches(roles) : describeAll(roles),
 		models && `Usable models: ${models.join(", ") || "none"}`,
 		summarizeWarnings(warnings),
+		!search.trim() && guides(),
 	];
 	const agents = roles.map(({ body: _body, ...role }) => role);
 	return {
@@ -42,6 +44,12 @@ export function listAgents(catalog: Catalog, models: string[] | undefined, searc
 		details: { version: 1, agents, models, warnings },
 	};
 }
+
+/** Listing the skills in the system prompt would cost every request a third as much again as the tools do. */
+const guides = (): string =>
+	`Guides to read first:
+- Delegating: ${packageFile("skills/using-subagents/SKILL.md")}
+- Running a fleet, whose agents' work is checked and committed: ${packageFile("skills/running-a-fleet/SKILL.md")}`;
 
 /** The model pays for the listing in every later request, so a large collection is shown by name only. */
 function describeAll(roles: FoundRole[]): string {

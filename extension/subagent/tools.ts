@@ -10,10 +10,10 @@ import { Call, Listing } from "./parameters.ts";
 
 // The model is sent all of this with every request, so each word has to earn its place. The skill has the rest.
 const DESCRIPTION =
-	'Delegate to agents that cannot see this conversation, unless context is "fork"; only final answers return. ' +
-	"Use one of: task; tasks (parallel, max 8); chain (in order; {previous} is the prior answer). " +
-	'background: return now, results arrive later. isolate: work in a copy, return a patch. machine: the same, there (or "auto"). ' +
-	"Agents: general (default), scout, planner, worker (edits), reviewer.";
+	"Delegate to agents that cannot see this conversation (unless context is fork). " +
+	"Use one of: task; tasks (parallel, max 8); chain ({previous} is the prior answer). " +
+	"background: results arrive later. isolate: work in a copy, return a patch. machine: likewise, by name or auto. " +
+	"Agents: general (default), scout, planner, worker, reviewer.";
 
 export async function registerTools(pi: ExtensionAPI, background: LoadBackground): Promise<void> {
 	const isNested = Number(process.env[DEPTH_VARIABLE]) > 0;
@@ -51,7 +51,7 @@ export async function registerTools(pi: ExtensionAPI, background: LoadBackground
 		pi.registerTool({
 			name: "subagent_list",
 			label: "Subagents",
-			description: "List agents, including custom ones.",
+			description: "List agents, and guides to delegating and to running a fleet.",
 			parameters: Listing,
 			defaultActive: !isNested,
 			execute: async (_id, listing, _signal, _onUpdate, ctx) => (await delegator()).list(listing, ctx),

@@ -1,6 +1,5 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
-import { PACKAGE_ROOT } from "../../../pi/package-root.ts";
 import {
 	backgroundScript,
 	childTurn,
@@ -25,12 +24,7 @@ test("a call returns at once, results that end together wake the parent together
 	await Promise.all([plain.prompt("plain"), parent.prompt("ours")]);
 	const before = await model.nextTurn("ours");
 	expect(before.toolNames).not.toContain("subagent_control");
-	// Each skill's path is in the prompt, and how long that is depends on where the package is installed.
-	const installed = {
-		system: before.system.replaceAll(PACKAGE_ROOT, "/usr/local/lib/node_modules/pi-fleet"),
-		body: before.body,
-	};
-	expect(requestTokens(installed) - requestTokens(await model.nextTurn("plain"))).toBeLessThanOrEqual(450);
+	expect(requestTokens(before) - requestTokens(await model.nextTurn("plain"))).toBeLessThanOrEqual(450);
 
 	const started = await parent.delegate({
 		background: true,
