@@ -2,7 +2,8 @@ import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import type { InstanceChanges, Place, Started } from "../protocol/api/instances.ts";
 import type { Machine, RadiusState } from "../protocol/api/machines.ts";
-import { FleetError } from "../protocol/errors.ts";
+import { checked, FleetError } from "../protocol/errors.ts";
+import { type PromptImage, PromptImages } from "../protocol/image.ts";
 import type {
 	Answer,
 	Cursor,
@@ -32,7 +33,16 @@ import type { ExecOptions, ExecResult } from "./inside/exec.ts";
 import type { Copied, CopyFilesOptions } from "./inside/files.ts";
 import type { Forwarded, ForwardOptions } from "./inside/forward.ts";
 import type { ShellOptions } from "./inside/shell.ts";
-import { type Landing, type LandOptions, land, planLanding, type Synced, type SyncOptions, sync } from "./land.ts";
+import {
+	awaitPlannedLanding,
+	type Landing,
+	type LandOptions,
+	land,
+	planLanding,
+	type Synced,
+	type SyncOptions,
+	sync,
+} from "./land.ts";
 import { AUTO, requireAutoFor } from "./placement.ts";
 import { type FleetReport, readReport } from "./report.ts";
 import { openRpcStream, type RpcStream } from "./rpc-stream.ts";
@@ -68,6 +78,8 @@ export type ListOptions = Scope & { machine?: string; repository?: string; label
 export type ReadOptions = Abortable & { peek?: boolean };
 export type PromptOptions = ReadOptions &
 	CheckOptions & {
+		/** Up to 20 PNG, JPEG, GIF or WebP images, of 24 MiB together. A model that takes none refuses the prompt. */
+		images?: PromptImage[];
 		/** Joins the run in progress instead of waiting for its end. */
 		steer?: boolean;
 		/** Runs only if the run before it was answered, and is aborted otherwise. It cannot go with `steer`. */
@@ -289,10 +301,11 @@ export class FleetClient {
 		const until = untilOf(options);
 		if (steer && until)
 			throw new FleetError("bad_request", "A prompt that joins a run cannot have a check of its own.");
+		const images = options.images?.length ? checked(PromptImages, options.images, "images") : undefined;
 		return {
 			instance,
 			commandId,
-			...(await this.#connection.call("submit", { instance, commandId, text, steer, ifOk, until }, signal)),
+			...(await this.#connection.call("submit", { instance, commandId, text, images, steer, ifOk, until }, signal)),
 		};
 	}
 
@@ -316,7 +329,7 @@ export class FleetClient {
 	}
 
 	/**
-	 * Waits until the instance has nothing left to run, and returns its last outcome.
+	 * Waits until the instance has nothing left to run or to land, and returns its last outcome.
 	 * With `unread`, it waits for an outcome that nobody has read instead, and returns the oldest.
 	 */
 	async wait(
@@ -324,7 +337,10 @@ export class FleetClient {
 		{ signal, peek, unread }: ReadOptions & { unread?: boolean } = {},
 	): Promise<{ instance: Instance; outcome?: Outcome }> {
 		if (unread) for await (const now of this.track(instance, { signal })) if (now.unread) break;
-		return this.#connection.call("wait", { instance, peek, oldestUnread: unread }, signal);
+		const read = () => this.#connection.call("wait", { instance, peek, oldestUnread: unread }, signal);
+		const first = await read();
+		const mayLand = !unread && first.instance.origin && first.outcome?.kind === "answered";
+		return mayLand && (await awaitPlannedLanding(this.#connection, first.instance.id, signal)) ? read() : first;
 	}
 
 	/** Ends the run, cancels open questions, and drops everything queued. */

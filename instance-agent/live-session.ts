@@ -16,6 +16,7 @@ const Model = z.object({
 	provider: z.string(),
 	id: z.string(),
 	contextWindow: z.number().optional(),
+	input: z.array(z.string()).optional(),
 	cost: z.object({ input: z.number(), output: z.number(), cacheRead: z.number().optional() }).optional(),
 });
 const PiState = z.object({
@@ -137,6 +138,14 @@ export class LiveSession {
 		throw new FleetError("model_unavailable", message);
 	}
 
+	/** Pi would leave the images out of the request, and the model would answer without having seen them. */
+	requireImageInput(): void {
+		if (this.model?.input?.includes("image")) return;
+		throw new FleetError("bad_request", `The model ${this.#facts.model} takes no images.`, {
+			remedy: "Send the prompt without them, or to an instance on a model that `pi --list-models` marks for images.",
+		});
+	}
+
 	/** `name` is `provider/id` or an id, with or without a `:level`. A running Pi takes only a model that it lists. */
 	async findModel(pi: PiProcess, name: string) {
 		const level = THINKING_LEVELS.find((one) => name.endsWith(`:${one}`));
@@ -146,7 +155,10 @@ export class LiveSession {
 			[id, `${this.model?.provider}/${id}`].flatMap((full) => usable.filter((one) => fullName(one) === full))[0] ??
 			usable.find((one) => one.id === id);
 		if (model) return { model, level };
-		throw new FleetError("model_unavailable", `Pi lists no usable model with the exact name ${oneLine(name, 200)}.`);
+		throw new FleetError("model_unavailable", `Pi lists no usable model with the exact name ${oneLine(name, 200)}.`, {
+			remedy:
+				"Give it as `pi --list-models` shows it. If it is not there, set its provider's API key or use /login in Pi.",
+		});
 	}
 
 	/** Returns the model's full name. */

@@ -7,6 +7,8 @@ export type Environment = Record<string, string>;
 export const DEPTH_VARIABLE = "PI_FLEET_SUBAGENT_DEPTH";
 /** Inside an instance, its id. */
 export const INSTANCE_VARIABLE = "PI_FLEET_INSTANCE";
+/** Set for the requests of a slash command, which are a person's though they come from a Pi. */
+export const TYPED_VARIABLE = "PI_FLEET_TYPED";
 /** Pi's bash tool sets this to the id of its session. */
 export const SESSION_VARIABLE = "PI_SESSION_ID";
 
@@ -21,6 +23,7 @@ const describesCaller = (name: string): boolean =>
 		"AI_AGENT",
 		DEPTH_VARIABLE,
 		INSTANCE_VARIABLE,
+		TYPED_VARIABLE,
 		PACKAGE_COPY_VARIABLE,
 	].includes(name);
 

@@ -17,6 +17,8 @@ const ABILITIES = {
 	totals: "keep a total budget",
 	jobs: "work until a check passes, or wait for a quota",
 	report: "report its jobs",
+	images: "send images with a prompt",
+	membership: "use SSH, change its radius or its admin, or be upgraded from another machine",
 	retry: "send a failed prompt again",
 	"work-check": "check that pulled work is still there",
 	background: "run subagents in the background",

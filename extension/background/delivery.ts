@@ -162,7 +162,8 @@ export class Delivery {
 		const names = foreign.map(({ name }) => name).join(", ");
 		const content = `This conversation is a copy. The background subagents ${names} report to the original, so their results will not come here.`;
 		// Print mode shows the last message, which must be the answer.
-		if (!(this.#exitsWhenIdle && this.#hasRun)) this.#pi.sendMessage({ customType: "pi-fleet", content, display: true }, { triggerTurn: false });
+		if (!(this.#exitsWhenIdle && this.#hasRun))
+			this.#pi.sendMessage({ customType: "pi-fleet", content, display: true }, { triggerTurn: false });
 		this.#children.markClosed(foreign, { isForeign: true });
 	}
 

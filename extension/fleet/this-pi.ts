@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { FleetClient, type SpawnOptions, type StartedInstance } from "../../client/fleet-client.ts";
-import { INSTANCE_VARIABLE } from "../../pi/environment.ts";
+import { INSTANCE_VARIABLE, TYPED_VARIABLE } from "../../pi/environment.ts";
 import { PROMPT_FLAGS, parseFlags, toArgs } from "../../pi/flags.ts";
 import { PACKAGE_COPY_VARIABLE, packageLink } from "../../pi/package-copy.ts";
 import { PACKAGE_ROOT } from "../../pi/package-root.ts";
@@ -29,7 +29,7 @@ export async function withFleet<T>(
 ): Promise<T> {
 	signal.throwIfAborted();
 	const { ui } = ctx;
-	const fleet = new FleetClient();
+	const fleet = new FleetClient({ env: { ...process.env, [TYPED_VARIABLE]: "1" } });
 	const close = () => fleet.close();
 	signal.addEventListener("abort", close);
 	try {

@@ -60,7 +60,7 @@ export function backgroundHandlers(
 			for (const { id, cwd, machine, follows } of unstored()) {
 				if (machine !== AUTO) machines.named(machine);
 				if (follows && !existsSync(tasks.fileOf(follows, "conversation")))
-					throw new FleetError("bad_session", "That child's conversation is not on this machine.", {
+					throw new FleetError("bad_session", "That subagent has left no conversation on this machine.", {
 						remedy: "Start a new task, and tell it what it needs to know.",
 					});
 				if (forks.includes(id)) await writeConversation(tasks.fileOf(id, "start"), cwd, conversation);
@@ -89,7 +89,7 @@ export function backgroundHandlers(
 					createdAt: new Date().toISOString(),
 					parent: { ...parent, instance: instance?.record.id },
 					plan,
-					inherited: { ...inherited, budget },
+					inherited: { ...inherited, budget, waitForQuota: instance?.record.waitForQuota },
 				});
 				instance?.update({ childCosts: { ...instance.record.childCosts, [plan.id]: 0 } });
 				keeper.run(task, client.env);

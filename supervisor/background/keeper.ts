@@ -49,11 +49,15 @@ export class Keeper {
 
 	/** Carries on with the stored tasks, and then attends to each at every change. */
 	async follow(): Promise<void> {
-		const { background, log } = this.#fleet;
+		const { background, registry, log } = this.#fleet;
 		for (const task of background.open) this.run(task, undefined);
 		for await (const ids of background.feed.read(() => [], this.#lifetime)) {
 			try {
-				for (const task of ids.flatMap((id) => background.get(id) ?? [])) this.#attend(task);
+				for (const task of ids.flatMap((id) => background.get(id) ?? [])) {
+					this.#attend(task);
+					// The parent's `backgroundTasks` has changed.
+					if (task.deliveredTo !== undefined) registry.get(task.parent.instance ?? "")?.annotate({});
+				}
 			} catch (err) {
 				log.warn({ err }, "could not attend to a background task");
 			}

@@ -1,6 +1,6 @@
 // The rules for a request that comes from inside an instance, as from its bash tool.
 // They rest on a variable in the client's environment, so they stop an agent's commands and not an agent that hides it.
-import { INSTANCE_VARIABLE, SESSION_VARIABLE } from "../../pi/environment.ts";
+import { INSTANCE_VARIABLE, SESSION_VARIABLE, TYPED_VARIABLE } from "../../pi/environment.ts";
 import type { SupervisorApi } from "../../protocol/api/supervisor-api.ts";
 import type { Requester } from "../../protocol/api/tasks.ts";
 import { FleetError } from "../../protocol/errors.ts";
@@ -31,6 +31,7 @@ type Inherited = Pick<InstanceSpec, "totals" | "startedBy" | "depth"> & { parent
 export function inheritedFromCaller(context: Context, instanceId?: string, sessionId?: string): Inherited {
 	const { fleet, client } = context;
 	const caller = fleet.registry.get(instanceId ?? "")?.record ?? callingInstance(context);
+	if (client.env?.[TYPED_VARIABLE]) return caller ? { parent: caller.id, totals: caller.totals } : {};
 	if (!caller) {
 		const startedBy = sessionId ?? client.env?.[SESSION_VARIABLE];
 		return startedBy ? { startedBy, depth: 1 } : {};

@@ -3,6 +3,7 @@
 
 import { jobOf, type Ledger, type Prompt } from "./ledger.ts";
 import type { Remains, Stored } from "./remains.ts";
+import { misdelivered } from "./results.ts";
 import { answerTo, checkFor, kindOf, writesFile } from "./script.ts";
 import { overspending } from "./totals.ts";
 
@@ -121,7 +122,7 @@ const PROMISES = {
 	},
 
 	*"one-owner"(evidence) {
-		const sightings = evidence.ledger.sightings().filter(({ label }) => label);
+		const sightings = evidence.ledger.sightings().filter(({ label }) => jobOf(label));
 		for (const { pi, label, beside } of sightings)
 			if (sightings.some((other) => jobOf(other.label) === jobOf(label) && beside.includes(other.pi)))
 				yield `Pi ${pi} started for ${label} while another ran it`;
@@ -142,6 +143,8 @@ const PROMISES = {
 	},
 
 	"total-holds": overspending,
+
+	"results-once": misdelivered,
 
 	*"no-leaked-process"({ survivors }) {
 		for (const command of survivors) yield `still running: ${command}`;

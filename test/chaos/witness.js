@@ -33,7 +33,7 @@ export default function witness(pi) {
 	});
 
 	pi.on("tool_call", async ({ input }, { ui }) => {
-		const token = input.command.match(/# guarded (\S+)/)?.[1];
+		const token = input.command?.match(/# guarded (\S+)/)?.[1];
 		return !token || (await ui.confirm(token, "Run it?")) ? undefined : { block: true, reason: "declined" };
 	});
 }

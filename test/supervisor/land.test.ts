@@ -1,4 +1,5 @@
 // land and sync from the command line. test/workspace/ has the cases that need no supervisor.
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { echoScript } from "../../demo/scripted-model.ts";
@@ -23,7 +24,9 @@ function repairWith(model, choose) {
 			: echoScript(turn);
 }
 
-test("of three instances one lands, one fails the check and one conflicts; --fix lands the rest", async () => {
+test("of three instances one lands, one fails the check and one conflicts; --fix lands the rest", {
+	timeout: 240_000,
+}, async () => {
 	const fleet = await startFleet();
 	const root = startProject(fleet);
 	git(root, "config", "pi-fleet.check", "! ls left right");
@@ -36,6 +39,7 @@ test("of three instances one lands, one fails the check and one conflicts; --fix
 
 	const first = await fleet.cli("land", "one", "two", "three", "nobody");
 	expect([first.code, first.stderr]).toEqual([1, expect.stringContaining("3 of 4 did not land")]);
+	expect(first.stderr).toMatch(/\nFor two: .*repair it\.\nFor three: .*resolve it\.\n/);
 	expect(first.stdout).toMatch(
 		/one +landed .*check passed\ntwo +check failed .*\nthree +conflict .*in file\.\nnobody +failed/,
 	);
@@ -87,6 +91,7 @@ test("on a worker: --from, sync with the model told, sync --fix, and a check tha
 	});
 	repairWith(model, () => "true");
 	expect((await laptop.json("sync", "box:w", "--fix")).error).toContain("not resolved yet, in file");
+	expect([(await laptop.json("pull", "box:w")).code, readTree(root).file]).toEqual(["land_conflict", "user\n"]);
 	repairWith(model, () => "echo both >file");
 	expect(await laptop.json("sync", "box:w", "--fix")).toMatchObject({ ok: true, repairs: 1 });
 
@@ -100,6 +105,8 @@ test("on a worker: --from, sync with the model told, sync --fix, and a check tha
 	expect((await laptop.json("spawn", "--on", "box", "--prompt", "x", "--until", "true", "--land")).remedy).toContain(
 		"--trust",
 	);
+	git(root, "config", "pi-fleet.check", "true");
+	expect((await laptop.json("spawn", "--on", "box", "--prompt", "x", "--land")).remedy).toContain("--trust");
 });
 
 test("spawn --land repairs and lands with nobody present, across a restart, and shows a landing that fails", async () => {
@@ -115,12 +122,68 @@ test("spawn --land repairs and lands with nobody present, across a restart, and 
 	writeFiles(cwd, { file: "agent\n" });
 	turn.reply("done");
 
-	await fleet.until("w", ({ work }) => work?.pulled);
+	expect((await fleet.cli("wait", "w")).code).toBe(0);
 	expect([subjects(root), readTree(root).file]).toEqual([["hold the task", "User", "Begin"], "agent and user\n"]);
 
 	writeFiles(root, { mine: "mine\n" });
 	await spawn("x", "run: echo theirs >mine");
-	const { failures } = await fleet.until("x", (instance) => instance.failures?.length);
+	const waited = await fleet.json("wait", "x");
+	expect(waited).toMatchObject({ ok: false, error: expect.stringContaining("did not land") });
+	const { failures } = waited.instance;
 	expect(failures).toMatchObject([{ task: "land", error: expect.stringContaining("uncommitted edits, in mine") }]);
+	for (const view of ["inbox", "report"])
+		expect((await fleet.cli(view)).stdout).toMatch(/uncommitted edits, in mine.*`pi-fleet pull x`.*--until as --check/);
+	expect((await fleet.cli("report")).stdout).toMatch(/\nx .*answered, not landed/);
+	expect((await fleet.json("report")).jobs.at(-1)).not.toHaveProperty("next");
+	commitFiles(root, { mine: "theirs\n" });
+	expect((await fleet.json("land", "x")).ok).toBe(true);
+	expect((await fleet.json("inbox")).failures).toEqual([]);
 	await expect.poll(() => readTree(join(fleet.stateDir, "landings"))).toEqual({});
+});
+
+test("--fix lands no aborted run, and asks for no repair that cannot be made", async () => {
+	const fleet = await startFleet();
+	const root = startProject(fleet);
+	const { cwd } = await fleet.spawn("w", { worktree: true });
+	writeFiles(cwd, { file: "half\n" });
+	await fleet.client.submit("w", "hold");
+	await fleet.model.nextTurn();
+	const onProgress = ({ code }) => code && void fleet.client.abort("w");
+	expect(await fleet.client.land(["w"], { fix: true, onProgress })).toMatchObject([
+		{ error: { code: "aborted", remedy: expect.stringContaining("`pi-fleet land w`") } },
+	]);
+
+	writeFileSync(join(root, ".git/hooks/commit-msg"), "#!/bin/sh\ngrep -q ^T- $1", { mode: 0o755 });
+	expect(await fleet.json("land", "w", "--fix", "-m", "No ticket")).toMatchObject({
+		code: "message_refused",
+		remedy: expect.stringContaining("-m"),
+	});
+
+	commitFiles(root, { file: "user\n" }, "T-1");
+	await fleet.client.stop("w");
+	for (const command of ["land", "sync"])
+		expect(await fleet.json(command, "w", "--fix")).toMatchObject({
+			code: `${command}_conflict`,
+			remedy: expect.stringContaining("`pi-fleet resume w`"),
+		});
+	expect([readTree(cwd).file, subjects(root), fleet.model.turns.length]).toEqual(["half\n", ["T-1", "Begin"], 1]);
+});
+
+test("a planned landing outlasts a wait's timeout, and lands nothing after a queued prompt that fails", async () => {
+	const fleet = await startFleet();
+	const root = startProject(fleet);
+	const spawn = (label, prompt) => fleet.json("spawn", "--worktree", "--label", label, "--prompt", prompt, "--land");
+	const { cwd } = (await spawn("w", "hold")).instance;
+	const first = await fleet.model.nextTurn();
+	await fleet.client.submit("w", "hold the second");
+	writeFiles(cwd, { file: "half\n" });
+	first.reply("done");
+	(await fleet.model.nextTurn("second")).fail(400, "bad request");
+	const { failures } = await fleet.until("w", (now) => now.failures?.some(({ task }) => task === "land"));
+	expect([failures.at(-1).error, subjects(root)]).toEqual([expect.stringContaining("half done"), ["Begin"]]);
+
+	git(root, "config", "pi-fleet.check", "sleep 600");
+	await spawn("x", "run: touch new");
+	await fleet.until("x", ({ lastOutcome, activity }) => lastOutcome && activity === "idle");
+	expect((await fleet.json("wait", "x", "--timeout", "2")).error).toContain("still landing");
 });

@@ -17,7 +17,8 @@ import { makeRepository } from "../../support/git.ts";
 import { agentFile, startParent } from "../../support/pi-parent.ts";
 import { openTerminal } from "../../support/terminal.ts";
 
-const start = (config = {}) => startFleet({ script: backgroundScript, config });
+const script = (turn) => turn.prompt.endsWith(": turn left") || backgroundScript(turn);
+const start = (config = {}) => startFleet({ script, config });
 const nameIn = ({ details }) => details.background[0].name;
 const idle = (parent) =>
 	expect.poll(async () => (await parent.send({ type: "get_state" })).data.isStreaming).toBe(false);
@@ -36,7 +37,7 @@ test("the model lists, inspects, steers, waits for and stops its children, withi
 	const name = nameIn(await parent.delegate({ background: true, task: "hold on" }));
 	expect((await parent.delegate({ background: true, task: "too many" })).text).toContain("maxChildren is 1");
 
-	expect((await control({ action: "steer", name, message: "hold: turn left" })).isError).toBe(false);
+	expect((await control({ action: "steer", name, message: "turn left" })).isError).toBe(false);
 	(await childTurn(model, "hold on")).callTool("bash", { command: "echo step-one" });
 	const steered = await model.nextTurn("turn left");
 	expect((await control({ action: "list" })).text).toMatch(new RegExp(`^${name}: .* hold on$`));
@@ -44,8 +45,8 @@ test("the model lists, inspects, steers, waits for and stops its children, withi
 	expect((await control({ action: "status", name: "nobody" })).text).toContain(`There are: ${name}.`);
 	expect((await control({ action: "follow_up", name, message: "more" })).text).toContain("is still running");
 	expect((await control({ action: "wait", timeoutSeconds: 0.1 })).text).toContain(`Still running: ${name}`);
-	await steered.closed;
-	await resultTurn(model, "turn left");
+	steered.reply("turned");
+	await resultTurn(model, "turned");
 	await idle(parent);
 	expect((await control({ action: "steer", name, message: "late" })).text).toContain("has finished");
 
@@ -82,7 +83,7 @@ test("an isolated child hands in a patch that outlasts it, and a follow-up build
 test("a fork has the parent's conversation in both modes, a fresh child has not, and a contract is repaired", async () => {
 	const fleet = await start();
 	const { model } = fleet;
-	fleet.write(".pi/agent/agents/strict.md", agentFile("strict", "output_contract:\n  format: json"));
+	fleet.write(".pi/agent/agents/strict.md", agentFile("strict", "required_sections: [Verdict]"));
 	const parent = startParent(fleet);
 	await parent.prompt("the word is heron");
 	expect((await parent.delegate({ context: "fork", task: "run: pwd" })).text).toBe(`ran: ${fleet.project}`);
@@ -103,9 +104,9 @@ test("a fork has the parent's conversation in both modes, a fresh child has not,
 		expect(turn.toolNames).toEqual(["read", "bash", "edit", "write"]);
 	}
 	expect(fresh.body).not.toContain("heron");
-	fresh.reply("no JSON");
+	fresh.reply("no heading");
 	expect((await resultTurn(model, "Output contract failed")).prompt).toMatch(
-		/: failed.*no JSON\n\n\[After being asked to repair/s,
+		/: failed.*no heading\n\n\[After being asked to repair/s,
 	);
 	fork.reply("forked");
 	await untilRemoved(fleet);
@@ -125,11 +126,15 @@ test("in a terminal, a child has a live line, its question is a dialog and in th
 	await terminal.enter("/fleet open ");
 	await terminal.shows(/Assigned Task/);
 	terminal.press("C-d");
-	await terminal.hides(/Assigned Task/);
+	// Until Pi has taken the terminal back, Enter would arrive as a line feed.
+	await expect
+		.poll(() => execSync(`stty -a < ${terminal.describe("#{pane_tty}")}`).toString() + terminal.screen(), {
+			timeout: 30_000,
+		})
+		.toMatch(/-icanon.*● general/s);
 	await terminal.enter("/fleet steer turn left");
 	await terminal.shows(/reads that after/);
 
-	model.script = (turn) => turn.prompt.includes("turn left") || backgroundScript(turn);
 	(await childTurn(model, "hold on")).callTool("bash", { command: "touch guarded" });
 	await terminal.shows(/Subagent general-\w{4}: May I\?/);
 	expect((await fleet.client.inbox()).map(({ title }) => title)).toEqual(["May I?"]);
