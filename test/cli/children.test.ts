@@ -29,7 +29,7 @@ test("an instance ships work through the pi-fleet on its PATH, and --children le
 	expect((await fleet.cli("wait", "--children")).stderr).toContain("--children is for a command that an agent runs");
 	expect(await run("pi-fleet list --children")).not.toMatch(/bystander|boss/);
 
-	expect((await run("pi-fleet land --children --check true --rm")).match(/landed/g)).toHaveLength(2);
+	expect(await run("pi-fleet land --children --check true --rm")).toMatch(/\n\w +landed .*\n\w +landed /);
 	for (const { label } of children) expect(readFileSync(join(project, `${label}.txt`), "utf8")).toBe(`${label}\n`);
 	expect((await client.list()).instances.map(({ label }) => label)).toEqual(["boss", "bystander"]);
 

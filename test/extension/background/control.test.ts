@@ -37,9 +37,10 @@ test("the model lists, inspects, steers, waits for and stops its children, withi
 	const name = nameIn(await parent.delegate({ background: true, task: "hold on" }));
 	expect((await parent.delegate({ background: true, task: "too many" })).text).toContain("maxChildren is 1");
 
+	const first = await childTurn(model, "hold on");
 	expect((await control({ action: "steer", name, message: "turn left" })).isError).toBe(false);
-	(await childTurn(model, "hold on")).callTool("bash", { command: "echo step-one" });
-	const steered = await model.nextTurn("turn left");
+	first.callTool("bash", { command: "echo step-one" });
+	const steered = await model.nextTurn(": turn left");
 	expect((await control({ action: "list" })).text).toMatch(new RegExp(`^${name}: .* hold on$`));
 	expect((await control({ action: "status", name })).text).toContain('→ bash {"command":"echo step-one"}');
 	expect((await control({ action: "status", name: "nobody" })).text).toContain(`There are: ${name}.`);
@@ -83,7 +84,7 @@ test("an isolated child hands in a patch that outlasts it, and a follow-up build
 test("a fork has the parent's conversation in both modes, a fresh child has not, and a contract is repaired", async () => {
 	const fleet = await start();
 	const { model } = fleet;
-	fleet.write(".pi/agent/agents/strict.md", agentFile("strict", "required_sections: [Verdict]"));
+	fleet.write(".pi/agent/agents/strict.md", agentFile("strict", "output_schema: { type: object }"));
 	const parent = startParent(fleet);
 	await parent.prompt("the word is heron");
 	expect((await parent.delegate({ context: "fork", task: "run: pwd" })).text).toBe(`ran: ${fleet.project}`);
@@ -104,9 +105,9 @@ test("a fork has the parent's conversation in both modes, a fresh child has not,
 		expect(turn.toolNames).toEqual(["read", "bash", "edit", "write"]);
 	}
 	expect(fresh.body).not.toContain("heron");
-	fresh.reply("no heading");
+	fresh.reply("no JSON");
 	expect((await resultTurn(model, "Output contract failed")).prompt).toMatch(
-		/: failed.*no heading\n\n\[After being asked to repair/s,
+		/: failed.*no JSON\n\n\[After being asked to repair/s,
 	);
 	fork.reply("forked");
 	await untilRemoved(fleet);
@@ -143,7 +144,7 @@ test("in a terminal, a child has a live line, its question is a dialog and in th
 	expect(existsSync(join(fleet.project, "guarded"))).toBe(true);
 	expect(await subagentsOf(fleet)).toHaveLength(1);
 
-	await terminal.enter("/fleet ");
+	await terminal.enter("/fleet");
 	await terminal.shows(/Background subagents/);
 	terminal.press("Enter");
 	await terminal.shows(/Open\s+Steer\s+Stop/);
