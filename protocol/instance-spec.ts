@@ -11,7 +11,7 @@ export const SubagentSpec = z.object({
 });
 
 /** The dollars that each of an instance's background subagents has spent, by the id of its task. */
-export const ChildCosts = z.record(z.string(), z.number().nonnegative());
+export const ChildCosts = z.record(z.uuid(), z.number().nonnegative());
 export const childCostOf = ({ childCosts = {} }: { childCosts?: Record<string, number> }): number =>
 	Number(
 		Object.values(childCosts)

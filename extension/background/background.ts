@@ -5,6 +5,7 @@ import { unlessAborted } from "../../protocol/condition.ts";
 import { hasCode } from "../../protocol/errors.ts";
 import { describeFailure } from "../describe-failure.ts";
 import { ChildQuestions } from "../subagent/questions.ts";
+import { tell } from "../warn.ts";
 import { type Child, Children } from "./children.ts";
 import { type ControlRequest, control } from "./control.ts";
 import { Delivery } from "./delivery.ts";
@@ -105,6 +106,8 @@ export class Background {
 		children.readSession();
 		const isGone = reason !== "reload" && !this.#ctx.sessionManager.getSessionFile();
 		const orphans = isGone ? children.awaited : [];
+		const left = isGone || reason === "reload" || reason === "quit" ? [] : children.awaited.map(({ name }) => name);
+		if (left.length > 0) tell(this.#ctx, `The results of ${left.join(", ")} wait until this session is opened again.`);
 		const leaving = async () => {
 			// The first may be one that was already under way, for fewer results.
 			await this.delivery.confirm();
@@ -118,8 +121,14 @@ export class Background {
 	}
 
 	#tick(): void {
-		this.delivery.advance();
-		this.#display.update();
+		try {
+			this.delivery.advance();
+			this.#display.update();
+		} catch (error) {
+			// An error thrown from a timer, as on a full disk, would end Pi. The next tick tries again.
+			this.children.problem = describeFailure(error);
+			this.children.changed.notify();
+		}
 		if (this.children.unclosed.length > 0) return;
 		clearInterval(this.#clock);
 		this.#clock = undefined;

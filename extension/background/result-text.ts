@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { BackgroundResult, BackgroundView } from "../../protocol/api/background.ts";
 import { messageOf } from "../../protocol/errors.ts";
-import { dollars, oneLine } from "../../protocol/text.ts";
+import { dollars, oneLine, printable } from "../../protocol/text.ts";
 import { contractViolation } from "../subagent/contract.ts";
 import { shortened } from "../subagent/long-answer.ts";
 import { measure } from "../subagent/patch-collector.ts";
@@ -59,5 +59,5 @@ export async function describeResult(child: Child, view: BackgroundView, cwd: st
 		...(changes ? [] : result.notes.map((note) => oneLine(note, 800))),
 		isElsewhere && !child.plan.isolate && LEFT_BEHIND,
 	];
-	return { status, text: parts.filter(Boolean).join("\n\n") };
+	return { status, text: printable(parts.filter(Boolean).join("\n\n")) };
 }

@@ -37,17 +37,29 @@ export function relayHandlers({ fleet }: Context): Handlers<typeof BACKGROUND_ST
 		},
 
 		async mirrorTask({ id, instance, progress: { result, ...progress } }, _signal, patch) {
-			const parent = registry.get(instance);
-			if (parent?.record.childCosts?.[id] === undefined) return { isOver: true };
-			if (result?.changes?.hasPatch && !tasks.get(id)?.result)
+			const isHere = () => {
+				const record = registry.get(instance)?.record;
+				return record?.childCosts?.[id] !== undefined && !record.movedTo;
+			};
+			if (isHere() && result?.changes?.hasPatch && !tasks.get(id)?.result)
 				await writeWhole(tasks.fileOf(id, "patch"), patch, fleet.config.maxTransferBytes);
-			const { movedTo, movedToId, moving, reason } = parent.record;
-			const machine = movedTo && parseAddress(movedTo).machine;
-			if (machine && movedToId) return { movedTo: { machine, instance: movedToId } };
+			const parent = registry.get(instance);
+			if (parent) tasks.followMove(parent);
+			const stored = tasks.get(id);
+			if (stored?.deliveredTo !== undefined) return { isOver: true };
+			// The parent has come back to its keeper, and may have left it again.
+			if (stored?.plan) {
+				const { movedTo = "", movedToId } = parent?.record ?? {};
+				const { machine } = parseAddress(movedTo);
+				return machine && movedToId ? { movedTo: { machine, instance: movedToId } } : {};
+			}
+			if (!parent || !isHere()) {
+				const { machine, instance: next } = stored?.parent ?? {};
+				return machine && next ? { movedTo: { machine, instance: next } } : { isOver: true };
+			}
 
-			const known = tasks.get(id);
-			// The parent is back with its keeper, which has yet to notice.
-			if (known?.plan) return {};
+			const { moving, reason } = parent.record;
+			const known = stored?.closedAt ? undefined : stored;
 			const task = known ?? tasks.add({ id, createdAt: new Date().toISOString(), parent: { sessionId: "", instance } });
 			const wasStopped = reason === REASON.byRequest && !moving && parent.movesBeginning === 0;
 			if (!known && wasStopped) tasks.stop(task, "Its parent was stopped.");

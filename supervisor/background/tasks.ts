@@ -147,19 +147,21 @@ export class BackgroundTasks {
 		return this.childrenOf(parent.record.id).some(({ id }) => id === child.record.id);
 	}
 
-	/** Sends the results for an instance that has moved to its new address. */
-	followMove({ record: { id, movedTo, movedToId } }: ManagedInstance): void {
+	/**
+	 * Sends the results for an instance that has moved to its new address. For another keeper's task it leaves a closed
+	 * mirror with that address, since that keeper may be away until the instance's old record has been removed.
+	 */
+	followMove({ record: { id, movedTo, movedToId, childCosts = {} } }: ManagedInstance): void {
 		const machine = movedTo && parseAddress(movedTo).machine;
 		if (!machine || !movedToId) return;
+		const now = new Date().toISOString();
+		const parent = { sessionId: "", machine, instance: movedToId };
 		for (const task of this.childrenOf(id)) {
-			if (task.plan)
-				this.update(task, {
-					parent: { ...task.parent, machine, instance: movedToId },
-					hasMoved: true,
-					isMirrored: false,
-				});
-			else this.delete(task.id);
+			if (task.plan) this.update(task, { parent, hasMoved: true, isMirrored: false });
+			else this.update(task, { parent, result: undefined, closedAt: now });
 		}
+		for (const unheardOf of Object.keys(childCosts).filter((taskId) => !this.get(taskId)))
+			this.add({ id: unheardOf, createdAt: now, parent, closedAt: now });
 	}
 
 	/** Resolves when each has its result, or after a while. */

@@ -48,7 +48,8 @@ export function scriptFor(heard: string[]): Script {
 		const isRetry = kindOf(token) === "quota" && heard.includes(token) && turn.body.split(`"${token}"`).length === 2;
 		if (!isRetry) heard.push(token);
 		if (isRateLimited(turn)) return turn.rateLimit(1);
-		if (kindOf(token) === "delegate") return turn.callTool("subagent", { background: true, task: token });
+		const machine = /[0-2]$/.test(token) ? "box" : undefined;
+		if (kindOf(token) === "delegate") return turn.callTool("subagent", { background: true, machine, task: token });
 		const command = COMMANDS[kindOf(token)]?.(token);
 		if (command) return turn.callTool("bash", { command });
 		if (kindOf(token) === "fail") return turn.fail(400, "Refused by the script.");

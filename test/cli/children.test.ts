@@ -9,6 +9,7 @@ test("an instance ships work through the pi-fleet on its PATH, and --children le
 	const fleet = await startFleet({ config: { maxChildren: 2, maxDepth: 1 } });
 	const { client, project } = fleet;
 	makeRepository(project, { "a.txt": "one\n" });
+	fleet.write(".gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
 	const boss = await fleet.spawn("boss", { totalBudget: 1 });
 	await client.clone("boss", { label: "bystander", worktree: true });
 	const run = async (command, inside = "boss") => (await client.prompt(inside, `run: ${command}`)).text;

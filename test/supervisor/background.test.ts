@@ -128,7 +128,11 @@ test("a child on another machine outlives a lost link, and its result and patch 
 	await plain.delegate({ background: true, task: "hold plain" });
 	const held = await childTurn(model, "hold plain");
 	await plain.send({ type: "prompt", message: "/fleet move box" });
+	const away = (await client.list({ machine: "box" })).instances.at(-1);
+	// It comes back to its keeper, and its address in between is gone before the result is due.
+	const back = await client.move(away.address, "laptop");
+	await client.remove(away.address, { force: true });
 	held.reply("plain answer");
-	expect((await resultTurn(model, "plain answer")).system).toContain(box.stateDir);
+	expect((await resultTurn(model, "plain answer")).system).toContain(back.cwd);
 	await untilRemoved(laptop);
 }, 180_000);

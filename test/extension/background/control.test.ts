@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { PI_SCRIPT } from "../../../demo/scratch-home.ts";
 import { PACKAGE_ROOT } from "../../../pi/package-root.ts";
+import { processTable } from "../../../system/process-table.ts";
 import {
 	backgroundScript,
 	childTurn,
@@ -127,6 +128,8 @@ test("in a terminal, a child has a live line, its question is a dialog and in th
 	await terminal.enter("/fleet open ");
 	await terminal.shows(/Assigned Task/);
 	terminal.press("C-d");
+	const isAttached = () => fleet.processes().some(({ pid }) => processTable.commandOf(pid).includes(" attach "));
+	await expect.poll(isAttached, { timeout: 30_000 }).toBe(false);
 	// Until Pi has taken the terminal back, Enter would arrive as a line feed.
 	await expect
 		.poll(() => execSync(`stty -a < ${terminal.describe("#{pane_tty}")}`).toString() + terminal.screen(), {
