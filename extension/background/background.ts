@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import type { AgentToolResult, ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { BackgroundPlan } from "../../protocol/api/background.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
@@ -15,6 +16,10 @@ import { CONTROL_TOOL, type NewChild } from "./entries.ts";
 const TICK_MS = 100;
 /** How long a Pi that is leaving waits for the supervisor. What is left undone, its next start does. */
 const LEAVING_MS = 2_000;
+/** Well within the time for which the supervisor keeps a guess. */
+const GUESS_MS = 60_000;
+
+export type LoadBackground = () => Promise<Background>;
 
 /** One Pi session's background subagents. */
 export class Background {
@@ -27,6 +32,7 @@ export class Background {
 	readonly #display: Display;
 	readonly #lifetime = new AbortController();
 	readonly #names = new Set<string>();
+	#guess: { plan: BackgroundPlan; atMs: number } | undefined;
 	#clock: NodeJS.Timeout | undefined;
 
 	constructor(pi: ExtensionAPI, ctx: ExtensionContext) {
@@ -53,14 +59,36 @@ export class Background {
 		this.children.connection.open(this.#lifetime.signal).catch(() => {});
 	}
 
+	/** Starts the instance for a task that is likely to come. Only a task with exactly this plan gets it. */
+	expect({ plan: likely }: NewChild): void {
+		void this.dropGuess();
+		const { connection, parent } = this.children;
+		const plan = { ...likely, id: crypto.randomUUID(), name: this.#freeName(likely), packet: "" };
+		this.#guess = { plan, atMs: Date.now() };
+		connection.call("startBackground", { parent, plans: [plan], isGuess: true }).catch(() => {});
+	}
+
+	/** Never rejects, since the supervisor also drops a guess by itself after a while. */
+	async dropGuess(): Promise<void> {
+		const guess = this.#guess;
+		this.#guess = undefined;
+		if (guess) await this.stop([guess.plan], "Its call never came.", { abandon: true }).catch(() => {});
+	}
+
+	#planFor({ plan, isFork }: NewChild): BackgroundPlan {
+		const guess = this.#guess;
+		const { id = "", name = "" } = guess?.plan ?? {};
+		const isFresh = guess && !isFork && Date.now() - guess.atMs < GUESS_MS;
+		if (!isFresh || !isDeepStrictEqual(guess.plan, { ...plan, id, name, packet: "" }))
+			return { ...plan, id: crypto.randomUUID(), name: plan.name ?? this.#freeName(plan) };
+		this.#guess = undefined;
+		return { ...plan, id, name };
+	}
+
 	/** Resolves once the supervisor has the tasks on disk. `conversation` is for those that are forks. */
 	async start(wanted: NewChild[], maxWakes: number, conversation: string[] = []): Promise<Child[]> {
 		const { children } = this;
-		const plans = wanted.map(({ plan }) => ({
-			...plan,
-			id: crypto.randomUUID(),
-			name: plan.name ?? this.#freeName(plan),
-		}));
+		const plans = wanted.map((child) => this.#planFor(child));
 		const common = { version: 1, sessionId: children.parent.sessionId, maxWakes } as const;
 		const added = children.add(
 			plans.map(({ packet: _, ...plan }, at) => ({
@@ -85,7 +113,7 @@ export class Background {
 		return added;
 	}
 
-	async stop(stopped: Child[], reason: string, { abandon = false } = {}): Promise<void> {
+	async stop(stopped: { id: string }[], reason: string, { abandon = false } = {}): Promise<void> {
 		const { connection, parent } = this.children;
 		await connection.call("stopBackground", { parent, ids: stopped.map(({ id }) => id), reason, abandon });
 	}
@@ -109,6 +137,7 @@ export class Background {
 		const left = isGone || reason === "reload" || reason === "quit" ? [] : children.awaited.map(({ name }) => name);
 		if (left.length > 0) tell(this.#ctx, `The results of ${left.join(", ")} wait until this session is opened again.`);
 		const leaving = async () => {
+			await this.dropGuess();
 			// The first may be one that was already under way, for fewer results.
 			await this.delivery.confirm();
 			await this.delivery.confirm();

@@ -3,10 +3,8 @@ import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-a
 import { Type } from "typebox";
 import { DEPTH_VARIABLE } from "../../pi/environment.ts";
 import { late } from "../late.ts";
-import type { Background } from "./background.ts";
+import type { Background, LoadBackground } from "./background.ts";
 import { CONTROL_TOOL, isStarted } from "./entries.ts";
-
-export type LoadBackground = () => Promise<Background>;
 
 const Control = Type.Object({
 	action: Type.Unsafe<"list" | "status" | "steer" | "follow_up" | "wait" | "stop">({

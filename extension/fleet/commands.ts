@@ -3,7 +3,7 @@ import {
 	type ExtensionCommandContext,
 	hasTrustRequiringProjectResources,
 } from "@earendil-works/pi-coding-agent";
-import type { LoadBackground } from "../background/register.ts";
+import type { LoadBackground } from "../background/background.ts";
 import { keepModelAcrossHandoff } from "../handoff/model-choice.ts";
 import { late } from "../late.ts";
 import { tell, warn } from "../warn.ts";

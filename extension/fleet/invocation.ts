@@ -1,5 +1,5 @@
 import type { ExtensionAPI, ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
-import type { LoadBackground } from "../background/register.ts";
+import type { LoadBackground } from "../background/background.ts";
 
 export type SlashInvocation = {
 	pi: ExtensionAPI;

@@ -55,6 +55,7 @@ export class Delegator {
 	readonly #session = new AbortController();
 	readonly #calls = new Set<Promise<unknown>>();
 	#runner: LocalRunner | undefined;
+	#hasGuessedBackground = false;
 	/** What has been done for the calls that the model is writing in this turn. */
 	#warmed: { children: number; guessed: boolean } | undefined;
 
@@ -74,7 +75,10 @@ export class Delegator {
 	/** Gets children ready for calls that are still streaming, and may never run. */
 	warm(streaming: Call[], ctx: ExtensionContext): void {
 		if (ctx.isIdle() || this.#session.signal.aborted) return;
-		if (streaming.some(({ background }) => background)) this.#background?.prepare();
+		this.#warmBackground(
+			streaming.find(({ background }) => background),
+			ctx,
+		);
 		// The first field, which may be `background`, has not arrived in an empty call.
 		const calls = streaming.filter((call) => !call.background && Object.keys(call).length > 0);
 		this.#warmed ??= { children: 0, guessed: false };
@@ -89,9 +93,21 @@ export class Delegator {
 		if (!first) return;
 		this.#warmed.guessed = true;
 		const { plan, specFor } = this.#prepare(first, ctx);
-		// Only where no trust decision is open: the user's own agent, in the project that this Pi has already loaded.
-		const task = plan.tasks.find(({ role, cwd }) => !role.origin.projectRoot && cwd === realpathSync(ctx.cwd));
-		if (task && !task.isolate && !task.context) this.#localRunner(ctx).expect(specFor(task));
+		const task = plan.tasks.find((one) => mayStartEarly(one, ctx));
+		if (task) this.#localRunner(ctx).expect(specFor(task));
+	}
+
+	#warmBackground(call: Call | undefined, ctx: ExtensionContext): void {
+		if (!call || this.#hasGuessedBackground) return;
+		this.#background?.prepare();
+		const first = !call.chain && firstTaskOf({ agent: "general", ...call });
+		if (!first) return;
+		this.#hasGuessedBackground = true;
+		const { plan, specFor, settings } = this.#prepare(first, ctx);
+		const [child] = plan.tasks.every((task) => mayStartEarly(task, ctx))
+			? childrenOf(plan, specFor, settings.timeoutSeconds)
+			: [];
+		if (child) this.#background?.expect(child);
 	}
 
 	/** Ends the spare processes and the watchdog, unless a call is running. */
@@ -100,6 +116,8 @@ export class Delegator {
 		const runner = this.#runner;
 		this.#runner = undefined;
 		this.#warmed = undefined;
+		this.#hasGuessedBackground = false;
+		void this.#background?.dropGuess();
 		await runner?.close();
 	}
 
@@ -239,6 +257,10 @@ export class Delegator {
 		return withKnownTools(catalog, tools);
 	}
 }
+
+/** Only where no trust decision is open: the user's own agent, in the project that this Pi has already loaded. */
+const mayStartEarly = ({ role, cwd, isolate, context }: PlannedTask, ctx: ExtensionContext): boolean =>
+	!role.origin.projectRoot && cwd === realpathSync(ctx.cwd) && !isolate && !context;
 
 const modelNamed = (id: string, { modelRegistry }: ExtensionContext) =>
 	modelRegistry.getAvailable().find((model) => fullId(model) === id);

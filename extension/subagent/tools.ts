@@ -1,6 +1,6 @@
 import { type ExtensionAPI, hasTrustRequiringProjectResources } from "@earendil-works/pi-coding-agent";
 import { DEPTH_VARIABLE } from "../../pi/environment.ts";
-import type { LoadBackground } from "../background/register.ts";
+import type { LoadBackground } from "../background/background.ts";
 import { late } from "../late.ts";
 import { warn } from "../warn.ts";
 import { parseStringLists } from "./arguments.ts";

@@ -88,6 +88,8 @@ export const BACKGROUND_API = {
 			plans: z.array(BackgroundPlan),
 			forks: z.array(SafeId).default([]),
 			conversation: z.array(z.string()).default([]),
+			/** The call is still streaming. The instance starts, and waits for the same id to be sent with its packet. */
+			isGuess: z.boolean().optional(),
 		}),
 		result: nothing,
 	},

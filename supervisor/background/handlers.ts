@@ -54,9 +54,9 @@ export function backgroundHandlers(
 	}
 
 	return {
-		async startBackground({ parent, plans: asked, forks, conversation }) {
+		async startBackground({ parent, plans: asked, forks, conversation, isGuess }) {
 			// A request that is sent again finds some of its tasks stored.
-			const unstored = () => asked.filter(({ id }) => !tasks.get(id));
+			const unstored = () => asked.filter(({ id }) => !tasks.get(id) || (tasks.get(id)?.isGuess && !isGuess));
 			for (const { id, cwd, machine, follows } of unstored()) {
 				if (machine !== AUTO) machines.named(machine);
 				if (follows && !existsSync(tasks.fileOf(follows, "conversation")))
@@ -78,20 +78,24 @@ export function backgroundHandlers(
 				if (instance && isOverBudget(fleet.describe(instance)))
 					throw new FleetError("budget_reached", "The budget is used up, so no subagent was started.");
 			} catch (error) {
-				for (const { id } of plans) tasks.delete(id);
+				for (const { id } of plans) if (!tasks.get(id)) tasks.delete(id);
 				throw error;
 			}
 			const { budget: cap, cost = 0 } = instance ? fleet.describe(instance) : {};
 			const budget = cap === undefined ? undefined : cap - cost;
 			for (const plan of plans) {
-				const task = tasks.add({
-					id: plan.id,
-					createdAt: new Date().toISOString(),
-					parent: { ...parent, instance: instance?.record.id },
-					plan,
-					inherited: { ...inherited, budget, waitForQuota: instance?.record.waitForQuota },
-				});
-				instance?.update({ childCosts: { ...instance.record.childCosts, [plan.id]: 0 } });
+				const guess = tasks.get(plan.id);
+				const createdAt = new Date().toISOString();
+				// The run of a guess holds its plan.
+				if (guess?.plan) tasks.update(guess, { plan: Object.assign(guess.plan, plan), createdAt, isGuess });
+				const task =
+					guess ??
+					tasks.add({
+						...{ id: plan.id, createdAt, plan, isGuess },
+						parent: { ...parent, instance: instance?.record.id },
+						inherited: { ...inherited, budget, waitForQuota: instance?.record.waitForQuota },
+					});
+				if (!isGuess) instance?.update({ childCosts: { ...instance.record.childCosts, [plan.id]: 0 } });
 				keeper.run(task, client.env);
 			}
 			return {};

@@ -13,6 +13,8 @@ import type { StoredTask } from "./tasks.ts";
 /** A parent that has another session open never takes the result, and must not be woken for ever. */
 const MAX_WAKES = 5;
 const WAKE_GAP_MS = 2_000;
+/** A parent drops its own wrong guess. This is for one that died first. */
+const GUESS_MS = 120_000;
 
 /** Runs this machine's background tasks, and does for each what its parent needs: charging, stopping and waking. */
 export class Keeper {
@@ -71,6 +73,11 @@ export class Keeper {
 
 	#attend(task: StoredTask): void {
 		const { background, registry, machine } = this.#fleet;
+		if (task.isGuess) {
+			if (task.stopReason || Date.now() > Date.parse(task.createdAt) + GUESS_MS)
+				background.abandon(task, "Its call was too long in coming.");
+			return;
+		}
 		const seconds = task.plan?.timeoutSeconds;
 		if (seconds && Date.now() > Date.parse(task.createdAt) + seconds * 1000)
 			background.stop(task, `It reached its time limit of ${seconds} s (piSubagents.timeoutSeconds).`);

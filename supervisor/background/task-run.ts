@@ -64,9 +64,11 @@ export class TaskRun {
 
 	async #nextStep(signal: AbortSignal): Promise<void> {
 		const { address, outcome, result, deliveredTo } = this.#task;
+		const isWaiting = () => this.#task.isGuess && !this.#task.stopReason;
 		if (result && deliveredTo !== undefined) await this.#close(result);
 		else if (result) await this.#tasks.changed.until(() => this.#task.deliveredTo !== undefined, signal);
 		else if (outcome) await this.#gather(outcome);
+		else if (address && isWaiting()) await this.#tasks.changed.until(() => !isWaiting(), signal);
 		else if (address) await this.#work(address, signal);
 		else await this.#start();
 	}

@@ -26,6 +26,8 @@ const StoredTask = z.object({
 	plan: BackgroundPlan.optional(),
 	/** What its instance inherits from whoever asked. */
 	inherited: InstanceSpec.extend({ parent: z.string().optional() }).optional(),
+	/** It was started for a call that was still streaming, and has no packet yet. */
+	isGuess: z.boolean().optional(),
 	/** An instance may have been made, though there is no `address` yet. */
 	wasSent: z.boolean().optional(),
 	address: z.string().optional(),
@@ -139,7 +141,9 @@ export class BackgroundTasks {
 
 	/** The tasks whose results the instance has yet to get. */
 	namesFor(instanceId: string): string[] | undefined {
-		const waiting = this.childrenOf(instanceId).filter(({ deliveredTo }) => deliveredTo === undefined);
+		const waiting = this.childrenOf(instanceId).filter(
+			({ deliveredTo, isGuess }) => deliveredTo === undefined && !isGuess,
+		);
 		return waiting.length > 0 ? waiting.map(({ id, plan }) => plan?.name ?? id) : undefined;
 	}
 

@@ -16,7 +16,8 @@ function runningChildren(fleet: LocalFleet, machines: Machines, startedBy: strin
 		.filter(({ result }) => !result)
 		.map(({ id, inherited }) => ({ id, ...inherited }));
 	const children = [...instances, ...tasks, ...fleet.childrenStarting].filter((one) => one.startedBy === startedBy);
-	return new Set(children.map(({ id }) => id));
+	const guesses = fleet.background.open.filter(({ isGuess }) => isGuess).map(({ id }) => id);
+	return new Set(children.map(({ id }) => id).filter((id) => !guesses.includes(id)));
 }
 
 /** `ids` are the children that are asked for. One that exists already, as after a lost reply, counts once. */

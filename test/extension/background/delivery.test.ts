@@ -143,3 +143,27 @@ test("a parent that answers each result with another child is woken only maxWake
 	expect(resultsIn(await fileOf(parent))).toHaveLength(2);
 	expect(parent.events.filter(({ type }) => type === "agent_start")).toHaveLength(2);
 });
+
+test("a child that started while its call was streaming gets the task only if the call turns out as guessed", async () => {
+	const fleet = await start();
+	const parent = startParent(fleet);
+	for (const [rest, isUsed] of [
+		['hello"}', true],
+		['hello","model":"scripted/small"}', false],
+	]) {
+		const run = parent.prompt(`hold ${isUsed}`);
+		const turn = await fleet.model.nextTurn(`hold ${isUsed}`);
+		const stream = turn.beginToolCall("subagent");
+		stream('{"background":true,"task":"say ');
+		await expect.poll(() => subagentsOf(fleet), { timeout: 30_000 }).toMatchObject([{ activity: "idle" }]);
+		const [early] = await subagentsOf(fleet);
+		const woken = resultTurn(fleet.model, "echo: say hello");
+		stream(rest);
+		turn.finish();
+		await run;
+		expect((await woken).prompt.includes(early.label)).toBe(isUsed);
+		expect((await childTurn(fleet.model, "say hello")).request.model).toBe(isUsed ? "main" : "small");
+		await untilRemoved(fleet);
+	}
+	expect(resultsIn(await fileOf(parent))).toHaveLength(2);
+});
