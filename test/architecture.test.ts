@@ -6,7 +6,7 @@ import { PACKAGE_ROOT } from "../pi/package-root.ts";
 
 const ROWS = [
 	["cli", "demo"],
-	["supervisor", "extension", "acp"],
+	["supervisor", "extension", "acp", "web"],
 	["instance-agent", "radius", "client"],
 	["state", "tasks", "mesh"],
 	["pi", "workspace"],
@@ -17,14 +17,14 @@ const folderOf = (path) => path.split("/")[0];
 const rowOf = (path) => ROWS.findIndex((row) => row.includes(folderOf(path)));
 /** These only pass a released Pi on to the extension's bundle. */
 const FORWARDERS = ["client/start-supervisor.ts", "protocol/api/supervisor.ts"];
-const sources = globSync(`{${ROWS.flat()}}/**/*.{ts,mjs}`, { cwd: PACKAGE_ROOT }).filter(
+const sources = globSync(`{${ROWS.flat()}}/**/*.{ts,tsx,mjs}`, { cwd: PACKAGE_ROOT }).filter(
 	(file) => !FORWARDERS.includes(file),
 );
 
 /** Read from the text, because a bundler does not see imports of types. */
 function importsOf(file) {
 	const found = readFileSync(join(PACKAGE_ROOT, file), "utf8").matchAll(
-		/\b(?:from |import |import\()"(\.[^"]+\.(?:ts|mjs))"/g,
+		/\b(?:from |import |import\()"(\.[^"]+\.(?:tsx?|mjs))"/g,
 	);
 	return [...found].map(([, path]) => join(dirname(file), path));
 }
@@ -42,6 +42,13 @@ test("the editor bridge imports only the SDK, so it can hold no fleet logic", ()
 		.flatMap(importsOf)
 		.filter((file) => folderOf(file) !== "acp");
 	expect([...new Set(outside)]).toEqual(["client/index.ts"]);
+});
+
+test("the web server reaches the fleet only through the SDK", () => {
+	const imported = sources.filter((file) => folderOf(file) === "web").flatMap(importsOf);
+	expect(imported).toContain("client/index.ts");
+	const allowed = /^(web\/|client\/index\.ts|protocol\/(?!api|peer)|system\/(files|claim|listen)\.ts)/;
+	expect(imported.filter((target) => !allowed.test(target))).toEqual([]);
 });
 
 test("no file imports itself through others, so each can be read after those that it imports", () => {
@@ -62,6 +69,7 @@ const { metafile } = await build({
 		"instance-agent/main.ts",
 		"radius/server/main.ts",
 		"extension/index.ts",
+		"web/page/main.tsx",
 	],
 	outdir: "unwritten",
 	write: false,
@@ -85,8 +93,23 @@ function loadedBy(entry, when) {
 
 const PI = "@earendil-works/";
 const NETWORK = ["undici", "ws", "@peculiar/x509", "@nats-io/", "prom-client"];
+const WEB = ["web/", "hono", "@hono/", "web-push", "uqr", "diff"];
 
 test.each([
+	{ entry: "supervisor/main.ts", when: "ever", banned: WEB, why: "the web server is a process of its own" },
+	{ entry: "cli/main.ts", when: "at start", banned: WEB, why: "only `pi-fleet web` should wait for it" },
+	{
+		entry: "web/page/main.tsx",
+		when: "ever",
+		banned: ["zod", "client/", "web/server/", "node:"],
+		why: "it runs in a browser",
+	},
+	{
+		entry: "web/page/main.tsx",
+		when: "at start",
+		banned: ["markdown-it", "dompurify", "highlight.js"],
+		why: "the first screen stays small",
+	},
 	{ entry: "supervisor/main.ts", when: "ever", banned: [PI], why: "Pi would double the daemon's memory" },
 	{ entry: "supervisor/main.ts", when: "at start", banned: NETWORK, why: "a fleet on one machine pays for no network" },
 	{
