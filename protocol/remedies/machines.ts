@@ -15,7 +15,7 @@ export const MACHINE_REMEDIES = {
 	not_installed: "Install it there, and try again.",
 	upgrade_failed: "Mend the cause, or upgrade pi-fleet on that machine by hand and run `pi-fleet shutdown` there.",
 
-	bad_radius_url: "Give the scheme, host and port only, such as https://radius.example.com.",
+	bad_radius_url: "Give the scheme, the host and any port or path, such as https://example.com/radius.",
 	radius_unreachable: "Check the URL, the proxy variables, and that `pi-fleet radius serve` is running there.",
 	credential_refused: "Set PI_RADIUS_API_KEY to the key that radius was started with.",
 	fleet_not_enrolled: "Start radius with its former PI_RADIUS_API_KEY or its former data directory.",

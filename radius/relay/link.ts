@@ -49,7 +49,11 @@ export class RelayLink {
 		const signal = AbortSignal.any([owner, deadline]);
 		let link: RelayLink | undefined;
 		try {
-			link = new RelayLink(url, await unlessAborted(openSocket(new URL(url), options.env, signal), signal), options);
+			link = new RelayLink(
+				url,
+				await unlessAborted(openSocket(new URL(url + RELAY_PATH), options.env, signal), signal),
+				options,
+			);
 			await unlessAborted(link.#welcome.promise, signal);
 			return link;
 		} catch (error) {
@@ -155,13 +159,13 @@ export class RelayLink {
 const lost = (url: string, cause: string) =>
 	new FleetError("radius_unreachable", `Radius at ${url} cannot be reached: ${cause}.`);
 
-async function openSocket(origin: URL, env: NodeJS.ProcessEnv, signal: AbortSignal): Promise<WebSocket> {
+async function openSocket(relay: URL, env: NodeJS.ProcessEnv, signal: AbortSignal): Promise<WebSocket> {
 	const options: ClientOptions = { maxPayload: MAX_FRAME_BYTES, perMessageDeflate: false };
-	const proxy = proxyFor(origin, env);
+	const proxy = proxyFor(relay, env);
 	if (proxy) {
 		const { tunnel } = await import("../net/tunnel.ts");
-		const socket = await tunnel(proxy, origin, signal);
+		const socket = await tunnel(proxy, relay, signal);
 		Object.assign(options, { createConnection: () => socket });
 	}
-	return new WebSocket(new URL(RELAY_PATH, origin), options);
+	return new WebSocket(relay, options);
 }

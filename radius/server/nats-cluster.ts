@@ -1,4 +1,4 @@
-import { connect, type NatsConnection, RequestError } from "@nats-io/transport-node";
+import { connect, credsAuthenticator, type NatsConnection, RequestError } from "@nats-io/transport-node";
 import type { Logger } from "pino";
 import type * as z from "zod";
 import { decode, encode } from "../../mesh/encoding.ts";
@@ -9,6 +9,9 @@ import { Cluster, type Topic } from "./cluster.ts";
 const JOIN_WAIT_MS = 300;
 const PATIENCE_MS = 2_000;
 
+/** The contents of a credentials file, and PEM text. Any of `tls` makes TLS a must. */
+export type NatsAccess = { creds?: string; tls?: { ca?: string; cert?: string; key?: string } };
+
 /** Radius processes that share an API key, on core NATS. */
 export class NatsCluster extends Cluster {
 	readonly #nats: NatsConnection;
@@ -18,14 +21,20 @@ export class NatsCluster extends Cluster {
 	#connected = true;
 
 	/** `urls` is a comma-separated list. A user and password, or a token, may be part of the first. */
-	static async connect(urls: string, clusterId: string, log: Logger): Promise<NatsCluster> {
+	static async connect(
+		urls: string,
+		clusterId: string,
+		log: Logger,
+		{ creds, tls }: NatsAccess = {},
+	): Promise<NatsCluster> {
 		try {
 			const servers = urls.split(",").map((url) => new URL(url.includes("://") ? url.trim() : `nats://${url.trim()}`));
 			const [user, pass] = [servers[0]?.username, servers[0]?.password].map((part) => decodeURIComponent(part ?? ""));
 			const nats = await connect({
 				servers: servers.map(({ host }) => host),
 				...(pass ? { user, pass } : user ? { token: user } : {}),
-				...(servers[0]?.protocol === "tls:" ? { tls: {} } : {}),
+				...(creds !== undefined && { authenticator: credsAuthenticator(Buffer.from(creds)) }),
+				...((tls || servers.some(({ protocol }) => protocol === "tls:")) && { tls: { ...tls } }),
 				name: "pi-fleet radius",
 				noEcho: true,
 				timeout: 5_000,
@@ -37,7 +46,7 @@ export class NatsCluster extends Cluster {
 			return new NatsCluster(nats, clusterId, log);
 		} catch (error) {
 			throw new FleetError("radius_start_failed", `Cannot connect to NATS: ${messageOf(error)}.`, {
-				remedy: "Check the --nats URL, and that nats-server is running.",
+				remedy: "Check that nats-server is running, and the --nats URL, the credentials and the certificates.",
 			});
 		}
 	}

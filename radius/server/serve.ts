@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { pino } from "pino";
 import { FleetError, messageOf } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
+import type { NatsAccess } from "./nats-cluster.ts";
 import { type RadiusOptions, startRadius } from "./server.ts";
 
 export const DEFAULT_LISTEN = "127.0.0.1:7433";
@@ -12,6 +13,10 @@ export type ServeOptions = {
 	/** HOST:PORT, or a port alone for loopback. */
 	listen?: string;
 	nats?: string;
+	natsCa?: string;
+	natsCert?: string;
+	natsKey?: string;
+	natsCreds?: string;
 	tlsCert?: string;
 	tlsKey?: string;
 	dataDir: string;
@@ -23,10 +28,12 @@ export async function serveRadius(options: ServeOptions): Promise<void> {
 	const { dataDir, env } = options;
 	const address = parseListen(options.listen ?? DEFAULT_LISTEN);
 	const tls = readTls(options);
+	const natsUrl = options.nats ?? (env.PI_RADIUS_NATS_URL?.trim() || undefined);
+	const natsAccess = readNatsAccess(options, natsUrl);
 	const apiKey = env.PI_RADIUS_API_KEY?.trim() || storedApiKey(dataDir);
 	const log = pino({ name: "radius" }, process.stderr);
 	const stopped = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
-	const radius = await startRadius({ ...address, apiKey, dataDir, natsUrl: options.nats, tls, log });
+	const radius = await startRadius({ ...address, apiKey, dataDir, natsUrl, natsAccess, tls, log });
 	if (!tls && !/^(127\.|::1$|localhost$)/.test(address.host)) {
 		log.warn("serving plain HTTP beyond loopback: credentials can be read on the way unless a proxy adds TLS");
 	}
@@ -50,6 +57,23 @@ function readTls({ tlsCert, tlsKey }: ServeOptions): RadiusOptions["tls"] {
 		return { cert: readFileSync(tlsCert, "utf8"), key: readFileSync(tlsKey, "utf8") };
 	} catch (error) {
 		throw new FleetError("radius_start_failed", `Cannot read the TLS files: ${messageOf(error)}.`);
+	}
+}
+
+function readNatsAccess({ natsCa, natsCert, natsKey, natsCreds }: ServeOptions, url: string | undefined): NatsAccess {
+	const files = [natsCa, natsCert, natsKey, natsCreds];
+	if (!url && files.some(Boolean))
+		throw new FleetError("bad_request", "The NATS files are of no use without a NATS server.", {
+			remedy: "Add --nats URL, or set PI_RADIUS_NATS_URL.",
+		});
+	if (!natsCert !== !natsKey) throw new FleetError("bad_request", "--nats-cert and --nats-key go together.");
+	try {
+		const [ca, cert, key, creds] = files.map((file) => (file ? readFileSync(file, "utf8") : undefined));
+		return { creds, tls: natsCa || natsCert ? { ca, cert, key } : undefined };
+	} catch (error) {
+		throw new FleetError("radius_start_failed", `Cannot read the NATS files: ${messageOf(error)}.`, {
+			remedy: "Check the paths of --nats-ca, --nats-cert, --nats-key and --nats-creds.",
+		});
 	}
 }
 

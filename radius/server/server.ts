@@ -13,6 +13,7 @@ import { Directory } from "./directory.ts";
 import { Fleets } from "./fleets.ts";
 import { SERVER_LIMITS, type ServerLimits } from "./limits.ts";
 import { Metrics } from "./metrics.ts";
+import type { NatsAccess } from "./nats-cluster.ts";
 import { Relay } from "./relay.ts";
 import { handleRequest } from "./routes.ts";
 import type { Services } from "./services.ts";
@@ -25,6 +26,7 @@ export type RadiusOptions = {
 	dataDir: string;
 	log: Logger;
 	natsUrl?: string;
+	natsAccess?: NatsAccess;
 	/** In PEM. */
 	tls?: { cert: string; key: string };
 	limits?: Partial<ServerLimits>;
@@ -37,7 +39,12 @@ export async function startRadius(options: RadiusOptions): Promise<Radius> {
 	if (!apiKey) throw new FleetError("radius_start_failed", "Radius needs an API key, and it is empty.");
 	const credentials = new Credentials(apiKey);
 	const cluster = natsUrl
-		? await (await import("./nats-cluster.ts")).NatsCluster.connect(natsUrl, credentials.clusterId, log)
+		? await (await import("./nats-cluster.ts")).NatsCluster.connect(
+				natsUrl,
+				credentials.clusterId,
+				log,
+				options.natsAccess,
+			)
 		: new Cluster();
 	try {
 		return await listen(assemble(options, credentials, cluster), options);

@@ -7,14 +7,17 @@ import type { ServeOptions } from "../../radius/server/serve.ts";
 
 export const API_KEY = "a-radius-key-for-loopback-only";
 
-export const NATS_SERVER = [...(process.env.PATH ?? "").split(delimiter), "/usr/sbin"]
-	.map((dir) => join(dir, "nats-server"))
-	.find((path) => existsSync(path));
+export const findServer = (name: string): string | undefined =>
+	[...(process.env.PATH ?? "").split(delimiter), "/usr/sbin"]
+		.map((dir) => join(dir, name))
+		.find((path) => existsSync(path));
+
+export const NATS_SERVER = findServer("nats-server");
 
 export type Launched = { url: string; pid: number; output(): string; stop(signal?: NodeJS.Signals): Promise<unknown> };
 
 /** Resolves once the output matches `ready`, whose first group is the address. */
-function launch(program: string, args: string[], env: NodeJS.ProcessEnv, ready: RegExp): Promise<Launched> {
+export function launch(program: string, args: string[], env: NodeJS.ProcessEnv, ready: RegExp): Promise<Launched> {
 	const child = spawn(program, args, { env, stdio: ["ignore", "pipe", "pipe"] });
 	const exited = new Promise((resolve) => child.once("close", resolve));
 	const stop = (signal: NodeJS.Signals = "SIGKILL") => {
@@ -48,9 +51,9 @@ export function launchRadius(
 	);
 }
 
-export async function launchNats(port = -1): Promise<Launched> {
+export async function launchNats(port = -1, ...args: string[]): Promise<Launched> {
 	if (!NATS_SERVER) throw new Error("nats-server is not installed.");
 	const ready = /client connections on (\S+)\n[\s\S]*Server is ready/;
-	const nats = await launch(NATS_SERVER, ["-a", "127.0.0.1", "-p", String(port)], {}, ready);
+	const nats = await launch(NATS_SERVER, ["-a", "127.0.0.1", "-p", String(port), ...args], {}, ready);
 	return { ...nats, url: `nats://${nats.url}` };
 }
