@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import manifest from "../package.json" with { type: "json" };
+import { addGcCommand } from "./commands/gc.ts";
 import { addInsideCommands } from "./commands/inside.ts";
 import { addLandCommands } from "./commands/land.ts";
 import { addLifecycleCommands } from "./commands/lifecycle.ts";
@@ -23,7 +24,7 @@ const GROUPS = {
 	"Watching:": [addViewCommands, addOpenCommand, addQuestionCommands, addReportCommand],
 	"Looking inside:": [addInsideCommands],
 	"Branching:": [addBranchCommands, addTransferCommands],
-	"Finishing:": [addLandCommands, addTryCommands],
+	"Finishing:": [addLandCommands, addTryCommands, addGcCommand],
 	"Machines:": [addSshCommands, addMachineCommands, addMembershipCommands],
 	"Supervisor:": [addSupervisorCommands, addSetupCommands],
 };

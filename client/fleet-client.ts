@@ -1,5 +1,6 @@
 import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
+import type { GcRequest, GcResult } from "../protocol/api/gc.ts";
 import type { InstanceChanges, Place, Started } from "../protocol/api/instances.ts";
 import type { Machine, RadiusState } from "../protocol/api/machines.ts";
 import { checked, FleetError } from "../protocol/errors.ts";
@@ -262,6 +263,11 @@ export class FleetClient {
 	/** The jobs of every machine that are running or have ended since `since`, which is 12 hours ago by default. */
 	report({ since = new Date(Date.now() - 12 * 3_600_000) }: { since?: Date } = {}): Promise<FleetReport> {
 		return readReport(this.#connection, since);
+	}
+
+	/** Removes finished workspaces and whatever else is no longer needed, and never work that is not pulled. */
+	gc(options: GcRequest = {}): Promise<GcResult> {
+		return this.#connection.call("gc", options);
 	}
 
 	machines(): Promise<{ machines: Machine[]; radius: RadiusState }> {

@@ -1,4 +1,5 @@
 // The package's main export. What is here is promised to keep working.
+export type { GcRequest as GcOptions, GcResult } from "../protocol/api/gc.ts";
 export type { InstanceChanges as Changes, Place } from "../protocol/api/instances.ts";
 export type { Machine, RadiusState } from "../protocol/api/machines.ts";
 export type { TransferProgress as Progress } from "../protocol/api/transfer.ts";

@@ -19,6 +19,7 @@ const ABILITIES = {
 	report: "report its jobs",
 	images: "send images with a prompt",
 	membership: "use SSH, change its radius or its admin, or be upgraded from another machine",
+	gc: "remove what it no longer needs",
 	retry: "send a failed prompt again",
 	"work-check": "check that pulled work is still there",
 };

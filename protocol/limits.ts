@@ -9,3 +9,8 @@ export const MAX_MESSAGE_VALUES = 4_000_000;
 export const MAX_SESSION_BYTES = GIB;
 export const MAX_LABEL_LENGTH = 128;
 export const MAX_QUEUED_PROMPTS = 100;
+
+export function formatBytes(bytes: number): string {
+	const [unit, name] = bytes >= GIB ? [GIB, "GiB"] : bytes >= MIB ? [MIB, "MiB"] : [KIB, "KiB"];
+	return `${Number((bytes / unit).toFixed(1))} ${name}`;
+}

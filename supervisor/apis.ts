@@ -7,6 +7,8 @@ import type { Handlers } from "../protocol/peer/methods.ts";
 import { oneLine } from "../protocol/text.ts";
 import { withCallerRules } from "./budget/calling-instance.ts";
 import { ledgerHandlers } from "./budget/exchange.ts";
+import { gc } from "./gc/gc.ts";
+import { gcSteps } from "./gc/steps.ts";
 import type { Context } from "./handlers/context.ts";
 import { lifecycleHandlers } from "./handlers/lifecycle.ts";
 import { observeHandlers } from "./handlers/observe.ts";
@@ -89,6 +91,7 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 		...observeHandlers(context),
 		...insideHandlers(context),
 		...reportHandlers(context),
+		...gcSteps(context),
 		...sourceHandlers(context),
 		...targetHandlers(context),
 		...pullSteps,
@@ -142,6 +145,7 @@ export function fleetSites(context: ApiContext, machines: Machines): Sites & { h
 export function clientHandlers(context: ApiContext, machines: Machines): Omit<Handlers<SupervisorApi>, "shutdown"> {
 	const sites = fleetSites(context, machines);
 	const here = sites.here.endpoint;
+	const everyone = () => machines.addresses().flatMap((address) => machines.known(address) ?? []);
 	const handlers: Omit<Handlers<SupervisorApi>, "shutdown"> = {
 		...routedHandlers(machines, sites),
 		...machineHandlers(context, machines, here),
@@ -152,9 +156,9 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 		checkWork: ({ instance }, signal) => checkWork(instance, sites, signal),
 		async remove(request, signal) {
 			await refuseShortPrefix(request.instance, sites, signal);
-			const everyone = () => machines.addresses().flatMap((address) => machines.known(address) ?? []);
 			return remove(request, everyone, sites, signal);
 		},
+		gc: (request, signal) => gc(request, { machines, sites, everyone }, signal),
 		...delegateHandlers(context, sites),
 		...landHandlers(context.landings, sites),
 		...openInTerminalHandlers(context, machines),

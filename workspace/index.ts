@@ -26,6 +26,7 @@ export { briefRemoval, checkRemoval, discardWorkspace, removeWorkspace, saveWork
 export { type SnapshotOptions, snapshot } from "./snapshot/snapshot.ts";
 export { holdings } from "./store/cache.ts";
 export { deleteExpired } from "./store/delete-expired.ts";
+export { collectGarbage } from "./store/garbage.ts";
 export { updateProgress } from "./store/progress.ts";
 export { applySync, syncHoldings } from "./sync/apply.ts";
 export { planSync } from "./sync/plan.ts";

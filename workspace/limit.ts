@@ -1,5 +1,5 @@
 import { FleetError } from "../protocol/errors.ts";
-import { GIB, KIB, MIB } from "../protocol/limits.ts";
+import { formatBytes } from "../protocol/limits.ts";
 import type { Chunks } from "./git/git.ts";
 
 export type Limited = {
@@ -8,13 +8,8 @@ export type Limited = {
 	signal: AbortSignal;
 };
 
-function size(bytes: number): string {
-	const [unit, name] = bytes >= GIB ? [GIB, "GiB"] : bytes >= MIB ? [MIB, "MiB"] : [KIB, "KiB"];
-	return `${Number((bytes / unit).toFixed(1))} ${name}`;
-}
-
 export const tooLarge = (what: string, limitBytes: number): FleetError =>
-	new FleetError("workspace_too_large", `${what} went past the transfer limit of ${size(limitBytes)}.`);
+	new FleetError("workspace_too_large", `${what} went past the transfer limit of ${formatBytes(limitBytes)}.`);
 
 export async function* upTo(limitBytes: number, chunks: Chunks): Chunks {
 	let bytes = 0;

@@ -5,7 +5,7 @@ import { reportView } from "../views/report.ts";
 
 const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400, w: 604_800 };
 
-function pastTime(text: string): Date {
+export function pastTime(text: string): Date {
 	const [, count, unit = ""] = text.trim().match(/^(\d+(?:\.\d+)?) ?([smhdw])$/) ?? [];
 	// A date alone would be read as UTC.
 	const dated = /^\d{4}-\d\d-\d\d/.test(text) ? Date.parse(text.length === 10 ? `${text}T00:00` : text) : Number.NaN;

@@ -1,5 +1,5 @@
 // What `doctor` can find out about this machine without a supervisor.
-import { accessSync, constants, existsSync, statSync } from "node:fs";
+import { accessSync, constants, existsSync, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import * as z from "zod";
 import { definedVariables } from "../../pi/environment.ts";
@@ -7,9 +7,11 @@ import { whyStartsAreCold } from "../../pi/launcher/cold-starts.ts";
 import { locatePi } from "../../pi/locate.ts";
 import { usableModels } from "../../pi/usable-models.ts";
 import { FleetError } from "../../protocol/errors.ts";
+import { formatBytes, MIB } from "../../protocol/limits.ts";
 import { plural } from "../../protocol/text.ts";
 import { configWarnings, readConfig } from "../../state/config.ts";
 import type { StatePaths } from "../../state/paths.ts";
+import { diskUse } from "../../system/disk-use.ts";
 import { checkGit as gitVersion } from "../../workspace/git/git.ts";
 import { quoteWithin } from "./shell-words.ts";
 
@@ -23,6 +25,8 @@ export type Check = z.infer<typeof Check>;
 export type Verdict = Omit<Check, "name">;
 
 const PATIENCE_MS = 30_000;
+const MEASURING_MS = 5_000;
+const LOW_DISK_BYTES = 500 * MIB;
 
 export const ok = (detail: string): Verdict => ({ status: "ok", detail });
 export const skipped = (detail: string): Verdict => ({ status: "skipped", detail });
@@ -59,6 +63,20 @@ export function checkConfig({ config }: StatePaths): Verdict {
 	if (!existsSync(config)) return ok("the defaults");
 	const warnings = configWarnings(config);
 	return warnings.length > 0 ? failed(warnings.join(" "), "Correct the name, or remove the setting.") : ok(config);
+}
+
+export async function checkDisk({ dir, workspaces, sessions }: StatePaths): Promise<Verdict> {
+	if (!existsSync(dir)) return skipped("needs the state directory");
+	const signal = AbortSignal.timeout(MEASURING_MS);
+	const [copies = 0, conversations = 0] = await Promise.all(
+		[workspaces, sessions].map((path) => diskUse(path, signal)),
+	);
+	const { bavail, bsize } = statfsSync(dir);
+	const used = `${formatBytes(copies)} in workspaces, ${formatBytes(conversations)} in sessions`;
+	const detail = `${signal.aborted ? "at least " : ""}${used}, ${formatBytes(bavail * bsize)} free`;
+	return bavail * bsize < LOW_DISK_BYTES
+		? warning(detail, "Run `pi-fleet gc`, or make room on that disk.")
+		: ok(detail);
 }
 
 /** The models that Pi has a key for, in this shell. */

@@ -75,8 +75,9 @@ async function runChecks(fleet: FleetClient): Promise<Check[]> {
 	const starts = await check("starts", () =>
 		pi.status === "ok" && config.status === "ok" ? local.checkStarts(paths) : skipped("needs Pi and the config"),
 	);
+	const disk = await check("disk", () => local.checkDisk(paths));
 
-	const checks = [node, pi, model, starts, git, permissions, config, supervisor, radius];
+	const checks = [node, pi, model, starts, git, permissions, disk, config, supervisor, radius];
 	const said = new Set(checks.map(({ detail }) => detail));
 	// This machine gets a line of its own only for what its supervisor adds, such as a failing envCommand.
 	const isNews = ({ status, detail }: Check) => status !== "ok" && !said.has(detail);

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { Instance } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
 import { BUDGET_STEPS } from "./budget.ts";
-
+import { GC_API, GC_STEPS } from "./gc.ts";
 import { INSIDE_API } from "./inside.ts";
 import { INSTANCE_API, InstanceChanges, Target } from "./instances.ts";
 import { LAND_API, LAND_STEPS } from "./land.ts";
@@ -38,6 +38,7 @@ export const SUPERVISOR_API = {
 	...MACHINE_API,
 	...MEMBERSHIP_API,
 	...REPORT_API,
+	...GC_API,
 	...TASK_API,
 	...LAND_API,
 	introduce: LISTING_API.introduce,
@@ -61,6 +62,7 @@ export type SupervisorApi = typeof SUPERVISOR_API;
 export const PEER_API = {
 	...SHARED,
 	...REPORT_STEPS,
+	...GC_STEPS,
 	...TRANSFER_STEPS,
 	...TASK_STEPS,
 	...BUDGET_STEPS,

@@ -227,7 +227,7 @@ export const TRANSFER_STEPS = {
 	},
 	markPulled: {
 		retry: "bounded",
-		params: Target.extend({ pulled: ObjectId, into: Destination.optional() }),
+		params: Target.extend({ pulled: ObjectId, into: Destination.optional(), landed: z.boolean().optional() }),
 		result: nothing,
 		needs: NEW_CHOICES,
 	},

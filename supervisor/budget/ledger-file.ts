@@ -27,7 +27,7 @@ const emptyAccount = (): Account => ({ machine: "", version: 0, spent: 0, added:
 
 /** What this machine stores about one total. Other machines hear only what has been saved. */
 export class LedgerFile {
-	readonly #path: string;
+	readonly path: string;
 	readonly #now: Stored;
 	#saved: Stored | undefined;
 
@@ -38,7 +38,7 @@ export class LedgerFile {
 	}
 
 	constructor(dir: string, { id, unit }: TotalRef, saved?: Stored) {
-		this.#path = join(dir, `${id}.json`);
+		this.path = join(dir, `${id}.json`);
 		this.#saved = saved;
 		this.#now = structuredClone(saved) ?? { id, unit, own: crypto.randomUUID(), accounts: {}, entries: {} };
 	}
@@ -87,12 +87,12 @@ export class LedgerFile {
 	save(): boolean {
 		if (isDeepStrictEqual(this.#now, this.#saved)) return false;
 		if (!isDeepStrictEqual(this.own, this.#saved?.accounts[this.ownId])) this.own.version++;
-		writeJson(this.#path, { formatVersion: FORMAT_VERSION, ...this.#now });
+		writeJson(this.path, { formatVersion: FORMAT_VERSION, ...this.#now });
 		this.#saved = structuredClone(this.#now);
 		return true;
 	}
 
 	delete(): void {
-		rmSync(this.#path, { force: true });
+		rmSync(this.path, { force: true });
 	}
 }

@@ -96,6 +96,23 @@ export class Totals {
 		}
 	}
 
+	/**
+	 * The ledgers that are of none of the totals in `used`, and that no other machine has an account in.
+	 * A shared one stays, because other machines would send it back, and their sums rest on this machine's account.
+	 */
+	unused(used: string[]): LedgerFile[] {
+		return this.files.filter(
+			({ ref, accounts, ownId }) => !used.includes(ref.id) && Object.keys(accounts).every((id) => id === ownId),
+		);
+	}
+
+	delete({ ref }: LedgerFile): void {
+		const allocator = this.#byId.get(ref.id);
+		allocator?.close();
+		allocator?.file.delete();
+		this.#byId.delete(ref.id);
+	}
+
 	describe({ record }: ManagedInstance): Total[] | undefined {
 		return record.totals?.map((total) => this.#describe(this.#find(total).file));
 	}

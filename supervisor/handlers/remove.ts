@@ -14,7 +14,7 @@ import type { Context, HandlersOf } from "./context.ts";
 /** `dependents` are the instances on other machines that were copied from this one's workspace. */
 type Request = { instance: string; force: boolean; proof?: RemovalProof; dependents?: string[] };
 
-export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" | "removeProven"> {
+export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" | "removeProven" | "checkRemoval"> {
 	const { registry } = fleet;
 	const store = fleet.paths.workspaces;
 
@@ -32,6 +32,17 @@ export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" 
 		throw new FleetError("workspace_in_use", message);
 	}
 
+	async function check({ instance: address, proof, dependents }: Omit<Request, "force">, signal: AbortSignal) {
+		const instance = registry.find(address);
+		const { workspace, label, moving } = instance.record;
+		if (moving || instance.isOpenInTerminal) instance.requireHere();
+		if (workspace && !fleet.sharesWorkspace(instance)) {
+			refuseDependents(instance, workspace, dependents);
+			await checkRemoval(store, workspace, { ...fleet.transferLimit(signal), label, proof });
+		}
+		return {};
+	}
+
 	async function remove(
 		{ instance: address, force, proof, dependents }: Request,
 		signal: AbortSignal,
@@ -39,11 +50,7 @@ export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" 
 		const instance = registry.find(address);
 		const { workspace, label, reason, detail } = instance.record;
 		const removal = { ...fleet.transferLimit(signal), label, proof, force };
-		if (!force && (instance.record.moving || instance.isOpenInTerminal)) instance.requireHere();
-		if (!force && workspace && !fleet.sharesWorkspace(instance)) {
-			refuseDependents(instance, workspace, dependents);
-			await checkRemoval(store, workspace, removal);
-		}
+		if (!force) await check({ instance: address, proof, dependents }, signal);
 
 		async function clearWorkspace(): Promise<SavedWork> {
 			if (!workspace) return { notes: [] };
@@ -82,5 +89,9 @@ export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" 
 		});
 	}
 
-	return { remove, removeProven: (request, signal) => remove({ ...request, force: false }, signal) };
+	return {
+		remove,
+		checkRemoval: check,
+		removeProven: (request, signal) => remove({ ...request, force: false }, signal),
+	};
 }

@@ -25,7 +25,7 @@ async function landOnce(request: LandRequest, located: Located, { sites, report,
 	};
 	const chunks = await packFor(site, origin, changes, undefined, signal);
 	const result = await origin.endpoint.upload("landChanges", params, chunks, signal);
-	await markPulledIfThere(located, { pulled: result.pulled }, signal);
+	await markPulledIfThere(located, { pulled: result.pulled, landed: true }, signal);
 	return { ...result, machine: origin.name };
 }
 

@@ -76,9 +76,9 @@ async function search(
 	return { proof: { files: changes.files, missing: atOrigin?.missing }, notes: [] };
 }
 
-/** `everyone` is every instance that this machine knows of. */
+/** `everyone` is every instance that this machine knows of. `dryRun` only throws what a removal would. */
 export async function remove(
-	request: { instance: string; force: boolean },
+	request: { instance: string; force: boolean; dryRun?: boolean },
 	everyone: () => Instance[],
 	sites: Sites,
 	signal: AbortSignal,
@@ -94,6 +94,7 @@ export async function remove(
 		...site.stamp(removed),
 		notes: [...moved, ...notes, ...removed.notes],
 	});
+	if (request.dryRun && !instance.origin) return stamped({ ...instance, notes: [] });
 	if (request.force || !instance.origin || !site.endpoint.has("proven-removal"))
 		return stamped(await site.endpoint.call("remove", { ...target, force: request.force }, signal));
 
@@ -107,8 +108,8 @@ export async function remove(
 				machine !== site.name && !movedTo && `${origin}/`.startsWith(`${site.name}:${root}/`),
 		)
 		.map(({ machine, label }) => `${machine}:${label}`);
-	return stamped(
-		await site.endpoint.call("removeProven", { ...target, proof: found?.proof, dependents }, signal),
-		found?.notes,
-	);
+	const proven = { ...target, proof: found?.proof, dependents };
+	if (!request.dryRun) return stamped(await site.endpoint.call("removeProven", proven, signal), found?.notes);
+	await site.endpoint.call("checkRemoval", proven, signal);
+	return stamped({ ...instance, notes: [] });
 }

@@ -26,7 +26,7 @@ export async function* readPack(sender: Site, parcel: Parcel, holdings: Holdings
 /** The work is home whatever has become of the instance since, so its removal is no error. */
 export async function markPulledIfThere(
 	{ site, instance }: Located,
-	mark: { pulled: string; into?: Destination },
+	mark: { pulled: string; into?: Destination; landed?: boolean },
 	signal: AbortSignal,
 ): Promise<void> {
 	await site.endpoint.call("markPulled", { instance: instance.id, ...mark }, signal).catch((error) => {

@@ -51,8 +51,8 @@ export function pullHandlers({ fleet }: Context): HandlersOf<AtWorkspace | AtOri
 			};
 		},
 
-		async markPulled({ instance, pulled, into }, signal) {
-			await markPulled(store, workspaceOf(fleet, instance).workspace, pulled, signal, into);
+		async markPulled({ instance, pulled, into, landed }, signal) {
+			await markPulled(store, workspaceOf(fleet, instance).workspace, pulled, signal, { into, landed });
 			if (!into) fleet.promptsOf(fleet.registry.find(instance)).markFailuresRead(isFailedLanding);
 			return {};
 		},

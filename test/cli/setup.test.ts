@@ -23,6 +23,7 @@ test("doctor passes a sound machine, and gives each fault its fix", async () => 
 		agents: "ok",
 		git: "failed",
 		permissions: "failed",
+		disk: "ok",
 		config: "failed",
 		supervisor: "ok",
 		radius: "skipped",

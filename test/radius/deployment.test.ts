@@ -57,15 +57,15 @@ test.skipIf(!NGINX && process.env.CI !== "true")("a fleet works through nginx, w
 	const laptop = await startFleet();
 	const box = await startFleet({ model: laptop.model });
 	const env = { PI_RADIUS_API_KEY: API_KEY, NODE_EXTRA_CA_CERTS: proxy.cert, NODE_OPTIONS: "" };
-	const run = (machine, ...args) => machine.start(args, { env }).done;
-	const init = (url) => run(laptop, "init", "--name", "laptop", "--radius", url);
+	const init = (url) => laptop.start(["init", "--name", "laptop", "--radius", url], { env }).done;
 	expect((await init(proxy.url)).stderr).toContain("404");
 	expect(await init(`${proxy.url}/radius/`)).toMatchObject({ code: 0 });
 	const { token } = await laptop.json("invite");
+	const enter = (variables) => box.start(["join", "--name", "box"], { env: variables, input: token }).done;
 
-	expect((await box.cli("join", token, "--name", "box")).stderr).toContain("self-signed certificate");
+	expect((await enter({})).stderr).toContain("self-signed certificate");
 	await box.cli("shutdown");
-	expect(await run(box, "join", token, "--name", "box")).toMatchObject({ code: 0 });
+	expect(await enter(env)).toMatchObject({ code: 0 });
 	await untilLinked(laptop, "box");
 
 	makeRepository(laptop.project, { file: "1\n" });
@@ -106,7 +106,7 @@ function makeAccount(dir) {
 async function startNatsWith(settings) {
 	const file = join(scratchDir(), "nats.conf");
 	writeFileSync(file, settings);
-	const nats = await launchNats(-1, "-c", file);
+	const nats = await launchNats(await freePort(), "-c", file);
 	onTestFinished(() => nats.stop());
 	return { ...nats, url: nats.url.replace("nats:", "tls:") };
 }

@@ -118,10 +118,10 @@ export function markPulled(
 	workspace: Workspace,
 	pulled: string,
 	signal: AbortSignal,
-	into?: Destination,
+	{ into, landed }: { into?: Destination; landed?: boolean } = {},
 ): Promise<void> {
 	return updateProgress(store, workspace, signal, ({ pulledInto = [] }) => {
-		if (!into) return { pulled };
+		if (!into) return { pulled, landed };
 		const others = pulledInto.filter(({ machine, root }) => machine !== into.machine || root !== into.root);
 		return { pulledInto: [into, ...others] };
 	});

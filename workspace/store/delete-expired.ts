@@ -1,5 +1,5 @@
 import { stat } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { hasCode } from "../../protocol/errors.ts";
 import { unlessMissing } from "../git/paths.ts";
 import { withScratch } from "../git/scratch.ts";
@@ -8,12 +8,12 @@ import { isLinkedCache } from "./cache.ts";
 import { readProgressIn } from "./progress.ts";
 import { discard, inStore, keyOf, namesIn, removeTree, withLock } from "./store.ts";
 
-const DAY_MS = 24 * 60 * 60 * 1000;
+export const DAY_MS = 24 * 60 * 60 * 1000;
 const KEEP_UNUSED_MS = 14 * DAY_MS;
 export const KEEP_SAVED_DAYS = 30;
 const MAX_PACKS = 16;
 
-async function isOlder(path: string, ageMs: number): Promise<boolean> {
+export async function isOlder(path: string, ageMs: number): Promise<boolean> {
 	const stats = await unlessMissing(stat(path));
 	return stats !== undefined && Date.now() - stats.mtimeMs > ageMs;
 }
@@ -26,6 +26,20 @@ function isRunning(pid: number): boolean {
 	}
 }
 
+/** For a folder in `tmp`. After a reboot the id in its name may be another program's, but no transfer lasts a day. */
+export const isAbandoned = async (path: string): Promise<boolean> =>
+	!isRunning(Number.parseInt(basename(path), 10)) || (await isOlder(path, DAY_MS));
+
+/** The keys of the caches and outboxes that workspaces use, but for the workspaces in `except`. */
+export async function neededKeys(store: string, except: string[] = []): Promise<Set<string>> {
+	const needed = new Set<string>();
+	for (const id of await namesIn(inStore(store, "worktrees"))) {
+		const progress = await readProgressIn(inStore(store, "worktrees", id));
+		if (!except.includes(id)) needed.add(id).add(progress?.cache ?? id);
+	}
+	return needed;
+}
+
 /**
  * Removes what dead processes left half-made, the cached objects that no workspace needs and that nothing has used for
  * two weeks, and what pulls and removals saved a month ago. It never removes a workspace, and may run beside transfers.
@@ -34,15 +48,10 @@ export async function deleteExpired(store: string, signal: AbortSignal): Promise
 	for (const name of await namesIn(inStore(store, "tmp"))) {
 		signal.throwIfAborted();
 		const path = inStore(store, "tmp", name);
-		// After a reboot the id may be another program's, but no transfer lasts a day.
-		if (!isRunning(Number.parseInt(name, 10)) || (await isOlder(path, DAY_MS))) await removeTree(path);
+		if (await isAbandoned(path)) await removeTree(path);
 	}
 
-	const needed = new Set<string>();
-	for (const id of await namesIn(inStore(store, "worktrees"))) {
-		const progress = await readProgressIn(inStore(store, "worktrees", id));
-		needed.add(id).add(progress?.cache ?? id);
-	}
+	const needed = await neededKeys(store);
 	for (const key of await namesIn(inStore(store, "outboxes"))) {
 		const outbox = inStore(store, "outboxes", key);
 		if (needed.has(key)) continue;

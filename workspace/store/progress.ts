@@ -14,6 +14,8 @@ export const WorkProgress = z.object({
 	latest: ObjectId,
 	pulled: ObjectId,
 	cache: z.string(),
+	/** Whether `pulled` came home by a landing. */
+	landed: z.boolean().optional(),
 	/** The baseline that it arrived with or last synced to, if that is not the first snapshot. */
 	baseline: ObjectId.optional(),
 	/** The snapshot that the work's latest sync made, and the origin's commit if that sync was made here. */
