@@ -103,10 +103,10 @@ function makeAccount(dir) {
 	return { creds, settings };
 }
 
-async function startNatsWith(settings) {
+async function startNatsWith(settings, port = -1) {
 	const file = join(scratchDir(), "nats.conf");
 	writeFileSync(file, settings);
-	const nats = await launchNats(await freePort(), "-c", file);
+	const nats = await launchNats(port, "-c", file);
 	onTestFinished(() => nats.stop());
 	return { ...nats, url: nats.url.replace("nats:", "tls:") };
 }
@@ -119,21 +119,23 @@ natsTest(
 		const { creds, settings } = makeAccount(dir);
 		const tls = (ca) =>
 			`tls { cert_file: "${server.cert}", key_file: "${server.key}", ca_file: "${ca}", verify: true, timeout: 20 }`;
-		const ports = [await freePort(), await freePort()];
-		const [one, two] = await Promise.all(
-			ports.map((port, at) =>
-				startNatsWith(`${settings}\n${tls(client.cert)}
-				cluster { name: test, listen: "127.0.0.1:${port}", routes: ["nats://127.0.0.1:${ports[1 - at]}"]\n${tls(server.cert)} }`),
-			),
-		);
-		await expect.poll(one.output, PATIENT).toContain("Route connection created");
+		const [ports, routes] = await Promise.all([1, 2].map(() => Promise.all([freePort(), freePort()])));
+		const startServer = (at) =>
+			startNatsWith(
+				`${settings}\n${tls(client.cert)}
+				cluster { name: test, listen: "127.0.0.1:${routes[at]}", routes: ["nats://127.0.0.1:${routes[1 - at]}"]\n${tls(server.cert)} }`,
+				ports[at],
+			);
+		const one = await startServer(0);
 		const access = { natsCa: server.cert, natsCert: client.cert, natsKey: client.key, natsCreds: creds };
 		const start = (nats, changes = {}) => startRadiusProcess({ nats: nats.url, ...access, ...changes });
 		await expect(start(one, { natsCreds: undefined })).rejects.toThrow(/Authorization Violation/i);
 		await expect(start(one, { natsCa: client.cert })).rejects.toThrow("self-signed certificate");
 		await expect(start(one, { natsCert: undefined, natsKey: undefined })).rejects.toThrow("Cannot connect to NATS");
 
-		const [first, second] = await Promise.all([start(one), start(two)]);
+		// The second server is not up yet, so this one is sure to be on the first.
+		const first = await start({ url: `${one.url},tls://127.0.0.1:${ports[1]}` });
+		const second = await start(await startServer(1));
 		const { laptop, box } = await pairMeshes(first.url);
 		await box.restart([second.url]);
 		const echoOnce = async () => echo(await laptop.mesh.dial("box"), "hello");
