@@ -20,6 +20,7 @@ const ABILITIES = {
 	images: "send images with a prompt",
 	membership: "use SSH, change its radius or its admin, or be upgraded from another machine",
 	gc: "remove what it no longer needs",
+	submodules: "carry submodules",
 	retry: "send a failed prompt again",
 	"work-check": "check that pulled work is still there",
 };

@@ -1,17 +1,23 @@
 // Putting a workspace's work on the origin's branch, and bringing that branch's new commits into the workspace.
 import * as z from "zod";
 import { KIB } from "./limits.ts";
-import { PullResult, WorkChanges } from "./pull.ts";
-import { ObjectId, Parcel } from "./workspace.ts";
+import { PullResult, SubmoduleChanges, WorkChanges } from "./pull.ts";
+import { MAX_SUBMODULES, ObjectId, Parcel, RawPath } from "./workspace.ts";
 
 export const MAX_OWN_COMMITS = 1000;
 export const MAX_MESSAGE_LENGTH = 64 * KIB;
 
 const Message = z.string().max(MAX_MESSAGE_LENGTH);
+const OwnCommits = z.array(z.object({ id: ObjectId, message: Message })).max(MAX_OWN_COMMITS);
 
 /** A workspace's work, with the commits that the instance made, oldest first. */
 export const WorkToLand = WorkChanges.extend({
-	commits: z.array(z.object({ id: ObjectId, message: Message })).max(MAX_OWN_COMMITS),
+	commits: OwnCommits,
+	/** `published` is a commit from one of its remotes that the instance has moved the submodule to. */
+	submodules: z
+		.array(SubmoduleChanges.extend({ commits: OwnCommits.optional(), published: ObjectId.optional() }))
+		.max(MAX_SUBMODULES)
+		.optional(),
 });
 export type WorkToLand = z.infer<typeof WorkToLand>;
 
@@ -54,6 +60,11 @@ export const SyncPlan = z.object({
 	baseline: ObjectId,
 	/** The instance's commits whose changes have landed. */
 	landedCommits: z.array(ObjectId),
+	/** The submodules that the new commits move. */
+	submodules: z
+		.array(z.object({ path: RawPath, previousHead: ObjectId.optional(), head: ObjectId, shallow: z.array(ObjectId) }))
+		.max(MAX_SUBMODULES)
+		.optional(),
 	/** Files that a filter converts, as they are on disk and as git stores them. */
 	converted: z.array(z.object({ plain: ObjectId, stored: ObjectId })),
 });

@@ -1,11 +1,26 @@
 // Bringing a workspace's work home, and showing that it is there before the workspace goes.
 import * as z from "zod";
 import { Failure } from "./errors.ts";
-import { Key, Note, ObjectId, Origin, Parcel, RawPath } from "./workspace.ts";
+import { CarriedSubmodule, Key, MAX_SUBMODULES, Note, ObjectId, Origin, Parcel, RawPath } from "./workspace.ts";
 
 /** Which work is meant: where it began, and which of the clones that began there has it. */
 export const WorkLine = z.object({ origin: Origin, line: Key.optional() });
 export type WorkLine = z.infer<typeof WorkLine>;
+
+/** What one repository brings to a pull to a branch. */
+const BranchWork = z.object({
+	/** Its commits, and one more for what it has not committed. */
+	branchTip: ObjectId.optional(),
+	/** Changed files that `branchTip` lacks because their filter is missing there. The origin adds them. */
+	unfiltered: z.array(RawPath).optional(),
+	/** Changed files that `branchTip` lacks because git is told to overlook them. */
+	overlooked: z.array(RawPath).optional(),
+	/** A commit whose files are the Git LFS objects that the branch adds. */
+	lfsObjects: ObjectId.optional(),
+});
+
+export const SubmoduleChanges = CarriedSubmodule.extend(BranchWork.shape);
+export type SubmoduleChanges = z.infer<typeof SubmoduleChanges>;
 
 /** A workspace's work, on its way to the origin. */
 export const WorkChanges = WorkLine.extend({
@@ -13,16 +28,10 @@ export const WorkChanges = WorkLine.extend({
 	parcel: Parcel,
 	originHead: ObjectId.optional(),
 	files: ObjectId,
-	/** The workspace's commits, and one more for what it has not committed. Made only for a pull to a branch. */
-	branchTip: ObjectId.optional(),
+	...BranchWork.shape,
 	/** The newest of other people's commits that the instance has pulled from a remote. */
 	fetched: ObjectId.optional(),
-	/** Changed files that `branchTip` lacks because their filter is missing there. The origin adds them. */
-	unfiltered: z.array(RawPath).optional(),
-	/** Changed files that `branchTip` lacks because git is told to overlook them. */
-	overlooked: z.array(RawPath).optional(),
-	/** A commit whose files are the Git LFS objects that the branch adds. */
-	lfsObjects: ObjectId.optional(),
+	submodules: z.array(SubmoduleChanges).max(MAX_SUBMODULES).optional(),
 	notes: z.array(Note),
 });
 export type WorkChanges = z.infer<typeof WorkChanges>;

@@ -4,6 +4,8 @@ import { GIB, KIB, MIB } from "./limits.ts";
 
 export const DEFAULT_TRANSFER_LIMIT_BYTES = 2 * GIB;
 export const MAX_CARRIED_REFS = 10_000;
+export const MAX_SUBMODULES = 1000;
+export const MAX_HELD_COMMITS = 256;
 
 /** Pi takes its instructions from the first of these in each folder, from the working directory upwards. */
 export const INSTRUCTION_FILES = ["AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD"];
@@ -90,7 +92,7 @@ export const Parcel = z.object({
 export type Parcel = z.infer<typeof Parcel>;
 
 /** Commits that the receiver holds, with all that they refer to. */
-export const Holdings = z.array(ObjectId).max(256);
+export const Holdings = z.array(ObjectId).max(MAX_HELD_COMMITS);
 export type Holdings = z.infer<typeof Holdings>;
 
 export const IndexState = z.object({
@@ -128,10 +130,23 @@ export const RepositoryState = z.object({
 		.max(MAX_CARRIED_REFS + 16)
 		.optional(),
 	sparsePatterns: z.string().max(MIB).optional(),
+	/** Its own share of the parcel's `shallow`, where submodules travel. */
+	shallow: z.array(ObjectId).optional(),
 	/** The filters that git requires. `unchanged` are the files of theirs that are known to match the index. */
 	filters: z.object({ names: z.array(RefName), paths: z.array(RawPath), unchanged: z.array(RawPath) }).optional(),
 });
 export type RepositoryState = z.infer<typeof RepositoryState>;
+
+/** A submodule whose files are part of the work. Lists of them have each one before those that it holds. */
+export const CarriedSubmodule = z.object({
+	/** From the outermost root. */
+	path: RawPath,
+	/** What the settings of the repository around it call it. */
+	name: Line,
+	/** The commit that it had at the origin when the work began. */
+	head: ObjectId.optional(),
+});
+export type CarriedSubmodule = z.infer<typeof CarriedSubmodule>;
 
 /** The text of an instruction file that Pi read from above the root. */
 export const Instructions = z.array(z.object({ path: z.string(), text: z.string().max(MIB) })).max(256);
@@ -159,6 +174,15 @@ export const Manifest = z.object({
 	fileBytes: z.int().nonnegative(),
 	/** Absent for a directory that is not a repository. */
 	repository: RepositoryState.optional(),
+	/** `files` holds their files as ordinary ones. One that is no longer checked out has no `repository`. */
+	submodules: z
+		.array(CarriedSubmodule.extend({ repository: RepositoryState.optional() }))
+		.max(MAX_SUBMODULES)
+		.optional(),
+	/** A commit whose parents are all the submodules' commits that travel. */
+	submoduleHistory: ObjectId.optional(),
+	/** Included folders that a copy on the same machine clones from its source. */
+	folders: z.array(RawPath).optional(),
 	origin: Origin,
 	base: ObjectId,
 	/** The latest snapshot that is known to be safe at the origin. */
@@ -185,6 +209,7 @@ export const Workspace = z.object({
 	...history,
 	/** The checkout that it was copied from, if that is on this machine. */
 	copiedFrom: z.string().optional(),
+	submodules: z.array(CarriedSubmodule).optional(),
 	setup: z.string().optional(),
 });
 export type Workspace = z.infer<typeof Workspace>;

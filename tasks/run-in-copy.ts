@@ -58,7 +58,7 @@ export async function* runInCopy(
 		await makePrivateDirectory(inStore(store, shared));
 		await symlink(inStore(store, shared), inStore(own, shared));
 		const inherits = sameMachine ? "source" : undefined;
-		const workspace = await receive(own, manifest, pack, { limitBytes, inherits, signal: working });
+		const workspace = await receive(own, manifest, pack, { limitBytes, inherits, sourceStore: store, signal: working });
 		yield { copyOf: manifest.root };
 		yield { notes: [...messagesOf(manifest.notes), ...trustNotes(task, workspace)] };
 		const told = await prepareWorkspace(own, workspace, {

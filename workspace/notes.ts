@@ -4,7 +4,10 @@ import { nameSome } from "./git/paths.ts";
 const NOTES = {
 	ignored: "Ignored files stay behind (--include sends one)",
 	unmatched: "Nothing untracked matches these paths to include",
-	submodule: "Submodules stay behind, with any edits in them (`git submodule update --init` fetches them)",
+	submodule: "These submodules stay behind, with any edits in them (`git submodule update --init` fetches them)",
+	"submodule-gone": "These submodules are no longer checked out in the copy, which is not counted as its work",
+	"submodule-commits": "These submodules have new commits, which you must push before the commit that refers to them",
+	"submodule-branches": "The branch refers to a new branch of the same name in each of these submodules",
 	nested: "Nested repositories stay behind",
 	special: "Sockets, pipes and names that git refuses stay behind",
 	lfs: "Git LFS files travel as they are on disk, without their older versions",

@@ -155,6 +155,8 @@ export const TRANSFER_STEPS = {
 			crossing: z.boolean(),
 			/** The files will be received with `inherits: "source"`. */
 			sameMachine: z.boolean().optional(),
+			/** The target, and the machine that was asked, can carry submodules. */
+			submodules: z.boolean().optional(),
 			from: TransferRequest.shape.from,
 		}),
 		item: z.union([z.object({ departure: Departure }), z.object({ entries: z.array(z.string()) })]),

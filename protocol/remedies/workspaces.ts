@@ -31,6 +31,8 @@ export const WORKSPACE_REMEDIES = {
 	untrusted_work: "Nothing was changed. Read the work with `pi-fleet diff`, and land again with --trust.",
 	instance_busy: "Nothing was changed. Try again after `pi-fleet wait`, or pass --fix, which waits.",
 	branch_moved: "Nothing was changed. Try again.",
+	submodule_out_of_step:
+		"Nothing was changed. In your checkout, commit the submodule as it is, or run `git submodule update --init --recursive`.",
 	bad_branch: "Choose another name with --branch.",
 	unpulled_work: "Bring it home with `pi-fleet pull`, or pass --force to drop it.",
 } as const;

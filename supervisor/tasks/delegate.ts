@@ -18,7 +18,7 @@ export function delegateHandlers(context: Context, sites: Sites): Handlers<typeo
 			try {
 				const { endpoint } = await sites.named(machine, signal);
 				await endpoint.call("preflight", { model: task.child.model }, signal);
-				const manifest = await snapshot(store, directory, limit);
+				const manifest = await snapshot(store, directory, { ...limit, submodules: endpoint.has("submodules") });
 				const holdings = await endpoint.call("holdings", { manifest }, signal);
 				const { chunks } = await pack(store, manifest.parcel, holdings, limit);
 				const caller = callingInstance(context);

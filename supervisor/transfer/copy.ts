@@ -96,9 +96,10 @@ export async function copy(transfer: Transfer, owner: AbortSignal): Promise<Star
 	const workspace = request.cwd === undefined;
 	const { source, include } = request;
 	const sameMachine = from.name === to.name;
+	const submodules = to.endpoint.has("submodules");
 	const leaving = from.endpoint.stream(
 		"depart",
-		{ source, workspace, include, crossing: !sameMachine, sameMachine, from: request.from },
+		{ source, workspace, include, crossing: !sameMachine, sameMachine, submodules, from: request.from },
 		signal,
 	);
 

@@ -42,7 +42,7 @@ export function sourceHandlers({ fleet, client }: Context): HandlersOf<"depart" 
 	}
 
 	return {
-		async *depart({ source, workspace, include, crossing, sameMachine, from }, signal) {
+		async *depart({ source, workspace, include, crossing, sameMachine, submodules = false, from }, signal) {
 			// The conversation is fixed first. The files may then be ahead of it, but never lack an edit that it reports.
 			const { branch, cwd, args, ...leaving } = await read(source);
 			requireFeatures(OPTION_FEATURES, leaving, client.has, { name: "pi-fleet on the machine that was asked" });
@@ -54,6 +54,7 @@ export function sourceHandlers({ fleet, client }: Context): HandlersOf<"depart" 
 						include,
 						continues,
 						sameMachine,
+						submodules,
 						from,
 					})
 				: undefined;

@@ -39,15 +39,21 @@ const SCRIPT = `
 	}`;
 
 /** Both sides have a commit, a staged edit and an unstaged one. */
-async function startBusyWork({ a, b, repository }, name) {
+async function startBusyWork({ a, b, repository }, name, parts) {
 	const text = (first, last, end = "end") => lines(first, last) + lines(8, end);
 	const source = repository({ file: text(1, 7), gone: "gone\n", other: "other\n" }, name);
-	for (const setting of [
-		["user.name", "Me"],
-		["user.email", "me@example.com"],
-	])
-		git(source, "config", ...setting);
+	for (const part of parts.slice(1)) {
+		git(source, "submodule", "add", repository({ code: lines(1, 7) }, `${name}-library`), part);
+		commitFiles(source, {});
+	}
+	for (const part of parts)
+		for (const setting of Object.entries({ "user.name": "Me", "user.email": "me@example.com" }))
+			git(join(source, part), "config", ...setting);
 	const { root, workspace } = await send(a, b, source);
+	for (const part of parts.slice(1)) {
+		commitFiles(join(root, part), { code: lines("agent", 7), added: "added\n" }, "Agent");
+		commitFiles(join(source, part), { code: lines(1, "user"), theirs: "theirs\n" }, "User");
+	}
 	commitFiles(root, { file: text("agent", 7), gone: null }, "Agent");
 	writeFiles(root, { "new/file": "new\n", staged: "staged\n" });
 	git(root, "add", "staged");
@@ -59,19 +65,31 @@ async function startBusyWork({ a, b, repository }, name) {
 }
 
 /** Returns a function that kills at one step, recovers, checks the result, and says "before", "after" or "not killed". */
-export async function prepareKills(machines, kind) {
+export async function prepareKills(machines, kind, { submodule = false } = {}) {
+	const parts = submodule ? ["", "lib"] : [""];
 	const { a, b } = machines;
 	const run = ({ workspace }) => ({ land, sync })[kind](b, a, workspace);
 	async function stateOf({ source, root, workspace }) {
-		const checkout = kind === "land" ? source : root;
-		const { files, index } = describeCheckout(checkout);
-		const leftovers = [...entriesOf(checkout), ...entriesOf(checkout, ".git")].filter((name) =>
-			/lock|pi-fleet(?!-filter)/.test(name),
-		);
-		return { files, index, leftovers, log: git(checkout, "log", "--format=%s %T"), work: await workIn(b, workspace) };
+		const [outermost, ...inner] = parts.map((part) => {
+			const checkout = join(kind === "land" ? source : root, part);
+			const { files, index } = describeCheckout(checkout);
+			const gitDirectory = git(checkout, "rev-parse", "--absolute-git-dir");
+			const leftovers = [...entriesOf(checkout), ...entriesOf(gitDirectory)].filter((name) =>
+				/lock|pi-fleet(?!-filter)/.test(name),
+			);
+			// A submodule's commits and its URL differ from one run to the next.
+			return {
+				files: Object.entries(files).filter(([path]) => !path.includes(".git")),
+				index: index.replace(/^.*(?:160000|gitmodules).*$/gm, ""),
+				status: git(checkout, "status", "--short"),
+				leftovers,
+				log: git(checkout, "log", parts.length > 1 && !part ? "--format=%s" : "--format=%s %T"),
+			};
+		});
+		return { ...outermost, inner, work: await workIn(b, workspace) };
 	}
 	let count = 0;
-	let work = await startBusyWork(machines, join("work", `${count++}`));
+	let work = await startBusyWork(machines, join("work", `${count++}`), parts);
 	const before = await stateOf(work);
 	await run(work);
 	const after = await stateOf(work);
@@ -79,7 +97,7 @@ export async function prepareKills(machines, kind) {
 	work = undefined;
 
 	return async function killAt(at) {
-		work ??= await startBusyWork(machines, join("work", `${count++}`));
+		work ??= await startBusyWork(machines, join("work", `${count++}`), parts);
 		const request = JSON.stringify({ kind, a, b, workspace: work.workspace, at });
 		const child = spawn(process.execPath, ["--input-type=module", "--eval", SCRIPT, request]);
 		const [errors] = await Promise.all([child.stderr.toArray(), once(child, "exit")]);

@@ -13,3 +13,24 @@ test.each(["land", "sync"])(
 		expect([...new Set(states)]).toEqual(["before", "after", "not killed"]);
 	},
 );
+
+const STEPS_WITH_SUBMODULE = [
+	"writeFileSync .*lib(?:/.git)?/index.lock",
+	"renameSync .*/lib/code",
+	"rename .*lib(?:/.git)?/index.pi-fleet",
+	"update-ref -m pi-fleet",
+	"rename .*(?<!lib)/.git/index.pi-fleet",
+	"rm .*(?<!lib)/.git/index.lock",
+	"rm .*lib(?:/.git)?/index.lock",
+];
+
+test.each(["land", "sync"])(
+	"kill -9 as a %s changes a submodule and the repository around it leaves both changed or neither",
+	{ timeout: 900_000 },
+	async (kind) => {
+		const killAt = await prepareKills(startMachines(), kind, { submodule: true });
+		const states = [];
+		for (const step of STEPS_WITH_SUBMODULE) states.push(await killAt(step));
+		expect(states).toEqual([...Array(5).fill("before"), "after", "after"]);
+	},
+);

@@ -60,10 +60,11 @@ test.each([
 	expect([existsSync(root), entriesOf(b, "removed")]).toEqual([true, []]);
 });
 
-test("edits and unpushed commits in a submodule are refused", async () => {
+test("edits and unpushed commits in a submodule that only the copy has checked out are refused", async () => {
 	const { a, b, repository } = startMachines();
 	const source = repository({});
 	git(source, "submodule", "add", repository({ file: "" }, "library"), "library");
+	git(source, "submodule", "deinit", "--force", "library");
 	const { root, workspace } = await send(a, b, source);
 	git(root, "submodule", "update", "--init");
 	expect(await refusal(b, a, workspace)).toBeUndefined();

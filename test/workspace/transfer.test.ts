@@ -167,7 +167,7 @@ test("an edit that keeps a file's size travels, however soon it follows, and eve
 test("what stays behind is named, and only what is asked for travels with it", async () => {
 	const { home, a, b, repository } = startMachines();
 	const source = repository({ ".gitignore": ".env*\nnode_modules\n", "app/main.ts": "" });
-	git(source, "submodule", "add", repository({ file: "" }, "library"), "library");
+	git(source, "add", makeRepository(join(source, "library"), { file: "" }));
 	makeRepository(join(source, "nested"), { file: "" });
 	writeFiles(home, { ".config/git/ignore": "*.swp\n" });
 	writeFiles(source, { ".env": "secret", ".env.test": "1", "app/.env": "2", "node_modules/x/y": "", "x.swp": "" });
@@ -176,21 +176,16 @@ test("what stays behind is named, and only what is asked for travels with it", a
 	const { root, workspace, notes } = await send(a, b, join(source, "app"), { include: [".env", "typo"] });
 
 	expect(workspace.cwd).toBe(join(root, "app"));
-	expect(Object.keys(readTree(root)).sort()).toEqual([
-		".env.test",
-		".gitignore",
-		".gitmodules",
-		"app/.env",
-		"app/main.ts",
-	]);
+	expect(Object.keys(readTree(root)).sort()).toEqual([".env.test", ".gitignore", "app/.env", "app/main.ts"]);
 	expect(notes).toEqual({
 		ignored: expect.stringMatching(/: \.env, node_modules\/, x\.swp\.$/),
+		setup: expect.stringContaining("pi-fleet.setup"),
 		unmatched: expect.stringMatching(/: app\/typo\.$/),
 		submodule: expect.stringMatching(/: library\.$/),
 		nested: expect.stringMatching(/: nested\/\.$/),
 	});
 	writeFiles(root, { "y.swp": "" });
-	expect(git(root, "status", "--short")).toBe("A  .gitmodules\nA  library");
+	expect(git(root, "status", "--short")).toBe("A  library");
 	await expect(snapshot(a, source, { include: ["../x"], signal })).rejects.toMatchObject(failure("bad_request"));
 });
 

@@ -38,6 +38,12 @@ export class IndexEntry {
 		return new IndexEntry(this.#record.replace(this.id, id));
 	}
 
+	/** The same entry, as seen from above `folder`. */
+	in(folder: string): IndexEntry {
+		const start = this.#record.indexOf("\t") + 1;
+		return new IndexEntry(`${this.#record.slice(0, start)}${folder}/${this.#record.slice(start)}`);
+	}
+
 	static async list(git: Git, ...pathspecs: string[]): Promise<IndexEntry[]> {
 		const records = await git.records(["ls-files", "-z", "--stage", "-v", "--", ...pathspecs]);
 		return records.map((record) => new IndexEntry(record));

@@ -108,9 +108,9 @@ export async function* streamFromScratch(
 	}
 }
 
-/** The same scratch repository, able to read one more object directory. */
-export function alsoReading(scratch: Scratch, objects: string | undefined): Scratch {
-	const borrowed = [...scratch.borrowed, objects];
+/** The same scratch repository, able to read more object directories. */
+export function alsoReading(scratch: Scratch, ...objects: (string | undefined)[]): Scratch {
+	const borrowed = [...scratch.borrowed, ...objects];
 	return { ...scratch, borrowed, git: scratch.git.with(borrowing(borrowed)) };
 }
 

@@ -1,4 +1,5 @@
 // Decides which commits a landing makes: the files and the message of each.
+
 import { FleetError } from "../../protocol/errors.ts";
 import type { LandChoices } from "../../protocol/land.ts";
 import { firstLine } from "../../protocol/text.ts";
@@ -12,13 +13,14 @@ import { storeLfsObjects } from "../pull/lfs.ts";
 import { findStart } from "../pull/origin.ts";
 import { findOwnEdits } from "../pull/own-edits.ts";
 import type { Landing, OriginRecord } from "../store/origins.ts";
+import { partOf, pathsOfPart } from "../submodules/parts.ts";
 import type { Arrival } from "./merge-onto-branch.ts";
 
 export type Draft = { tree: string; message: string };
 type OwnCommit = Arrival["changes"]["commits"][number];
 
 /** One commit's message serves as it is. Of several, the first names the work and the rest are listed. */
-function messageFrom([first, ...rest]: OwnCommit[]): string | undefined {
+export function messageFrom([first, ...rest]: OwnCommit[]): string | undefined {
 	const list = rest.map(({ message }) => `- ${firstLine(message)}`).join("\n");
 	return `${first?.message.trim() ?? ""}\n\n${list}`.trim() || undefined;
 }
@@ -29,7 +31,7 @@ async function replay(arrival: Arrival, record: OriginRecord, commits: OwnCommit
 	const ids = changes.commits.map(({ id }) => id);
 	const { head, base } = await findStart(arrival, record);
 	await checkComplete(scratch.git, ids, await present(scratch.git, head ? [head] : []));
-	const mine = await findOwnEdits(arrival, ids, head, base);
+	const mine = await findOwnEdits(arrival, ids, head, await partOf(scratch, base, "", arrival.parts));
 	if (mine.inseparable.length > 0)
 		throw new FleetError(
 			"uncommitted_edits",
@@ -43,16 +45,17 @@ async function replay(arrival: Arrival, record: OriginRecord, commits: OwnCommit
 	await storeLfsObjects(arrival, kept);
 
 	const final = await listEntries(scratch, finalTree);
+	// The instance's commits in a submodule do not come here, so no commit but the last may move one.
+	const inHead = await listEntries(scratch, arrival.headTree);
+	const links = pathsOfPart("", arrival.parts, arrival.parts).map((path) => [path, inHead.get(path)] as const);
 	const drafts: Draft[] = [];
 	for (const { id, message } of commits) {
 		const ours = drafts.at(-1)?.tree ?? arrival.headTree;
 		const [parent = emptyId(scratch.objectFormat, "tree")] = (await readCommit(scratch.git, id)).parents;
 		const merged = await mergeFollowingRenames(scratch, { base: mine.without(parent), ours, theirs: mine.without(id) });
-		const tree = await editTree(
-			scratch,
-			merged.tree,
-			merged.conflicts.map((path) => [path, final.get(path)]),
-		);
+		const tree = await editTree(scratch, merged.tree, [
+			...new Map([...merged.conflicts.map((path) => [path, final.get(path)] as const), ...links]),
+		]);
 		if (tree !== ours) drafts.push({ tree, message });
 	}
 	return drafts;

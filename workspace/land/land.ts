@@ -1,32 +1,33 @@
 import { join } from "node:path";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import type { ChangeResult, LandChoices, WorkToLand } from "../../protocol/land.ts";
+import type { DiffStat } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Note } from "../../protocol/workspace.ts";
 import { runCommand } from "../../system/run-command.ts";
 import { readHead, refuseOperationInProgress, requireRepository } from "../git/checkout.ts";
-import { findVerbatim } from "../git/conversions.ts";
 import { type Chunks, together } from "../git/git.ts";
 import { copyObjects } from "../git/pack.ts";
 import { treeOf } from "../git/scratch.ts";
 import { readSettings, setting } from "../git/settings.ts";
-import { emptyId, pathsOf } from "../git/trees.ts";
+import { emptyId, pathsOf, SUBMODULE } from "../git/trees.ts";
 import type { Limited } from "../limit.ts";
-import { diffStat } from "../merge/diff.ts";
+import { diffStat, withSubmodules } from "../merge/diff.ts";
 import { note } from "../notes.ts";
 import { type Incoming, lineOf, withIncoming } from "../pull/origin.ts";
 import { lastMerged } from "../pull/working-files.ts";
 import { outputTail } from "../receive/setup.ts";
 import { type OriginRecord, withMerged } from "../store/origins.ts";
 import { keyOf, withLock } from "../store/store.ts";
-import { findByCommand, recordsOf } from "../transaction/record.ts";
+import { findByCommand, recordsOf, type SubmoduleMove } from "../transaction/record.ts";
 import { withCheckoutToItself } from "../transaction/rollback.ts";
 import { type Plan, transact } from "../transaction/transaction.ts";
 import { findHooks, type HookPlace, type Hooks, makeCommits, runHook } from "./commit.ts";
-import { findCommittedWork, touchedPaths } from "./committed-work.ts";
+import { findCommittedWork } from "./committed-work.ts";
 import { type Draft, draftCommits } from "./drafts.ts";
-import { type Arrival, mergeOntoBranch } from "./merge-onto-branch.ts";
+import type { Arrival } from "./merge-onto-branch.ts";
 import { type ScratchCopy, type Variables, withScratchCopy } from "./scratch-copy.ts";
+import { mergeOntoRepositories, planSubmoduleMove, type SubmoduleLanding } from "./submodules.ts";
 import { planCheckoutUpdate } from "./update-checkout.ts";
 
 const CHECK_TIMEOUT_MS = 60 * 60 * 1000;
@@ -45,7 +46,7 @@ export type LandOptions = Limited &
 		env: Variables;
 	};
 
-type Merged = { tree: string; leftOut: string[]; since: string };
+type Merged = { tree: string; leftOut: string[]; since: string; submodules: SubmoduleLanding[] };
 type Commits = Awaited<ReturnType<typeof makeCommits>>;
 
 async function readBranch(incoming: Incoming, changes: WorkToLand): Promise<Arrival> {
@@ -95,7 +96,7 @@ async function commitAndCheck(store: string, attempt: Attempt, drafts: Draft[], 
 		throw new FleetError("untrusted_work", `The work comes from a worker, and ${what} could run its code here.`);
 	}
 	// Edits that are in the way should not be found only after a long check.
-	await planCheckoutUpdate(arrival, record, merged.tree, needsPull(arrival, record, merged));
+	await planCheckoutUpdate(arrival, record, merged, needsPull(arrival, record, merged));
 	return withScratchCopy(store, arrival, { record, tree: merged.tree, env }, async (copy) => {
 		const made = await makeCommits(arrival, drafts, { env, hooks, copy });
 		await copy.reset(made.commits.at(-1)?.id, made.tree);
@@ -113,25 +114,46 @@ async function planLanding({ arrival, merged, check }: Attempt, { commits, tree 
 	]);
 	if (now.head !== head || now.branch !== branch)
 		throw new FleetError("branch_moved", `${oneLine(branch)} kept moving while the work was checked.`);
-	const [{ index, ...files }, stat] = await together([
-		planCheckoutUpdate(arrival, record, tree, needsPull(arrival, record, merged)),
+	const [{ indexes, ...files }, outermost] = await together([
+		planCheckoutUpdate(arrival, record, { ...merged, tree }, needsPull(arrival, record, merged)),
 		diffStat(scratch.git, headTree, tree),
 	]);
 	const tip = commits.at(-1)?.id;
-	const staged = index.flatMap(({ to }) => to?.id ?? []);
+	const [submoduleMoves, stats] = [[], []] as [SubmoduleMove[], { path: string; stat: DiffStat }[]];
+	for (const inner of merged.submodules) {
+		submoduleMoves.push(...(await planSubmoduleMove(inner, indexes.get(inner.path) ?? [])));
+		stats.push({ path: inner.path, stat: await diffStat(scratch.git, inner.arrival.headTree, inner.tree) });
+	}
+	const stat = withSubmodules(outermost, stats);
+	const index = indexes.get("") ?? [];
+	const staged = index.flatMap(({ to }) => (to && to.mode !== SUBMODULE ? to.id : []));
 	// These objects join the user's history, so they get all of git's checks.
 	if (tip) await copyObjects(scratch.git, checkout.git, [tip, ...staged], head ? [head] : [], "--strict");
 
 	const { leftOut, since } = merged;
 	const holder = since === changes.files && !tip ? undefined : (tip ?? head);
+	const own = [changes, ...(changes.submodules ?? [])].flatMap((one) => one.commits ?? []);
 	const landing = holder
-		? [{ tip: holder, files: changes.files, leftOut, commits: changes.commits.map(({ id }) => id) }]
+		? [
+				{
+					tip: holder,
+					files: changes.files,
+					leftOut,
+					commits: own.map(({ id }) => id),
+					submodules: merged.submodules.flatMap(({ path, tip, isNew }) => (isNew ? { path, tip } : [])),
+				},
+			]
 		: [];
 	const created = pathsOf(files.changes.filter(({ from }) => !from));
 	const after = { ...withMerged(record, ancestry, created, changes.line), landings: [...record.landings, ...landing] };
-	const notes = [...changes.notes, ...note("not-committed", leftOut)];
+	const notes = [
+		...changes.notes,
+		...note("not-committed", leftOut),
+		...note("submodule-commits", pathsOf(merged.submodules.filter(({ isNew }) => isNew))),
+	];
 	return {
 		...files,
+		submoduleMoves,
 		head: tip ? { before: head, after: tip, index } : undefined,
 		origin: { id: originId, before: record, after },
 		result: { root: checkout.root, pulled: changes.files, branch, stat, notes, commits, check: tip && check },
@@ -149,10 +171,16 @@ async function landOnce(store: string, bare: Arrival, options: LandOptions): Pro
 	const check = chooseCheck(bare, options);
 	const [record, hooks] = await together([bare.readRecord(), findHooks(bare)]);
 	const committed = await findCommittedWork(bare, record, bare.head);
-	const arrival = { ...bare, verbatim: await findVerbatim(bare, bare.headTree, touchedPaths(committed)) };
-	const merged = { ...committed, ...(await mergeOntoBranch(arrival, committed)) };
+	const { verbatim, task, ...onBranch } = await mergeOntoRepositories(bare, committed, options);
+	const arrival = { ...bare, verbatim };
+	const merged = { ...committed, ...onBranch };
 	const attempt = { arrival, record, merged, hooks, check };
-	const made = await commitAndCheck(store, attempt, await draftCommits(arrival, record, merged, options), options);
+	const made = await commitAndCheck(
+		store,
+		attempt,
+		await draftCommits(arrival, record, merged, { ...options, task }),
+		options,
+	);
 	const cause = { kind: "land", line: lineOf(arrival.changes), commandId: options.commandId } as const;
 	const result = await transact(store, arrival, cause, () => planLanding(attempt, made));
 	const place = { hooks, root: arrival.checkout.root, env: options.env };

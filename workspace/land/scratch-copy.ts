@@ -1,5 +1,6 @@
 // A throwaway checkout of the merged result, where the hooks and the check run. It gets what a workspace on this
 // machine gets: the settings, the included files and the set-up command.
+
 import { constants } from "node:fs";
 import { copyFile, mkdir, readlink, realpath, symlink } from "node:fs/promises";
 import { basename, join } from "node:path";
@@ -7,10 +8,11 @@ import { tagged } from "../../system/process-tags.ts";
 import { endProcesses } from "../../system/process-tree.ts";
 import { requireRepository } from "../git/checkout.ts";
 import { Git, together } from "../git/git.ts";
-import { inspector, onDisk, parentOf } from "../git/paths.ts";
+import { present } from "../git/pack.ts";
+import { fromRaw, inspector, onDisk, parentOf } from "../git/paths.ts";
 import { pathsIn } from "../git/scratch.ts";
-import { localRules, machineSettings, setting } from "../git/settings.ts";
-import { makeScratchFolder } from "../git/trees.ts";
+import { localRules, machineSettings, readSettings, setting } from "../git/settings.ts";
+import { makeScratchFolder, pathsOf } from "../git/trees.ts";
 import { inheritFiles, inheritSettings } from "../receive/inherit.ts";
 import { SHARED_REFS } from "../receive/receive.ts";
 import { fillRepository, initRepository } from "../receive/repository.ts";
@@ -22,6 +24,7 @@ import { listRefs } from "../snapshot/refs.ts";
 import { includedGlobs } from "../snapshot/snapshot.ts";
 import type { OriginRecord } from "../store/origins.ts";
 import { keyOf } from "../store/store.ts";
+import { fromPart, linkIn, ownerOf } from "../submodules/parts.ts";
 import type { Arrival } from "./merge-onto-branch.ts";
 
 export type Variables = Record<string, string>;
@@ -34,7 +37,11 @@ export type ScratchCopy = {
 	reset(commit: string | undefined, tree: string): Promise<void>;
 };
 
-async function makeRepository(store: string, arrival: Arrival, root: string): Promise<void> {
+async function makeRepository(
+	store: string,
+	arrival: Pick<Arrival, "checkout" | "scratch" | "settings" | "head"> & { branch?: string },
+	root: string,
+): Promise<void> {
 	const { checkout, scratch, head, branch } = arrival;
 	const { signal } = scratch.git;
 	const source = { ...checkout, repository: requireRepository(checkout) };
@@ -59,11 +66,26 @@ async function makeRepository(store: string, arrival: Arrival, root: string): Pr
 	});
 }
 
+/** Checks out each submodule that the user has, at the commit that `tree` records for it. */
+async function addSubmodules(store: string, { scratch, submodules }: Arrival, tree: string, root: string) {
+	const commits = new Map([["", tree]]);
+	for (const { path, checkout } of submodules) {
+		const owner = ownerOf(path, pathsOf(submodules));
+		const link = await linkIn(scratch.git, commits.get(owner), fromPart(owner, path));
+		const [head] = await present(scratch.git, link ? [link] : []);
+		if (!head) continue;
+		commits.set(path, head);
+		const folder = join(root, fromRaw(path));
+		await makeRepository(store, { checkout, scratch, settings: await readSettings(checkout), head }, folder);
+		await new Git(folder, scratch.git.signal).text(["read-tree", "--reset", "-u", "--no-recurse-submodules", head]);
+	}
+}
+
 /** Copies the files that `pi-fleet.include` names, and the ignored ones that went with this work. */
-async function copyIncluded({ checkout, scratch, settings }: Arrival, record: OriginRecord, root: string) {
+async function copyIncluded({ checkout, scratch, settings, submodules }: Arrival, record: OriginRecord, root: string) {
 	const travelled = await pathsIn(scratch.git, record.base);
 	const inspect = inspector(checkout.root);
-	for (const path of await listIncluded(checkout.git, includedGlobs(settings, checkout.root), travelled)) {
+	for (const path of await listIncluded(checkout.git, includedGlobs(settings, checkout.root), travelled, submodules)) {
 		const [stats, from, to] = [inspect(path), onDisk(checkout.root, path), onDisk(root, path)];
 		await mkdir(onDisk(root, parentOf(path)), { recursive: true });
 		if (stats?.isSymbolicLink()) await symlink(await readlink(from, "buffer"), to);
@@ -93,6 +115,7 @@ export async function withScratchCopy<T>(
 		await git.text(["read-tree", "--reset", "-u", "--no-recurse-submodules", files]);
 	}
 	await reset(arrival.head, tree);
+	await addSubmodules(store, arrival, tree, root);
 
 	const place = { root, copiedFrom: checkout.root, origin: checkout };
 	const env = tagged(callerEnv, tag);

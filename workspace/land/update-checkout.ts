@@ -1,4 +1,5 @@
 // When the branch moves, the index and the working files move with it, and keep the user's edits on top.
+
 import { checkedOutForms } from "../git/conversions.ts";
 import { together } from "../git/git.ts";
 import { IndexEntry } from "../git/index-entry.ts";
@@ -8,9 +9,11 @@ import { type Entries, mergeChanges } from "../merge/merge-changes.ts";
 import { lastMerged, mergeWork, readWorkingFiles } from "../pull/working-files.ts";
 import { refuseUnmerged } from "../snapshot/staging.ts";
 import type { OriginRecord } from "../store/origins.ts";
+import { inPart } from "../submodules/parts.ts";
 import { entriesByPath } from "../transaction/index-file.ts";
 import { readFiles } from "../transaction/write-files.ts";
 import { type Arrival, mixedWithUserEdits } from "./merge-onto-branch.ts";
+import type { SubmoduleLanding } from "./submodules.ts";
 
 async function asOnDisk(arrival: Arrival, tree: string, changes: TreeChange[]): Promise<TreeChange[]> {
 	async function convert(source: string, side: "from" | "to") {
@@ -18,7 +21,9 @@ async function asOnDisk(arrival: Arrival, tree: string, changes: TreeChange[]): 
 		return new Map([...entries, ...(await checkedOutForms(arrival, source, entries))]);
 	}
 	const [before, after] = await together([convert(arrival.headTree, "from"), convert(tree, "to")]);
-	return changes.map(({ path }) => ({ path, from: before.get(path), to: after.get(path) }));
+	return changes
+		.map(({ path }) => ({ path, from: before.get(path), to: after.get(path) }))
+		.filter(({ from, to }) => from || to);
 }
 
 function mergeOnDisk({ checkout, scratch, head }: Arrival, changes: TreeChange[], files: Entries, favourOurs = false) {
@@ -55,27 +60,54 @@ async function updatePulledFiles(arrival: Arrival, record: OriginRecord, changes
 	return { changes: await listChanges(scratch.git, onto, tree), conflicts };
 }
 
-/** Plans the index and the working files for a HEAD that holds `tree`. Throws if the user's edits are in the way. */
-export async function planCheckoutUpdate(arrival: Arrival, record: OriginRecord, tree: string, needsPull: boolean) {
+type Part = { path: string; arrival: Arrival; tree: string };
+
+async function readPart({ path: part, arrival, tree }: Part) {
 	const { checkout, scratch, headTree } = arrival;
 	const [committed, index] = await together([listChanges(scratch.git, headTree, tree), IndexEntry.list(checkout.git)]);
 	refuseUnmerged(index);
-	const staged = entriesByPath(index);
-	const onDisk = await asOnDisk(arrival, tree, committed);
-	const files = await (needsPull ? updatePulledFiles(arrival, record, onDisk) : updateFiles(arrival, onDisk, staged));
-	const inIndex = await mergeChanges(scratch, committed, staged);
+	const onDisk = (await asOnDisk(arrival, tree, committed)).map((one) => ({ ...one, path: inPart(part, one.path) }));
+	return { part, committed, index, onDisk };
+}
+
+/**
+ * Plans the working files for a HEAD that holds `tree`, and each repository's index by its part.
+ * Throws if the user's edits are in the way.
+ */
+export async function planCheckoutUpdate(
+	arrival: Arrival,
+	record: OriginRecord,
+	{ tree, submodules }: { tree: string; submodules: SubmoduleLanding[] },
+	needsPull: boolean,
+) {
+	const { scratch } = arrival;
+	const parts = [];
+	for (const part of [{ path: "", arrival, tree }, ...submodules]) parts.push(await readPart(part));
+	const onDisk = parts.flatMap((one) => one.onDisk);
+	const whole = parts.flatMap(({ part, index }) => (part ? index.map((entry) => entry.in(part)) : index));
+	const files = await (needsPull
+		? updatePulledFiles(arrival, record, onDisk)
+		: updateFiles(arrival, onDisk, entriesByPath(whole)));
 
 	const conflicts = new Set(files.conflicts);
 	const written = new Map(files.changes.map((change) => [change.path, change]));
-	for (const { path, from, to } of committed.filter((change) => inIndex.conflicts.includes(change.path))) {
-		const [entry, file] = [staged.get(path), written.get(path)];
-		const before = entry && { mode: entry.mode, id: entry.id };
-		// `git add -N` stages no content, and a file that was staged whole stays so.
-		if (!from && entry?.id === emptyId(scratch.objectFormat, "blob")) inIndex.changes.push({ path, from: before, to });
-		else if (file && isSameEntry(file.from, entry)) inIndex.changes.push(file);
-		else conflicts.add(path);
+	const indexes = new Map<string, TreeChange[]>();
+	for (const { part, committed, index } of parts) {
+		const staged = entriesByPath(index);
+		const inIndex = await mergeChanges(scratch, committed, staged);
+		for (const { path, from, to } of committed.filter((change) => inIndex.conflicts.includes(change.path))) {
+			const [entry, file] = [staged.get(path), written.get(inPart(part, path))];
+			const before = entry && { mode: entry.mode, id: entry.id };
+			// `git add -N` stages no content, and a file that was staged whole stays so.
+			if (!from && entry?.id === emptyId(scratch.objectFormat, "blob"))
+				inIndex.changes.push({ path, from: before, to });
+			else if (file && isSameEntry(file.from, entry)) inIndex.changes.push({ ...file, path });
+			else conflicts.add(inPart(part, path));
+		}
+		indexes.set(part, inIndex.changes);
 	}
 	if (conflicts.size > 0) throw mixedWithUserEdits([...conflicts]);
-	const submodules = pathsOf(index.filter(({ isSubmodule }) => isSubmodule));
-	return { changes: files.changes, index: inIndex.changes, submodules };
+	const entered = pathsOf(arrival.entered);
+	const closed = pathsOf(whole.filter(({ isSubmodule, path }) => isSubmodule && !entered.includes(path)));
+	return { changes: files.changes, indexes, submodules: closed, entered };
 }

@@ -34,6 +34,25 @@ export async function diffStat(git: Git, from: string, to: string): Promise<Diff
 	return stat;
 }
 
+/** Replaces the line for each submodule's link with the lines for its files. `inner` lists raw paths. */
+export function withSubmodules(outermost: DiffStat, inner: { path: string; stat: DiffStat }[]): DiffStat {
+	const folders = inner.map(({ path }) => fromRaw(path));
+	const all = [outermost, ...inner.map(({ stat }) => stat)];
+	const listed = all.flatMap(({ files }, at) =>
+		files.map((file) => (at > 0 ? { ...file, path: `${folders[at - 1]}/${file.path}` } : file)),
+	);
+	const { links = [], files = [] } = Object.groupBy(listed, ({ path }) => (folders.includes(path) ? "links" : "files"));
+	const sum = (counts: number[]) => counts.reduce((total, count) => total + count, 0);
+	const total = (kind: "insertions" | "deletions") =>
+		sum(all.map((one) => one[kind])) - sum(links.map((one) => one[kind]));
+	return {
+		files: files.slice(0, MAX_LISTED_FILES),
+		fileCount: sum(all.map(({ fileCount }) => fileCount)) - links.length,
+		insertions: total("insertions"),
+		deletions: total("deletions"),
+	};
+}
+
 export const patchCommand = ({ baseline, tree }: Pick<Work, "baseline" | "tree">): string[] => [
 	...["diff-tree", "-r", "--patch", "--binary", "--find-renames"],
 	...[baseline, tree],

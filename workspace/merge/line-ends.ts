@@ -1,4 +1,5 @@
 // Where git converts line ends, a stash or a checkout rewrites a file in the other style. That is nobody's edit.
+
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { readAttribute } from "../git/attributes.ts";
@@ -17,9 +18,10 @@ import {
 	pathsOf,
 	type TreeEdit,
 } from "../git/trees.ts";
+import type { Submodule } from "../submodules/find.ts";
 
 /** `head` is the commit that the checkout was at when the work began. */
-export type Conversion = { checkout: Checkout; scratch: Scratch; head: string | undefined };
+export type Conversion = { checkout: Checkout; scratch: Scratch; head: string | undefined; submodules?: Submodule[] };
 
 async function convertedPaths(checkout: Checkout, paths: string[]): Promise<Set<string>> {
 	const [autocrlf, text, eol] = await together([

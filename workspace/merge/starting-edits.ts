@@ -1,10 +1,12 @@
 // The uncommitted edits that the user had when the copy was made. An instance that tidies its copy, with `git stash`,
 // `git checkout .` or `git clean`, takes them away there. A pull must not then take them away from the user.
+
 import { readFilters } from "../git/attributes.ts";
 import { present } from "../git/pack.ts";
 import { pathsIn } from "../git/scratch.ts";
 import { editTree, listChanges, pathsOf, SUBMODULE, sidesOf, type TreeChange } from "../git/trees.ts";
 import { findIgnored } from "../snapshot/included.ts";
+import { inPart, ownerOf } from "../submodules/parts.ts";
 import { type Conversion, matchLineEnds } from "./line-ends.ts";
 import { mergeTrees } from "./merge-trees.ts";
 
@@ -28,12 +30,17 @@ export const listStartingEdits = async (conversion: Conversion, base: string): P
 	withoutConversions(conversion, await listDifferences(conversion, base));
 
 /** Those of the user's new files that the instance stashed, or that git ignores. */
-async function findSetAside({ checkout: { git } }: Conversion, paths: string[]): Promise<Set<string>> {
+async function findSetAside({ checkout, submodules = [] }: Conversion, paths: string[]): Promise<Set<string>> {
 	if (paths.length === 0) return new Set();
-	const stashes = await git.lines(["rev-list", "--walk-reflogs", "--ignore-missing", "refs/stash", "--"]);
-	const found = new Set(await findIgnored(git, paths, "--no-index"));
-	for (const commit of await present(git, [...stashes, ...stashes.map((stash) => `${stash}^3`)]))
-		for (const path of await pathsIn(git, commit)) found.add(path);
+	const found = new Set(await findIgnored(checkout.git, paths, "--no-index"));
+	for (const {
+		path: part,
+		checkout: { git },
+	} of [{ path: "", checkout }, ...submodules]) {
+		const stashes = await git.lines(["rev-list", "--walk-reflogs", "--ignore-missing", "refs/stash", "--"]);
+		for (const commit of await present(git, [...stashes, ...stashes.map((stash) => `${stash}^3`)]))
+			for (const path of await pathsIn(git, commit)) found.add(inPart(part, path));
+	}
 	return found;
 }
 
@@ -67,8 +74,16 @@ export async function withoutTidiedEdits(
 	const renamed = new Set(gone.length > 0 ? await scratch.git.records(renames) : []);
 	const deleted = gone.filter(({ path }) => !renamed.has(path));
 	const setAside = await findSetAside(conversion, pathsOf(deleted));
-	const wasCleaned = reverted.length > 0 || (deleted.length > 1 && deleted.length === added.length);
-	const cleaned = deleted.filter(({ path }) => wasCleaned || setAside.has(path));
+	// git tidies one repository at a time.
+	const parts = pathsOf(conversion.submodules ?? []);
+	const [revertedIn, deletedIn, addedIn] = [reverted, deleted, added].map((changes) =>
+		Map.groupBy(changes, ({ path }) => ownerOf(path, parts)),
+	);
+	function wasCleaned(part: string): boolean {
+		const count = deletedIn?.get(part)?.length ?? 0;
+		return revertedIn?.has(part) || (count > 1 && count === addedIn?.get(part)?.length);
+	}
+	const cleaned = deleted.filter(({ path }) => wasCleaned(ownerOf(path, parts)) || setAside.has(path));
 
 	const sides = await sidesOf(scratch, reverted);
 	const merged = await mergeTrees(scratch, { base: sides.after, ours: baseline, theirs: sides.before });

@@ -1,5 +1,5 @@
 import { FleetError } from "../../protocol/errors.ts";
-import type { Destination, WorkChanges } from "../../protocol/pull.ts";
+import type { Destination, SubmoduleChanges, WorkChanges } from "../../protocol/pull.ts";
 import { DEFAULT_TRANSFER_LIMIT_BYTES, type Workspace } from "../../protocol/workspace.ts";
 import { readFilters } from "../git/attributes.ts";
 import { refuseOperationInProgress, resolveCommit } from "../git/checkout.ts";
@@ -15,8 +15,11 @@ import { shallowCommits } from "../snapshot/describe.ts";
 import { sideRefs } from "../snapshot/refs.ts";
 import { refuseUnmerged } from "../snapshot/staging.ts";
 import { copyIndex } from "../snapshot/unchanged.ts";
-import { recordWork, type Work, withWork } from "../snapshot/work.ts";
+import { eachPart, type PartWork, partOfWork, recordWork, type Work, withWork } from "../snapshot/work.ts";
 import { updateProgress } from "../store/progress.ts";
+import { notesOfPart } from "../submodules/describe.ts";
+import { objectsOfAll, refuseOperationsIn } from "../submodules/find.ts";
+import { bundleCommits, linksTo } from "../submodules/parts.ts";
 import { refuseConflictMarkers } from "../sync/conflicts.ts";
 import { listCommits } from "./commits.ts";
 import { commitLfsObjects } from "./lfs.ts";
@@ -37,30 +40,72 @@ export function collectChanges(
 	});
 }
 
-export async function changesOf(store: string, work: Work, forBranch = false): Promise<WorkChanges> {
-	const { workspace, checkout, fetched } = work;
+/** A branch of each submodule that has work in it, innermost first, since the repository around it refers to its tip. */
+async function commitSubmodules(work: Work) {
+	const paths = pathsOf(work.workspace.submodules ?? []);
+	const [branches, tips] = [new Map<string, Partial<SubmoduleChanges>>(), new Map<string, string>()];
+	let isPartial = false;
+	for (const { path, head, checkout } of work.listing.parts.toReversed()) {
+		const [part, links] = [await partOfWork(work, path), linksTo(path, tips, paths)];
+		const changes = await listChanges(work.scratch.git, part.baseline, part.tree);
+		if (changes.length + links.length === 0 && head === (await resolveCommit(checkout.git, "HEAD"))) continue;
+		const { partial, ...branch } = await commitEverything(part, links);
+		branches.set(path, branch);
+		tips.set(path, branch.branchTip);
+		isPartial ||= partial;
+	}
+	return { branches, isPartial, links: linksTo("", tips, paths) };
+}
+
+/** `alsoSent` are more commits of the submodules. */
+export async function changesOf(
+	store: string,
+	work: Work,
+	forBranch = false,
+	alsoSent: string[] = [],
+): Promise<WorkChanges> {
+	const { workspace, checkout, listing, fetched } = work;
 	const { id: outbox, objectFormat, origin, line, originHead } = workspace;
 	await refuseOperationInProgress(checkout);
-	refuseUnmerged(work.listing.index);
-	const { partial, ...branch } = forBranch ? await commitEverything(work) : { partial: undefined };
+	await refuseOperationsIn(listing.parts);
+	refuseUnmerged(listing.index);
+	const inner = forBranch ? await commitSubmodules(work) : undefined;
+	const { partial, ...branch } = inner
+		? await commitEverything(await partOfWork(work, ""), inner.links)
+		: { partial: undefined };
+	const submodules = workspace.submodules?.map((one) => ({ ...one, ...inner?.branches.get(one.path) }));
+	const sent = [...alsoSent, ...(submodules ?? []).flatMap((one) => [one.branchTip, one.lfsObjects])];
+	const bundle = await bundleCommits(alsoReading(work.scratch, ...objectsOfAll(listing.parts)), sent);
 	const files = await recordWork(store, work);
-	const commits = [files, ...("branchTip" in branch ? [branch.branchTip, branch.lfsObjects] : [])];
+	const commits = [files, bundle, ...("branchTip" in branch ? [branch.branchTip, branch.lfsObjects] : [])];
+	const repositories = [checkout, ...listing.parts.map((one) => one.checkout)].flatMap((one) => one.repository ?? []);
 	const parcel = {
 		outbox,
 		objectFormat,
 		commits: commits.filter((commit) => commit !== undefined),
-		shallow: checkout.repository ? await shallowCommits(checkout.repository) : [],
-		partial,
+		shallow: [...new Set((await Promise.all(repositories.map(shallowCommits))).flat())],
+		partial: partial || inner?.isPartial,
 	};
-	const notes = [...work.notes, ...note("refs", await sideRefs(work))];
-	return { version: 1, parcel, origin, line, originHead, files, fetched, ...branch, notes };
+	const refNotes = await eachPart(work, async (part, path) => notesOfPart(path, note("refs", await sideRefs(part))));
+	return {
+		version: 1,
+		parcel,
+		origin,
+		line,
+		originHead,
+		files,
+		fetched,
+		...branch,
+		submodules,
+		notes: [...work.notes, ...refNotes],
+	};
 }
 
 /**
  * What `git add -A` and `git commit` would make, without touching the index or HEAD. Unlike a snapshot, this commit
  * joins the user's history, so it converts line ends, runs filters and leaves ignored files out.
  */
-async function commitEverything(work: Work) {
+async function commitEverything(work: PartWork, links: TreeEdit[]) {
 	const { checkout, workspace, listing } = work;
 	const { repository } = checkout;
 	if (!repository)
@@ -88,7 +133,7 @@ async function commitEverything(work: Work) {
 		corrections.push([path, storedId ? { mode, id: storedId } : staged.get(path)]);
 		if (!storedId) unfiltered.push(path);
 	}
-	await editIndex(user, scratch.objectFormat, corrections);
+	await editIndex(user, scratch.objectFormat, [...corrections, ...links]);
 
 	const tree = await user.text(["write-tree", "--missing-ok"]);
 	const head = await resolveCommit(user, "HEAD");

@@ -9,6 +9,7 @@ import { note } from "../notes.ts";
 import type { Listing } from "../snapshot/files.ts";
 import { refuseUnmerged } from "../snapshot/staging.ts";
 import { type OriginRecord, withMerged } from "../store/origins.ts";
+import { refuseOperationsIn } from "../submodules/find.ts";
 import type { Modes } from "../transaction/record.ts";
 import { MAX_NAMED_CONFLICTS, type Plan } from "../transaction/transaction.ts";
 import type { Incoming } from "./origin.ts";
@@ -73,6 +74,7 @@ export async function planIntoFiles(incoming: Incoming, { again = false, into }:
 	const { checkout, scratch, ancestry, originId } = incoming;
 	const { files, line } = incoming.changes;
 	await refuseOperationInProgress(checkout);
+	await refuseOperationsIn(incoming.entered);
 	const record = await incoming.readRecord();
 	const { tree: ours, listing } = await readWorkingFiles(incoming, record);
 	refuseUnmerged(listing.index);
@@ -103,6 +105,7 @@ export async function planIntoFiles(incoming: Incoming, { again = false, into }:
 	return {
 		changes,
 		submodules: listing.submodules,
+		entered: pathsOf(incoming.entered),
 		modes: modesOfRenamed(checkout.root, renames),
 		origin: { id: originId, before: record, after },
 		result: { root: checkout.root, pulled: files, stat: await diffStat(scratch.git, ours, tree), notes },

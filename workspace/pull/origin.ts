@@ -1,9 +1,16 @@
 // The checkout that work is pulled into, and the checks that the work passes before anything looks at it.
+
 import { mkdir, realpath } from "node:fs/promises";
 import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import type { WorkChanges, WorkLine } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
-import { DEFAULT_TRANSFER_LIMIT_BYTES, type Holdings, type Origin, type Parcel } from "../../protocol/workspace.ts";
+import {
+	DEFAULT_TRANSFER_LIMIT_BYTES,
+	type Holdings,
+	MAX_HELD_COMMITS,
+	type Origin,
+	type Parcel,
+} from "../../protocol/workspace.ts";
 import { type Checkout, checkoutAt, exists, findCheckout } from "../git/checkout.ts";
 import { type Chunks, together } from "../git/git.ts";
 import { checkComplete, checkFiles, present, unpack } from "../git/pack.ts";
@@ -12,9 +19,11 @@ import { type Scratch, withScratch } from "../git/scratch.ts";
 import type { Limited } from "../limit.ts";
 import { baselineOf } from "../merge/baseline.ts";
 import { readAncestry } from "../merge/sync-points.ts";
+import { shallowCommits } from "../snapshot/describe.ts";
 import { type OriginRecord, readOrigin } from "../store/origins.ts";
 import { outboxKey } from "../store/outbox.ts";
 import { inStore, keyOf, namesIn, useObjects } from "../store/store.ts";
+import { findSubmodules, objectsOfAll, type Submodule } from "../submodules/find.ts";
 
 /** `id` names the record of what this checkout has been given. There is none before a first pull with `into`. */
 type Target = { checkout: Checkout; id: string; record: OriginRecord | undefined };
@@ -23,6 +32,11 @@ export type Incoming = {
 	checkout: Checkout;
 	scratch: Scratch;
 	changes: WorkChanges;
+	/** Every submodule that the checkout has checked out, and those of them whose files are part of the work. */
+	submodules: Submodule[];
+	entered: Submodule[];
+	/** The raw paths of the submodules that the snapshots hold, whether or not they are checked out here. */
+	parts: string[];
 	/** The snapshot that was sent, and those before it, newest first. */
 	ancestry: string[];
 	/** The newest of those that a sync made. */
@@ -84,11 +98,21 @@ export async function withTargetScratch<T>(
 	store: string,
 	{ checkout, record }: Target,
 	sender: Pick<Parcel, "objectFormat" | "shallow">,
-	work: (scratch: Scratch) => Promise<T>,
+	work: (scratch: Scratch, submodules: Submodule[]) => Promise<T>,
 ): Promise<T> {
-	const { objectFormat, shallow } = record ?? sender;
-	const borrow = [await useObjects(inStore(store, "outboxes", outboxKey(checkout))), checkout.repository?.objects];
-	return withScratch(store, { objectFormat, shallow, borrow }, checkout.git.signal, work);
+	const { objectFormat, ...history } = record ?? sender;
+	const submodules = await findSubmodules(store, checkout);
+	// `git submodule update --depth` cuts a submodule's history anew each time.
+	const cuts = await together(submodules.map((one) => shallowCommits(one.checkout.repository)));
+	const shallow = [...new Set([...history.shallow, ...cuts.flat()])];
+	const borrow = [
+		await useObjects(inStore(store, "outboxes", outboxKey(checkout))),
+		checkout.repository?.objects,
+		...objectsOfAll(submodules),
+	];
+	return withScratch(store, { objectFormat, shallow, borrow }, checkout.git.signal, (scratch) =>
+		work(scratch, submodules),
+	);
 }
 
 /** At the origin: what it still has of the snapshot that the work began from. */
@@ -102,8 +126,10 @@ export async function originHoldings(
 	const target = await findTarget(store, changes.origin, into, signal);
 	return withTargetScratch(store, target, changes.parcel, async ({ git }) => {
 		const { head, base } = target.record ?? {};
-		const heads = [...new Set([head, changes.originHead])].flatMap((id) => (id ? `${id}^{commit}` : []));
-		const held = await present(git, heads);
+		const heads = [
+			...new Set([head, changes.originHead, ...(changes.submodules ?? []).map((one) => one.head)]),
+		].flatMap((id) => (id ? `${id}^{commit}` : []));
+		const held = await present(git, heads.slice(0, MAX_HELD_COMMITS - 1));
 		if (!base) return held;
 		try {
 			await checkComplete(git, [base], []);
@@ -127,7 +153,7 @@ export async function withIncoming<T>(
 	const target = await findTarget(store, changes.origin, into, signal);
 	const { checkout, id } = target;
 	const { files, parcel } = changes;
-	return withTargetScratch(store, target, parcel, async (scratch) => {
+	return withTargetScratch(store, target, parcel, async (scratch, submodules) => {
 		const { git } = scratch;
 		await unpack(git, chunks, limitBytes);
 		await together([checkComplete(git, [files], []), checkFiles(git, files, limitBytes)]);
@@ -140,6 +166,7 @@ export async function withIncoming<T>(
 			head: changes.originHead,
 			shallow: parcel.shallow,
 			base,
+			submodules: changes.submodules?.map(({ path }) => path),
 			merged: [base],
 			created: [],
 			lines: [],
@@ -151,6 +178,19 @@ export async function withIncoming<T>(
 		const baseline = await baselineOf(git, files, base);
 		if (baseline !== base || record.isForeign) await checkFiles(git, baseline, Number.POSITIVE_INFINITY);
 		const readRecord = async () => (await readOrigin(store, id)) ?? record;
-		return use({ checkout, scratch, changes, ancestry, syncPoint, originId: id, readRecord });
+		const parts = record.submodules ?? [];
+		const entered = submodules.filter(({ path }) => parts.includes(path));
+		return use({
+			checkout,
+			scratch,
+			changes,
+			submodules,
+			entered,
+			parts,
+			ancestry,
+			syncPoint,
+			originId: id,
+			readRecord,
+		});
 	});
 }

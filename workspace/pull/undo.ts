@@ -9,6 +9,7 @@ import { type OriginRecord, readOrigin } from "../store/origins.ts";
 import { refuseCheckedOut } from "../transaction/branch.ts";
 import { findUndoable, objectsOf, readRecord, recordsOf, type TransactionRecord } from "../transaction/record.ts";
 import { planReversal } from "../transaction/rollback.ts";
+import { openMoves } from "../transaction/submodules.ts";
 import { MAX_NAMED_CONFLICTS, type Plan, transact } from "../transaction/transaction.ts";
 import { findTarget, lineOf, withTargetScratch } from "./origin.ts";
 
@@ -38,24 +39,39 @@ async function planFiles(checkout: Checkout, scratch: Scratch, files: NonNullabl
 		);
 	const message = "No file changed, because none of that pull's work is in the working files. Commits of it stay.";
 	const notes = changes.length > 0 ? [] : [{ kind: "undone", message }];
-	return { changes, notes, modes: new Map(files.modes), stat: await diffStat(scratch.git, read.tree, restored) };
+	return {
+		changes,
+		notes,
+		entered: files.entered,
+		modes: new Map(files.modes),
+		stat: await diffStat(scratch.git, read.tree, restored),
+	};
 }
 
-async function planBranch(checkout: Checkout, scratch: Scratch, pull: TransactionRecord) {
-	const { git } = checkout;
-	const { name = "", before, after = "" } = pull.branch ?? {};
-	const now = await resolveCommit(git, `refs/heads/${name}`);
+/** A branch that the user has deleted stays deleted. */
+async function reverseBranch(checkout: Checkout, move: TransactionRecord["branch"]) {
+	if (!move) return undefined;
+	const { name, before, after } = move;
+	const now = await resolveCommit(checkout.git, `refs/heads/${name}`);
 	if (now && now !== after)
 		throw new FleetError("bad_branch", `The branch ${oneLine(name)} has changed since it was pulled.`, {
-			remedy: "Nothing was changed. Reset or delete the branch with git.",
+			remedy: `Nothing was changed. Reset or delete the branch with git, in ${oneLine(checkout.root)}.`,
 		});
 	await refuseCheckedOut(checkout, name);
-	// One that the user has deleted stays deleted.
-	const branch = now ? { name, before: now, after: before } : undefined;
+	return now ? { name, before: now, after: before } : undefined;
+}
+
+async function planBranch(store: string, checkout: Checkout, scratch: Scratch, pull: TransactionRecord) {
+	const { name = "", before } = pull.branch ?? {};
+	const branch = await reverseBranch(checkout, pull.branch);
+	const now = branch?.before;
+	const submoduleMoves = [];
+	for (const inner of await openMoves(store, checkout, pull.submodules, "skip"))
+		submoduleMoves.push({ path: inner.path, branch: await reverseBranch(inner.checkout, inner.branch) });
 	const fate = now ? (before ? "is back where it was" : "is deleted") : "was deleted already";
 	const notes = [{ kind: "undone", message: oneLine(`The branch ${name} ${fate}.`) }];
-	if (now && before) return { branch, notes, stat: await diffStat(scratch.git, now, before) };
-	return { branch, notes, stat: { files: [], fileCount: 0, insertions: 0, deletions: 0 } };
+	if (now && before) return { branch, submoduleMoves, notes, stat: await diffStat(scratch.git, now, before) };
+	return { branch, submoduleMoves, notes, stat: { files: [], fileCount: 0, insertions: 0, deletions: 0 } };
 }
 
 /** At the origin: takes back a line's latest pull, and keeps the edits made since. The work counts as unpulled again. */
@@ -78,7 +94,7 @@ export async function undoPull(
 			const scratch = alsoReading(bare, objectsOf(directory));
 			const { stat, notes, ...plan } = pull.files
 				? await planFiles(checkout, scratch, pull.files)
-				: await planBranch(checkout, scratch, pull);
+				: await planBranch(store, checkout, scratch, pull);
 			const now = (await readOrigin(store, id)) ?? record;
 			const result = { root, pulled: record.base, branch: pull.branch?.name, stat, notes };
 			return { ...plan, scratch, origin: { id, before: now, after: withoutPull(now, pull) }, result };

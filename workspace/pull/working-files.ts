@@ -13,13 +13,13 @@ import type { Incoming } from "./origin.ts";
 
 /** Of the ignored files, only those that travelled or that a pull created are read, so no other can be changed. */
 export async function readWorkingFiles(
-	{ checkout, scratch }: Incoming,
+	{ checkout, scratch, entered }: Incoming,
 	record: OriginRecord,
 ): Promise<{ tree: string; listing: Listing }> {
 	const known = (record.isForeign ? [] : await pathsIn(scratch.git, record.base)).concat(record.created);
 	const [listing, unchanged] = await together([
-		listFiles(checkout, scratch, { known }),
-		findUnchanged(checkout, scratch),
+		listFiles(checkout, scratch, { known, submodules: entered }),
+		findUnchanged(checkout, scratch, entered),
 	]);
 	return { tree: (await hashFiles(scratch, checkout.root, listing, unchanged)).tree, listing };
 }

@@ -1,4 +1,5 @@
 // The last steps before a Pi starts in a new workspace. They need what `receive` cannot know: a name and an environment.
+
 import { dirname } from "node:path";
 import { type Note, RefName, type Workspace } from "../../protocol/workspace.ts";
 import { type Checkout, checkoutAt } from "../git/checkout.ts";
@@ -9,6 +10,7 @@ import { note } from "../notes.ts";
 import { listIgnored } from "../snapshot/files.ts";
 import { writeInstructions } from "../snapshot/instructions.ts";
 import { updateProgress } from "../store/progress.ts";
+import { openSubmodules } from "../submodules/find.ts";
 import { ALWAYS_GUARDED, missingFilters } from "./missing-filter.ts";
 import { runSetup } from "./setup.ts";
 import { pointIntoCopy } from "./variables.ts";
@@ -59,20 +61,31 @@ export async function prepareWorkspace(store: string, workspace: Workspace, prep
 	const checkout = await checkoutAt(store, root, signal);
 	const settings: GitSettings = checkout.repository ? await readSettings(checkout) : new Map();
 	const alsoPushed = pushLabel === undefined ? [] : await directPushes(checkout, settings, pushLabel);
+	const submodules = await openSubmodules(store, checkout, workspace.submodules);
+	const missing = new Set(await missingInUse(checkout, settings));
+	for (const { checkout: inner } of submodules) {
+		const own = await readSettings(inner);
+		if (pushLabel !== undefined) await directPushes(inner, own, pushLabel);
+		for (const name of await missingInUse(inner, own)) missing.add(name);
+	}
 
 	const env = setup || copiedFrom ? await preparation.environment() : {};
 	if (setup) {
 		await runSetup(workspace, { env: pointIntoCopy(env, workspace, { always: true }).env, signal });
-		const made = await withScratch(store, { objectFormat }, signal, (scratch) => listIgnored(checkout, scratch));
+		const made = await withScratch(store, { objectFormat }, signal, (scratch) =>
+			listIgnored(checkout, scratch, submodules),
+		);
 		await updateProgress(store, workspace, signal, () => ({ setup: { made, endedAtMs: Date.now() } }));
 	}
 
 	const notes = [
-		...note("missing-filter", (await missingInUse(checkout, settings)).map(toRaw)),
+		...note("missing-filter", [...missing].map(toRaw)),
 		...note("push", alsoPushed.map(toRaw)),
 		...note("variables", pointIntoCopy(env, workspace).stale.map(toRaw)),
 	];
-	const forModel = [...preparation.notes, ...notes].map(({ message }) => message.replace(" (--include sends one)", ""));
+	const forModel = [...preparation.notes, ...notes]
+		.filter(({ kind }) => kind !== "setup")
+		.map(({ message }) => message.replace(" (--include sends one)", ""));
 	await writeInstructions(dirname(root), forModel);
 	return notes;
 }

@@ -1,6 +1,11 @@
 import { mkdir, realpath, rename } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { DEFAULT_TRANSFER_LIMIT_BYTES, type Manifest, type Workspace } from "../../protocol/workspace.ts";
+import {
+	DEFAULT_TRANSFER_LIMIT_BYTES,
+	type Manifest,
+	type RepositoryState,
+	type Workspace,
+} from "../../protocol/workspace.ts";
 import { checkoutAt, exists } from "../git/checkout.ts";
 import { type Chunks, together } from "../git/git.ts";
 import { checkComplete, checkFiles, unpack } from "../git/pack.ts";
@@ -13,11 +18,12 @@ import { listRefs } from "../snapshot/refs.ts";
 import { cacheObjects } from "../snapshot/work.ts";
 import { admit, cacheKey, holdings, openLinkedCache } from "../store/cache.ts";
 import { readOrigin } from "../store/origins.ts";
+import { outboxObjects } from "../store/outbox.ts";
 import { writeProgress } from "../store/progress.ts";
 import { discard, inStore, makePrivateDirectory, randomKey, useObjects } from "../store/store.ts";
-import type { SourceCheckout } from "./inherit.ts";
+import { objectsOfAll, openSubmodules } from "../submodules/find.ts";
 import { linkObjects } from "./link-objects.ts";
-import { buildWorktree } from "./worktree.ts";
+import { buildWorktree, type Sources } from "./worktree.ts";
 
 export type ReceiveOptions = Limited & {
 	/**
@@ -25,6 +31,8 @@ export type ReceiveOptions = Limited & {
 	 * or the one where the work began. The caller must know this for itself, and never take it from the sender.
 	 */
 	inherits?: "source" | "origin";
+	/** The store that a source on this machine made its snapshot in, if not this one. */
+	sourceStore?: string;
 };
 
 export const SHARED_REFS = ["heads", "remotes", "tags", "notes", "replace"].map((kind) => `refs/${kind}`);
@@ -41,27 +49,33 @@ async function findSource(store: string, manifest: Manifest, { inherits, signal 
 export async function receive(store: string, manifest: Manifest, chunks: Chunks, options: ReceiveOptions) {
 	const checkout = await findSource(store, manifest, options);
 	const source = checkout?.repository && manifest.repository && { ...checkout, repository: checkout.repository };
-	const place = { copiedFrom: checkout?.root, source };
+	const inner = source ? await openSubmodules(store, source, manifest.submodules) : [];
+	const sources: Sources = new Map(
+		(source ? [{ path: "", checkout: source }, ...inner] : []).map(({ path, checkout }) => [path, { checkout }]),
+	);
+	const place = { copiedFrom: checkout?.root, sources };
 	if (!source || options.inherits !== "source") return build(store, manifest, chunks, options, place);
 
 	const linkedCache = await openLinkedCache(store);
 	try {
 		// The refs are read first, so that every object they lead to is there to be linked.
-		const refs = await listRefs(source.git, ...SHARED_REFS);
-		await linkObjects(store, source.repository.objects, cacheObjects(store, linkedCache), options.signal);
-		return await build(store, manifest, chunks, options, { ...place, linkedCache, refs });
+		for (const one of sources.values()) one.refs = await listRefs(one.checkout.git, ...SHARED_REFS);
+		const snapshots = manifest.folders ? await outboxObjects(options.sourceStore ?? store, manifest.parcel.outbox) : [];
+		for (const objects of new Set([source.repository.objects, ...objectsOfAll(inner), ...snapshots]))
+			await linkObjects(store, objects, cacheObjects(store, linkedCache), options.signal);
+		return await build(store, manifest, chunks, options, { ...place, linkedCache });
 	} catch (error) {
 		await discard(store, inStore(store, "caches", linkedCache));
 		throw error;
 	}
 }
 
-type Place = {
-	copiedFrom?: string;
-	source?: SourceCheckout;
-	linkedCache?: string;
-	refs?: Awaited<ReturnType<typeof listRefs>>;
-};
+type Place = { copiedFrom?: string; sources: Sources; linkedCache?: string };
+
+function commitsOf({ head, upstream, index, refs = [] }: RepositoryState): (string | undefined)[] {
+	const branches = refs.filter(({ name }) => !name.startsWith("refs/tags/")).map(({ id }) => id);
+	return [head, upstream?.commit, index.staged, index.intended, ...branches];
+}
 
 async function build(
 	store: string,
@@ -71,7 +85,7 @@ async function build(
 	place: Place,
 ): Promise<Workspace> {
 	const { signal, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
-	const { copiedFrom, source, linkedCache, refs } = place;
+	const { copiedFrom, sources, linkedCache } = place;
 	const { parcel, files, base, pulled, origin, repository, setup, originHead, line = randomKey() } = manifest;
 	const { objectFormat, shallow, partial = false } = parcel;
 	const cache = linkedCache ?? cacheKey(manifest);
@@ -81,25 +95,27 @@ async function build(
 	return withScratch(store, { objectFormat, shallow, borrow: [objects] }, signal, async (scratch) => {
 		const { git } = scratch;
 		await unpack(git, chunks, limitBytes);
-		const { head, upstream, index, refs: carried = [] } = repository ?? {};
-		const branches = carried.filter(({ name }) => !name.startsWith("refs/tags/")).map(({ id }) => id);
-		const named = [files, base, pulled, head, upstream?.commit, index?.staged, index?.intended, ...branches];
+		const states = [repository, ...(manifest.submodules ?? []).map((one) => one.repository)].filter(
+			(one) => one !== undefined,
+		);
+		const named = [files, base, pulled, manifest.submoduleHistory, ...(repository ? commitsOf(repository) : [])];
+		const needed = states.flatMap((state) => [...commitsOf(state), ...(state.refs ?? []).map(({ id }) => id)]);
 		const commits = [...new Set(named.filter((commit) => commit !== undefined))];
 		const [paths, baseline, history] = await together([
 			checkFiles(git, files, limitBytes),
 			baselineOf(git, files, base),
 			base === files ? undefined : readAncestry(git, files),
-			checkComplete(git, [...commits, ...carried.map(({ id }) => id)], held, partial),
+			checkComplete(git, [...commits, ...needed.filter((id) => id !== undefined)], held, partial),
 			base !== files && checkFiles(git, base, Number.POSITIVE_INFINITY),
-			index?.intended && checkFiles(git, index.intended, limitBytes),
 		]);
+		for (const { index } of states) if (index.intended) await checkFiles(git, index.intended, limitBytes);
 		await admit(inStore(store, "caches", cache), scratch.objects, commits, partial);
 
 		const home = join(scratch.directory, "home");
 		const name = directoryName(origin.root);
 		await mkdir(home, { mode: 0o700 });
 		await together([
-			buildWorktree(scratch, { store, root: join(home, name), objects, manifest, paths, source, refs }),
+			buildWorktree(scratch, { store, root: join(home, name), objects, manifest, paths, sources }),
 			writeProgress(home, { version: 1, latest: files, pulled, cache, baseline, syncPoint: history?.syncPoint }),
 			saveInstructions(home, manifest.instructions),
 		]);
@@ -110,7 +126,9 @@ async function build(
 		signal.throwIfAborted();
 		await rename(home, inStore(store, "worktrees", id));
 		const cwd = join(root, manifest.subdirectory);
-		return { version: 1, id, root, cwd, cache, objectFormat, origin, base, head, line, originHead, copiedFrom, setup };
+		const submodules = manifest.submodules?.map(({ path, name, head }) => ({ path, name, head }));
+		const began = { origin, base, head: repository?.head, line, originHead, submodules };
+		return { version: 1, id, root, cwd, cache, objectFormat, ...began, copiedFrom, setup };
 	});
 }
 

@@ -1,18 +1,24 @@
 // Builds the folder that an instance will work in, from objects that have been checked.
+
 import { lstat, mkdir, rename } from "node:fs/promises";
 import { join } from "node:path";
 import { FleetError } from "../../protocol/errors.ts";
 import type { Manifest, RepositoryState } from "../../protocol/workspace.ts";
 import { Git, together } from "../git/git.ts";
-import { nameSome, nulTerminated, onDisk, paced, parentsOf, toRaw, unlessMissing } from "../git/paths.ts";
+import { fromRaw, nameSome, nulTerminated, onDisk, paced, parentsOf, toRaw, unlessMissing } from "../git/paths.ts";
 import type { Scratch } from "../git/scratch.ts";
 import { type GitSettings, machineSettings, setting } from "../git/settings.ts";
 import { folded } from "../git/spelling.ts";
-import { listEntries, makeScratchFolder } from "../git/trees.ts";
+import { listEntries, makeScratchFolder, pathsOf } from "../git/trees.ts";
 import { restoreIndex } from "../snapshot/staging.ts";
+import { ownerOf, partOf, pathsOfPart } from "../submodules/parts.ts";
+import { checkOutCloning } from "./clone-folders.ts";
 import { inheritFiles, inheritSettings, type SourceCheckout } from "./inherit.ts";
 import { ALWAYS_GUARDED, installStandIn, standInSettings } from "./missing-filter.ts";
 import { type CopiedRef, carriedSettings, fillRepository, initRepository } from "./repository.ts";
+
+/** For each part, a checkout on this machine to take settings and hooks from. With `refs`, it is the one that was copied. */
+export type Sources = Map<string, { checkout: SourceCheckout; refs?: CopiedRef[] }>;
 
 export type WorktreeRequest = {
 	store: string;
@@ -22,9 +28,7 @@ export type WorktreeRequest = {
 	manifest: Manifest;
 	/** The raw paths of the files. */
 	paths: Set<string>;
-	/** A checkout on this machine to take settings and hooks from. With `refs`, it is the one that was copied. */
-	source?: SourceCheckout;
-	refs?: CopiedRef[];
+	sources: Sources;
 };
 
 /** Work that returns to its origin's machine keeps these as it has them, whatever the origin has. */
@@ -32,22 +36,51 @@ const OF_THE_WORK =
 	/^(?:branch\.|push\.|core\.sparse|index\.sparse|remote\.(?:pushdefault|.+\.(?:push|promisor|partialclonefilter))$)/;
 
 export async function buildWorktree(scratch: Scratch, request: WorktreeRequest): Promise<void> {
-	const { store, root, objects, manifest, source, refs } = request;
-	const { parcel, repository: state, subdirectory } = manifest;
-	const git = scratch.git.inWorkTree(root);
-	const gitDirectory = join(root, ".git");
+	const { root, manifest } = request;
 	await mkdir(root);
 	if (await unlessMissing(lstat(join(scratch.directory, "CONFIG"))))
-		await refuseCaseCollisions(request.paths, git.signal);
+		await refuseCaseCollisions(request.paths, scratch.git.signal);
+	const inner = (manifest.submodules ?? []).filter(({ repository }) => repository);
+	const paths = pathsOf(inner);
+	// Outer ones come first, so that a symlink in the way of a submodule is there to be refused.
+	for (const { path, repository } of [
+		{ path: "", repository: manifest.repository },
+		...inner.toSorted((a, b) => (a.path < b.path ? -1 : 1)),
+	]) {
+		if (toRaw(fromRaw(path)) !== path)
+			throw new FleetError("bad_transfer", "The data names a submodule in bytes that are not UTF-8.");
+		if (path) await makeDirectory(root, path);
+		const files = await partOf(scratch, manifest.files, path, paths);
+		const folders = pathsOfPart(path, manifest.folders ?? [], paths);
+		const holds = inner.flatMap((one) => (ownerOf(one.path, paths) === path ? one.name : []));
+		await buildPart(scratch, request, { path, state: repository, files, folders, holds });
+	}
+	await makeDirectory(root, toRaw(manifest.subdirectory));
+}
+
+/** `holds` are the names of the submodules that are built in it. */
+type Part = { path: string; state: RepositoryState | undefined; files: string; folders: string[]; holds: string[] };
+
+/** A submodule keeps its repository in its own folder, so no name from the sender becomes a path in `.git`. */
+async function buildPart(scratch: Scratch, request: WorktreeRequest, part: Part): Promise<void> {
+	const { store, objects } = request;
+	const { state, files, folders } = part;
+	const { checkout: source, refs } = request.sources.get(part.path) ?? {};
+	const parcel = { ...request.manifest.parcel, ...(state?.shallow && { shallow: state.shallow }) };
+	const root = join(request.root, fromRaw(part.path));
+	const git = scratch.git.inWorkTree(root);
+	const gitDirectory = join(root, ".git");
 	const [machine] = await together([
 		state && machineSettings(git.signal),
-		git.text(["read-tree", "--reset", "-u", manifest.files]),
+		source && refs && folders.length > 0
+			? checkOutCloning(git, files, source.root, folders)
+			: git.text(["read-tree", "--reset", "-u", files]),
 		state &&
 			initRepository(root, parcel, state.branch, git.signal).then(
 				() => source && inheritFiles(store, source, gitDirectory),
 			),
 	]);
-	for (const path of [toRaw(subdirectory), ...(state?.submodules ?? [])]) await makeDirectory(root, path);
+	for (const path of state?.submodules ?? []) await makeDirectory(root, path);
 	if (!state || !machine) return;
 
 	const [inherited] = await together([
@@ -56,12 +89,13 @@ export async function buildWorktree(scratch: Scratch, request: WorktreeRequest):
 	]);
 	const taken = [...(inherited ?? [])].filter(([key]) => refs || !OF_THE_WORK.test(key));
 	const settings: GitSettings = new Map([...carriedSettings(state), ...taken]);
+	for (const name of part.holds) settings.set(`submodule.${name}.active`, ["true"]);
 	const isSet = (key: string) => setting(settings, key) ?? setting(machine, key);
 	const missing = [...new Set([ALWAYS_GUARDED, ...(state.filters?.names ?? [])])].filter(
 		(name) => !isSet(`filter.${name}.clean`) && !isSet(`filter.${name}.process`),
 	);
 	for (const [key, value] of missing.flatMap(standInSettings)) settings.set(key, [value]);
-	if (missing.length > 0) await standInForFilters(scratch, gitDirectory, manifest.files, state);
+	if (missing.length > 0) await standInForFilters(scratch, gitDirectory, files, state);
 	await fillRepository(gitDirectory, { objects, parcel, state, settings, refs: refs ?? state.refs ?? [] });
 	await rename(join(scratch.directory, "index"), join(gitDirectory, "index"));
 	// This fills the Git LFS store from the files, and lets a later move see which filtered files are unchanged.

@@ -1,7 +1,8 @@
 // At the origin: looks for a workspace's work in the files and in the history, so that `rm` need not trust a record.
+
 import type { WorkChanges, WorkSearchResult } from "../../protocol/pull.ts";
 import { readFilters } from "../git/attributes.ts";
-import type { Chunks } from "../git/git.ts";
+import type { Chunks, Git } from "../git/git.ts";
 import { fromRaw } from "../git/paths.ts";
 import { editTree, isFile, listChanges, listEntries, pathsOf, readChanges, type TreeEntry } from "../git/trees.ts";
 import type { Limited } from "../limit.ts";
@@ -10,6 +11,7 @@ import { type Incoming, withIncoming } from "../pull/origin.ts";
 import { survivingShares } from "../pull/surviving-lines.ts";
 import { findLacking, lastMerged, mergeWork, readWorkingFiles } from "../pull/working-files.ts";
 import type { OriginRecord } from "../store/origins.ts";
+import { inPart, ownerOf, pathsOfPart } from "../submodules/parts.ts";
 import { recordsOf } from "../transaction/record.ts";
 import { withCheckoutToItself } from "../transaction/rollback.ts";
 
@@ -38,18 +40,24 @@ async function findTouchedUp(
 }
 
 /** Those of `paths` that a branch or a landing of this very snapshot lacks, if a ref still leads to its commit. */
-async function notInPulledBranch({ checkout, changes }: Incoming, record: OriginRecord, paths: string[]) {
-	for (const { tip, leftOut } of [...record.branches, ...record.landings].filter(
+async function notInPulledBranch({ checkout, changes, entered }: Incoming, record: OriginRecord, paths: string[]) {
+	const isHeld = async (git: Git | undefined, tip: string) =>
+		git?.text(["for-each-ref", "--count=1", `--contains=${tip}`], { allow: [128, 129] });
+	for (const { tip, leftOut, submodules = [] } of [...record.branches, ...record.landings].filter(
 		({ files }) => files === changes.files,
 	)) {
-		const holder = await checkout.git.text(["for-each-ref", "--count=1", `--contains=${tip}`], { allow: [128, 129] });
-		if (holder) return paths.filter((path) => leftOut.includes(path));
+		if (!(await isHeld(checkout.git, tip))) continue;
+		const lost: string[] = [];
+		for (const inner of submodules)
+			if (!(await isHeld(entered.find(({ path }) => path === inner.path)?.checkout.git, inner.tip)))
+				lost.push(inner.path);
+		return paths.filter((path) => leftOut.includes(path) || ownerOf(path, lost));
 	}
 	return paths;
 }
 
 /** The versions that each of `paths` has had in any commit or stash since the work began, newest first. */
-async function listVersions({ checkout: { git } }: Incoming, { head }: OriginRecord, paths: string[]) {
+async function listOwnVersions(git: Git, head: string | undefined, paths: string[]) {
 	const stashes = await git.lines(["rev-list", "--walk-reflogs", "--ignore-missing", "refs/stash", "--"]);
 	const log = ["log", "-z", "--raw", "--no-abbrev", "--no-renames", "--no-show-signature", "--format=", "-m", "--root"];
 	const range = ["--full-history", "--ignore-missing", "--all", ...stashes, ...(head ? [`^${head}`] : [])];
@@ -57,6 +65,17 @@ async function listVersions({ checkout: { git } }: Incoming, { head }: OriginRec
 	const changes = Map.groupBy(await readChanges(git, [...log, ...range, "--", ...pathspecs]), ({ path }) => path);
 	const distinct = (path: string) => new Map(changes.get(path)?.map(({ to }) => [`${to?.mode}${to?.id}`, to])).values();
 	return new Map(paths.map((path) => [path, [...distinct(path)]]));
+}
+
+async function listVersions({ checkout, changes, entered }: Incoming, record: OriginRecord, paths: string[]) {
+	const versions = new Map<string, (TreeEntry | undefined)[]>();
+	for (const { path: part, checkout: inner } of [{ path: "", checkout }, ...entered]) {
+		const own = pathsOfPart(part, paths, pathsOf(entered));
+		const head = part ? changes.submodules?.find(({ path }) => path === part)?.head : record.head;
+		for (const [path, found] of own.length > 0 ? await listOwnVersions(inner.git, head, own) : [])
+			versions.set(inPart(part, path), found);
+	}
+	return versions;
 }
 
 /** Those of `paths` whose change is in no commit. The user may have committed the work and switched branch since. */
@@ -80,7 +99,7 @@ async function notInHistory(incoming: Incoming, record: OriginRecord, paths: str
 		for (const path of await findTouchedUp(incoming, record, onto, conflicts)) lacking.delete(path);
 		for (const [path] of tried) if (!lacking.has(path)) versions.delete(path);
 	}
-	return [...versions.keys()];
+	return paths.filter((path) => versions.has(path));
 }
 
 async function search(incoming: Incoming): Promise<WorkSearchResult> {

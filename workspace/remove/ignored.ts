@@ -30,7 +30,9 @@ export async function sortUntracked(
 	{ checkout, scratch, listing, progress }: Work,
 	others: string[] = [],
 ): Promise<Sorted> {
-	const ignored = new Set((await listIgnored(checkout, scratch)).filter((path) => !listing.sizes.has(path)));
+	const ignored = new Set(
+		(await listIgnored(checkout, scratch, listing.parts)).filter((path) => !listing.sizes.has(path)),
+	);
 	const { made = [], endedAtMs = 0 } = progress.setup ?? {};
 	const sorted: Sorted = { saved: [], dropped: [], tooLarge: [] };
 	const weighed: { path: string; bytes: number }[] = [];

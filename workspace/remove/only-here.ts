@@ -1,7 +1,8 @@
 // What a workspace holds besides the changes to its files. No pull carries any of it.
+
 import { readdir } from "node:fs/promises";
 import { basename, dirname } from "node:path";
-import { below, exists, resolveCommit } from "../git/checkout.ts";
+import { below, type Checkout, exists, resolveCommit } from "../git/checkout.ts";
 import { present } from "../git/pack.ts";
 import { fromRaw, nameSome, toRaw, unlessMissing } from "../git/paths.ts";
 import { readSettings } from "../git/settings.ts";
@@ -10,8 +11,16 @@ import { missingFilters, withoutFilters } from "../receive/missing-filter.ts";
 import { INSTRUCTION_FILES_BESIDE_ROOT } from "../snapshot/instructions.ts";
 import { sideRefs } from "../snapshot/refs.ts";
 import { copyIndex } from "../snapshot/unchanged.ts";
-import type { Work } from "../snapshot/work.ts";
+import {
+	eachPart,
+	goneSubmodules,
+	type PartRepository,
+	type PartWork,
+	partOfWork,
+	type Work,
+} from "../snapshot/work.ts";
 import { PROGRESS_FILE } from "../store/progress.ts";
+import { inPart } from "../submodules/parts.ts";
 
 /** Raw names in the folder that holds the root. `git worktree add ../fix` puts one there. */
 export async function filesBesideRoot(root: string): Promise<string[]> {
@@ -21,7 +30,7 @@ export async function filesBesideRoot(root: string): Promise<string[]> {
 }
 
 /** Linked worktrees in other places. Their index and their commits are in this repository. */
-async function distantWorktrees({ checkout: { git, root } }: Work): Promise<string[]> {
+async function distantWorktrees({ checkout: { git }, workspace: { root } }: PartRepository): Promise<string[]> {
 	const paths = (await git.lines(["worktree", "list", "--porcelain"])).flatMap(
 		(line) => /^worktree (.*)/.exec(line)?.[1] ?? [],
 	);
@@ -30,11 +39,11 @@ async function distantWorktrees({ checkout: { git, root } }: Work): Promise<stri
 	return distant.filter((_, at) => living[at]).map(toRaw);
 }
 
-/** Submodules with edits, with another commit checked out, or with commits that no remote has. */
-export async function changedSubmodules({ checkout, listing }: Work): Promise<string[]> {
-	if (listing.submodules.length === 0) return [];
+/** Those of one repository's submodules that have edits, another commit checked out, or commits that no remote has. */
+async function findChanged(checkout: Checkout, submodules: string[]): Promise<string[]> {
+	if (submodules.length === 0) return [];
 	const args = ["diff-files", "-z", "--name-only", "--ignore-submodules=none", "--"];
-	const paths = listing.submodules.map(fromRaw);
+	const paths = submodules.map(fromRaw);
 	const changed = new Set(await checkout.git.records([...args, ...paths.map((path) => `:(literal)${path}`)]));
 	for (const path of paths) {
 		const gitDirectory = `${checkout.root}/${path}/.git`;
@@ -45,8 +54,26 @@ export async function changedSubmodules({ checkout, listing }: Work): Promise<st
 	return [...changed];
 }
 
+/** The submodules that may hold work which no snapshot has, because their files are not part of it. */
+export async function changedSubmodules({ checkout, listing, workspace }: Work): Promise<string[]> {
+	const changed = new Set(goneSubmodules(workspace, listing));
+	for (const { path: part, checkout: inner, own } of [{ path: "", checkout, own: listing.own }, ...listing.parts]) {
+		const closed = own.submodules.filter((path) => listing.submodules.includes(inPart(part, path)));
+		for (const path of await findChanged(inner, closed)) changed.add(inPart(part, path));
+	}
+	return [...changed];
+}
+
+/** A commit that the instance made in a submodule and then left, which only the index around it still refers to. */
+export async function findLeftCommit({ scratch, listing }: Work, path: string): Promise<string | undefined> {
+	const link = listing.index.find((entry) => entry.isSubmodule && entry.path === path)?.id;
+	const git = listing.parts.find((one) => one.path === path)?.checkout.git;
+	if (!link || !git || (await present(scratch.git, [link])).length > 0) return undefined;
+	return (await git.text(["rev-list", "-1", "--ignore-missing", link, "--not", "--all", "--"])) || undefined;
+}
+
 /** Files whose change is in the index or in HEAD, and no longer on disk, where a pull would find it. */
-async function changesOffDisk({ checkout, scratch, baseline, tree, fetched }: Work): Promise<string[]> {
+async function changesOffDisk({ checkout, scratch, baseline, tree, fetched }: PartWork): Promise<string[]> {
 	if (!checkout.repository) return [];
 	const git = withoutFilters(checkout.git, missingFilters(await readSettings(checkout))).with({
 		GIT_INDEX_FILE: await copyIndex(checkout.repository, scratch),
@@ -74,10 +101,19 @@ export const describeKinds = (kinds: Record<string, string[]>): string[] =>
 
 /** A phrase for each kind. `hasMoved` says that the index and HEAD went to another machine with the instance. */
 export async function describeOnlyHere(work: Work, hasMoved: boolean): Promise<string[]> {
+	const named = (find: (part: PartRepository, path: string) => Promise<string[]>, separator: string) =>
+		eachPart(work, async (part, path) =>
+			(await find(part, path)).map((name) => (path ? path + separator + name : name)),
+		);
+	async function sideCommits(part: PartRepository, path: string): Promise<string[]> {
+		return (await sideRefs(part)).concat((path && (await findLeftCommit(work, path))?.slice(0, 7)) || []);
+	}
 	return describeKinds({
-		"commits on": await sideRefs(work),
+		"commits on": await named(sideCommits, ":"),
 		"work inside": [...work.listing.nested, ...(await changedSubmodules(work))],
-		"the linked worktree": work.checkout.repository ? await distantWorktrees(work) : [],
-		"staged or committed changes that are not on disk, in": hasMoved ? [] : await changesOffDisk(work),
+		"the linked worktree": work.checkout.repository ? await eachPart(work, distantWorktrees) : [],
+		"staged or committed changes that are not on disk, in": hasMoved
+			? []
+			: await named(async (_, path) => changesOffDisk(await partOfWork(work, path)), "/"),
 	});
 }

@@ -1,29 +1,31 @@
 // What is saved of a workspace for a month after it is removed: two patches, files/ and commits.bundle.
 import { createWriteStream } from "node:fs";
 import { copyFile, lstat, readdir, readlink, rename, symlink } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { hasCode, messageOf } from "../../protocol/errors.ts";
 import type { SavedWork } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { exists, resolveCommit } from "../git/checkout.ts";
 import { present, revisions } from "../git/pack.ts";
-import { nameSome, onDisk, parentOf, unlessMissing } from "../git/paths.ts";
+import { fromRaw, nameSome, onDisk, parentOf, unlessMissing } from "../git/paths.ts";
 import { alsoReading, commitTree, type Scratch, treeOf } from "../git/scratch.ts";
 import { editTree, listChanges, makeScratchFolder, sidesOf } from "../git/trees.ts";
 import { patchCommand } from "../merge/diff.ts";
 import { listStartingEdits } from "../merge/starting-edits.ts";
 import { listNewRefs, listRefs } from "../snapshot/refs.ts";
-import type { Work } from "../snapshot/work.ts";
+import { eachPart, type PartWork, partOfWork, type Work } from "../snapshot/work.ts";
 import { KEEP_SAVED_DAYS } from "../store/delete-expired.ts";
 import { inStore, makePrivateDirectory, namesIn, randomKey } from "../store/store.ts";
 import { MAX_SAVED_MIB, sortUntracked } from "./ignored.ts";
-import { changedSubmodules, describeOnlyHere, filesBesideRoot } from "./only-here.ts";
+import { changedSubmodules, describeOnlyHere, filesBesideRoot, findLeftCommit } from "./only-here.ts";
 
 const PATCH = "changes.patch";
 const STARTING_PATCH = "starting-edits.patch";
 const BUNDLE = "commits.bundle";
 const FILES = "files";
+/** Holds a bundle for each submodule, below its path. */
+const SUBMODULES = "submodules";
 /** In `files`, for what lay beside the root. */
 const BESIDE = "beside-the-root";
 
@@ -50,7 +52,7 @@ async function saveFiles(work: Work, folder: string) {
 }
 
 /** The commits to save, by the name that each has in the bundle. */
-async function listTips(work: Work): Promise<Map<string, string>> {
+async function listTips(work: PartWork): Promise<Map<string, string>> {
 	const { checkout, listing, tree } = work;
 	const scratch = alsoReading(work.scratch, checkout.repository?.objects);
 	const tips = new Map((await listNewRefs(work)).made.map(({ name, id }) => [name, id]));
@@ -73,11 +75,12 @@ async function listTips(work: Work): Promise<Map<string, string>> {
 }
 
 /** Returns whether there was any commit that the origin and the remotes lack. */
-async function saveCommits(work: Work, file: string): Promise<boolean> {
+async function saveCommits(work: PartWork, file: string, left: string | undefined): Promise<boolean> {
 	const { checkout, workspace } = work;
 	if (!checkout.repository) return false;
 	const { git } = alsoReading(work.scratch, checkout.repository.objects);
 	const tips = await listTips(work);
+	if (left) tips.set("refs/heads/pi-fleet/recorded", left);
 	const published = (await listRefs(checkout.git, "refs/remotes")).map(({ id }) => id);
 	const began = workspace.originHead ?? workspace.head;
 	const isOriginGone = workspace.copiedFrom !== undefined && !(await exists(workspace.origin.root));
@@ -88,13 +91,16 @@ async function saveCommits(work: Work, file: string): Promise<boolean> {
 	const known = published.length > 0 ? published : atOrigin;
 	const updates = [...tips].map(([name, id]) => `update ${name} ${id}\n`).join("");
 	await git.text(["update-ref", "--no-deref", "--stdin"], { input: updates });
+	await makePrivateDirectory(dirname(file));
 	await git.text(["bundle", "create", "--quiet", file, "--stdin"], { input: revisions([...tips.keys()], known) });
+	// The next repository may use one of these names as a folder.
+	const deletions = [...tips.keys()].flatMap((name) => (name === "HEAD" ? [] : `delete ${name}\n`));
+	await git.text(["update-ref", "--no-deref", "--stdin"], { input: deletions.join("") });
 	return true;
 }
 
 /** The user may have dropped their uncommitted edits at home, knowing that the copy has them. */
-async function saveStartingEdits({ workspace, checkout, scratch, start }: Work, file: string): Promise<boolean> {
-	const head = workspace.originHead ?? workspace.head;
+async function saveStartingEdits({ checkout, scratch, start, committed: head }: Work, file: string): Promise<boolean> {
 	const all = checkout.repository ? await listStartingEdits({ checkout, scratch, head }, start) : [];
 	// A sparse checkout lacks files that nobody deleted, and a deletion holds nothing to lose.
 	const edits = all.filter(({ to }) => to);
@@ -139,14 +145,22 @@ export async function saveWork(work: Work, { store, label, parts }: Saving): Pro
 		if (tooLarge.length > 0) notes.push(`Deleted, because they are over ${MAX_SAVED_MIB} MiB: ${nameSome(tooLarge)}.`);
 		if (dropped.length > 0 && parts === "all")
 			notes.push(`Deleted, because tools can make them again: ${nameSome(dropped)}.`);
-		try {
-			const isWanted = parts === "all" || (await describeOnlyHere(work, false)).length > 0;
-			if (isWanted && (await saveCommits(work, join(draft, BUNDLE))))
-				notes.push(`Its commits are kept ${until} in ${join(folder, BUNDLE)}`);
-		} catch (error) {
+		const notKept = (error: unknown, path = "") => {
 			if (!hasCode(error, "git_failed")) throw error;
-			notes.push(`Its commits could not be kept: ${messageOf(error)}`);
-		}
+			notes.push(`Its commits${path && ` in ${nameSome([path])}`} could not be kept: ${messageOf(error)}`);
+			return [];
+		};
+		const saveBundle = async (path: string) => {
+			const file = path ? join(SUBMODULES, fromRaw(path), BUNDLE) : BUNDLE;
+			return (await saveCommits(await partOfWork(work, path), join(draft, file), await findLeftCommit(work, path)))
+				? [file]
+				: [];
+		};
+		const isWanted = parts === "all" || (await describeOnlyHere(work, false).catch(notKept)).length > 0;
+		const bundles = isWanted
+			? await eachPart(work, (_, path) => saveBundle(path).catch((error) => notKept(error, path)))
+			: [];
+		for (const file of bundles) notes.push(`Its commits are kept ${until} in ${join(folder, file)}`);
 	}
 
 	const names = await namesIn(draft);

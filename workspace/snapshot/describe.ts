@@ -15,7 +15,7 @@ import {
 	setting,
 } from "../git/settings.ts";
 import { note } from "../notes.ts";
-import type { Listing } from "./files.ts";
+import type { OwnListing } from "./files.ts";
 import { carriedRefs } from "./refs.ts";
 import { refuseUnmerged, saveIndex } from "./staging.ts";
 import { describeFilters, hookNotes, settingNotes } from "./stays-behind.ts";
@@ -30,7 +30,7 @@ export type Description = {
 
 export type DescribeOptions = {
 	settings: GitSettings;
-	listing: Listing;
+	listing: OwnListing;
 	/** A copy on this machine reads the refs, settings and hooks for itself, and nothing of them stays behind. */
 	sameMachine: boolean;
 	/** In a workspace, the commit that it arrived at. */

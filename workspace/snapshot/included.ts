@@ -1,5 +1,8 @@
 import { type Git, together } from "../git/git.ts";
 import { nulTerminated } from "../git/paths.ts";
+import type { Submodule } from "../submodules/find.ts";
+import { inPart, pathsOfPart } from "../submodules/parts.ts";
+import { globInPart } from "./files.ts";
 
 /** Those of the raw paths that git ignores. A tracked file is never ignored, except with `--no-index`. */
 export async function findIgnored(git: Git, paths: string[], ...flags: string[]): Promise<string[]> {
@@ -10,10 +13,22 @@ export async function findIgnored(git: Git, paths: string[], ...flags: string[])
 }
 
 /** What goes with a clean commit: the untracked files that `globs` match, and those of `known` that are ignored. */
-export async function listIncluded(git: Git, globs: string[], known: string[]): Promise<string[]> {
-	const found = await together([
-		findIgnored(git, known),
-		...globs.map((glob) => git.records(["ls-files", "-z", "--others", "--", `:(glob)${glob}`])),
-	]);
-	return [...new Set(found.flat())].filter((path) => !path.endsWith("/"));
+export async function listIncluded(
+	outer: Git,
+	globs: string[],
+	known: string[],
+	submodules: Submodule[],
+): Promise<string[]> {
+	const paths = submodules.map(({ path }) => path);
+	const included = new Set<string>();
+	for (const { path: part, checkout } of [{ path: "", checkout: { git: outer } }, ...submodules]) {
+		const found = await together([
+			findIgnored(checkout.git, pathsOfPart(part, known, paths)),
+			...globs
+				.flatMap((glob) => globInPart(part, glob) ?? [])
+				.map((glob) => checkout.git.records(["ls-files", "-z", "--others", "--", `:(glob)${glob}`])),
+		]);
+		for (const path of found.flat()) if (!path.endsWith("/")) included.add(inPart(part, path));
+	}
+	return [...included];
 }

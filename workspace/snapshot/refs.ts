@@ -2,7 +2,7 @@ import { MAX_CARRIED_REFS, type RepositoryState } from "../../protocol/workspace
 import type { Git } from "../git/git.ts";
 import { present, revisions } from "../git/pack.ts";
 import { toRaw } from "../git/paths.ts";
-import type { Work } from "./work.ts";
+import type { PartRepository } from "./work.ts";
 
 /** `commit` is what a tag leads to. `target` is set for a symbolic ref. */
 export type Ref = { name: string; id: string; commit: string; target?: string };
@@ -18,7 +18,7 @@ export async function listRefs(git: Git, ...filters: string[]): Promise<Ref[]> {
 const shortName = (name: string): string => name.replace(/^refs\/(?:heads\/|tags\/)?/, "");
 
 /** A workspace's own refs, apart from those that still point where they did when it was made. */
-export async function listNewRefs({ checkout, scratch }: Work): Promise<{ made: Ref[]; arrived: Ref[] }> {
+export async function listNewRefs({ checkout, scratch }: PartRepository): Promise<{ made: Ref[]; arrived: Ref[] }> {
 	const refs = (await listRefs(checkout.git)).filter(({ name }) => !name.startsWith("refs/remotes/"));
 	// The scratch repository reads the cache, and not the workspace's own objects.
 	const cached = new Set(
@@ -31,7 +31,7 @@ export async function listNewRefs({ checkout, scratch }: Work): Promise<{ made: 
 }
 
 /** The branches, the tags and the stash that hold commits which were made here and are not in HEAD or on a remote. */
-export async function sideRefs(work: Work): Promise<string[]> {
+export async function sideRefs(work: PartRepository): Promise<string[]> {
 	const { git, repository } = work.checkout;
 	if (!repository) return [];
 	const { made, arrived } = await listNewRefs(work);

@@ -13,13 +13,16 @@ import { note } from "../notes.ts";
 import { writeOrigin } from "../store/origins.ts";
 import { openOutbox, outboxKey } from "../store/outbox.ts";
 import { keyOf, randomKey } from "../store/store.ts";
-import { type Description, describeRepository } from "./describe.ts";
+import { describeSubmodules, notesOfPart } from "../submodules/describe.ts";
+import { findSubmodules, objectsOfAll } from "../submodules/find.ts";
+import { describeRepository } from "./describe.ts";
 import { hashFiles, type Listing, listFiles, listIgnored } from "./files.ts";
 import { readCommitFiles } from "./from-commit.ts";
 import { instructionPaths, readInstructions } from "./instructions.ts";
 import { sideRefs } from "./refs.ts";
+import { setupHint } from "./setup-hint.ts";
 import { findUnchanged } from "./unchanged.ts";
-import { recordWork, withWork } from "./work.ts";
+import { eachPart, recordWork, withWork } from "./work.ts";
 
 export type SnapshotOptions = Limited & {
 	/** Ignored files that travel all the same: paths or globs, relative to `cwd`. */
@@ -33,6 +36,8 @@ export type SnapshotOptions = Limited & {
 	sameMachine?: boolean;
 	/** Takes the files of this commit, without the edits in the checkout. It runs the filters that a checkout would. */
 	from?: string;
+	/** False for a receiver that is too old to carry submodules. */
+	submodules?: boolean;
 };
 
 type Request = Required<Limited> & {
@@ -43,13 +48,14 @@ type Request = Required<Limited> & {
 	known: string[];
 	sameMachine: boolean;
 	from: string | undefined;
+	takesSubmodules: boolean;
 };
 
 type Captured = Pick<Manifest, "files" | "origin" | "base" | "pulled" | "line" | "originHead"> & {
 	outbox: string;
 	listing: Listing;
 	ignored: string[];
-	description: Description | undefined;
+	description: Awaited<ReturnType<typeof describeSubmodules>> | undefined;
 	notes: Note[];
 };
 
@@ -59,6 +65,15 @@ type Captured = Pick<Manifest, "files" | "origin" | "base" | "pulled" | "line" |
  */
 export async function snapshot(store: string, cwd: string, options: SnapshotOptions): Promise<Manifest> {
 	const { signal, continues, from, sameMachine = false, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
+	const takesSubmodules = options.submodules ?? true;
+	if (continues?.submodules && !takesSubmodules)
+		throw new FleetError(
+			"incompatible",
+			"This workspace has submodules, and pi-fleet on the target, or on the machine that was asked, is too old to carry them.",
+			{
+				remedy: "Nothing was changed. Upgrade pi-fleet there.",
+			},
+		);
 	const checkout = await (continues ? checkoutAt(store, continues.root, signal) : findCheckout(store, cwd, signal));
 	const { root } = checkout;
 	const [settings, instructions, realCwd = root] = await together([
@@ -73,12 +88,15 @@ export async function snapshot(store: string, cwd: string, options: SnapshotOpti
 	];
 	const subdirectory = inside(root, realCwd);
 	const wanted = { include: include.map((glob) => glob || "**"), known: await instructionPaths(root, subdirectory) };
-	const request = { store, checkout, settings, ...wanted, sameMachine, from, limitBytes, signal };
+	const request = { store, checkout, settings, ...wanted, sameMachine, from, takesSubmodules, limitBytes, signal };
 	const { outbox, listing, ignored, description, notes, ...work } = await (continues
 		? captureWorkspace(request, continues)
 		: captureOrigin(request));
 
 	const state = description?.state;
+	const setup = (setting(settings, "pi-fleet.setup") ?? continues?.setup) || undefined;
+	const { left, partly } = await leftBehind(ignored, listing, signal);
+	const folders = sameMachine && from === undefined ? [...partly].map((path) => path.slice(0, -1)) : [];
 	const commits = [work.files, state?.head, state?.upstream?.commit, state?.index.staged, state?.index.intended];
 	return {
 		version: 1,
@@ -99,9 +117,25 @@ export async function snapshot(store: string, cwd: string, options: SnapshotOpti
 		fileCount: listing.sizes.size,
 		fileBytes: listing.bytes,
 		repository: state,
-		setup: (setting(settings, "pi-fleet.setup") ?? continues?.setup) || undefined,
+		submodules: description?.submodules,
+		submoduleHistory: description?.submoduleHistory,
+		folders: folders.length > 0 ? folders : undefined,
+		setup,
 		instructions,
-		notes: [...note("ignored", await leftBehind(ignored, listing, signal)), ...notes, ...(description?.notes ?? [])],
+		notes: [
+			...note(
+				"ignored",
+				left.map((path) => (partly.has(path) ? `${path} (but for what is included)` : path)),
+			),
+			...(setup
+				? []
+				: setupHint(
+						left.filter((path) => !partly.has(path)),
+						listing.sizes,
+					)),
+			...notes,
+			...(description?.notes ?? []),
+		],
 	};
 }
 
@@ -120,14 +154,14 @@ function inside(root: string, path: string): string {
 }
 
 /** An ignored directory is named even if some of its files travel, since the others may not. */
-async function leftBehind(ignored: string[], { sizes }: Listing, signal: AbortSignal): Promise<string[]> {
+async function leftBehind(ignored: string[], { sizes }: Listing, signal: AbortSignal) {
 	const left = new Set(ignored);
 	const partly = new Set<string>();
 	await paced(left.size > 0 ? sizes.keys() : [], signal, (path) => {
 		left.delete(path);
 		for (const parent of parentsOf(path)) if (left.has(`${parent}/`)) partly.add(`${parent}/`);
 	});
-	return [...left].map((path) => (partly.has(path) ? `${path} (but for what is included)` : path));
+	return { left: [...left], partly };
 }
 
 /** What a snapshot says beside the files: the state of the repository, and what git ignores. */
@@ -139,17 +173,21 @@ async function surroundings(
 ) {
 	const { checkout, settings, sameMachine } = request;
 	// An origin's scratch repository borrows its objects already.
-	const reader = workspace ? alsoReading(scratch, checkout.repository?.objects) : scratch;
-	const [description, ignored] = await together([
+	const reader = workspace
+		? alsoReading(scratch, checkout.repository?.objects, ...objectsOfAll(listing.parts))
+		: scratch;
+	const [outermost, ignored] = await together([
 		describeRepository(clean?.checkout ?? checkout, reader, {
 			settings,
-			listing,
+			listing: listing.own,
 			sameMachine,
 			start: clean?.start,
 			arrivalHead: workspace?.head,
 		}),
-		listIgnored(checkout, scratch),
+		listIgnored(checkout, scratch, listing.parts),
 	]);
+	const options = { sameMachine, isClean: Boolean(clean), carried: workspace?.submodules };
+	const description = outermost && (await describeSubmodules(outermost, reader, listing, options));
 	return { listing, description, ignored };
 }
 
@@ -158,16 +196,15 @@ async function captureOrigin(request: Request): Promise<Captured> {
 	const { root, repository } = checkout;
 	const outbox = outboxKey(checkout);
 	const objectFormat = repository?.objectFormat ?? "sha1";
-	const borrow = [repository?.objects];
+	const found = await findSubmodules(store, checkout);
+	const wanted = { include, known, limitBytes, submodules: request.takesSubmodules ? found : [] };
+	const borrow = [repository?.objects, ...objectsOfAll(found)];
 	const objects = await openOutbox(store, outbox, borrow);
 	return withScratch(store, { objectFormat, objects, borrow }, signal, async (scratch) => {
-		const clean =
-			from === undefined
-				? undefined
-				: await readCommitFiles({ checkout, scratch, settings }, from, { include, known, limitBytes });
+		const clean = from === undefined ? undefined : await readCommitFiles({ checkout, scratch, settings }, from, wanted);
 		const [listing, unchanged] = await together([
-			clean?.listing ?? listFiles(checkout, scratch, { include, known, limitBytes }),
-			clean ? undefined : findUnchanged(checkout, scratch),
+			clean?.listing ?? listFiles(checkout, scratch, wanted),
+			clean ? undefined : findUnchanged(checkout, scratch, wanted.submodules),
 		]);
 		const [hashed, around] = await together([
 			clean?.hashed ?? hashFiles(scratch, root, listing, unchanged),
@@ -177,8 +214,14 @@ async function captureOrigin(request: Request): Promise<Captured> {
 		const origin = { id: randomKey(), root };
 		const history = { head: around.description?.state.head, shallow: around.description?.parcel.shallow ?? [] };
 		const pulls = { merged: [base], created: [], lines: [], branches: [], landings: [] };
-		await writeOrigin(store, origin.id, { version: 1, root, objectFormat, base, ...history, ...pulls });
+		const submodules = around.description?.submodules?.map(({ path }) => path);
+		await writeOrigin(store, origin.id, { version: 1, root, objectFormat, base, submodules, ...history, ...pulls });
 		const notes = [...listing.notes, ...hashed.notes];
+		if (found.length > wanted.submodules.length)
+			notes.push({
+				kind: "too-old",
+				message: "Submodules travel once pi-fleet is upgraded on every machine that this copy passes through.",
+			});
 		return { ...around, outbox, notes, files: base, origin, base, pulled: base, originHead: history.head };
 	});
 }
@@ -187,10 +230,22 @@ function captureWorkspace(request: Request, workspace: Workspace): Promise<Captu
 	const { store, sameMachine } = request;
 	return withWork(store, workspace, request, async (work) => {
 		const { scratch, listing, progress } = work;
-		const [around, refs] = await together([surroundings(request, scratch, listing, { workspace }), sideRefs(work)]);
+		const arrived = { ...workspace, submodules: work.workspace.submodules };
+		const [around, refNotes] = await together([
+			surroundings(request, scratch, listing, { workspace: arrived }),
+			eachPart(work, async (part, path) =>
+				notesOfPart(
+					path,
+					note(
+						"refs",
+						(await sideRefs(part)).filter((name) => !sameMachine || name === "stash"),
+					),
+				),
+			),
+		]);
 		const { id: outbox, origin, base, line, originHead = workspace.head } = work.workspace;
 		const files = await recordWork(store, work);
-		const notes = [...work.notes, ...note("refs", sameMachine ? refs.filter((name) => name === "stash") : refs)];
+		const notes = [...work.notes, ...refNotes];
 		return { ...around, outbox, notes, files, origin, base, pulled: progress.pulled, line, originHead };
 	});
 }

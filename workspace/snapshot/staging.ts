@@ -1,4 +1,4 @@
-import { mkdir, utimes } from "node:fs/promises";
+import { utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { FleetError } from "../../protocol/errors.ts";
 import type { IndexState, ObjectFormat } from "../../protocol/workspace.ts";
@@ -6,7 +6,7 @@ import type { Git } from "../git/git.ts";
 import { IndexEntry } from "../git/index-entry.ts";
 import { nameSome, nulTerminated } from "../git/paths.ts";
 import { commitTree, pathsIn, type Scratch, withNewIndex } from "../git/scratch.ts";
-import { emptyId } from "../git/trees.ts";
+import { emptyId, makeScratchFolder } from "../git/trees.ts";
 
 export function refuseUnmerged(index: IndexEntry[]): void {
 	const unmerged = new Set(index.filter(({ isUnmerged }) => isUnmerged).map(({ path }) => path));
@@ -63,8 +63,7 @@ export async function restoreIndex(git: Git, scratch: Scratch, state: IndexState
 	await git.text(["read-tree", "--reset", "-i", state.staged], { failure: "bad_transfer" });
 	if (state.intended) {
 		// `git add -N` needs files to look at, and the real ones may have been deleted since.
-		const standIns = join(scratch.directory, "intended");
-		await mkdir(standIns);
+		const standIns = await makeScratchFolder(scratch);
 		await withNewIndex(scratch).inWorkTree(standIns).text(["read-tree", "--reset", "-u", state.intended]);
 		const input = nulTerminated(await pathsIn(scratch.git, state.intended));
 		await git

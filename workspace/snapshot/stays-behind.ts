@@ -16,7 +16,7 @@ import {
 import { note } from "../notes.ts";
 import { ALWAYS_GUARDED } from "../receive/missing-filter.ts";
 import { namesIn } from "../store/store.ts";
-import type { Listing } from "./files.ts";
+import type { OwnListing } from "./files.ts";
 import { findUntouched } from "./unchanged.ts";
 
 /** Settings that git writes for itself, that travel in another form, or that another note covers. */
@@ -44,7 +44,7 @@ export async function describeFilters(
 	checkout: Checkout,
 	scratch: Scratch,
 	settings: GitSettings,
-	{ sizes }: Listing,
+	{ sizes }: OwnListing,
 	localAttributes: string,
 ): Promise<{ filters?: RepositoryState["filters"]; notes: Note[] }> {
 	if (!localAttributes && !sizes.keys().some((path) => path.endsWith(".gitattributes"))) return { notes: [] };

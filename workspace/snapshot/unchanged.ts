@@ -7,6 +7,7 @@ import { IndexEntry } from "../git/index-entry.ts";
 import { unlessMissing } from "../git/paths.ts";
 import type { Scratch } from "../git/scratch.ts";
 import { randomKey } from "../store/store.ts";
+import type { Submodule } from "../submodules/find.ts";
 
 /** Returns the path of a private copy of the user's index. */
 export async function copyIndex({ gitDirectory }: Repository, { directory }: Scratch): Promise<string> {
@@ -48,10 +49,19 @@ export type Unchanged = { entries: IndexEntry[]; sizes: number[] };
  * Finds the files that need not be read. That git calls a file unchanged says only that it converts to what is staged,
  * so files with a converting attribute are left out. Converted line ends show in the size.
  */
-export async function findUnchanged(
-	{ root, git, repository }: Checkout,
-	scratch: Scratch,
-): Promise<Unchanged | undefined> {
+export async function findUnchanged(checkout: Checkout, scratch: Scratch, submodules: Submodule[] = []) {
+	let all = await findOwnUnchanged(checkout, scratch);
+	for (const { path, checkout: inner } of submodules) {
+		const { entries = [], sizes = [] } = (await findOwnUnchanged(inner, scratch)) ?? {};
+		all = {
+			entries: (all?.entries ?? []).concat(entries.map((entry) => entry.in(path))),
+			sizes: (all?.sizes ?? []).concat(sizes),
+		};
+	}
+	return all;
+}
+
+async function findOwnUnchanged({ root, git, repository }: Checkout, scratch: Scratch): Promise<Unchanged | undefined> {
 	if (!repository) return undefined;
 	const index = { GIT_INDEX_FILE: await copyIndex(repository, scratch) };
 	const [unconverted, changed] = await together([

@@ -11,12 +11,14 @@ import { findStoredForms } from "../receive/missing-filter.ts";
 import { openOutbox } from "../store/outbox.ts";
 import { readProgress, type WorkProgress, writeProgress } from "../store/progress.ts";
 import { inStore, withLock } from "../store/store.ts";
-import { hashFiles, type Listing, type ListOptions, listFiles } from "./files.ts";
+import { objectsOfAll, openSubmodules } from "../submodules/find.ts";
+import { joinHeads, ownerOf, partOf } from "../submodules/parts.ts";
+import { hashFiles, type Listing, type ListOptions, listFiles, type OwnListing } from "./files.ts";
 import { findUnchanged } from "./unchanged.ts";
 
 /** A workspace's files as they are now. The instance's work is the difference from `baseline` to `tree`. */
 export type Work = {
-	/** After a sync, its `head` and `originHead` are the commit that it was synced to. */
+	/** After a sync, its `head`, its `originHead` and those of its submodules are the commits that it was synced to. */
 	workspace: Workspace;
 	checkout: Checkout;
 	scratch: Scratch;
@@ -24,6 +26,8 @@ export type Work = {
 	listing: Listing;
 	/** The snapshot of the files that the work started from: the first, or that of the latest sync. */
 	start: string;
+	/** A commit of what the origin had committed at that time, its submodules included. */
+	committed: string | undefined;
 	/** The bytes on disk. `tree` differs in line ends that git converted, and in the files of a sparse checkout. */
 	onDisk: string;
 	tree: string;
@@ -35,11 +39,21 @@ export type Work = {
 
 export const cacheObjects = (store: string, key: string): string => inStore(store, "caches", key, "objects");
 
-/** Narrowing a sparse checkout takes files off the disk, and is no deletion. */
-async function withSparseFiles(scratch: Scratch, tree: string, previous: string, { index }: Listing): Promise<string> {
+/** The submodules of the work that are no longer checked out. */
+export const goneSubmodules = ({ submodules = [] }: Workspace, { parts }: Listing): string[] =>
+	submodules.flatMap(({ path }) => (parts.some((part) => part.path === path) ? [] : path));
+
+/** Narrowing a sparse checkout takes files off the disk, and so does `git submodule deinit`. Neither is a deletion. */
+async function withSparseFiles(
+	scratch: Scratch,
+	tree: string,
+	previous: string,
+	{ index }: Listing,
+	folders: string[],
+): Promise<string> {
 	const skipped = new Set(index.filter(({ tag }) => tag.toUpperCase() === "S").map(({ path }) => path));
-	const changes = skipped.size > 0 ? await listChanges(scratch.git, previous, tree) : [];
-	const gone = changes.filter(({ path, to }) => !to && skipped.has(path));
+	const changes = skipped.size + folders.length > 0 ? await listChanges(scratch.git, previous, tree) : [];
+	const gone = changes.filter(({ path, to }) => !to && (skipped.has(path) || ownerOf(path, folders)));
 	return editTree(
 		scratch,
 		tree,
@@ -51,13 +65,16 @@ async function withSparseFiles(scratch: Scratch, tree: string, previous: string,
 async function excludeSideEffects(conversion: Conversion, trees: { base: string; baseline: string; tree: string }) {
 	const { checkout, scratch } = conversion;
 	if (!checkout.repository) return { baseline: trees.baseline, notes: [] };
-	const stored = await findStoredForms(checkout.repository, await listChanges(scratch.git, trees.baseline, trees.tree));
+	const changes = await listChanges(scratch.git, trees.baseline, trees.tree);
+	const stored = await findStoredForms(checkout.repository, changes);
+	for (const inner of conversion.submodules ?? [])
+		stored.push(...(await findStoredForms(inner.checkout.repository, changes)));
 	const edits = stored.map(({ path, to }) => [path, to] as const);
 	const baseline = await editTree(scratch, trees.baseline, edits);
 	const tidied = await withoutTidiedEdits(conversion, { ...trees, baseline });
 	return {
 		baseline: tidied.baseline,
-		notes: [...note("stored-form", pathsOf(stored)), ...note("tidied", tidied.paths)],
+		notes: [...note("stored-form", [...new Set(pathsOf(stored))]), ...note("tidied", tidied.paths)],
 	};
 }
 
@@ -75,31 +92,39 @@ export function withWork<T>(
 	return withLock(store, given.id, signal, async () => {
 		const progress = await readProgress(store, given);
 		const { syncedHead, syncPoint: start = given.base } = progress;
-		const workspace = syncedHead ? { ...given, head: syncedHead, originHead: syncedHead } : given;
+		const synced = { head: syncedHead, originHead: syncedHead, submodules: progress.submodules ?? given.submodules };
+		const workspace = syncedHead ? { ...given, ...synced } : given;
 		const checkout = await checkoutAt(store, workspace.root, signal);
 		const cache = cacheObjects(store, workspace.cache);
-		const objects = await openOutbox(store, workspace.id, [cache, checkout.repository?.objects]);
+		const submodules = await openSubmodules(store, checkout, workspace.submodules);
+		const objects = await openOutbox(store, workspace.id, [
+			cache,
+			checkout.repository?.objects,
+			...objectsOfAll(submodules),
+		]);
 		const { objectFormat, base, head, originHead = head } = workspace;
 		return withScratch(store, { objectFormat, objects, borrow: [cache] }, signal, async (scratch) => {
 			const earlier = [...new Set([base, progress.latest])];
 			const known = (await together(earlier.map((commit) => pathsIn(scratch.git, commit)))).flat();
 			const [listing, unchanged] = await together([
-				listFiles(checkout, scratch, { ...options, known: [...known, ...(options.known ?? [])] }),
-				findUnchanged(checkout, scratch),
+				listFiles(checkout, scratch, { ...options, submodules, known: [...known, ...(options.known ?? [])] }),
+				findUnchanged(checkout, scratch, submodules),
 			]);
-			const [hashed, { baseline: withFetched, fetched }] = await together([
+			const [hashed, { baseline: withFetched, fetched }, committed] = await together([
 				hashFiles(scratch, checkout.root, listing, unchanged),
 				currentBaseline({ checkout, scratch, head }, progress.baseline ?? base, listing.sizes),
+				joinHeads(scratch, originHead, workspace.submodules),
 			]);
-			const whole = await withSparseFiles(scratch, hashed.tree, progress.latest, listing);
-			const conversion = { checkout, scratch, head: originHead };
+			const gone = goneSubmodules(workspace, listing);
+			const whole = await withSparseFiles(scratch, hashed.tree, progress.latest, listing, gone);
+			const conversion = { checkout, scratch, head: committed, submodules };
 			const tree = await matchLineEnds(conversion, whole, withFetched);
 			const { baseline, ...excluded } = await excludeSideEffects(conversion, {
 				base: start,
 				baseline: withFetched,
 				tree,
 			});
-			const notes = [...listing.notes, ...hashed.notes, ...excluded.notes];
+			const notes = [...listing.notes, ...hashed.notes, ...excluded.notes, ...note("submodule-gone", gone)];
 			return use({
 				workspace,
 				checkout,
@@ -107,6 +132,7 @@ export function withWork<T>(
 				progress,
 				listing,
 				start,
+				committed,
 				onDisk: hashed.tree,
 				tree,
 				baseline,
@@ -115,6 +141,34 @@ export function withWork<T>(
 			});
 		});
 	});
+}
+
+/** One repository of a workspace, as if it were a workspace with no submodule. */
+export type PartRepository = Pick<Work, "workspace" | "checkout" | "scratch" | "fetched"> & { listing: OwnListing };
+export type PartWork = PartRepository & Pick<Work, "baseline" | "tree">;
+
+export function repositoryOf(work: Work, path: string): PartRepository {
+	const { scratch, listing, workspace } = work;
+	const part = listing.parts.find((one) => one.path === path);
+	if (!part) return { ...work, listing: listing.own };
+	const { checkout, head, own } = part;
+	return { workspace: { ...workspace, head, originHead: head }, checkout, scratch, listing: own };
+}
+
+export async function partOfWork(work: Work, path: string): Promise<PartWork> {
+	const cut = (tree: string) => partOf(work.scratch, tree, path, pathsOf(work.workspace.submodules ?? []));
+	const [baseline, tree] = await together([cut(work.baseline), cut(work.tree)]);
+	return { ...repositoryOf(work, path), baseline, tree };
+}
+
+/** Joins what `visit` finds in the outermost repository, and in each submodule that is checked out. */
+export async function eachPart<T>(
+	work: Work,
+	visit: (part: PartRepository, path: string) => Promise<T[]>,
+): Promise<T[]> {
+	const found: T[][] = [];
+	for (const path of ["", ...pathsOf(work.listing.parts)]) found.push(await visit(repositoryOf(work, path), path));
+	return found.flat();
 }
 
 /**

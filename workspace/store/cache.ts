@@ -1,6 +1,6 @@
 import { readdir, rename, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { Holdings, Manifest } from "../../protocol/workspace.ts";
+import { type Holdings, MAX_HELD_COMMITS, type Manifest } from "../../protocol/workspace.ts";
 import { unlessMissing } from "../git/paths.ts";
 import { inStore, keyOf, makePrivateDirectory, namesIn, randomKey, useObjects } from "./store.ts";
 
@@ -33,8 +33,12 @@ export const isLinkedCache = async (cache: string): Promise<boolean> => (await n
 
 /** On the target: what it already has of the manifest's repository. On the source's own machine, that is its history. */
 export async function holdings(store: string, manifest: Manifest, { sameMachine = false } = {}): Promise<Holdings> {
-	const { repository } = manifest;
-	if (sameMachine && repository) return repository.head ? [repository.head] : [];
+	const { repository, submodules = [], folders, files } = manifest;
+	if (sameMachine && repository) {
+		// With folders to clone, the snapshot's own objects are linked too, so those files are never packed.
+		const linked = [repository.head, folders && files, ...submodules.map((one) => one.repository?.head)];
+		return linked.filter((id) => id !== undefined).slice(0, MAX_HELD_COMMITS);
+	}
 	const cache = inStore(store, "caches", cacheKey(manifest));
 	const held = await heldCommits(cache);
 	if (held.length > 0) await useObjects(cache);

@@ -4,8 +4,17 @@ import { ObjectFormat, ObjectId } from "../../protocol/workspace.ts";
 import { readText } from "../git/settings.ts";
 import { inStore, makePrivateDirectory } from "./store.ts";
 
+/** The commits that hold the work in submodules, by raw path. */
+const SubmoduleTips = z.array(z.object({ path: z.string(), tip: ObjectId })).optional();
+
 /** The commit `tip` holds the snapshot `files`, but for the raw paths in `leftOut`. `commits` are the instance's own. */
-const Landing = z.object({ tip: ObjectId, files: ObjectId, leftOut: z.array(z.string()), commits: z.array(ObjectId) });
+const Landing = z.object({
+	tip: ObjectId,
+	files: ObjectId,
+	leftOut: z.array(z.string()),
+	commits: z.array(ObjectId),
+	submodules: SubmoduleTips,
+});
 export type Landing = z.infer<typeof Landing>;
 
 /** What a machine remembers of a snapshot that it gave out. A pull believes this, and never the sender. */
@@ -16,6 +25,8 @@ export const OriginRecord = z.object({
 	head: ObjectId.optional(),
 	shallow: z.array(ObjectId),
 	base: ObjectId,
+	/** The raw paths of the submodules whose files `base` holds. */
+	submodules: z.array(z.string()).optional(),
 	/** The snapshots whose changes are in the working files. */
 	merged: z.array(ObjectId),
 	/** The raw paths that pulls have created. */
@@ -25,7 +36,14 @@ export const OriginRecord = z.object({
 	/** The branches that pulls have made. Each holds the snapshot `files`, but for the raw paths in `leftOut`. */
 	branches: z
 		.array(
-			z.object({ name: z.string(), line: z.string(), tip: ObjectId, files: ObjectId, leftOut: z.array(z.string()) }),
+			z.object({
+				name: z.string(),
+				line: z.string(),
+				tip: ObjectId,
+				files: ObjectId,
+				leftOut: z.array(z.string()),
+				submodules: SubmoduleTips,
+			}),
 		)
 		.default([]),
 	landings: z.array(Landing).default([]),

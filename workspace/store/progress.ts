@@ -3,7 +3,7 @@ import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { FleetError } from "../../protocol/errors.ts";
 import { Destination } from "../../protocol/pull.ts";
-import { ObjectId, type Workspace } from "../../protocol/workspace.ts";
+import { CarriedSubmodule, ObjectId, type Workspace } from "../../protocol/workspace.ts";
 import { readText } from "../git/settings.ts";
 import { inStore, withLock } from "./store.ts";
 
@@ -21,6 +21,8 @@ export const WorkProgress = z.object({
 	/** The snapshot that the work's latest sync made, and the origin's commit if that sync was made here. */
 	syncPoint: ObjectId.optional(),
 	syncedHead: ObjectId.optional(),
+	/** The submodules, with the commits that syncs here have moved them to. */
+	submodules: z.array(CarriedSubmodule).optional(),
 	pulledInto: z.array(Destination).optional(),
 	/** The snapshot that left with the instance, if that has moved. */
 	moved: ObjectId.optional(),

@@ -1,15 +1,21 @@
 // Where the workspace is: takes in the origin's new commits, and keeps the instance's work on top.
+
 import { FleetError } from "../../protocol/errors.ts";
 import type { ChangeResult, CommitSummary, SyncPlan } from "../../protocol/land.ts";
 import { oneLine } from "../../protocol/text.ts";
-import { DEFAULT_TRANSFER_LIMIT_BYTES, type Holdings, type Workspace } from "../../protocol/workspace.ts";
+import {
+	DEFAULT_TRANSFER_LIMIT_BYTES,
+	type Holdings,
+	MAX_HELD_COMMITS,
+	type Workspace,
+} from "../../protocol/workspace.ts";
 import { refuseOperationInProgress, requireRepository } from "../git/checkout.ts";
 import { type Chunks, together } from "../git/git.ts";
 import { checkComplete, checkFiles, present, unpack } from "../git/pack.ts";
 import { fromRaw, nameSome } from "../git/paths.ts";
 import { alsoReading, commitTree, treeOf, withScratch } from "../git/scratch.ts";
 import { readSettings } from "../git/settings.ts";
-import { isSameEntry, listChanges, listEntries, type TreeChange } from "../git/trees.ts";
+import { isSameEntry, listChanges, listEntries, pathsOf, type TreeChange } from "../git/trees.ts";
 import type { Limited } from "../limit.ts";
 import { diffStat } from "../merge/diff.ts";
 import { mergeFollowingRenames } from "../merge/merge-trees.ts";
@@ -17,14 +23,16 @@ import { SYNC_POINT_MESSAGE } from "../merge/sync-points.ts";
 import { lineOf } from "../pull/origin.ts";
 import { installStandIn, missingFilters } from "../receive/missing-filter.ts";
 import { refuseUnmerged } from "../snapshot/staging.ts";
-import { cacheObjects, recordWork, type Work, withWork } from "../snapshot/work.ts";
+import { cacheObjects, goneSubmodules, recordWork, type Work, withWork } from "../snapshot/work.ts";
 import { admit } from "../store/cache.ts";
 import { readProgress } from "../store/progress.ts";
 import { inStore } from "../store/store.ts";
+import { refuseOperationsIn } from "../submodules/find.ts";
+import { ownerOf } from "../submodules/parts.ts";
 import { entriesByPath } from "../transaction/index-file.ts";
 import { MAX_NAMED_CONFLICTS, type Plan, transact } from "../transaction/transaction.ts";
 import { listUnmarkedConflicts } from "./conflicts.ts";
-import { planRebase } from "./rebase.ts";
+import { planRebase, planSubmoduleRebases } from "./rebase.ts";
 
 const MAX_LISTED_COMMITS = 100;
 
@@ -37,8 +45,14 @@ export type SyncOptions = Limited & {
 /** What the workspace's cache has of the origin's commits, and of the files that the work began from. */
 export async function syncHoldings(store: string, workspace: Workspace, signal: AbortSignal): Promise<Holdings> {
 	const { base, cache, objectFormat, originHead } = workspace;
-	const { syncedHead = originHead, baseline } = await readProgress(store, workspace);
-	const names = [...new Set([syncedHead, base, baseline])].filter((id) => id !== undefined);
+	const {
+		syncedHead = originHead,
+		baseline,
+		submodules = workspace.submodules ?? [],
+	} = await readProgress(store, workspace);
+	const names = [...new Set([syncedHead, base, baseline, ...submodules.map(({ head }) => head)])]
+		.filter((id) => id !== undefined)
+		.slice(0, MAX_HELD_COMMITS);
 	return withScratch(store, { objectFormat, borrow: [cacheObjects(store, cache)] }, signal, ({ git }) =>
 		present(git, names),
 	);
@@ -54,7 +68,12 @@ async function receiveCommits(store: string, workspace: Workspace, plan: SyncPla
 		const { git } = scratch;
 		await unpack(git, chunks, limitBytes);
 		await together([
-			checkComplete(git, [plan.head], held, partial),
+			checkComplete(
+				git,
+				[plan, ...(plan.submodules ?? [])].map(({ head }) => head),
+				held,
+				partial,
+			),
 			checkComplete(git, [plan.baseline, plan.shared], []),
 			checkFiles(git, plan.baseline, limitBytes),
 		]);
@@ -75,7 +94,9 @@ async function listNewCommits({ checkout }: Work, { head, previousHead }: SyncPl
 async function changesOnDisk(work: Work, tree: string): Promise<TreeChange[]> {
 	const { scratch, listing } = work;
 	const [files, staged] = [await listEntries(scratch, work.onDisk), entriesByPath(listing.index)];
+	const gone = goneSubmodules(work.workspace, listing);
 	return (await listChanges(scratch.git, work.tree, tree))
+		.filter(({ path }) => files.has(path) || !ownerOf(path, gone))
 		.map(({ path, to }) => ({ path, from: files.get(path), to }))
 		.filter(({ path, from, to }) => !isSameEntry(from, to) && (from || staged.get(path)?.tag.toUpperCase() !== "S"));
 }
@@ -91,6 +112,7 @@ async function planWorkspaceUpdate(store: string, work: Work, plan: SyncPlan, op
 	if (currentHead !== plan.previousHead)
 		throw new FleetError("branch_moved", "Another sync changed the workspace meanwhile.");
 	await refuseOperationInProgress(checkout);
+	await refuseOperationsIn(listing.parts);
 	refuseUnmerged(listing.index);
 
 	const sides = { base: plan.shared, ours: work.tree, theirs: baseline };
@@ -104,7 +126,8 @@ async function planWorkspaceUpdate(store: string, work: Work, plan: SyncPlan, op
 		);
 	}
 	const tree = await listUnmarkedConflicts(scratch, baseline, merged);
-	const rebase = await planRebase(work, alsoReading(scratch, repository.objects), plan);
+	const rebase = await planRebase({ checkout, listing: listing.own }, alsoReading(scratch, repository.objects), plan);
+	const inner = await planSubmoduleRebases(work, plan);
 	if (missingFilters(await readSettings(checkout)).length > 0)
 		await installStandIn(repository.commonDirectory, plan.converted);
 
@@ -119,15 +142,21 @@ async function planWorkspaceUpdate(store: string, work: Work, plan: SyncPlan, op
 		baseline,
 		syncPoint,
 		syncedHead: head,
+		submodules: workspace.submodules?.map((one) => ({
+			...one,
+			head: plan.submodules?.find(({ path }) => path === one.path)?.head ?? one.head,
+		})),
 		pulled: wasPulled ? latest : progress.pulled,
 	};
 	const [commits, stat] = await together([listNewCommits(work, plan), diffStat(git, work.tree, tree)]);
 	return {
 		changes: await changesOnDisk(work, tree),
 		submodules: listing.submodules,
+		entered: pathsOf(listing.parts),
+		submoduleMoves: inner.moves,
 		head: rebase.head,
 		progress: { id: workspace.id, before, after },
-		result: { ...result, stat, commits, conflicts: conflicts.map(fromRaw), notes: rebase.notes },
+		result: { ...result, stat, commits, conflicts: conflicts.map(fromRaw), notes: [...rebase.notes, ...inner.notes] },
 	};
 }
 

@@ -1,16 +1,24 @@
 // Puts a workspace's commits and its index on top of the origin's new commit. The working files have the last word on
 // the work, so whatever conflicts here is left out of the commits, and shows as an uncommitted change.
+import { appendFile } from "node:fs/promises";
+import { join } from "node:path";
 import type { SyncPlan } from "../../protocol/land.ts";
+import type { Note } from "../../protocol/workspace.ts";
 import { resolveCommit } from "../git/checkout.ts";
 import { copyObjects, present, revisions } from "../git/pack.ts";
-import { type Scratch, treeOf } from "../git/scratch.ts";
+import { alsoReading, type Scratch, treeOf } from "../git/scratch.ts";
+import { readSettings } from "../git/settings.ts";
 import { emptyId, isFile, listChanges } from "../git/trees.ts";
 import { mergeChanges } from "../merge/merge-changes.ts";
 import { mergeFollowingRenames } from "../merge/merge-trees.ts";
 import { note } from "../notes.ts";
 import { readCommit } from "../pull/commits.ts";
-import type { Work } from "../snapshot/work.ts";
+import { installStandIn, missingFilters } from "../receive/missing-filter.ts";
+import { shallowCommits } from "../snapshot/describe.ts";
+import type { PartRepository, Work } from "../snapshot/work.ts";
+import { notesOfPart } from "../submodules/describe.ts";
 import { entriesByPath } from "../transaction/index-file.ts";
+import type { SubmoduleMove } from "../transaction/record.ts";
 
 async function replayCommits(scratch: Scratch, tip: string, { head, previousHead, landedCommits }: SyncPlan) {
 	const { git } = scratch;
@@ -29,7 +37,11 @@ async function replayCommits(scratch: Scratch, tip: string, { head, previousHead
 }
 
 /** `scratch` must be able to read the workspace's repository, which gains the new objects and is not changed otherwise. */
-export async function planRebase({ checkout, listing }: Work, scratch: Scratch, plan: SyncPlan) {
+export async function planRebase(
+	{ checkout, listing }: Pick<PartRepository, "checkout" | "listing">,
+	scratch: Scratch,
+	plan: SyncPlan,
+) {
 	const before = await resolveCommit(checkout.git, "HEAD");
 	const after = before ? await replayCommits(scratch, before, plan) : plan.head;
 	if (after === before) return { notes: [] };
@@ -45,4 +57,35 @@ export async function planRebase({ checkout, listing }: Work, scratch: Scratch, 
 	const blobs = changes.flatMap(({ to }) => (isFile(to) ? to.id : []));
 	await copyObjects(scratch.git, checkout.git, [after, ...blobs], [plan.head]);
 	return { head: { before, after, index: [...changes, ...unstaged] }, notes: note("unstaged", conflicts) };
+}
+
+/** Does the same in each submodule that the new commits move. */
+export async function planSubmoduleRebases({ listing, scratch }: Work, plan: SyncPlan) {
+	const [moves, notes] = [[], []] as [SubmoduleMove[], Note[]];
+	for (const { path, checkout, own } of listing.parts) {
+		const move = plan.submodules?.find((one) => one.path === path);
+		if (!move) continue;
+		const { repository } = checkout;
+		const known = await shallowCommits(repository);
+		const cuts = await present(
+			scratch.git,
+			move.shallow.filter((id) => !known.includes(id)),
+		);
+		if (cuts.length > 0) await appendFile(join(repository.commonDirectory, "shallow"), `${cuts.join("\n")}\n`);
+		if (missingFilters(await readSettings(checkout)).length > 0)
+			await installStandIn(repository.commonDirectory, plan.converted);
+		const reader = alsoReading(scratch, repository.objects);
+		const history = {
+			...reader,
+			git: reader.git.with({ GIT_SHALLOW_FILE: join(repository.commonDirectory, "shallow") }),
+		};
+		const { head, ...rebase } = await planRebase({ checkout, listing: own }, history, {
+			...plan,
+			previousHead: move.previousHead,
+			head: move.head,
+		});
+		if (head?.before) moves.push({ path, head: { ...head, before: head.before } });
+		notes.push(...notesOfPart(path, rebase.notes));
+	}
+	return { moves, notes };
 }

@@ -17,11 +17,14 @@ export const foldersIn = (root: string, folder: string): string[] => [
 	...walk(root, folder).flatMap(({ path, isFolder }) => (isFolder ? [path] : [])),
 ];
 
-/** The new paths that cannot be made without destroying something that the changes do not know of. */
+/**
+ * The new paths that cannot be made without destroying something that the changes do not know of.
+ * `submodules` are closed to new files, and so is every other repository but those in `entered`.
+ */
 export async function findBlocked(
 	root: string,
 	changes: TreeChange[],
-	submodules: string[],
+	{ submodules = [], entered = [] }: { submodules?: string[]; entered?: string[] },
 	signal: AbortSignal,
 ): Promise<string[]> {
 	const inspect = inspector(root);
@@ -32,7 +35,7 @@ export async function findBlocked(
 	const isObstacle = (parent: string) => {
 		const stats = inspect(parent);
 		if (!stats?.isDirectory()) return stats !== undefined && !goes(parent);
-		return submodules.includes(parent) || inspect(`${parent}/.git`) !== undefined;
+		return submodules.includes(parent) || (!entered.includes(parent) && inspect(`${parent}/.git`) !== undefined);
 	};
 	const isTaken = (path: string) => {
 		const stats = inspect(path);

@@ -29,13 +29,37 @@ export type Cause = z.infer<typeof Cause>;
 const Entry = z.object({ mode: z.string(), id: ObjectId }).optional();
 const IndexChange = z.object({ path: z.string(), from: Entry, to: Entry });
 
+const BranchMove = z.object({ name: z.string(), before: ObjectId.optional(), after: ObjectId.optional() });
+
+/** What changes in a submodule's repository. It is made before the step that counts, so a rollback takes it back. */
+const SubmoduleMove = z.object({
+	path: z.string(),
+	branch: BranchMove.optional(),
+	/** HEAD takes its branch along, unless `leaves` names that branch. */
+	head: z
+		.object({ before: ObjectId, after: ObjectId, index: z.array(IndexChange), leaves: z.string().optional() })
+		.optional(),
+	/** A ref to make, for a commit that no branch has. */
+	keeps: z.string().optional(),
+});
+export type SubmoduleMove = z.infer<typeof SubmoduleMove>;
+
 const TransactionRecord = z.object({
 	version: z.literal(1),
 	root: z.string(),
 	objectFormat: ObjectFormat,
 	/** Trees of the changed paths alone. Their objects lie beside the record. */
-	files: z.object({ before: ObjectId, after: ObjectId, modes: z.array(z.tuple([z.string(), z.int()])) }).optional(),
-	branch: z.object({ name: z.string(), before: ObjectId.optional(), after: ObjectId.optional() }).optional(),
+	files: z
+		.object({
+			before: ObjectId,
+			after: ObjectId,
+			modes: z.array(z.tuple([z.string(), z.int()])),
+			/** The raw paths of the submodules that it may write in. */
+			entered: z.array(z.string()).optional(),
+		})
+		.optional(),
+	branch: BranchMove.optional(),
+	submodules: z.array(SubmoduleMove).optional(),
 	/** A move of HEAD, and the changes to the index that go with it. Their objects are in the checkout's repository. */
 	head: z.object({ before: ObjectId.optional(), after: ObjectId, index: z.array(IndexChange) }).optional(),
 	origin: z.object({ id: z.string(), before: OriginRecord, after: OriginRecord }).optional(),

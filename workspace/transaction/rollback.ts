@@ -12,6 +12,7 @@ import { moveBranch } from "./branch.ts";
 import { changeIndex, unlockIndex } from "./index-file.ts";
 import { findBlocked } from "./obstacles.ts";
 import { finishRecord, objectsOf, openRecordIn, readRecord, type TransactionRecord, updateStore } from "./record.ts";
+import { openMoves, restoreSubmodules, unlockSubmodules } from "./submodules.ts";
 import { isFolderMode, readFiles, removeEmptyFolders, removeStaging, replaceFiles } from "./write-files.ts";
 
 type RecordedFiles = NonNullable<TransactionRecord["files"]>;
@@ -28,7 +29,7 @@ export async function planReversal(scratch: Scratch, root: string, { before, aft
 async function restoreFiles(scratch: Scratch, root: string, files: RecordedFiles): Promise<string[]> {
 	await removeStaging(root);
 	const { paths, read, conflicts, changes } = await planReversal(scratch, root, files);
-	const blocked = new Set(await findBlocked(root, changes, [], scratch.git.signal));
+	const blocked = new Set(await findBlocked(root, changes, files, scratch.git.signal));
 	const possible = changes.filter(({ path }) => !blocked.has(path));
 	const modes = new Map(files.modes);
 	if (possible.length > 0) await replaceFiles(scratch, root, { changes: possible, read, modes, keepsFolders: true });
@@ -51,8 +52,10 @@ async function restore(store: string, records: string, record: TransactionRecord
 	const { signal } = new AbortController();
 	const checkout = await checkoutAt(store, root, signal);
 	const { git, repository } = checkout;
+	const moves = await openMoves(store, checkout, record.submodules, "skip");
 	if (repository && cause && (await hasHeadMoved(checkout, record))) {
 		await unlockIndex(repository);
+		await unlockSubmodules(moves);
 		await updateStore(store, record, "after");
 		return void (await finishRecord(records, cause));
 	}
@@ -61,6 +64,7 @@ async function restore(store: string, records: string, record: TransactionRecord
 		const unrestored = files ? await restoreFiles(scratch, root, files) : [];
 		const reversed = head?.index.map(({ path, from, to }) => ({ path, from: to, to: from })) ?? [];
 		if (repository) await changeIndex({ ...checkout, repository }, scratch, reversed, "skip");
+		await restoreSubmodules(moves, scratch);
 		return unrestored;
 	});
 	if (repository && head) await unlockIndex(repository);

@@ -1,4 +1,5 @@
 // Every change to a user's checkout goes through here, and so happens whole or not at all.
+
 import { FleetError, messageOf } from "../../protocol/errors.ts";
 import type { ChangeResult } from "../../protocol/land.ts";
 import { oneLine } from "../../protocol/text.ts";
@@ -21,6 +22,7 @@ import {
 	updateStore,
 } from "./record.ts";
 import { rollBack, withCheckoutToItself } from "./rollback.ts";
+import { lockSubmodules, moveSubmodules, openMoves, unlockSubmodules } from "./submodules.ts";
 import { changedMeanwhile, type Replacement, readFiles, readModes, replaceFiles } from "./write-files.ts";
 
 export const MAX_NAMED_CONFLICTS = 50;
@@ -29,6 +31,9 @@ export type Plan = Pick<TransactionRecord, "branch" | "head" | "origin" | "progr
 	changes?: TreeChange[];
 	/** Raw paths of the checkout's submodules, which no new file may enter. */
 	submodules?: string[];
+	/** Raw paths of the submodules whose files are part of the work. */
+	entered?: string[];
+	submoduleMoves?: TransactionRecord["submodules"];
 	/** For paths that do not exist yet. */
 	modes?: Modes;
 	/** Where the objects of `changes` are, if not in the caller's scratch repository. */
@@ -38,10 +43,10 @@ export type Plan = Pick<TransactionRecord, "branch" | "head" | "origin" | "progr
 async function prepareFiles(
 	scratch: Scratch,
 	root: string,
-	{ changes = [], submodules = [], modes = new Map() }: Plan,
+	{ changes = [], submodules, entered, modes = new Map() }: Plan,
 ) {
 	if (changes.length === 0) return undefined;
-	const blocked = await findBlocked(root, changes, submodules, scratch.git.signal);
+	const blocked = await findBlocked(root, changes, { submodules, entered }, scratch.git.signal);
 	if (blocked.length > 0)
 		throw new FleetError(
 			"pull_conflict",
@@ -53,7 +58,7 @@ async function prepareFiles(
 	if (touched.length > 0) throw changedMeanwhile(pathsOf(touched));
 	const found = readModes(root, pathsOf(changes), read);
 	const replacement: Replacement = { changes, read, modes: new Map([...modes, ...found]), keepsFolders: false };
-	return { replacement, recorded: { ...sides, modes: [...found] } };
+	return { replacement, recorded: { ...sides, modes: [...found], entered } };
 }
 
 async function moveHead(checkout: Checkout, scratch: Scratch, head: NonNullable<Plan["head"]>, { kind }: Cause) {
@@ -66,10 +71,12 @@ async function moveHead(checkout: Checkout, scratch: Scratch, head: NonNullable<
 
 async function carryOut(store: string, checkout: Checkout, scratch: Scratch, cause: Cause, plan: Plan): Promise<void> {
 	const { root } = checkout;
-	const { branch, head, origin, progress, result } = plan;
+	const { branch, head, origin, progress, result, submoduleMoves } = plan;
+	const moves = await openMoves(store, checkout, submoduleMoves, "fail");
 	const files = await prepareFiles(scratch, root, plan);
 	// Even an undo that changes nothing is recorded, so that the next one goes further back.
-	if (!files && !branch && !head && !progress && cause.kind !== "undo") return updateStore(store, plan, "after");
+	if (!files && !branch && !head && !progress && moves.length === 0 && cause.kind !== "undo")
+		return updateStore(store, plan, "after");
 
 	const records = recordsOf(store, root);
 	const { objectFormat } = scratch;
@@ -79,6 +86,7 @@ async function carryOut(store: string, checkout: Checkout, scratch: Scratch, cau
 		objectFormat,
 		files: files?.recorded,
 		branch,
+		submodules: submoduleMoves,
 		head,
 		origin,
 		progress,
@@ -87,10 +95,13 @@ async function carryOut(store: string, checkout: Checkout, scratch: Scratch, cau
 	});
 	try {
 		if (head) await lockIndex(requireRepository(checkout));
+		await lockSubmodules(moves);
 		// Finishing is quicker than going back, so a client that leaves no longer stops it.
 		if (files) await replaceFiles({ ...scratch, git: scratch.git.uninterruptible() }, root, files.replacement);
+		await moveSubmodules(moves, scratch, cause);
 		if (branch) await moveBranch(checkout.git.uninterruptible(), branch.name, branch.before, branch.after);
 		if (head) await moveHead(checkout, scratch, head, cause);
+		await unlockSubmodules(moves);
 		await updateStore(store, plan, "after");
 		await finishRecord(records, cause);
 	} catch (error) {
