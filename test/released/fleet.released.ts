@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { git } from "../support/git.ts";
+import { git, makeRepository } from "../support/git.ts";
 import { RELEASES } from "./builds.ts";
 import { pathsIn, startPair, subagentCall, untilLinked } from "./machine.ts";
 
@@ -65,4 +65,24 @@ describe.each(RELEASES)("a fleet on $name", (release) => {
 		}
 		expect(laptop.read("upgraded.txt")).toBe(`${first}\nradius\n${last}\n`);
 	});
+});
+
+test("submodules stay behind with a note on the way to release 0.1.0, and a workspace that has them refuses to go", async () => {
+	const { laptop, box } = await startPair(RELEASES[0]);
+	await laptop.upgrade();
+	await untilLinked(laptop);
+	git(laptop.project, "submodule", "add", makeRepository(`${laptop.project}-library`, { code: "1\n" }), "lib");
+	const { notes } = await laptop.run("spawn", "--on", "box", "--label", "far");
+	expect(notes.join()).toMatch(/submodules stay behind.*: lib\..*once pi-fleet is upgraded/);
+	expect(pathsIn(await laptop.run("pull", "box:far"))).toEqual([]);
+	expect((await laptop.run("gc")).warnings.join()).toContain("too old");
+
+	await laptop.run("spawn", "--worktree", "--label", "near");
+	await laptop.run("prompt", "near", "run: echo 2 > lib/code");
+	expect(await laptop.attempt(["move", "near", "--to", "box"])).toMatchObject({ code: "incompatible" });
+	await box.upgrade();
+	await untilLinked(laptop);
+	await laptop.run("move", "near", "--to", "box");
+	expect(pathsIn(await laptop.run("pull", "box:near"))).toEqual(["lib/code"]);
+	expect(laptop.read("lib/code")).toBe("2\n");
 });

@@ -99,8 +99,13 @@ export async function mergeOntoRepositories(outermost: Arrival, committed: Commi
 		return { verbatim: merged.verbatim, tree: await editTree(scratch, merged.tree, linksTo(path, tips, parts)) };
 	}
 	for (const [path, arrival] of [...(await openTouched(outermost, committed))].reverse()) {
-		const { tree, verbatim } = await merge(arrival, path);
-		const parent = tree === arrival.headTree ? arrival.head : await chooseParent(arrival, path);
+		const { tree: merged, verbatim } = await merge(arrival, path);
+		const parent = merged === arrival.headTree ? arrival.head : await chooseParent(arrival, path);
+		// No snapshot holds a link, so the merge knows nothing of the inner submodules that an upgrade moves.
+		const links = (await listChanges(scratch.git, arrival.head, parent)).flatMap(({ path: inner, from, to }) =>
+			(to ?? from)?.mode === SUBMODULE && !tips.has(inPart(path, inner)) ? [[inner, to] as const] : [],
+		);
+		const tree = await editTree(scratch, merged, links);
 		const message =
 			options.message ?? messageFrom(unlanded(arrival)) ?? messageFrom(unlanded(outermost)) ?? options.task;
 		const drafts = (await listChanges(scratch.git, parent, tree)).length > 0 ? [{ tree, message }] : [];

@@ -75,9 +75,9 @@ async function share(store: string, from: string, to: string, pattern: RegExp, s
 	}
 }
 
-/** Gives the object directory `to` all that `from` holds or borrows. */
-export async function linkObjects(store: string, from: string, to: string, signal: AbortSignal): Promise<void> {
-	const directories = new Set([from]);
+/** Gives the object directory `to` all that those in `from` hold or borrow. */
+export async function linkObjects(store: string, from: string[], to: string, signal: AbortSignal): Promise<void> {
+	const directories = new Set(from);
 	for (const directory of directories) {
 		await share(store, directory, to, GIT_OBJECT, signal);
 		const alternates = (await readText(join(directory, "info/alternates"))).split("\n");

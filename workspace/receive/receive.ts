@@ -61,8 +61,8 @@ export async function receive(store: string, manifest: Manifest, chunks: Chunks,
 		// The refs are read first, so that every object they lead to is there to be linked.
 		for (const one of sources.values()) one.refs = await listRefs(one.checkout.git, ...SHARED_REFS);
 		const snapshots = manifest.folders ? await outboxObjects(options.sourceStore ?? store, manifest.parcel.outbox) : [];
-		for (const objects of new Set([source.repository.objects, ...objectsOfAll(inner), ...snapshots]))
-			await linkObjects(store, objects, cacheObjects(store, linkedCache), options.signal);
+		const objects = [source.repository.objects, ...objectsOfAll(inner), ...snapshots];
+		await linkObjects(store, objects, cacheObjects(store, linkedCache), options.signal);
 		return await build(store, manifest, chunks, options, { ...place, linkedCache });
 	} catch (error) {
 		await discard(store, inStore(store, "caches", linkedCache));

@@ -11,7 +11,7 @@ import { findAliases } from "../git/spelling.ts";
 import { tooLarge } from "../limit.ts";
 import { note } from "../notes.ts";
 import type { Submodule } from "../submodules/find.ts";
-import { inPart, pathsOfPart } from "../submodules/parts.ts";
+import { inPart, pathsByPart } from "../submodules/parts.ts";
 import type { Unchanged } from "./unchanged.ts";
 
 /** What one repository has, apart from its submodules. */
@@ -122,13 +122,16 @@ export async function joinListings(
 /** Decides which files belong to a snapshot, without reading any. */
 export async function listFiles(checkout: Checkout, scratch: Scratch, options: ListOptions): Promise<Listing> {
 	const { include = [], known = [], limitBytes = Number.POSITIVE_INFINITY, submodules = [] } = options;
-	const paths = submodules.map(({ path }) => path);
+	const knownIn = pathsByPart(
+		known,
+		submodules.map(({ path }) => path),
+	);
 	const [unmatched, special] = [new Set(include), new Set<string>()];
 	async function listPart(part: string, inner: Checkout): Promise<OwnListing> {
 		const globs = include.filter((glob) => globInPart(part, glob));
 		const wanted = {
 			include: globs.flatMap((glob) => globInPart(part, glob) ?? []),
-			known: pathsOfPart(part, known, paths),
+			known: knownIn(part),
 		};
 		const found = await listOwnFiles(inner, scratch, { ...wanted, limitBytes });
 		for (const [at, glob] of globs.entries()) if (found.matched[at]) unmatched.delete(glob);

@@ -1,7 +1,7 @@
 import { type Git, together } from "../git/git.ts";
 import { nulTerminated } from "../git/paths.ts";
 import type { Submodule } from "../submodules/find.ts";
-import { inPart, pathsOfPart } from "../submodules/parts.ts";
+import { inPart, pathsByPart } from "../submodules/parts.ts";
 import { globInPart } from "./files.ts";
 
 /** Those of the raw paths that git ignores. A tracked file is never ignored, except with `--no-index`. */
@@ -19,11 +19,14 @@ export async function listIncluded(
 	known: string[],
 	submodules: Submodule[],
 ): Promise<string[]> {
-	const paths = submodules.map(({ path }) => path);
+	const knownIn = pathsByPart(
+		known,
+		submodules.map(({ path }) => path),
+	);
 	const included = new Set<string>();
 	for (const { path: part, checkout } of [{ path: "", checkout: { git: outer } }, ...submodules]) {
 		const found = await together([
-			findIgnored(checkout.git, pathsOfPart(part, known, paths)),
+			findIgnored(checkout.git, knownIn(part)),
 			...globs
 				.flatMap((glob) => globInPart(part, glob) ?? [])
 				.map((glob) => checkout.git.records(["ls-files", "-z", "--others", "--", `:(glob)${glob}`])),

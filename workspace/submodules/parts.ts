@@ -19,6 +19,12 @@ export const ownerOf = (path: string, submodules: string[]): string =>
 export const pathsOfPart = (part: string, paths: string[], submodules: string[]): string[] =>
 	paths.flatMap((path) => (ownerOf(path, submodules) === part ? fromPart(part, path) : []));
 
+/** The same for every part at once. */
+export function pathsByPart(paths: string[], submodules: string[]): (part: string) => string[] {
+	const groups = Map.groupBy(paths, (path) => ownerOf(path, submodules));
+	return (part) => groups.get(part)?.map((path) => fromPart(part, path)) ?? [];
+}
+
 /** The files of `tree` that belong to one part, as a tree of their own. */
 export async function partOf(scratch: Scratch, tree: string, part: string, submodules: string[]): Promise<string> {
 	const { git, objectFormat } = scratch;
