@@ -20,6 +20,8 @@ const ABILITIES = {
 	images: "send images with a prompt",
 	"bulk-window": "have several megabytes of a transfer in flight",
 	membership: "use SSH, change its radius or its admin, or be upgraded from another machine",
+	gc: "remove what it no longer needs",
+	submodules: "carry submodules",
 	retry: "send a failed prompt again",
 	"work-check": "check that pulled work is still there",
 	background: "run subagents in the background",

@@ -10,6 +10,8 @@ import type { Keeper } from "./background/keeper.ts";
 import { relayHandlers } from "./background/relay.ts";
 import { withCallerRules } from "./budget/calling-instance.ts";
 import { ledgerHandlers } from "./budget/exchange.ts";
+import { gc } from "./gc/gc.ts";
+import { gcSteps } from "./gc/steps.ts";
 import type { Context } from "./handlers/context.ts";
 import { lifecycleHandlers } from "./handlers/lifecycle.ts";
 import { observeHandlers } from "./handlers/observe.ts";
@@ -94,6 +96,7 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 		...observeHandlers(context),
 		...insideHandlers(context),
 		...reportHandlers(context),
+		...gcSteps(context),
 		...sourceHandlers(context),
 		...targetHandlers(context),
 		...pullSteps,
@@ -149,6 +152,7 @@ export function fleetSites(context: ApiContext, machines: Machines): Sites & { h
 export function clientHandlers(context: ApiContext, machines: Machines): Omit<Handlers<SupervisorApi>, "shutdown"> {
 	const sites = fleetSites(context, machines);
 	const here = sites.here.endpoint;
+	const everyone = () => machines.addresses().flatMap((address) => machines.known(address) ?? []);
 	const handlers: Omit<Handlers<SupervisorApi>, "shutdown"> = {
 		...routedHandlers(machines, sites),
 		...machineHandlers(context, machines, here),
@@ -159,9 +163,9 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 		checkWork: ({ instance }, signal) => checkWork(instance, sites, signal),
 		async remove(request, signal) {
 			await refuseShortPrefix(request.instance, sites, signal);
-			const everyone = () => machines.addresses().flatMap((address) => machines.known(address) ?? []);
 			return remove(request, everyone, sites, signal);
 		},
+		gc: (request, signal) => gc(request, { machines, sites, everyone }, signal),
 		...delegateHandlers(context, sites),
 		...backgroundHandlers(context, machines),
 		...placementHandlers(context, machines, sites),

@@ -3,7 +3,7 @@ import { Instance } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
 import { BACKGROUND_API, BACKGROUND_STEPS } from "./background.ts";
 import { BUDGET_STEPS } from "./budget.ts";
-
+import { GC_API, GC_STEPS } from "./gc.ts";
 import { INSIDE_API } from "./inside.ts";
 import { INSTANCE_API, InstanceChanges, Target } from "./instances.ts";
 import { LAND_API, LAND_STEPS } from "./land.ts";
@@ -39,6 +39,7 @@ export const SUPERVISOR_API = {
 	...MACHINE_API,
 	...MEMBERSHIP_API,
 	...REPORT_API,
+	...GC_API,
 	...TASK_API,
 	...BACKGROUND_API,
 	...LAND_API,
@@ -63,6 +64,7 @@ export type SupervisorApi = typeof SUPERVISOR_API;
 export const PEER_API = {
 	...SHARED,
 	...REPORT_STEPS,
+	...GC_STEPS,
 	...TRANSFER_STEPS,
 	...TASK_STEPS,
 	...BACKGROUND_STEPS,
