@@ -1,5 +1,6 @@
 import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
+import type { GcRequest, GcResult } from "../protocol/api/gc.ts";
 import type { InstanceChanges, Place, Started } from "../protocol/api/instances.ts";
 import type { Machine, RadiusState } from "../protocol/api/machines.ts";
 import { checked, FleetError } from "../protocol/errors.ts";
@@ -12,6 +13,7 @@ import type {
 	PiCommand,
 	PiResponse,
 	Question,
+	RunningTask,
 	THINKING_LEVELS,
 } from "../protocol/instance.ts";
 import { parseAddress } from "../protocol/instance.ts";
@@ -43,6 +45,7 @@ import {
 	type SyncOptions,
 	sync,
 } from "./land.ts";
+import { AUTO, requireAutoFor } from "./placement.ts";
 import { type FleetReport, readReport } from "./report.ts";
 import { openRpcStream, type RpcStream } from "./rpc-stream.ts";
 import { type CopyOptions, type Diff, type Pulled, type PullOptions, readDiff, transfer } from "./transfer.ts";
@@ -52,7 +55,8 @@ import { startCandidates, type TryOptions } from "./try/start.ts";
 
 /** Aborting stops the waiting. It does not undo what was asked. */
 export type Abortable = { signal?: AbortSignal };
-type InstanceOptions = InstanceSpec & CopyOptions & { label?: string; thinking?: (typeof THINKING_LEVELS)[number] };
+type InstanceOptions = Omit<InstanceSpec, "subagent" | "startedBy" | "depth"> &
+	CopyOptions & { label?: string; thinking?: (typeof THINKING_LEVELS)[number] };
 export type SpawnOptions = InstanceOptions &
 	Limits & {
 		cwd?: string;
@@ -124,7 +128,8 @@ export class FleetClient {
 	/** Resolves once the instance is online. If it fails, nothing is left behind. */
 	async spawn({ agent, ...given }: SpawnOptions = {}): Promise<StartedInstance> {
 		if (agent !== undefined) return this.#spawnAs(agent, given);
-		const { on, worktree, cwd, session, args = [], ...options } = given;
+		const { on: named, worktree, cwd, session, args = [], ...options } = given;
+		const on = named ?? (options.need?.length ? AUTO : undefined);
 		const callerCwd = process.cwd();
 		if (options.from !== undefined && !worktree && (on === undefined || cwd !== undefined))
 			throw new FleetError("bad_request", "--from is for a copy of the files.", { remedy: "Add --worktree." });
@@ -272,12 +277,12 @@ export class FleetClient {
 	}
 
 	/** The instances of a silent machine are its last known ones, marked with `unreachableSince`. */
-	list({
-		allMachines,
-		machine,
-		repository,
-		label,
-	}: ListOptions = {}): Promise<{ instances: Instance[]; warnings: string[]; elsewhere?: number }> {
+	list({ allMachines, machine, repository, label }: ListOptions = {}): Promise<{
+		instances: Instance[];
+		warnings: string[];
+		elsewhere?: number;
+		hosted?: RunningTask[];
+	}> {
 		const folder = repository === undefined ? undefined : resolve(repository);
 		const real = folder && existsSync(folder) ? realpathSync(folder) : folder;
 		return this.#connection.call("list", { allMachines, machine, repository: real, label });
@@ -286,6 +291,11 @@ export class FleetClient {
 	/** The jobs of every machine that are running or have ended since `since`, which is 12 hours ago by default. */
 	report({ since = new Date(Date.now() - 12 * 3_600_000) }: { since?: Date } = {}): Promise<FleetReport> {
 		return readReport(this.#connection, since);
+	}
+
+	/** Removes finished workspaces and whatever else is no longer needed, and never work that is not pulled. */
+	gc(options: GcRequest = {}): Promise<GcResult> {
+		return this.#connection.call("gc", options);
 	}
 
 	machines(): Promise<{ machines: Machine[]; radius: RadiusState }> {
@@ -473,6 +483,7 @@ export class FleetClient {
 		if (worktree || options.to !== undefined || options.cwd !== undefined) {
 			return flatten(await transfer(this.#connection, { ...options, source }));
 		}
+		requireAutoFor(options.need, undefined);
 		return flatten(await this.#connection.call("branch", { ...source, ...newInstance(options) }));
 	}
 }

@@ -20,8 +20,13 @@ const ABILITIES = {
 	images: "send images with a prompt",
 	"bulk-window": "have several megabytes of a transfer in flight",
 	membership: "use SSH, change its radius or its admin, or be upgraded from another machine",
+	gc: "remove what it no longer needs",
+	submodules: "carry submodules",
 	retry: "send a failed prompt again",
 	"work-check": "check that pulled work is still there",
+	background: "run subagents in the background",
+	"forked-context": "give a subagent its parent's conversation",
+	placement: "choose a machine by its room",
 };
 export type Feature = keyof typeof ABILITIES | `option:${string}`;
 

@@ -5,8 +5,13 @@ import { FleetError } from "../protocol/errors.ts";
 import { direct, type Endpoint } from "../protocol/peer/direct.ts";
 import type { Handlers } from "../protocol/peer/methods.ts";
 import { oneLine } from "../protocol/text.ts";
+import { backgroundHandlers } from "./background/handlers.ts";
+import type { Keeper } from "./background/keeper.ts";
+import { relayHandlers } from "./background/relay.ts";
 import { withCallerRules } from "./budget/calling-instance.ts";
 import { ledgerHandlers } from "./budget/exchange.ts";
+import { gc } from "./gc/gc.ts";
+import { gcSteps } from "./gc/steps.ts";
 import type { Context } from "./handlers/context.ts";
 import { lifecycleHandlers } from "./handlers/lifecycle.ts";
 import { observeHandlers } from "./handlers/observe.ts";
@@ -21,6 +26,7 @@ import { landStepHandlers } from "./land/steps.ts";
 import { machineHandlers } from "./machines/handlers.ts";
 import type { Machines } from "./machines/machines.ts";
 import { membershipHandlers, membershipSteps } from "./machines/membership.ts";
+import { placementHandlers } from "./machines/placement.ts";
 import type { RemoteMachine } from "./machines/remote-machine.ts";
 import { routedHandlers } from "./machines/routing.ts";
 import { upgradeHandlers, upgradeSteps } from "./machines/upgrade.ts";
@@ -40,6 +46,7 @@ import { targetHandlers } from "./transfer/target-steps.ts";
 export type ApiContext = Context & {
 	coordinator: Coordinator;
 	landings: PlannedLandings;
+	keeper: Keeper;
 	machines: Machines;
 	restart(): void;
 };
@@ -89,6 +96,7 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 		...observeHandlers(context),
 		...insideHandlers(context),
 		...reportHandlers(context),
+		...gcSteps(context),
 		...sourceHandlers(context),
 		...targetHandlers(context),
 		...pullSteps,
@@ -106,10 +114,12 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 		...failureHandlers(context),
 		...landStepHandlers(context),
 		...hostHandlers(context),
+		...relayHandlers(context),
 		...ledgerHandlers(context),
 		...membershipSteps(context, context.machines),
 		...upgradeSteps(context.restart),
 		abilities: (_, signal) => context.abilities.abilities(context.client.env, signal),
+		room: () => context.fleet.room,
 	};
 	const here = thisSite(context, direct(PEER_API, handlers));
 	return handlers;
@@ -142,6 +152,7 @@ export function fleetSites(context: ApiContext, machines: Machines): Sites & { h
 export function clientHandlers(context: ApiContext, machines: Machines): Omit<Handlers<SupervisorApi>, "shutdown"> {
 	const sites = fleetSites(context, machines);
 	const here = sites.here.endpoint;
+	const everyone = () => machines.addresses().flatMap((address) => machines.known(address) ?? []);
 	const handlers: Omit<Handlers<SupervisorApi>, "shutdown"> = {
 		...routedHandlers(machines, sites),
 		...machineHandlers(context, machines, here),
@@ -152,10 +163,12 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 		checkWork: ({ instance }, signal) => checkWork(instance, sites, signal),
 		async remove(request, signal) {
 			await refuseShortPrefix(request.instance, sites, signal);
-			const everyone = () => machines.addresses().flatMap((address) => machines.known(address) ?? []);
 			return remove(request, everyone, sites, signal);
 		},
+		gc: (request, signal) => gc(request, { machines, sites, everyone }, signal),
 		...delegateHandlers(context, sites),
+		...backgroundHandlers(context, machines),
+		...placementHandlers(context, machines, sites),
 		...landHandlers(context.landings, sites),
 		...openInTerminalHandlers(context, machines),
 		spawn: (request, signal) => here.call("spawn", request, signal),
@@ -164,5 +177,5 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 			return {};
 		},
 	};
-	return { ...handlers, ...withCallerRules(context, sites, handlers) };
+	return { ...handlers, ...withCallerRules(context, machines, sites, handlers) };
 }

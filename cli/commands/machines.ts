@@ -2,6 +2,7 @@ import { join, resolve } from "node:path";
 import type { Command } from "commander";
 import type { Machine, RadiusState } from "../../protocol/api/machines.ts";
 import type { Spread } from "../../protocol/api/membership.ts";
+import { GIB } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { defaultStateDir } from "../../state/paths.ts";
 import { action, repeatable, withConnection } from "../action.ts";
@@ -14,7 +15,7 @@ const MODELS_SHOWN = 3;
 const AT_BOOT = "To stay reachable after a reboot, install the unit that `pi-fleet service` prints.";
 
 function row(machine: Machine, here: Machine | undefined): string[] {
-	const { name, role, self, reachable, ssh, lastSeenAt, build, piVersion, gitVersion, models } = machine;
+	const { name, role, self, reachable, ssh, lastSeenAt, build, piVersion, gitVersion, models, room } = machine;
 	const version = build && build !== here?.build ? `${machine.version}, another build` : machine.version;
 	const away = paint("red", `unreachable${lastSeenAt ? ` for ${age(lastSeenAt)}` : ""}`);
 	const more = models && models.length > MODELS_SHOWN ? ` and ${models.length - MODELS_SHOWN} more` : "";
@@ -24,7 +25,9 @@ function row(machine: Machine, here: Machine | undefined): string[] {
 		oneLine(name),
 		role ?? "-",
 		state,
-		...[version, piVersion, gitVersion, usable].map((text) => oneLine(text ?? "-")),
+		room ? `${room.load.toFixed(1)}/${room.cores}` : "-",
+		room ? `${(room.freeBytes / GIB).toFixed(1)} GiB` : "-",
+		...[room?.tags.join(",") || undefined, version, piVersion, gitVersion, usable].map((text) => oneLine(text ?? "-")),
 	];
 }
 
@@ -48,6 +51,10 @@ export function addMachineCommands(program: Command): void {
 		.description("run radius in the foreground")
 		.option("--listen <host:port>", "where to listen", "127.0.0.1:7433")
 		.option("--nats <url>", "share one fleet with other radius processes through NATS")
+		.option("--nats-creds <file>", "log in to NATS with this credentials file")
+		.option("--nats-ca <file>", "demand TLS of NATS, and trust this certificate authority")
+		.option("--nats-cert <file>", "show NATS this client certificate")
+		.option("--nats-key <file>", "and this key")
 		.option("--tls-cert <file>", "serve TLS with this certificate")
 		.option("--tls-key <file>", "and this key")
 		.option("--data-dir <dir>", "where it keeps its key and rosters (default: radius/ in the state directory)")
@@ -121,7 +128,7 @@ export function addMachineCommands(program: Command): void {
 
 	program
 		.command("machines")
-		.description("show the machines, with their roles, versions and usable models")
+		.description("show the machines, with their roles, load, free memory, versions and usable models")
 		.action(
 			action(async ({ fleet }) => {
 				const { machines, radius } = await fleet.machines();
@@ -129,7 +136,7 @@ export function addMachineCommands(program: Command): void {
 					(failure ? [failure] : problems).map(({ message, remedy }) => oneLine(`${name}: ${message} ${remedy}`)),
 				);
 				const overview = table(
-					["NAME", "ROLE", "STATE", "PI-FLEET", "PI", "GIT", "MODELS"],
+					["NAME", "ROLE", "STATE", "LOAD", "FREE", "TAGS", "PI-FLEET", "PI", "GIT", "MODELS"],
 					machines.map((one) => row(one, machines[0])),
 				);
 				return { fields: { machines, radius }, text: [overview, "", ...problems, radiusLine(radius)].join("\n") };

@@ -14,7 +14,7 @@ import type { Context, HandlersOf } from "./context.ts";
 /** `dependents` are the instances on other machines that were copied from this one's workspace. */
 type Request = { instance: string; force: boolean; proof?: RemovalProof; dependents?: string[] };
 
-export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" | "removeProven"> {
+export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" | "removeProven" | "checkRemoval"> {
 	const { registry } = fleet;
 	const store = fleet.paths.workspaces;
 
@@ -23,13 +23,24 @@ export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" 
 		const isInside = (path: string | undefined) => path !== undefined && below(dirname(root), path) !== undefined;
 		const here = registry.all.filter((other) => {
 			const { movedTo, originMachine, workspace } = other.record;
-			if (other === instance || movedTo) return false;
+			if (other === instance || movedTo || fleet.background.isChildOf(other, instance)) return false;
 			return isInside(other.conversation.cwd) || (!originMachine && isInside(workspace?.origin.root));
 		});
 		const names = [...here.map(({ name }) => name), ...elsewhere.map((address) => `"${oneLine(address)}"`)];
 		if (names.length === 0) return;
 		const message = `The workspace of ${instance.name} is in use by instances that work in it or were copied from it: ${names.join(", ")}.`;
 		throw new FleetError("workspace_in_use", message);
+	}
+
+	async function check({ instance: address, proof, dependents }: Omit<Request, "force">, signal: AbortSignal) {
+		const instance = registry.find(address);
+		const { workspace, label, moving } = instance.record;
+		if (moving || instance.isOpenInTerminal) instance.requireHere();
+		if (workspace && !fleet.sharesWorkspace(instance)) {
+			refuseDependents(instance, workspace, dependents);
+			await checkRemoval(store, workspace, { ...fleet.transferLimit(signal), label, proof });
+		}
+		return {};
 	}
 
 	async function remove(
@@ -39,11 +50,7 @@ export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" 
 		const instance = registry.find(address);
 		const { workspace, label, reason, detail } = instance.record;
 		const removal = { ...fleet.transferLimit(signal), label, proof, force };
-		if (!force && (instance.record.moving || instance.isOpenInTerminal)) instance.requireHere();
-		if (!force && workspace && !fleet.sharesWorkspace(instance)) {
-			refuseDependents(instance, workspace, dependents);
-			await checkRemoval(store, workspace, removal);
-		}
+		if (!force) await check({ instance: address, proof, dependents }, signal);
 
 		async function clearWorkspace(): Promise<SavedWork> {
 			if (!workspace) return { notes: [] };
@@ -56,6 +63,7 @@ export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" 
 			return removeWorkspace(store, workspace, removal);
 		}
 
+		fleet.background.followMove(instance);
 		const wasRunning = !instance.atRest;
 		if (!force && readyAgent(instance)) {
 			const obstacles = await instance.retire("by request", undefined, signal);
@@ -68,6 +76,7 @@ export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" 
 			// Nothing wakes an instance that was stopped by request, so no Pi writes to the files from here on.
 			if (instance.record.reason !== "moved") instance.update({ reason: "by request" });
 			await endCommandsOf(instance.record.id);
+			const childNotes = await fleet.background.stopChildrenOf(instance, "Its parent was removed.");
 			const saved = await clearWorkspace().catch(async (error) => {
 				if (wasRunning)
 					await instance
@@ -78,9 +87,13 @@ export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" 
 			});
 			while (!instance.atRest) await instance.stop("by request");
 			fleet.forget(instance);
-			return { ...fleet.describe(instance), ...saved };
+			return { ...fleet.describe(instance), ...saved, notes: [...saved.notes, ...childNotes] };
 		});
 	}
 
-	return { remove, removeProven: (request, signal) => remove({ ...request, force: false }, signal) };
+	return {
+		remove,
+		checkRemoval: check,
+		removeProven: (request, signal) => remove({ ...request, force: false }, signal),
+	};
 }

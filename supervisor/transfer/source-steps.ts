@@ -42,7 +42,7 @@ export function sourceHandlers({ fleet, client }: Context): HandlersOf<"depart" 
 	}
 
 	return {
-		async *depart({ source, workspace, include, crossing, sameMachine, from }, signal) {
+		async *depart({ source, workspace, include, crossing, sameMachine, submodules = false, from }, signal) {
 			// The conversation is fixed first. The files may then be ahead of it, but never lack an edit that it reports.
 			const { branch, cwd, args, ...leaving } = await read(source);
 			requireFeatures(OPTION_FEATURES, leaving, client.has, { name: "pi-fleet on the machine that was asked" });
@@ -54,6 +54,7 @@ export function sourceHandlers({ fleet, client }: Context): HandlersOf<"depart" 
 						include,
 						continues,
 						sameMachine,
+						submodules,
 						from,
 					})
 				: undefined;
@@ -62,11 +63,11 @@ export function sourceHandlers({ fleet, client }: Context): HandlersOf<"depart" 
 			const carried = crossing
 				? portableArgs(withoutTrustFlags(args), promptText)
 				: { args: withoutTrustFlags(args), dropped: [] };
-			const { id: parent, label, cost, tokens, job } = leaving;
+			const { id: parent, label, cost, tokens, job, childCosts } = leaving;
 			yield {
 				departure: {
 					...specOf(leaving),
-					...{ cwd, parent, label, cost, tokens, job, manifest },
+					...{ cwd, parent, label, cost, tokens, job, childCosts, manifest },
 					args: carried.args,
 					droppedFlags: carried.dropped,
 					trusted: trustsProject(cwd, args, client.env ?? process.env),

@@ -5,10 +5,11 @@ import { makeRepository, writeFiles } from "../support/git.ts";
 import { check, type PromiseName, type Violation } from "./checker.ts";
 import { Dice } from "./dice.ts";
 import { Faults } from "./faults.ts";
-import { Ledger } from "./ledger.ts";
+import { Ledger, type Prompt } from "./ledger.ts";
 import { readRemains } from "./remains.ts";
+import { misdelivered } from "./results.ts";
 import { SABOTAGE } from "./sabotage.ts";
-import { isRateLimited, scriptFor, tokenOf } from "./script.ts";
+import { isRateLimited, readsResult, scriptFor, tokenOf } from "./script.ts";
 import { editJson, type Machine, type Testbed } from "./testbed.ts";
 import { User } from "./user.ts";
 import { configure, Workload } from "./workload.ts";
@@ -22,7 +23,11 @@ export type Plan = { seed: string; faults: number; gapMs: number; breaks: Promis
 async function setUp(testbed: Testbed, ledger: Ledger): Promise<Machine> {
 	const script = scriptFor(ledger.heard);
 	testbed.model.script = (turn) => {
-		ledger.modelRequests.push({ token: tokenOf(turn), at: Date.now(), refused: isRateLimited(turn) });
+		ledger.modelRequests.push({
+			token: readsResult(turn) ? "" : tokenOf(turn),
+			at: Date.now(),
+			refused: isRateLimited(turn),
+		});
 		return script(turn);
 	};
 	await testbed.startRadius();
@@ -49,6 +54,12 @@ async function awaitRecovery({ client }: Machine): Promise<void> {
 		const unsettled = instances.some((each) => each.moving || each.unreachableSince || each.status === "starting");
 		if (!unsettled) return;
 	}
+}
+
+/** Children may outlast the last prompt. A result that has not come by then, the checker reports. */
+async function awaitResults({ machines }: Testbed, ledger: Ledger, rollCall: Prompt[]): Promise<void> {
+	for (const end = Date.now() + RECOVERY_MS; Date.now() < end; await sleep(500))
+		if (misdelivered({ ...readRemains(machines), ledger, rollCall }).next().done) return;
 }
 
 async function sabotage(testbed: Testbed, machine: Machine, user: User, breaks: PromiseName[]): Promise<void> {
@@ -93,6 +104,7 @@ export async function faultRun(testbed: Testbed, plan: Plan): Promise<{ ledger: 
 	const rollCall = await Promise.all(
 		workload.active.map((instance) => user.resume(instance).then(() => user.prompt(instance, "say"))),
 	);
+	await awaitResults(testbed, ledger, rollCall);
 	attending.abort();
 	await Promise.all(attendants);
 	if (plan.breaks.length > 0) await sabotage(testbed, laptop, user, plan.breaks);

@@ -3,7 +3,15 @@ import { globSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { type Machine, readIfThere } from "./testbed.ts";
 
-export type Entry = { id?: string; parentId?: string | null; role?: string; text: string };
+export type Entry = {
+	id?: string;
+	parentId?: string | null;
+	role?: string;
+	text: string;
+	/** The background subagent that the entry records, and the ids of those whose results it holds. */
+	started?: { id: string; task: string };
+	results: string[];
+};
 export type Stored = {
 	id: string;
 	label: string;
@@ -43,9 +51,11 @@ function entriesOf(file: string): Entry[] {
 	const lines = readIfThere(file)?.split("\n").slice(1) ?? [];
 	return lines
 		.flatMap((line) => parse(line) ?? [])
-		.map(({ id, parentId, message }) => {
+		.map(({ id, parentId, message, data, details }) => {
 			const parts = Array.isArray(message?.content) ? message.content : [];
-			return { id, parentId, role: message?.role, text: parts.map(({ text = "" }) => text).join("") };
+			const started = data?.plan && { id: data.plan.id, task: data.task };
+			const results = details?.results?.map((result: { id: string }) => result.id) ?? [];
+			return { id, parentId, started, results, role: message?.role, text: parts.map(({ text = "" }) => text).join("") };
 		});
 }
 

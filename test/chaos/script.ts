@@ -25,6 +25,9 @@ export const tokenOf = (turn: Turn): string => turn.textsOf("user").findLast((te
 export const isRateLimited = (turn: Turn): boolean =>
 	kindOf(tokenOf(turn)) === "quota" && turn.prompt === tokenOf(turn);
 
+/** The request is the first to hold a background subagent's result, so it may be one that no prompt asked for. */
+export const readsResult = (turn: Turn): boolean => turn.prompt.startsWith("## Background subagent");
+
 /** An "until" passes once the model has written its file. A check takes a moment, so that faults meet it, and logs a pass. */
 export function checkFor(token: string): string | undefined {
 	const condition = { until: `test -e ${token}.txt`, quota: "true" }[kindOf(token)];
@@ -35,6 +38,7 @@ export function checkFor(token: string): string | undefined {
 export function scriptFor(heard: string[]): Script {
 	return async (turn) => {
 		const token = tokenOf(turn);
+		if (turn.prompt.endsWith("</task>")) return sleep(1_000).then(() => turn.reply("The child's answer."));
 		if (turn.toolResult !== undefined) return turn.reply(answerTo(token));
 		const round = turn.prompt.match(/^The check .* (in round \d+)/)?.[1];
 		if (round) heard.push(`${token} ${round}`);
@@ -44,6 +48,8 @@ export function scriptFor(heard: string[]): Script {
 		const isRetry = kindOf(token) === "quota" && heard.includes(token) && turn.body.split(`"${token}"`).length === 2;
 		if (!isRetry) heard.push(token);
 		if (isRateLimited(turn)) return turn.rateLimit(1);
+		const machine = /[0-2]$/.test(token) ? "box" : undefined;
+		if (kindOf(token) === "delegate") return turn.callTool("subagent", { background: true, machine, task: token });
 		const command = COMMANDS[kindOf(token)]?.(token);
 		if (command) return turn.callTool("bash", { command });
 		if (kindOf(token) === "fail") return turn.fail(400, "Refused by the script.");

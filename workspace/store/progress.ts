@@ -3,7 +3,7 @@ import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { FleetError } from "../../protocol/errors.ts";
 import { Destination } from "../../protocol/pull.ts";
-import { ObjectId, type Workspace } from "../../protocol/workspace.ts";
+import { CarriedSubmodule, ObjectId, type Workspace } from "../../protocol/workspace.ts";
 import { readText } from "../git/settings.ts";
 import { inStore, withLock } from "./store.ts";
 
@@ -14,11 +14,15 @@ export const WorkProgress = z.object({
 	latest: ObjectId,
 	pulled: ObjectId,
 	cache: z.string(),
+	/** Whether `pulled` came home by a landing. */
+	landed: z.boolean().optional(),
 	/** The baseline that it arrived with or last synced to, if that is not the first snapshot. */
 	baseline: ObjectId.optional(),
 	/** The snapshot that the work's latest sync made, and the origin's commit if that sync was made here. */
 	syncPoint: ObjectId.optional(),
 	syncedHead: ObjectId.optional(),
+	/** The submodules, with the commits that syncs here have moved them to. */
+	submodules: z.array(CarriedSubmodule).optional(),
 	pulledInto: z.array(Destination).optional(),
 	/** The snapshot that left with the instance, if that has moved. */
 	moved: ObjectId.optional(),
