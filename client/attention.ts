@@ -46,7 +46,8 @@ export function attentionFor(instance: Instance, nowMs = Date.now()): Attention[
 
 	const since = silentSince(instance);
 	if (since && nowMs - Date.parse(since) >= QUIET_MS) found.push({ kind: "stall", key: `stall ${since}`, at: since });
-	if (hasUnreadEnd && lastOutcome === "answered" && !instance.summarizing)
+	// A subagent's answer is for its parent.
+	if (hasUnreadEnd && lastOutcome === "answered" && !instance.summarizing && !instance.subagent)
 		found.push({ kind: "finished", key: `finished ${at}`, at });
 	return found;
 }
