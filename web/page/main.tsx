@@ -1,5 +1,6 @@
 import { render } from "preact";
 import { App } from "./app.tsx";
+import { ignoreSecondTaps } from "./double-tap.ts";
 import { logInFromAddress } from "./link/session.ts";
 import { theme } from "./state/theme.ts";
 
@@ -14,6 +15,7 @@ function registerWorker(): void {
 }
 
 theme.subscribe((name) => document.documentElement.setAttribute("data-theme", name));
+ignoreSecondTaps();
 logInFromAddress();
 addEventListener("hashchange", logInFromAddress);
 addEventListener("load", registerWorker);
