@@ -1,10 +1,11 @@
 import { useEffect, useState } from "preact/hooks";
-import { useAction, useQuery } from "./link/use-request.ts";
+import type { Result } from "./link/ask.ts";
+import { useLastingAction, useQuery } from "./link/use-request.ts";
 import { Field } from "./parts/form.tsx";
 import { Icon } from "./parts/icon.tsx";
 import { ActionState, Problem, toast } from "./parts/notices.tsx";
 import { Screen } from "./parts/screen.tsx";
-import { go } from "./state/route.ts";
+import { go, route } from "./state/route.ts";
 import { stored } from "./state/stored.ts";
 
 const OTHER = "other";
@@ -43,8 +44,15 @@ function useSettled(text: string): string {
 	return settled;
 }
 
+function showStarted({ address, tryName, checkout, notes }: Result<"start">): void {
+	form.value = { ...form.value, text: "", label: "", tries: "1", checkout };
+	toast(...notes);
+	if (route.value[0] === "new") go(...(tryName ? ["try", tryName] : ["i", address ?? ""]));
+	else toast("The task has started.");
+}
+
 export function NewTask() {
-	const action = useAction();
+	const action = useLastingAction("start", "task", showStarted);
 	const { text, label, typedCheckout, check, command, budget, tries, files, ...chosen } = form.value;
 	const [machinesQuery, checkoutsQuery] = [useQuery("machines", {}), useQuery("checkouts", {})];
 	const [machines = [], checkouts = []] = [machinesQuery.data, checkoutsQuery.data];
@@ -64,16 +72,11 @@ export function NewTask() {
 
 	function onSubmit(event: Event): void {
 		event.preventDefault();
-		void action.run(async (ask) => {
-			const { address, tryName, notes } = await ask("start", {
-				...{ text, checkout, tries: count, inPlace: files === "place", label: label.trim() || undefined },
-				...{ machine: machine || undefined, model: model || undefined, role: role || undefined },
-				check: check === "repository" || (check === "command" ? command : undefined),
-				budget: budget ? Number(budget) : undefined,
-			});
-			form.value = { ...form.value, text: "", label: "", tries: "1", checkout };
-			toast(...notes);
-			go(...(tryName ? ["try", tryName] : ["i", address ?? ""]));
+		void action.start({
+			...{ text, checkout, tries: count, inPlace: files === "place", label: label.trim() || undefined },
+			...{ machine: machine || undefined, model: model || undefined, role: role || undefined },
+			check: check === "repository" || (check === "command" ? command : undefined),
+			budget: budget ? Number(budget) : undefined,
 		});
 	}
 

@@ -29,6 +29,7 @@ const optionalText = z.string().optional();
 const flag = z.boolean().optional();
 const amount = z.number().positive().optional();
 const Copy = Target.extend({ label: optionalText, to: optionalText, worktree: flag });
+const Try = z.object({ name: z.string() });
 const Image = z.object({ data: z.string(), mimeType: z.string() });
 
 /** A message that arrived live has no entry id yet. Its entry is the first with that text from the time it was sent. */
@@ -39,6 +40,11 @@ async function findEntry(fleet: FleetClient, instance: string, text: string, sen
 	throw new FleetError("unknown_entry", "That message is not in the conversation any more.", {
 		remedy: "Reload the page.",
 	});
+}
+
+async function compare(fleet: FleetClient, name: string, judge: boolean) {
+	const { candidates, warnings } = await fleet.compare(name, { judge });
+	return { warnings, candidates: candidates.map(({ instance, ...rest }) => ({ ...rest, row: rowOf(instance) })) };
 }
 
 export const ACTIONS = {
@@ -96,10 +102,9 @@ export const ACTIONS = {
 			return landing;
 		},
 	),
-	compare: action(z.object({ name: z.string(), judge: flag }), async ({ name, judge }, { fleet }) => {
-		const { candidates, warnings } = await fleet.compare(name, { judge });
-		return { warnings, candidates: candidates.map(({ instance, ...rest }) => ({ ...rest, row: rowOf(instance) })) };
-	}),
+	compare: action(Try, ({ name }, { fleet }) => compare(fleet, name, false)),
+	// This is apart from `compare` because it costs money, so the page must not repeat it.
+	judge: action(Try, ({ name }, { fleet }) => compare(fleet, name, true)),
 	keep: action(
 		Target.extend({ land: flag, message: optionalText, trust: flag }),
 		({ instance, ...options }, { fleet, onProgress }) => fleet.keep(instance, { ...options, onProgress }),

@@ -58,7 +58,7 @@ export async function startTask(
 	fleet: FleetClient,
 	task: z.infer<typeof NewTask>,
 	onProgress: (progress: Progress) => void,
-): Promise<{ address?: string; tryName?: string; notes: string[] }> {
+): Promise<{ address?: string; tryName?: string; checkout: string; notes: string[] }> {
 	const { text, checkout: cwd, machine, model, role: agent, check, budget, tries } = task;
 	if (!existsSync(cwd))
 		throw new FleetError("cwd_missing", `There is no folder ${oneLine(cwd)}.`, {
@@ -70,7 +70,7 @@ export async function startTask(
 	if (tries > 1) {
 		const where = { models: model ? [model] : [], machines: machine ? [machine] : [] };
 		const started = await fleet.try(text, { ...shared, ...checkOptions, ...where, count: tries });
-		return { tryName: label, notes: [...new Set(started.flatMap(({ notes }) => notes))] };
+		return { tryName: label, checkout: cwd, notes: [...new Set(started.flatMap(({ notes }) => notes))] };
 	}
 	const worktree = machine !== undefined || !task.inPlace;
 	const { address, notes, roleCheck } = await fleet.spawn({ ...shared, model, on: machine, worktree });
@@ -81,5 +81,5 @@ export async function startTask(
 		await fleet.remove(address).catch(() => {});
 		throw error;
 	}
-	return { address, notes };
+	return { address, checkout: cwd, notes };
 }

@@ -6,7 +6,7 @@ import { authorization, loggedOut } from "./session.ts";
 
 export type Params<Name extends keyof Actions> = Parameters<Actions[Name]>[0];
 export type Result<Name extends keyof Actions> = Awaited<ReturnType<Actions[Name]>>;
-export type AskOptions = { signal?: AbortSignal; onProgress?: (progress: string) => void };
+export type AskOptions = { id?: string; signal?: AbortSignal; onProgress?: (progress: string) => void };
 
 const RETRY = { baseDelayMs: 250, maxDelayMs: 4_000 };
 const TIMEOUT_MS = 20_000;
@@ -54,14 +54,16 @@ async function exchange(id: string, body?: string): Promise<{ status: number; re
 	}
 }
 
-/** Has the server do something once, and waits for the result through any number of lost connections. */
+/**
+ * Has the server do something once, and waits for the result through any number of lost connections. Without `params`,
+ * it only waits for the request `id`, which was made before.
+ */
 export async function ask<Name extends keyof Actions>(
 	action: Name,
-	params: Params<Name>,
-	{ signal, onProgress }: AskOptions = {},
+	params: Params<Name> | undefined,
+	{ id = crypto.randomUUID(), signal, onProgress }: AskOptions = {},
 ): Promise<Result<Name>> {
-	const id = crypto.randomUUID();
-	const request = JSON.stringify({ action, params });
+	const request = params && JSON.stringify({ action, params });
 	for (let failures = 0, body: string | undefined = request; ; ) {
 		const { status, reply } = (await exchange(id, body)) ?? {};
 		signal?.throwIfAborted();
@@ -71,7 +73,7 @@ export async function ask<Name extends keyof Actions>(
 			await new Promise((resume) => setTimeout(resume, backoffDelayMs(RETRY, ++failures, Math.random())));
 		} else if ("result" in reply) return reply.result as Result<Name>;
 		else if ("progress" in reply) onProgress?.(reply.progress);
-		else if (status === 404 && REPEATABLE.test(action)) body = request;
+		else if (status === 404 && request && REPEATABLE.test(action)) body = request;
 		else {
 			if (status === 401) loggedOut();
 			throw new Refusal(status === 404 ? IN_DOUBT : reply.failure);

@@ -1,6 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import type { Failure } from "../../../protocol/errors.ts";
 import type { Actions } from "../../server/actions.ts";
+import { stored } from "../state/stored.ts";
 import { ask, failureOf, type Params, type Result } from "./ask.ts";
 
 /** Reads something, and again when `params` or `revision` change. The last answer stays while the next is read. */
@@ -34,7 +35,7 @@ export function useAction() {
 		setProgress("");
 		setFailure(undefined);
 		try {
-			await work((action, params) => ask(action, params, { onProgress: setProgress }));
+			await work((action, params, options) => ask(action, params, { ...options, onProgress: setProgress }));
 			return undefined;
 		} catch (error) {
 			setFailure(failureOf(error));
@@ -46,3 +47,29 @@ export function useAction() {
 	return { run, progress, failure, isBusy: progress !== undefined };
 }
 export type Action = ReturnType<typeof useAction>;
+
+/**
+ * An action that costs money, and that a screen goes on waiting for after a reload or a visit to another screen.
+ * Otherwise the screen would look as if nothing had been asked, and the person would pay twice.
+ */
+export function useLastingAction<Name extends keyof Actions>(
+	name: Name,
+	subject: string,
+	onResult: (result: Result<Name>) => void,
+) {
+	const action = useAction();
+	const pending = stored<string | null>(`request ${name} ${subject}`, null);
+	const waitFor = (id: string, params?: Params<Name>) =>
+		action.run(async (request) => {
+			pending.value = id;
+			try {
+				const result = await request(name, params, { id });
+				// An earlier visit to the screen may be waiting too.
+				if (pending.value === id) onResult(result);
+			} finally {
+				if (pending.value === id) pending.value = null;
+			}
+		});
+	useEffect(() => void (pending.value && waitFor(pending.value)), []);
+	return { ...action, start: (params: Params<Name>) => waitFor(crypto.randomUUID(), params) };
+}

@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { dollars, plural } from "../../../protocol/text.ts";
 import type { Row } from "../../messages.ts";
 import type { Result } from "../link/ask.ts";
-import { useAction, useQuery } from "../link/use-request.ts";
+import { useLastingAction, useQuery } from "../link/use-request.ts";
 import { FileView } from "../parts/diff.tsx";
 import { CheckFact, duration, Size, StateIcon } from "../parts/facts.tsx";
 import { Icon } from "../parts/icon.tsx";
@@ -10,6 +10,7 @@ import { ActionState, Loading, Problem, Sentence } from "../parts/notices.tsx";
 import { Screen } from "../parts/screen.tsx";
 import { candidatesOf, isBusy, rows } from "../state/fleet.ts";
 import { pathTo } from "../state/route.ts";
+import { stored } from "../state/stored.ts";
 import { KeepDialog } from "./dialogs.tsx";
 
 type Comparison = Result<"compare">;
@@ -67,18 +68,27 @@ function CandidateView({ candidate, isFirst, onKeep }: Props) {
 	);
 }
 
+/** The latest verdict, which is shown for as long as its candidates have not run again. */
+const judged = stored<Comparison | null>("verdict", null);
+
+const runsOf = (candidates: Row[]): string =>
+	candidates
+		.map((row) => [row.id, isBusy(row), row.activeAt].join())
+		.sort()
+		.join(" ");
+
 export function Compare({ name }: { name: string }) {
 	const live = candidatesOf(name);
 	const revision = JSON.stringify(live.map((row) => [row.id, isBusy(row), row.work]));
 	const { data, failure, reload } = useQuery("compare", rows.value && { name }, revision);
-	const [judged, setJudged] = useState<{ revision: string; comparison: Comparison }>();
 	const [kept, keep] = useState<Row>();
-	const judging = useAction();
-	const comparison = judged?.revision === revision ? judged.comparison : data;
-	const judge = () =>
-		judging.run(async (ask) => setJudged({ revision, comparison: await ask("compare", { name, judge: true }) }));
+	const judging = useLastingAction("judge", name, (verdict) => {
+		judged.value = verdict;
+	});
+	const verdict = judged.value;
+	const comparison = verdict && runsOf(verdict.candidates.map(({ row }) => row)) === runsOf(live) ? verdict : data;
 	const actions = live.length > 1 && (
-		<button type="button" aria-disabled={judging.isBusy} onClick={judge}>
+		<button type="button" aria-disabled={judging.isBusy} onClick={() => judging.start({ name })}>
 			{judging.isBusy && <Icon name="spinner" />}
 			Ask a judge
 		</button>
