@@ -9,6 +9,7 @@ import { Age, CheckFact, costOf, Size } from "../parts/facts.tsx";
 import { valuesOf } from "../parts/form.tsx";
 import { Icon, type IconName, type Tone } from "../parts/icon.tsx";
 import { ActionState, Sentence, toast } from "../parts/notices.tsx";
+import { abortKeepingQueue } from "../state/drafts.ts";
 import { candidatesOf, isBusy, type Need } from "../state/fleet.ts";
 import { pathTo } from "../state/route.ts";
 import { AnswerForm } from "./question.tsx";
@@ -201,7 +202,7 @@ function Body(props: Props) {
 				<>
 					<p class="quiet">No output from {row.note || "its run"}. It may only be slow.</p>
 					<div class="buttons">
-						<Do action={action} work={(ask) => ask("abort", { instance })}>
+						<Do action={action} work={abortKeepingQueue(instance)}>
 							Abort
 						</Do>
 					</div>

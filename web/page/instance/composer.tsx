@@ -3,13 +3,11 @@ import type { Row } from "../../messages.ts";
 import { post } from "../link/outbox.ts";
 import { useAction } from "../link/use-request.ts";
 import { Icon } from "../parts/icon.tsx";
-import { ActionState, toast } from "../parts/notices.tsx";
+import { ActionState } from "../parts/notices.tsx";
+import { abortKeepingQueue, draftFor } from "../state/drafts.ts";
 import { allRows, isBusy } from "../state/fleet.ts";
 import { pathTo } from "../state/route.ts";
-import { stored } from "../state/stored.ts";
 import { urlOf, useAttachments } from "./attachments.ts";
-
-export const draftFor = (address: string) => stored(`draft ${address}`, "");
 
 type Props = { row: Row; movedToId?: string; onModel(): void };
 
@@ -74,11 +72,7 @@ function Editor({ row, onModel }: Props) {
 		void writing.run(() => add(chosen));
 		if (picker.current) picker.current.value = "";
 	}
-	const abort = () =>
-		aborting.run(async (ask) => {
-			const { dropped } = await ask("abort", { instance });
-			if (dropped.length > 0) toast(`Aborted, and dropped ${dropped.length} that had not begun.`);
-		});
+	const abort = () => aborting.run(abortKeepingQueue(instance));
 
 	return (
 		<div class="dock">

@@ -6,9 +6,9 @@ import { costOf } from "../parts/facts.tsx";
 import { Dialog, Field, FormDialog, Tick } from "../parts/form.tsx";
 import { Icon, type IconName } from "../parts/icon.tsx";
 import { ActionState, Loading, Problem, toast } from "../parts/notices.tsx";
+import { draftFor } from "../state/drafts.ts";
 import { isBusy } from "../state/fleet.ts";
 import { go } from "../state/route.ts";
-import { draftFor } from "./composer.tsx";
 
 export type Opened =
 	{ name: "menu" | "model" | "clone" | "move" | "remove" } | { name: "fork"; message: Item & { kind: "user" } };

@@ -3,9 +3,9 @@ import { discard, type Outgoing, sendAgain } from "../link/outbox.ts";
 import { Icon } from "../parts/icon.tsx";
 import { Markdown } from "../parts/markdown.tsx";
 import { Problem } from "../parts/notices.tsx";
+import { giveBack } from "../state/drafts.ts";
 import type { DraftBlock, Entry } from "../state/transcript.ts";
 import { urlOf } from "./attachments.ts";
-import { draftFor } from "./composer.tsx";
 import type { Open } from "./dialogs.tsx";
 import { CallView, Images, Output, Step } from "./steps.tsx";
 
@@ -85,8 +85,7 @@ export const EntryView = memo(EntryContent);
 export function OutgoingView({ message, state }: { message: Outgoing; state: string }) {
 	const { instance, text, images = [], failure } = message;
 	async function edit(): Promise<void> {
-		const draft = draftFor(instance);
-		draft.value = [text, draft.value].filter(Boolean).join("\n\n");
+		giveBack(instance, [text]);
 		await discard(message);
 	}
 	return (
