@@ -74,7 +74,7 @@ export const ACTIONS = {
 		Target.extend({ addBudget: amount, addTotalBudget: amount, addMaxTokens: amount }),
 		({ instance, ...options }, { fleet }) => fleet.resume(instance, options),
 	),
-	remove: action(Target, ({ instance }, { fleet }) => fleet.remove(instance)),
+	remove: action(Target.extend({ force: flag }), ({ instance, force }, { fleet }) => fleet.remove(instance, { force })),
 	clone: action(Copy, ({ instance, ...options }, { fleet, onProgress }) =>
 		fleet.clone(instance, { ...options, onProgress }),
 	),

@@ -158,12 +158,13 @@ function Move({ row, onClose }: Part) {
 const Remove = ({ row, onClose }: Part) => (
 	<FormDialog
 		{...{ title: `Remove ${row.label}`, verb: "Remove", onClose }}
-		submit={async (_, ask) => {
-			toast(`Removed ${row.label}.`, ...(await ask("remove", { instance: row.address })).notes);
+		submit={async ({ force }, ask) => {
+			toast(`Removed ${row.label}.`, ...(await ask("remove", { instance: row.address, force: Boolean(force) })).notes);
 			go("");
 		}}
 	>
 		<p class="quiet">Its session file is kept. It is not removed while it is busy, or if its work is nowhere else.</p>
+		<Tick name="force">Force it. The changes in its copy are saved for 30 days.</Tick>
 	</FormDialog>
 );
 
