@@ -32,6 +32,7 @@ export type Row = Pick<
 	| "work"
 	| "lastCheck"
 	| "candidateOf"
+	| "backgroundTasks"
 > & { state: State; note: string; createdAt: string; activeAt: string; needs?: Attention[] };
 
 /** With `whole`, the rows replace all that the page knows. */

@@ -10,6 +10,7 @@ const MAX_OUTPUT_LENGTH = 64 * KIB;
 const IMAGE_TYPE = /^image\/(png|jpeg|gif|webp)$/;
 /** How workspace/check/rounds.ts tells the model that a round failed. */
 const FAILED_ROUND = /^The check `(.*)` (.*), in round (\d+ of \d+)\. .*\n\n(?:The end of its output:\n\n)?([\s\S]*)$/;
+const NOTE_TITLES = new Map([["pi-fleet.subagent-results", "Results of background subagents"]]);
 
 const text = z.string().catch("");
 const optionalText = z.string().optional().catch(undefined);
@@ -82,7 +83,9 @@ function itemOfMessage(raw: unknown): Item | undefined {
 		case "bashExecution":
 			return { kind: "note", title: `$ ${message.command}`, text: `~~~~~\n${outputOf(message.output)}\n~~~~~` };
 		case "custom":
-			return message.display ? { kind: "note", title: message.customType, text: textOf(message) } : undefined;
+			return message.display
+				? { kind: "note", title: NOTE_TITLES.get(message.customType) ?? message.customType, text: textOf(message) }
+				: undefined;
 		case "compaction":
 			return { kind: "note", title: "Earlier messages were summarised", text: message.summary };
 		case "branch_summary":

@@ -30,12 +30,12 @@ function noteOf(instance: Instance, state: State): string | undefined {
 
 export function rowOf(instance: Instance): Row {
 	const { id, address, label, machine, parent, model, cost, budget, subscription, task, lastCheck } = instance;
-	const { work, candidateOf, createdAt, lastEventAt, lastOutcomeAt } = instance;
+	const { work, candidateOf, backgroundTasks, createdAt, lastEventAt, lastOutcomeAt } = instance;
 	const state = stateOf(instance);
 	const needs = attentionFor(instance);
 	return {
 		...{ id, address, label: oneLine(label), machine, parent, model, cost, budget, subscription, task, lastCheck },
-		...{ work, candidateOf, createdAt, state },
+		...{ work, candidateOf, backgroundTasks, createdAt, state },
 		note: oneLine(noteOf(instance, state) ?? "", 300),
 		activeAt: (state === "working" ? lastEventAt : lastOutcomeAt) ?? createdAt,
 		needs: needs.length > 0 ? needs : undefined,

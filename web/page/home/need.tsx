@@ -10,7 +10,7 @@ import { valuesOf } from "../parts/form.tsx";
 import { Icon, type IconName, type Tone } from "../parts/icon.tsx";
 import { ActionState, Sentence, toast } from "../parts/notices.tsx";
 import { abortKeepingQueue } from "../state/drafts.ts";
-import { candidatesOf, isBusy, type Need } from "../state/fleet.ts";
+import { awaitedBy, candidatesOf, isBusy, type Need } from "../state/fleet.ts";
 import { pathTo } from "../state/route.ts";
 import { AnswerForm } from "./question.tsx";
 
@@ -60,7 +60,8 @@ function Budget(props: Props & { need: { kind: "budget" } }) {
 		const more = Number(valuesOf(event).more);
 		void action.run(async (ask) => {
 			await ask("resume", { instance: row.address, [option]: more });
-			toast(`${row.label} may now spend ${amount(cap + more)}.`);
+			const limit = `The limit of ${total ? `${row.label}'s tree` : row.label} is now ${amount(cap + more)}.`;
+			toast(cap + more > spent ? limit : `${limit} That is spent already, so add more.`);
 		});
 	}
 	return (
@@ -217,7 +218,8 @@ function Body(props: Props) {
 export function NeedCard({ row, need, isInside }: Need & { isInside?: boolean }) {
 	const action = useAction();
 	const tryName = need.kind === "finished" && !isInside ? row.candidateOf : undefined;
-	const [icon, tone, verb] = KINDS[need.kind];
+	const awaited = need.kind === "finished" && awaitedBy(row);
+	const [icon, tone, verb] = awaited ? (["clock", "quiet", awaited] as const) : KINDS[need.kind];
 	const wasDropped = need.kind === "failure" && need.failure?.kind === "aborted";
 	const said = tryName ? "has results" : wasDropped ? "dropped a task" : verb;
 	const name = tryName ?? row.label;

@@ -6,7 +6,7 @@ import { Icon } from "../parts/icon.tsx";
 import { Empty } from "../parts/notices.tsx";
 import { Screen } from "../parts/screen.tsx";
 import { Review } from "../review/review.tsx";
-import { rows } from "../state/fleet.ts";
+import { awaitedBy, rows } from "../state/fleet.ts";
 import { pathTo } from "../state/route.ts";
 import { Transcript } from "../state/transcript.ts";
 import { Composer } from "./composer.tsx";
@@ -33,7 +33,7 @@ export function InstanceScreen({ address, isReview }: { address: string; isRevie
 	const subtitle = row && (
 		<>
 			<StateIcon state={row.state} silent />
-			<span class="label">{[row.state, row.machine, costOf(row)].join(" · ")}</span>
+			<span class="label">{[row.state, awaitedBy(row), row.machine, costOf(row)].filter(Boolean).join(" · ")}</span>
 		</>
 	);
 	const menu = (

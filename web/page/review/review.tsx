@@ -9,7 +9,7 @@ import { CheckFact, Size } from "../parts/facts.tsx";
 import { Field, FormDialog } from "../parts/form.tsx";
 import { Icon } from "../parts/icon.tsx";
 import { Empty, Loading, Problem, Sentence } from "../parts/notices.tsx";
-import { isBusy } from "../state/fleet.ts";
+import { awaitedBy, isBusy } from "../state/fleet.ts";
 import { go } from "../state/route.ts";
 import { asMessage, type Comment, CommentBox, commentsFor, isOn, placeOf } from "./comments.tsx";
 import { CheckDialog, LandDialog, PullDialog } from "./dialogs.tsx";
@@ -114,7 +114,9 @@ export function Review({ address, row, instance }: Props) {
 							</button>
 						</div>
 					)}
-					{row && data && isBusy(row) && <p class="remark">It is still working, so this may change.</p>}
+					{row && data && (isBusy(row) || awaitedBy(row)) && (
+						<p class="remark">It is still working, so this may change.</p>
+					)}
 					{data?.notes.map((note) => (
 						<p class="remark" key={note}>
 							<Sentence text={note} />

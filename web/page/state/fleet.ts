@@ -1,6 +1,7 @@
 import { computed, signal } from "@preact/signals";
 import type { Attention } from "../../../client/index.ts";
 import type { Failure } from "../../../protocol/errors.ts";
+import { plural } from "../../../protocol/text.ts";
 import type { FleetUpdate, Row } from "../../messages.ts";
 import { follow } from "../link/live.ts";
 
@@ -43,3 +44,7 @@ export const candidatesOf = (name: string): Row[] =>
 	allRows.value.filter(({ candidateOf, state }) => candidateOf === name && state !== "moved");
 
 export const isBusy = ({ state }: Row): boolean => ["working", "waiting", "paused"].includes(state);
+
+/** An instance that only waits for background subagents is idle, but it runs again when they end. */
+export const awaitedBy = ({ backgroundTasks }: Row): string | undefined =>
+	backgroundTasks?.length ? `awaits ${plural(backgroundTasks.length, "subagent")}` : undefined;
