@@ -1,6 +1,7 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Failure } from "../../../protocol/errors.ts";
 import type { Actions } from "../../server/actions.ts";
+import { toast } from "../parts/notices.tsx";
 import { stored } from "../state/stored.ts";
 import { ask, failureOf, type Params, type Result } from "./ask.ts";
 
@@ -24,22 +25,37 @@ export function useQuery<Name extends keyof Actions>(action: Name, params: Param
 	return { ...state, isLoading, reload: () => setAttempt(attempt + 1) };
 }
 
+export function useIsShown() {
+	const isShown = useRef(true);
+	useLayoutEffect(
+		() => () => {
+			isShown.current = false;
+		},
+		[],
+	);
+	return isShown;
+}
+
 export type Work = (request: typeof ask) => Promise<unknown>;
 
-/** Runs one piece of work at a time, and keeps its progress and its failure for the component to show. */
+/**
+ * Runs one piece of work at a time, and keeps its progress and its failure for the component to show. If the component
+ * has gone by the time the work fails, a toast shows the failure.
+ */
 export function useAction() {
 	const [progress, setProgress] = useState<string>();
 	const [failure, setFailure] = useState<Failure>();
-	async function run(work: Work): Promise<Failure | undefined> {
-		if (progress !== undefined) return undefined;
+	const isShown = useIsShown();
+	async function run(work: Work): Promise<void> {
+		if (progress !== undefined) return;
 		setProgress("");
 		setFailure(undefined);
 		try {
 			await work((action, params, options) => ask(action, params, { ...options, onProgress: setProgress }));
-			return undefined;
 		} catch (error) {
-			setFailure(failureOf(error));
-			return failureOf(error);
+			const found = failureOf(error);
+			if (isShown.current) setFailure(found);
+			else toast(`${found.message} ${found.remedy}`);
 		} finally {
 			setProgress(undefined);
 		}

@@ -1,9 +1,9 @@
 import type { ComponentChildren } from "preact";
-import { useEffect, useId, useLayoutEffect, useRef } from "preact/hooks";
+import { useId, useLayoutEffect, useRef } from "preact/hooks";
 import type { ask } from "../link/ask.ts";
-import { useAction } from "../link/use-request.ts";
+import { useAction, useIsShown } from "../link/use-request.ts";
 import { Icon } from "./icon.tsx";
-import { ActionState, toast } from "./notices.tsx";
+import { ActionState } from "./notices.tsx";
 
 /** A form's values by name. One that is empty or unticked is undefined. */
 export type Values = Record<string, string | undefined>;
@@ -65,22 +65,13 @@ export function Dialog({ title, onClose, children }: DialogProps) {
 
 type FormProps = DialogProps & { verb: string; submit(values: Values, request: typeof ask): Promise<unknown> };
 
-/** Closes when `submit` succeeds. If the person has closed it by the time it fails, a toast tells them. */
+/** Closes when `submit` succeeds. */
 export function FormDialog({ verb, submit, children, ...dialog }: FormProps) {
 	const action = useAction();
-	const isOpen = useRef(true);
-	useEffect(
-		() => () => {
-			isOpen.current = false;
-		},
-		[],
-	);
-	async function onSubmit(event: Event): Promise<void> {
+	const isOpen = useIsShown();
+	function onSubmit(event: Event): void {
 		const values = valuesOf(event);
-		const failure = await action.run((request) =>
-			submit(values, request).then(() => isOpen.current && dialog.onClose()),
-		);
-		if (failure && !isOpen.current) toast(`${failure.message} ${failure.remedy}`);
+		void action.run((request) => submit(values, request).then(() => isOpen.current && dialog.onClose()));
 	}
 	return (
 		<Dialog {...dialog}>
