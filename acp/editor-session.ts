@@ -7,6 +7,7 @@ import {
 } from "@agentclientprotocol/sdk";
 import * as z from "zod";
 import { type ConversationUpdate, type FleetClient, FleetError, type Instance } from "../client/index.ts";
+import { tellOfPauses } from "./pauses.ts";
 import { promptOf } from "./prompt.ts";
 import { relayQuestions } from "./questions.ts";
 import { agentText, Transcript } from "./transcript.ts";
@@ -118,8 +119,10 @@ export class EditorSession {
 		const { sessionId } = this.#opening;
 		const ask = () =>
 			caughtUp.promise.then(() => relayQuestions(this.#fleet, address, this.#editor, sessionId, signal));
+		const tell = () =>
+			caughtUp.promise.then(() => tellOfPauses(this.#fleet, address, (text) => this.#send(agentText(text)), signal));
 		// After a stop or a failure, the next prompt follows it again, and reports any fault that lasts.
-		void Promise.race([read(), ask()])
+		void Promise.race([read(), ask(), tell()])
 			.catch(caughtUp.reject)
 			.finally(() => {
 				ended.abort();

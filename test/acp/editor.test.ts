@@ -85,7 +85,7 @@ test("a turn outlives its editor, and the next editor sees each word once, also 
 	expect(JSON.parse(model.turns.at(-1).body).model).toBe("small");
 });
 
-test("an editor answers questions, cancels a turn, and is told of failures", async () => {
+test("an editor answers questions, cancels a turn, and is told of failures and pauses", async () => {
 	const fleet = await startFleet();
 	const { id: sessionId } = await fleet.spawnExtended("api");
 	await fleet.client.stop("api");
@@ -102,6 +102,13 @@ test("an editor answers questions, cancels a turn, and is told of failures", asy
 	await expect(bogus).rejects.toThrow('no thought_level "x"');
 	fleet.model.script = (turn) => turn.fail(400, "Bad day.");
 	await expect(editor.prompt(sessionId, "go")).rejects.toThrow("Bad day.");
+
+	fleet.model.script = echoScript;
+	await fleet.client.resume("api", { totalBudget: 0.001 });
+	const paused = editor.prompt(sessionId, "run: echo on");
+	await editor.untilSaid("Paused at its total budget");
+	await fleet.client.resume("api", { totalBudget: 1 });
+	expect(await paused).toEqual({ stopReason: "end_turn" });
 });
 
 test("acpx drives an instance, and sees an edit as a diff and a question as a permission request", async () => {
