@@ -4,6 +4,7 @@ import { echoScript } from "../../demo/scripted-model.ts";
 import { PHONE } from "../support/chromium.ts";
 import { kill, startFleet } from "../support/fleet.ts";
 import { makeRepository } from "../support/git.ts";
+import { PIXEL } from "../support/image.ts";
 import { startWeb } from "../support/web.ts";
 import { openPage } from "./browser.ts";
 
@@ -27,7 +28,7 @@ async function doubleTap(page, target, between) {
 	await tap(timestamp + 0.4);
 }
 
-test("a double tap counts once, an abort gives the queue back, and unwanted work can be removed", async () => {
+test("a double tap counts once, messages that did not run come back whole, and unwanted work can be removed", async () => {
 	const fleet = await startFleet();
 	const { client, model, project } = fleet;
 	makeRepository(project, { "a.txt": "a\n" });
@@ -57,6 +58,15 @@ test("a double tap counts once, an abort gives the queue back, and unwanted work
 	await expect.poll(() => box.inputValue()).toBe("go left\n\nand then rest");
 
 	await page.see("idle ·");
+	await client.rpc("api", { type: "set_model", provider: "scripted", modelId: "small" });
+	const file = { name: "a.png", mimeType: PIXEL.mimeType, buffer: Buffer.from(PIXEL.data, "base64") };
+	await page.locator("[type=file]").setInputFiles(file);
+	await page.locator(".thumbnail").waitFor();
+	await page.send("what is this");
+	await page.see("Not sent");
+	await page.click("Edit");
+	expect(await page.locator(".thumbnail img").getAttribute("src")).toContain(PIXEL.data);
+
 	await page.click("Details and actions");
 	await page.click("Remove");
 	await page.click("Remove");

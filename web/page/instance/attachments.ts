@@ -1,4 +1,5 @@
-import { del, get, set } from "idb-keyval";
+import { signal } from "@preact/signals";
+import { del, get, set, update } from "idb-keyval";
 import { useEffect, useState } from "preact/hooks";
 import { Refusal } from "../link/ask.ts";
 
@@ -34,11 +35,25 @@ async function readImage(file: File): Promise<Attachment> {
 	return { data: String(reader.result).replace(/^.*?,/, ""), mimeType: blob.type };
 }
 
+const keyOf = (address: string): string => `images ${address}`;
+const timesGivenBack = signal(0);
+
+/** Puts the images of a message, as data URLs, ahead of those of the draft. */
+export async function giveBackImages(address: string, urls: string[]): Promise<void> {
+	if (urls.length === 0) return;
+	const images = urls.map((url) => {
+		const [mimeType = "", data = ""] = url.slice("data:".length).split(";base64,");
+		return { data, mimeType };
+	});
+	await update<Attachment[]>(keyOf(address), (kept = []) => [...images, ...kept]);
+	timesGivenBack.value++;
+}
+
 /** The images of a draft, which survive a reload as its text does. */
 export function useAttachments(address: string) {
-	const key = `images ${address}`;
+	const key = keyOf(address);
 	const [images, setImages] = useState<Attachment[]>([]);
-	useEffect(() => void get(key).then((kept) => kept && setImages(kept)), [key]);
+	useEffect(() => void get(key).then((kept) => kept && setImages(kept)), [key, timesGivenBack.value]);
 	async function replace(next: Attachment[]): Promise<void> {
 		await (next.length > 0 ? set(key, next) : del(key));
 		setImages(next);

@@ -9,6 +9,7 @@ import { ActionState, Loading, Problem, toast } from "../parts/notices.tsx";
 import { draftFor } from "../state/drafts.ts";
 import { isBusy } from "../state/fleet.ts";
 import { go } from "../state/route.ts";
+import { giveBackImages } from "./attachments.ts";
 
 export type Opened =
 	{ name: "menu" | "model" | "clone" | "move" | "remove" } | { name: "fork"; message: Item & { kind: "user" } };
@@ -96,6 +97,7 @@ function Copy({ row, opened, onClose }: Part) {
 				const { entryId, text, sentAtMs } = message;
 				const started = await ask("fork", { ...copy, entryId, text, sentAtMs });
 				draftFor(started.address).value = text;
+				await giveBackImages(started.address, message.images);
 				showStarted(started, "Started");
 			}}
 		>

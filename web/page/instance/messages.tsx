@@ -5,7 +5,7 @@ import { Markdown } from "../parts/markdown.tsx";
 import { Problem } from "../parts/notices.tsx";
 import { giveBack } from "../state/drafts.ts";
 import type { DraftBlock, Entry } from "../state/transcript.ts";
-import { urlOf } from "./attachments.ts";
+import { giveBackImages, urlOf } from "./attachments.ts";
 import type { Open } from "./dialogs.tsx";
 import { CallView, Images, Output, Step } from "./steps.tsx";
 
@@ -86,6 +86,7 @@ export function OutgoingView({ message, state }: { message: Outgoing; state: str
 	const { instance, text, images = [], failure } = message;
 	async function edit(): Promise<void> {
 		giveBack(instance, [text]);
+		await giveBackImages(instance, images.map(urlOf));
 		await discard(message);
 	}
 	return (
@@ -102,7 +103,7 @@ export function OutgoingView({ message, state }: { message: Outgoing; state: str
 						Send again
 					</button>
 					<button type="button" class="plain" onClick={edit}>
-						Edit the text
+						Edit
 					</button>
 				</div>
 			)}

@@ -2,7 +2,6 @@
 import { signal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
 import type { Failure } from "../../../protocol/errors.ts";
-import type { Action } from "../link/use-request.ts";
 import { Icon, type IconName } from "./icon.tsx";
 
 const TOAST_MS = 6_000;
@@ -42,7 +41,7 @@ export const Loading = ({ children }: { children: ComponentChildren }) => (
 );
 
 /** The progress or the failure of an action. */
-export const ActionState = ({ action: { progress, failure } }: { action: Action }) =>
+export const ActionState = ({ action: { progress, failure } }: { action: { progress?: string; failure?: Failure } }) =>
 	progress ? <Loading>{progress}</Loading> : <Problem failure={failure} />;
 
 export const Empty = ({ icon, title, children }: { icon: IconName; title: string; children: ComponentChildren }) => (
