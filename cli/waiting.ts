@@ -1,13 +1,13 @@
 import type { FleetClient } from "../client/fleet-client.ts";
 import { FleetError } from "../protocol/errors.ts";
-import { type Instance, isFailedLanding, isOverBudget, type Outcome } from "../protocol/instance.ts";
+import { type Instance, isFailedLanding, isOverBudget, isPaused, type Outcome } from "../protocol/instance.ts";
 import { addressRemedy } from "../protocol/remedies/for-instance.ts";
 import { retryCommand, takesPrompts } from "../protocol/remedies/retry.ts";
 import { oneLine, printable } from "../protocol/text.ts";
 import { tell } from "./output.ts";
 import { environmentWarning, nameOf, questionView, stateOf } from "./views/instance.ts";
 import { outcomeNotes, roundOf, waitOf } from "./views/job.ts";
-import { isPaused, pauseView } from "./views/totals.ts";
+import { pauseView } from "./views/totals.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 

@@ -259,6 +259,15 @@ export const isOverBudget = ({ cost, budget }: { cost: number; budget?: number }
 export const isPausedAtTotal = ({ awaitsAllowance, totals }: Instance): boolean =>
 	Boolean(awaitsAllowance && totals?.some(isReached));
 
+/** The machines that hold a part of the instance's totals, and are out of reach. */
+export const heldBy = ({ totals = [] }: Instance): string[] => [
+	...new Set(totals.flatMap((total) => total.heldBy ?? [])),
+];
+
+/** It waits for more than the moment that an allowance usually takes. */
+export const isPaused = (instance: Instance): boolean =>
+	isPausedAtTotal(instance) || (Boolean(instance.awaitsAllowance) && heldBy(instance).length > 0);
+
 /** When a run that should be making progress last did. One that waits for a person, a quota or a higher total is silent for a reason. */
 export const silentSince = (instance: Instance): string | undefined => {
 	const { activity, resumeAt, unreachableSince, lastEventAt } = instance;

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { ResumeOptions, Scope } from "../../client/fleet-client.ts";
-import { type Instance, wakesOnUse } from "../../protocol/instance.ts";
+import { type Instance, isPaused, wakesOnUse } from "../../protocol/instance.ts";
 import { oneLine, plural, shellWord } from "../../protocol/text.ts";
 import { hasProcess } from "../../state/transitions.ts";
 import { action } from "../action.ts";
@@ -19,7 +19,7 @@ import {
 	withFilters,
 } from "../targets.ts";
 import { listView, nameOf, statusView } from "../views/instance.ts";
-import { isPaused, pauseViews } from "../views/totals.ts";
+import { pauseViews } from "../views/totals.ts";
 import { reportStarted } from "./new-instance.ts";
 
 type ResumeFlags = Omit<ResumeOptions, keyof CapFlags> & CapFlags;

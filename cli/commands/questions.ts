@@ -1,12 +1,12 @@
 import type { Command } from "commander";
-import { type Answer, type Instance, workInWords } from "../../protocol/instance.ts";
+import { type Answer, type Instance, isPaused, workInWords } from "../../protocol/instance.ts";
 import { oneLine, shellWord } from "../../protocol/text.ts";
 import { action, usageError } from "../action.ts";
 import { tell } from "../output.ts";
 import { failureView, nameOf, outcomeOf, questionView } from "../views/instance.ts";
 import { silenceOf } from "../views/job.ts";
 import { age, type Column, fittedTable } from "../views/table.ts";
-import { isPaused, pauseViews } from "../views/totals.ts";
+import { pauseViews } from "../views/totals.ts";
 
 type AnswerFlags = { yes?: boolean; no?: boolean; cancel?: boolean };
 

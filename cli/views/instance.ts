@@ -4,6 +4,7 @@ import {
 	type Instance,
 	isFailedLanding,
 	isOverBudget,
+	isPaused,
 	nameOf,
 	type Question,
 	REASON,
@@ -19,7 +20,7 @@ import { answerCommands } from "./commands.ts";
 import { familyRows, parentsOf, taskRow } from "./family.ts";
 import { isOlderThan, QUIET_MS, roundOf, silenceOf, waitOf } from "./job.ts";
 import { age, type Column, columns, fittedTable } from "./table.ts";
-import { isPaused, totalFacts, whyPaused } from "./totals.ts";
+import { totalFacts, whyPaused } from "./totals.ts";
 
 const HOME = homedir();
 

@@ -1,13 +1,8 @@
-import { type Instance, isPausedAtTotal } from "../../protocol/instance.ts";
+import { heldBy, type Instance, isPaused } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { isReached, raiseCommand, type Total, totalInWords, UNITS } from "../../protocol/totals.ts";
 
 const reachedTotal = ({ totals }: Instance): Total | undefined => totals?.findLast(isReached);
-const heldBy = ({ totals = [] }: Instance): string[] => [...new Set(totals.flatMap((total) => total.heldBy ?? []))];
-
-/** It waits for more than the moment that an allowance usually takes. */
-export const isPaused = (instance: Instance): boolean =>
-	isPausedAtTotal(instance) || (Boolean(instance.awaitsAllowance) && heldBy(instance).length > 0);
 
 /** How a total holds the instance up, on one line. `name` is its address. */
 export function whyPaused(instance: Instance, name: string): string | undefined {

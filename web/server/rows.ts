@@ -1,5 +1,5 @@
 import { attentionFor, type Instance } from "../../client/index.ts";
-import { isPausedAtTotal, REASON, wakesOnUse } from "../../protocol/instance.ts";
+import { heldBy, isPaused, isPausedAtTotal, REASON, wakesOnUse } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Row, State } from "../messages.ts";
 import { readableError } from "../provider-error.ts";
@@ -8,7 +8,7 @@ function stateOf(instance: Instance): State {
 	const { status, activity = "idle", unreachableSince, movedTo, restartAt } = instance;
 	if (unreachableSince) return "unreachable";
 	if (movedTo) return "moved";
-	if (isPausedAtTotal(instance)) return "paused";
+	if (isPaused(instance)) return "paused";
 	if (status === "online") return activity === "idle" && instance.lastOutcome === "failed" ? "failed" : activity;
 	if (restartAt) return "starting";
 	return wakesOnUse(instance) ? "asleep" : status;
@@ -18,7 +18,10 @@ function noteOf(instance: Instance, state: State): string | undefined {
 	const { questions, doing, waitingOn, checking, reason, detail, lastOutcome, lastError, lastAnswer, task } = instance;
 	if (state === "unreachable") return "Its machine cannot be reached";
 	if (state === "moved") return `Moved to ${instance.movedTo}`;
-	if (state === "paused") return "Paused at its total budget";
+	if (state === "paused")
+		return isPausedAtTotal(instance)
+			? "Paused at its total budget"
+			: `Paused until it can reach ${heldBy(instance).join(", ")}, where the rest of its total budget is`;
 	if (questions?.[0]) return questions[0].title;
 	if (state === "working")
 		return [waitingOn ?? doing, checking && `round ${checking.round} of ${checking.maxRounds}`]

@@ -201,7 +201,9 @@ function Body(props: Props) {
 		case "stall":
 			return (
 				<>
-					<p class="quiet">No output from {row.note || "its run"}. It may only be slow.</p>
+					<p class="quiet">
+						{row.state === "paused" ? `${row.note}.` : `No output from ${row.note || "its run"}. It may only be slow.`}
+					</p>
 					<div class="buttons">
 						<Do action={action} work={abortKeepingQueue(instance)}>
 							Abort

@@ -52,6 +52,7 @@ function Ending({ row, transcript }: { row: Row; transcript: Transcript }) {
 					<span class="label">{[row.note || "working", until, queued > 0 && ` · ${queued} queued`]}</span>
 				</p>
 			)}
+			{row.state === "paused" && needs.length === 0 && <p class="remark">{row.note}.</p>}
 			{row.lastCheck && !isBusy(row) && !needs.some(({ kind }) => kind === "finished") && (
 				<p class="facts">
 					<CheckFact check={row.lastCheck} />
