@@ -2,9 +2,10 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { commitFiles, git, makeRepository, readTree, writeFiles } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
+import { delegatingScript } from "../support/pi-parent.ts";
 
 test("work in a submodule goes to another machine, to a subagent there and back, and lands", async () => {
-	const { laptop } = await startMachines();
+	const { laptop } = await startMachines(undefined, { script: delegatingScript });
 	const { project, client } = laptop;
 	const lib = join(project, "lib");
 	makeRepository(project, {});
