@@ -5,6 +5,9 @@ import { FleetError } from "../protocol/errors.ts";
 import { direct, type Endpoint } from "../protocol/peer/direct.ts";
 import type { Handlers } from "../protocol/peer/methods.ts";
 import { oneLine } from "../protocol/text.ts";
+import { backgroundHandlers } from "./background/handlers.ts";
+import type { Keeper } from "./background/keeper.ts";
+import { relayHandlers } from "./background/relay.ts";
 import { withCallerRules } from "./budget/calling-instance.ts";
 import { ledgerHandlers } from "./budget/exchange.ts";
 import { gc } from "./gc/gc.ts";
@@ -23,6 +26,7 @@ import { landStepHandlers } from "./land/steps.ts";
 import { machineHandlers } from "./machines/handlers.ts";
 import type { Machines } from "./machines/machines.ts";
 import { membershipHandlers, membershipSteps } from "./machines/membership.ts";
+import { placementHandlers } from "./machines/placement.ts";
 import type { RemoteMachine } from "./machines/remote-machine.ts";
 import { routedHandlers } from "./machines/routing.ts";
 import { upgradeHandlers, upgradeSteps } from "./machines/upgrade.ts";
@@ -42,6 +46,7 @@ import { targetHandlers } from "./transfer/target-steps.ts";
 export type ApiContext = Context & {
 	coordinator: Coordinator;
 	landings: PlannedLandings;
+	keeper: Keeper;
 	machines: Machines;
 	restart(): void;
 };
@@ -109,10 +114,12 @@ export function peerHandlers(context: ApiContext): Handlers<PeerApi> {
 		...failureHandlers(context),
 		...landStepHandlers(context),
 		...hostHandlers(context),
+		...relayHandlers(context),
 		...ledgerHandlers(context),
 		...membershipSteps(context, context.machines),
 		...upgradeSteps(context.restart),
 		abilities: (_, signal) => context.abilities.abilities(context.client.env, signal),
+		room: () => context.fleet.room,
 	};
 	const here = thisSite(context, direct(PEER_API, handlers));
 	return handlers;
@@ -160,6 +167,8 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 		},
 		gc: (request, signal) => gc(request, { machines, sites, everyone }, signal),
 		...delegateHandlers(context, sites),
+		...backgroundHandlers(context, machines),
+		...placementHandlers(context, machines, sites),
 		...landHandlers(context.landings, sites),
 		...openInTerminalHandlers(context, machines),
 		spawn: (request, signal) => here.call("spawn", request, signal),
@@ -168,5 +177,5 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 			return {};
 		},
 	};
-	return { ...handlers, ...withCallerRules(context, sites, handlers) };
+	return { ...handlers, ...withCallerRules(context, machines, sites, handlers) };
 }

@@ -1,13 +1,14 @@
 import * as z from "zod";
 import { Instance } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
+import { BACKGROUND_API, BACKGROUND_STEPS } from "./background.ts";
 import { BUDGET_STEPS } from "./budget.ts";
 import { GC_API, GC_STEPS } from "./gc.ts";
 import { INSIDE_API } from "./inside.ts";
 import { INSTANCE_API, InstanceChanges, Target } from "./instances.ts";
 import { LAND_API, LAND_STEPS } from "./land.ts";
 import { LISTING_API, Scope } from "./listing.ts";
-import { Abilities, MACHINE_API } from "./machines.ts";
+import { Abilities, MACHINE_API, Room } from "./machines.ts";
 import { MEMBERSHIP_API, MEMBERSHIP_STEPS } from "./membership.ts";
 import { REPORT_API, REPORT_STEPS } from "./report.ts";
 import { TASK_API, TASK_STEPS } from "./tasks.ts";
@@ -40,6 +41,7 @@ export const SUPERVISOR_API = {
 	...REPORT_API,
 	...GC_API,
 	...TASK_API,
+	...BACKGROUND_API,
 	...LAND_API,
 	introduce: LISTING_API.introduce,
 	/** Stops the instance at the end of its turn, for a Pi in a terminal to take over. */
@@ -65,9 +67,11 @@ export const PEER_API = {
 	...GC_STEPS,
 	...TRANSFER_STEPS,
 	...TASK_STEPS,
+	...BACKGROUND_STEPS,
 	...BUDGET_STEPS,
 	...LAND_STEPS,
 	...MEMBERSHIP_STEPS,
 	abilities: { retry: "bounded", params: nothing, result: Abilities },
+	room: { retry: "bounded", needs: "placement", params: nothing, result: Room },
 } satisfies Api;
 export type PeerApi = typeof PEER_API;

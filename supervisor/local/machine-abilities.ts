@@ -34,7 +34,15 @@ export class MachineAbilities {
 		this.#usable = usable ?? NO_MODELS;
 		const { models } = this.#usable;
 		const coldStarts = pi && whyStartsAreCold(pi, this.#fleet.config.warmSpares, this.#fleet.paths.config);
-		return { ...RUNNING_BUILD, piVersion: pi?.version, gitVersion, models, problems, coldStarts };
+		return {
+			...RUNNING_BUILD,
+			piVersion: pi?.version,
+			gitVersion,
+			models,
+			problems,
+			coldStarts,
+			room: env && this.#fleet.room,
+		};
 	}
 
 	/** A remembered yes is enough: if it is out of date, the start fails just as cleanly, only later. */

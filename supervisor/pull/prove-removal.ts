@@ -102,7 +102,9 @@ export async function remove(
 	const found = await search(located, originMachine, sites, signal).catch((error) =>
 		cannotSearch(instance, FleetError.from(error)),
 	);
+	// Its background subagents are stopped with it, and their patches are kept.
 	const dependents = everyone()
+		.filter(({ subagent, startedBy }) => !subagent || startedBy !== instance.id)
 		.filter(
 			({ machine, origin, movedTo }) =>
 				machine !== site.name && !movedTo && `${origin}/`.startsWith(`${site.name}:${root}/`),

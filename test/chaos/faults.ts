@@ -122,7 +122,11 @@ export class Faults {
 			this.#healing.push(sleep(this.#dice.between(0, 500)).then(() => this.#testbed.startRadius()));
 		} else {
 			const seen = this.#ledger.sightings().findLast(({ pid, agentPid }) => [pid, agentPid].includes(victim.pid));
-			this.#ledger.disruptions.push({ job: jobOf(seen?.label), from: Date.now(), to: Date.now() + AFTERMATH_MS });
+			this.#ledger.disruptions.push({
+				job: jobOf(seen?.label) ?? seen?.label,
+				from: Date.now(),
+				to: Date.now() + AFTERMATH_MS,
+			});
 		}
 	}
 

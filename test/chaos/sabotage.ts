@@ -39,6 +39,17 @@ export const SABOTAGE: Record<PromiseName, (scene: Scene) => Promise<unknown>> =
 				if (question) return client.answer(question.id, { confirmed: true });
 		}),
 
+	async "results-once"({ user, instance, machine: { client } }) {
+		await user.prompt(instance, "delegate");
+		for await (const { backgroundTasks } of client.track(instance.id)) if (!backgroundTasks) break;
+		const { sessionFile = "" } = (await client.wait(instance.id)).instance;
+		const entry = readFileSync(sessionFile, "utf8")
+			.split("\n")
+			.find((line) => line.includes("pi-fleet.subagent-results"));
+		const again = { ...JSON.parse(entry ?? ""), id: "again", parentId: null };
+		writeFileSync(`${sessionFile}.again.jsonl`, `{}\n${JSON.stringify(again)}\n`);
+	},
+
 	async "no-lost-message"({ user, instance }) {
 		const { token } = await user.prompt(instance, "say");
 		const { sessionFile = "" } = instance;

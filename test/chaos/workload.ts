@@ -14,7 +14,7 @@ const REQUEST_GAP_MS = 120;
 const LOOK_GAP_MS = 250;
 const PAUSE_MS = 1_000;
 const ACTIONS = { prompt: 50, move: 6, pull: 10, sleep: 2, stop: 1, clone: 6, spawn: 1 };
-const PROMPTS = { say: 4, slow: 4, write: 8, until: 4, quota: 1, ask: 3, fail: 1, linger: 1 };
+const PROMPTS = { say: 4, slow: 4, write: 8, until: 4, quota: 1, ask: 3, fail: 1, linger: 1, delegate: 3 };
 
 export function configure({ stateDir, name }: Machine, sleepAfterSeconds: number): void {
 	const warmSpares = name === "box" ? 1 : 0;
@@ -126,11 +126,15 @@ export class Workload {
 
 	#raiseIfPaused(instance: Instance): void {
 		const [{ id = "", spent = 0, limit = Number.POSITIVE_INFINITY } = {}] = instance.totals ?? [];
-		if (!instance.awaitsAllowance || spent < limit) return;
+		// A background subagent's label does not say whose tree it is in.
+		const inTree = [...this.#lastSeen.values()]
+			.flat()
+			.find(({ label, totals }) => jobOf(label) && totals?.[0]?.id === id);
+		if (!instance.awaitsAllowance || spent < limit || !inTree) return;
 		this.#begin(`raise ${id}`, async () => {
 			// The tree stays paused for a while, so that faults meet it in that state and a leak has time to show.
 			await sleep(PAUSE_MS);
-			await this.#dice.pick(this.#users).raiseTotal(instance, limit);
+			await this.#dice.pick(this.#users).raiseTotal({ ...instance, label: inTree.label }, limit);
 			await sleep(2 * LOOK_GAP_MS);
 		});
 	}
