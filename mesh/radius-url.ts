@@ -8,7 +8,7 @@ export function httpUrl(text: string): URL {
 }
 
 /** The URL that radius's routes are appended to. It may have a path, and never ends with a slash. */
-export function radiusOrigin(text: string): string {
+export function radiusBase(text: string): string {
 	const url = httpUrl(text);
 	if (url.href === url.origin + url.pathname) return url.href.replace(/\/+$/, "");
 	throw new FleetError("bad_radius_url", `The radius URL for ${url.origin} has a query, a fragment or a user name.`);

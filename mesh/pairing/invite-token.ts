@@ -2,7 +2,7 @@ import * as z from "zod";
 import { FleetError } from "../../protocol/errors.ts";
 import { decode, encode } from "../encoding.ts";
 import { digest } from "../keys.ts";
-import { radiusOrigin } from "../radius-url.ts";
+import { radiusBase } from "../radius-url.ts";
 
 const PREFIX = "pifleet1.";
 
@@ -40,5 +40,5 @@ export function decodeToken(pasted: string): InviteToken {
 	const fields = text.endsWith(checksum(body)) && fieldsOf(body);
 	if (!fields) throw new FleetError("bad_invite", "The invite token is cut short or altered.");
 	const [urls, inviter, secret, expiresAtMs] = fields;
-	return { radiusUrls: urls.map(radiusOrigin), inviter, secret, expiresAtMs };
+	return { radiusUrls: urls.map(radiusBase), inviter, secret, expiresAtMs };
 }

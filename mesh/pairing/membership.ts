@@ -8,7 +8,7 @@ import { explain, FleetError, hasCode, messageOf } from "../../protocol/errors.t
 import { oneLine } from "../../protocol/text.ts";
 import { Identity } from "../channel/pinned-tls.ts";
 import { Digest, keyId, publicKeyOf, signText } from "../keys.ts";
-import { radiusOrigin } from "../radius-url.ts";
+import { radiusBase } from "../radius-url.ts";
 import { MachineRole, type Member, Roster, SignedRoster, sameName } from "../roster.ts";
 
 const LATEST_FORMAT = 2;
@@ -23,7 +23,7 @@ export type Invite = z.infer<typeof Invite>;
 
 const Stored = z.looseObject({
 	formatVersion: z.literal([1, LATEST_FORMAT]),
-	radiusUrls: z.array(z.string().transform(radiusOrigin)),
+	radiusUrls: z.array(z.string().transform(radiusBase)),
 	/** Issued by radius, as proof that this fleet is enrolled there. */
 	grant: z.string(),
 	identity: Identity,

@@ -3,7 +3,7 @@ import type { Identity } from "../../mesh/channel/pinned-tls.ts";
 import { foundRoster, removeMember, requireAdminKey, rosterWith } from "../../mesh/pairing/admin.ts";
 import { decodeAdminToken, encodeAdminToken } from "../../mesh/pairing/admin-token.ts";
 import { idOf, Membership } from "../../mesh/pairing/membership.ts";
-import { radiusOrigin } from "../../mesh/radius-url.ts";
+import { radiusBase } from "../../mesh/radius-url.ts";
 import { type Member, Roster, type SignedRoster, sameName } from "../../mesh/roster.ts";
 import type { Enrolment, KeyOffer, NewAdmin, RadiusAccess } from "../../protocol/api/membership.ts";
 import { FleetError } from "../../protocol/errors.ts";
@@ -85,7 +85,7 @@ export class Administration {
 	/** Trusts this roster and its admin key from now on. The machine keeps its own key if the roster has it. */
 	async enrol(enrolment: Enrolment): Promise<void> {
 		const roster = Roster.verify(enrolment.roster);
-		const access = { radiusUrls: enrolment.radiusUrls.map(radiusOrigin), grant: enrolment.grant };
+		const access = { radiusUrls: enrolment.radiusUrls.map(radiusBase), grant: enrolment.grant };
 		const identity = await this.#freshIdentity;
 		const membership = this.#memberships.current();
 		if (membership && roster.member(membership.id)) {
@@ -105,12 +105,12 @@ export class Administration {
 	/** With an API key, radius has to answer there. Without one the fleet's grant stays, and the URLs are not tried. */
 	async accessFor(urls: string[], apiKey: string | undefined): Promise<RadiusAccess> {
 		const { roster, grant } = this.#memberships.require().stored;
-		if (grant && !apiKey) return { radiusUrls: urls.map(radiusOrigin), grant };
+		if (grant && !apiKey) return { radiusUrls: urls.map(radiusBase), grant };
 		return enrolAtRadius(roster, { radiusUrls: urls, apiKey }, this.#options);
 	}
 
 	useRadius({ radiusUrls, grant }: RadiusAccess): void {
-		this.#memberships.require().commit({ radiusUrls: radiusUrls.map(radiusOrigin), grant });
+		this.#memberships.require().commit({ radiusUrls: radiusUrls.map(radiusBase), grant });
 	}
 
 	/** Returns the roster with this machine as its admin, under a key that is stored once `enrol` is given that roster. */

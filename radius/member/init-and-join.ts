@@ -4,7 +4,7 @@ import { callPinned } from "../../mesh/channel/channels.ts";
 import { foundRoster } from "../../mesh/pairing/admin.ts";
 import { decodeToken, ticketOf } from "../../mesh/pairing/invite-token.ts";
 import { idOf, Membership } from "../../mesh/pairing/membership.ts";
-import { radiusOrigin } from "../../mesh/radius-url.ts";
+import { radiusBase } from "../../mesh/radius-url.ts";
 import { MachineName, type SignedRoster } from "../../mesh/roster.ts";
 import type { RadiusAccess } from "../../protocol/api/membership.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
@@ -36,7 +36,7 @@ export async function enrolAtRadius(
 	request: Omit<InitRequest, "name">,
 	{ env, timing }: Pick<PairingOptions, "env" | "timing">,
 ): Promise<RadiusAccess> {
-	const radiusUrls = [...new Set(request.radiusUrls.map(radiusOrigin))];
+	const radiusUrls = [...new Set(request.radiusUrls.map(radiusBase))];
 	if (radiusUrls.length === 0) return { radiusUrls, grant: "" };
 	const apiKey = (request.apiKey || env.PI_RADIUS_API_KEY)?.trim();
 	if (!apiKey) throw new FleetError("credential_refused", "Enrolling a fleet needs radius's API key, and none is set.");
