@@ -34,10 +34,12 @@ const Stored = z.looseObject({
 	invites: z.array(Invite),
 	/** The SSH destination of each machine that this one dials itself, by its id. */
 	ssh: z.record(Digest, SshDestination).optional(),
+	/** The digests of the admin keys that a hand-over destroyed. A roster under one of them could never change again. */
+	retired: z.array(Digest).optional(),
 });
 type Stored = z.infer<typeof Stored>;
 type Founding = Pick<Stored, "radiusUrls" | "grant" | "identity" | "adminKey" | "roster">;
-type Change = Partial<Pick<Stored, "radiusUrls" | "grant" | "adminKey" | "barred" | "invites" | "ssh">> & {
+type Change = Partial<Pick<Stored, "radiusUrls" | "grant" | "adminKey" | "barred" | "invites" | "ssh" | "retired">> & {
 	roster?: Roster;
 };
 

@@ -58,6 +58,10 @@ export class Administration {
 				remedy,
 			});
 		}
+		if (!known && membership.roster.members.some((other) => sameName(other.name, name))) {
+			const remedy = `Choose another name. If that machine has left or was reinstalled, run \`pi-fleet revoke ${name}\` and add it again.`;
+			throw new FleetError("machine_name_taken", `The fleet already has a machine called "${name}".`, { remedy });
+		}
 		const member = known ?? { id: freshId, name: checkedName(name), role: "worker" };
 		if (!known) membership.commit({ roster: rosterWith(membership, member) });
 		try {
@@ -82,8 +86,11 @@ export class Administration {
 		};
 	}
 
-	/** Trusts this roster and its admin key from now on. The machine keeps its own key if the roster has it. */
-	async enrol(enrolment: Enrolment): Promise<void> {
+	/**
+	 * Trusts this roster and its admin key from now on. The machine keeps its own key if the roster has it.
+	 * A hand-over destroys the former admin key, so there is no way back from one, as there is from a recovery.
+	 */
+	async enrol(enrolment: Enrolment, { isHandOver = false } = {}): Promise<void> {
 		const roster = Roster.verify(enrolment.roster);
 		const access = { radiusUrls: enrolment.radiusUrls.map(radiusBase), grant: enrolment.grant };
 		const identity = await this.#freshIdentity;
@@ -91,8 +98,15 @@ export class Administration {
 		if (membership && roster.member(membership.id)) {
 			if (roster.fleet === membership.roster.fleet) return membership.adopt(roster.signed);
 			const adminKey = this.#freshAdmin?.roster.fleet === roster.fleet ? this.#freshAdmin.adminKey : undefined;
+			const { retired = [] } = membership.stored;
+			if (retired.includes(roster.fleet) || (roster.admin === membership.id && !adminKey)) {
+				const remedy = "Nothing was changed. `pi-fleet admin token` on the admin prints the current token.";
+				throw new FleetError("bad_invite", "That roster is under an admin key that has been replaced.", { remedy });
+			}
 			const barred = membership.stored.barred.filter((id) => id !== roster.admin);
-			membership.commit({ ...access, roster, adminKey, barred, invites: [] });
+			const retiring = isHandOver && { retired: [...retired, membership.roster.fleet] };
+			membership.commit({ ...access, ...retiring, roster, adminKey, barred, invites: [] });
+			this.#freshAdmin = undefined;
 		} else if (identity && roster.member(idOf(identity))) {
 			this.#freshIdentity = undefined;
 			this.#memberships.enter(Membership.create(this.#options.file, { ...access, identity, roster: roster.signed }));
@@ -129,7 +143,9 @@ export class Administration {
 		requireAdminKey(membership);
 		const member = membership.named(name);
 		if (member.role === "operator") return member;
-		const remedy = "Choose an operator. Only a machine that you trust with the whole fleet should be its admin.";
+		const remedy = membership.stored.radiusUrls.length
+			? "Choose an operator. Only a machine that you trust with the whole fleet should be its admin."
+			: "A fleet without a radius has one operator. To replace it, run `pi-fleet add NAME --ssh DESTINATION --force` on the new one, for each worker.";
 		throw new FleetError("not_operator", `"${member.name}" is a worker.`, { remedy });
 	}
 

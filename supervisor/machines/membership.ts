@@ -12,6 +12,8 @@ import { type RemoteMachine, SILENCE_MS } from "./remote-machine.ts";
 
 type Tell = (link: Caller<PeerApi>, signal: AbortSignal) => Promise<unknown>;
 
+const HAND_OVER = { isHandOver: true };
+
 /** It carries on if the client leaves, because half of a fleet must not be left without the change. */
 async function spread(remotes: RemoteMachine[], tell: Tell): Promise<Spread> {
 	const results = await Promise.allSettled(
@@ -79,10 +81,10 @@ export function membershipHandlers({ client }: Context, machines: Machines) {
 			const roster = (await successor?.call("offerAdminKey", {}, signal)) ?? own.offerAdminKey();
 			const enrolment = await own.enrolmentFor(roster, apiKey());
 			// The new key is stored before any machine is told to trust it.
-			await (successor ? successor.call("takeEnrolment", enrolment) : own.enrol(enrolment));
+			await (successor ? successor.call("takeEnrolment", enrolment) : own.enrol(enrolment, HAND_OVER));
 			const others = machines.remotes.filter((other) => other !== remote);
 			const told = await spread(others, (link, signal) => link.call("takeEnrolment", enrolment, signal));
-			await own.enrol(enrolment);
+			await own.enrol(enrolment, HAND_OVER);
 			return { ...own.describe(), ...told, acknowledged: [...(remote ? [remote.name] : []), ...told.acknowledged] };
 		},
 
@@ -117,6 +119,6 @@ export function membershipSteps(
 			return {};
 		},
 		offerAdminKey: async () => (await askedByAdmin()).offerAdminKey(),
-		takeEnrolment: async (enrolment) => (await askedByAdmin()).enrol(enrolment).then(() => ({})),
+		takeEnrolment: async (enrolment) => (await askedByAdmin()).enrol(enrolment, HAND_OVER).then(() => ({})),
 	};
 }

@@ -22,9 +22,13 @@ test("the admin replaces its key and hands its role over, and can then be revoke
 	const before = (await laptop.json("admin", "token")).token;
 	expect((await admin(laptop, ["hand-over", "laptop"])).stdout).toContain("Acknowledged by: desk, box");
 	expect((await box.json("admin", "token")).token).not.toBe(before);
+	const second = (await laptop.json("admin", "token")).token;
+	for (const machine of [laptop, box])
+		expect((await admin(machine, ["accept"], before)).stderr).toContain("has been replaced");
 	await Promise.all(["desk", "box"].map((name) => untilLinked(laptop, name)));
 
 	expect((await admin(laptop, ["hand-over", "desk"])).stdout).toMatch(/desk is the admin.*Acknowledged by: desk, box/s);
+	expect((await admin(desk, ["accept"], second)).stderr).toContain("has been replaced");
 	expect((await laptop.cli("invite")).stderr).toContain('Only "desk" holds');
 	expect(await desk.json("revoke", "laptop")).toMatchObject({ scope: "fleet" });
 	await expect
@@ -55,3 +59,12 @@ test(
 		expect(await desk.json("invite")).toMatchObject({ ok: true });
 	},
 );
+
+test("a recovery that was a mistake is taken back, and its token is then refused", SLOW, async () => {
+	const { laptop, desk } = await startMachines({ desk: "operator" }, { ssh: false });
+	const mistake = (await admin(desk, ["recover"])).stdout;
+	const { token } = await laptop.json("admin", "token");
+	expect((await admin(desk, ["accept"], token)).stdout).toContain("laptop is the admin");
+	expect((await admin(desk, ["accept"], mistake)).stderr).toContain("has been replaced");
+	await untilLinked(laptop, "desk");
+});
