@@ -16,9 +16,10 @@ export function gcSteps({ fleet }: Context): HandlersOf<"listWorkspaces" | "refe
 	const store = fleet.paths.workspaces;
 
 	function whyKept(instance: ManagedInstance, hasLanded: boolean): string | undefined {
-		const { work, reason, movedTo, activity = "idle", failures } = fleet.describe(instance);
+		const { work, reason, movedTo, activity, failures } = fleet.describe(instance);
 		if (movedTo) return `the old address of ${movedTo}, which \`rm\` removes`;
-		if (activity !== "idle" || instance.isOpenInTerminal) return "at work";
+		// One that is waking for a prompt, or is about to restart after a crash, has no activity yet.
+		if ((!instance.atRest && activity !== "idle") || instance.isOpenInTerminal) return "at work";
 		if (!work) return "its files cannot be read";
 		if (work.fileCount > 0 && !work.pulled) return "has work that is not pulled";
 		if (failures?.length) return "has a failure that nobody has read";

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { startFleet } from "../support/fleet.ts";
 import { git, makeRepository, readTree } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
 
@@ -52,4 +53,28 @@ test("gc removes landed work and what nothing refers to, on every machine, and k
 	await client.stop("unpulled");
 	expect(going(await client.gc())).toContain("laptop workspace");
 	expect((await laptop.cli("doctor")).stdout).toMatch(/disk +[\d.]+ [KM]iB in workspaces, .* in sessions, .* free/);
+});
+
+test("gc keeps a landed instance that is starting again", async () => {
+	const fleet = await startFleet();
+	const { project, client, home } = fleet;
+	makeRepository(project, { file: "1\n" });
+	for (const [key, value] of Object.entries({ name: "Me", email: "me@example.com" }))
+		git(project, "config", `user.${key}`, value);
+	await fleet.spawn("api", { worktree: true });
+	await client.prompt("api", "run: echo a > a");
+	expect(await fleet.cli("land", "api")).toMatchObject({ code: 0 });
+	await client.stop("api");
+	fleet.write(
+		".pi/agent/extensions/slow.ts",
+		`import { existsSync } from "node:fs";
+		export default async () => {
+			while (!existsSync(${JSON.stringify(join(home, "go"))})) await new Promise((done) => setTimeout(done, 50));
+		};`,
+	);
+	const resuming = fleet.cli("resume", "api");
+	await expect.poll(async () => (await client.status("api")).status, { timeout: 30_000 }).toBe("starting");
+	expect((await client.gc()).items).toContainEqual(expect.objectContaining({ name: "api", kept: "at work" }));
+	fleet.write("go", "");
+	expect(await resuming).toMatchObject({ code: 0 });
 });
