@@ -8,16 +8,17 @@ import { defaultStateDir } from "../../state/paths.ts";
 import { action, repeatable, withConnection } from "../action.ts";
 import { paint, tell } from "../output.ts";
 import { readToken } from "../read-token.ts";
+import { isOutOfSight } from "../views/out-of-sight.ts";
 import { age, table } from "../views/table.ts";
 import { runDaemon } from "./supervisor.ts";
 
 const MODELS_SHOWN = 3;
 const AT_BOOT = "To stay reachable after a reboot, install the unit that `pi-fleet service` prints.";
 
-function row(machine: Machine, here: Machine | undefined): string[] {
+function row(machine: Machine, here: Machine | undefined, isUnknown: boolean): string[] {
 	const { name, role, self, reachable, ssh, lastSeenAt, build, piVersion, gitVersion, models, room } = machine;
 	const version = build && build !== here?.build ? `${machine.version}, another build` : machine.version;
-	const away = paint("red", `unreachable${lastSeenAt ? ` for ${age(lastSeenAt)}` : ""}`);
+	const away = isUnknown ? "not known here" : paint("red", `unreachable${lastSeenAt ? ` for ${age(lastSeenAt)}` : ""}`);
 	const more = models && models.length > MODELS_SHOWN ? ` and ${models.length - MODELS_SHOWN} more` : "";
 	const usable = models && (models.slice(0, MODELS_SHOWN).join(", ") || "none") + more;
 	const state = self ? "this machine" : reachable ? paint("green", ssh ? "reachable by SSH" : "reachable") : away;
@@ -137,7 +138,7 @@ export function addMachineCommands(program: Command): void {
 				);
 				const overview = table(
 					["NAME", "ROLE", "STATE", "LOAD", "FREE", "TAGS", "PI-FLEET", "PI", "GIT", "MODELS"],
-					machines.map((one) => row(one, machines[0])),
+					machines.map((one) => row(one, machines[0], isOutOfSight(one, { machines, radius }))),
 				);
 				return { fields: { machines, radius }, text: [overview, "", ...problems, radiusLine(radius)].join("\n") };
 			}),

@@ -5,6 +5,7 @@ import { FleetError } from "../../protocol/errors.ts";
 import { oneLine, plural } from "../../protocol/text.ts";
 import { defaultStateDir, statePaths } from "../../state/paths.ts";
 import { paint, type Report } from "../output.ts";
+import { isOutOfSight } from "../views/out-of-sight.ts";
 import { age, columns } from "../views/table.ts";
 import * as local from "./checks.ts";
 import { type Check, check, failed, ok, skipped, type Verdict, warning } from "./checks.ts";
@@ -81,9 +82,9 @@ async function runChecks(fleet: FleetClient): Promise<Check[]> {
 	const said = new Set(checks.map(({ detail }) => detail));
 	// This machine gets a line of its own only for what its supervisor adds, such as a failing envCommand.
 	const isNews = ({ status, detail }: Check) => status !== "ok" && !said.has(detail);
-	const machines = (survey?.machines ?? []).flatMap((one) =>
-		machineChecks(one).filter((found) => !one.self || isNews(found)),
-	);
+	const machines = (survey?.machines ?? [])
+		.filter((one) => !survey || !isOutOfSight(one, survey))
+		.flatMap((one) => machineChecks(one).filter((found) => !one.self || isNews(found)));
 	// Reading agents loads a YAML parser, which other commands should not wait for.
 	const { checkAgents } = await import("./agent-checks.ts");
 	return [...checks, ...machines, ...checkAgents()];

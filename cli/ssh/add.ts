@@ -109,7 +109,8 @@ export async function add({ args: [name = ""], options }: Invocation<AddFlags>):
 	tell(`Paired. Checking ${name}`);
 	const said = await askOver(destination, "pi-fleet doctor --json </dev/null | tr -d '\\n'; echo").catch(() => "");
 	const { checks = [] } = z.object({ checks: z.array(Check) }).safeParse(parseJson(said)).data ?? {};
-	const isReady = checks.length > 0 && checks.every(({ status }) => status !== "failed");
+	const isOwn = (check: Check) => !check.name.startsWith("machine ") || check.name === `machine ${machine.name}`;
+	const isReady = checks.length > 0 && checks.filter(isOwn).every(({ status }) => status !== "failed");
 	const lines = [
 		checksView(checks),
 		`${machine.name} is now ${machine.role === "worker" ? "a worker" : "an operator"}, reached over SSH from ${machine.self}.`,

@@ -1,7 +1,9 @@
 // `pi-fleet __ssh`, which an operator runs here over SSH. Other releases call it, so its arguments and output cannot change.
+import { existsSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { Connection } from "../../client/connection.ts";
 import { FleetClient } from "../../client/fleet-client.ts";
+import { membershipFile } from "../../mesh/configured.ts";
 import { definedVariables } from "../../pi/environment.ts";
 import { locatePi } from "../../pi/locate.ts";
 import { FleetError } from "../../protocol/errors.ts";
@@ -26,9 +28,9 @@ export async function farEnd(what: string): Promise<never> {
 			process.exit(0);
 		}
 		const paths = await requireSupervisor();
-		const socket = await connectTo(what === "peer" ? paths.peerSocket : paths.socket).catch(() => {
-			throw new FleetError("not_joined", "That machine is in no fleet. `pi-fleet add` pairs it again.");
-		});
+		if (what === "peer" && !existsSync(membershipFile(paths.dir)))
+			throw new FleetError("not_joined", "That machine is in no fleet.");
+		const socket = await connectTo(what === "peer" ? paths.peerSocket : paths.socket);
 		// Either direction's end is the end of the link, and the other side needs no reason.
 		await Promise.race([pipeline(process.stdin, socket), pipeline(socket, process.stdout)]).catch(() => {});
 		process.exit(0);

@@ -33,9 +33,11 @@ export type SshOptions = {
 export class SshNeedsPerson extends FleetError {}
 
 function failureOf(destination: string, code: number | null, stderr: string): FleetError {
+	// Our scripts put empty lines before a message of their own, which sets it apart from a banner.
+	const own = stderr.trim().split("\n\n\n").at(-1) ?? "";
 	const said =
 		oneLine(
-			stderr
+			own
 				.trim()
 				.split(/[\r\n]+/)
 				.slice(-3)
@@ -45,7 +47,7 @@ function failureOf(destination: string, code: number | null, stderr: string): Fl
 	const command = `ssh ${shellWord(destination)}`;
 	const message = `\`${oneLine(command)}\` failed: ${said.replace(/\.?$/, ".")}`;
 	if (code === SSH_FAILED && NEEDS_PERSON.test(stderr)) {
-		const remedy = `ssh needs a person. Run \`${command}\` and settle what it asks, with \`ssh-add\` or \`ssh-copy-id\` so that it asks nothing next time. \`pi-fleet machines\` then tries again.`;
+		const remedy = `ssh needs a person. Run \`${command}\` and settle what it asks, with \`ssh-add\` or \`ssh-copy-id\` so that it asks nothing next time. Then try again, after \`pi-fleet machines\` if it is paired already.`;
 		return new SshNeedsPerson("unreachable", message, { remedy });
 	}
 	const remedy =

@@ -5,7 +5,8 @@ import type { Membership } from "../../mesh/pairing/membership.ts";
 import { type Member, Roster } from "../../mesh/roster.ts";
 import { SSH_PATIENCE_MS, type SshTransport } from "../../mesh/ssh/transport.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
-import { FleetError } from "../../protocol/errors.ts";
+import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
+import { shellWord } from "../../protocol/text.ts";
 import type { LinkTiming, RelayLink, RelayLinkOptions } from "../relay/link.ts";
 import { type LinkState, Uplink } from "../relay/uplink.ts";
 import type { Seen } from "../wire/frames.ts";
@@ -30,6 +31,13 @@ type FleetConnectionOptions = {
 	ssh: SshTransport;
 	onChange: () => void;
 };
+
+/** ssh has logged in, so the usual remedy, which is about radius, would mislead. */
+function afterLogin(error: unknown, { name }: Member, destination: string): unknown {
+	if (!hasCode(error, "unreachable")) return error;
+	const remedy = `Run \`pi-fleet doctor\` there. If it has left this fleet, run \`pi-fleet revoke ${name}\` and \`pi-fleet add ${name} --ssh ${shellWord(destination)}\` on the admin.`;
+	return new FleetError("unreachable", messageOf(error), { cause: error, remedy });
+}
 
 /** Keeps this machine connected to its fleet, and applies roster changes to the link and the open channels. */
 export class FleetConnection {
@@ -81,7 +89,10 @@ export class FleetConnection {
 		const destination = this.membership.stored.ssh?.[member.id];
 		try {
 			const raw = destination && (await this.#options.ssh.dial(destination, "peer"));
-			if (raw) return await this.#channels.call(raw, member, purpose, SSH_PATIENCE_MS);
+			if (raw)
+				return await this.#channels
+					.call(raw, member, purpose, SSH_PATIENCE_MS)
+					.catch((error) => Promise.reject(afterLogin(error, member, destination)));
 		} catch (error) {
 			if (!this.link || !this.#seen.get(member.id)?.online) throw error;
 		}

@@ -130,8 +130,7 @@ export class Mesh {
 		const connection = this.#requireConnection();
 		requireAdminKey(connection.membership);
 		if (connection.state.status === "off") {
-			const remedy =
-				"Add the machine with `pi-fleet add NAME --ssh DESTINATION`, or run `pi-fleet radius use URL` first.";
+			const remedy = "Add a worker with `pi-fleet add NAME --ssh DESTINATION`, or run `pi-fleet radius use URL` first.";
 			throw new FleetError("bad_request", "An invite needs a radius, and this fleet has none.", { remedy });
 		}
 		await this.#linkUp();
@@ -192,8 +191,11 @@ export class Mesh {
 		const membership = this.#connection?.membership ?? this.#requireConnection().membership;
 		const { roster, stored, id } = membership;
 		if (stored.adminKey && roster.members.length > 1 && !force) {
-			const remedy =
-				"Run `pi-fleet admin hand-over NAME`, or revoke the others. With --force they are left without an admin.";
+			const hasSuccessor = roster.members.some((other) => other.id !== id && other.role === "operator");
+			const way = hasSuccessor
+				? "Run `pi-fleet admin hand-over NAME`, or revoke the others"
+				: "Revoke the others first";
+			const remedy = `${way}. With --force they are left without an admin.`;
 			throw new FleetError("bad_request", "This machine holds the fleet's only admin key.", { remedy });
 		}
 		const name = roster.member(id)?.name;

@@ -4,7 +4,7 @@ import type { Outcome } from "../../protocol/instance.ts";
 import { oneLine, plural } from "../../protocol/text.ts";
 import { type Located, locateFiles } from "../pull/follow-move.ts";
 import { markPulledIfThere, packFor } from "../pull/pull.ts";
-import { unlessRemoved } from "../transfer/site.ts";
+import { originSite, unlessRemoved } from "../transfer/site.ts";
 import { repairPrompt, taskOf } from "./messages.ts";
 import { askToRepair, type Errand, obstacleToRepair, stepId, syncOnce, withRemedy } from "./sync.ts";
 
@@ -15,7 +15,7 @@ async function landOnce(request: LandRequest, located: Located, { sites, report,
 	report({ step: `Landing ${instance.label}` });
 	const asked = { instance: instance.id, keepCommits: request.keepCommits };
 	const { changes, originMachine, subdirectory } = await site.endpoint.call("workToLand", asked, signal);
-	const origin = originMachine ? await sites.named(originMachine, signal) : site;
+	const origin = originMachine ? await originSite(sites, originMachine, signal) : site;
 	const params = {
 		...request,
 		changes,

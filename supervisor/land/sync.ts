@@ -7,7 +7,7 @@ import { oneLine } from "../../protocol/text.ts";
 import { type Located, locateFiles } from "../pull/follow-move.ts";
 import { packFor, readPack } from "../pull/pull.ts";
 import type { Report } from "../transfer/progress.ts";
-import { type Sites, unlessRemoved } from "../transfer/site.ts";
+import { originSite, type Sites, unlessRemoved } from "../transfer/site.ts";
 import { repairPrompt } from "./messages.ts";
 
 /** One request under way. */
@@ -25,7 +25,7 @@ export async function syncOnce(
 	const target = { instance: instance.id };
 	const holdings = await site.endpoint.call("syncHoldings", target, signal);
 	const { changes, originMachine } = await site.endpoint.call("changes", { ...target, forBranch: false }, signal);
-	const origin = originMachine ? await sites.named(originMachine, signal) : site;
+	const origin = originMachine ? await originSite(sites, originMachine, signal) : site;
 	const work = await packFor(site, origin, changes, undefined, signal);
 	const plan = await origin.endpoint.upload("planSync", { changes }, work, signal);
 	const commits = readPack(origin, plan.parcel, holdings, signal);

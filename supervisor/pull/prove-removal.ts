@@ -6,7 +6,7 @@ import type { Instance } from "../../protocol/instance.ts";
 import type { RemovalProof, WorkChanges, WorkSearchResult } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { nameSome } from "../../workspace/git/paths.ts";
-import type { Site, Sites } from "../transfer/site.ts";
+import { originSite, type Site, type Sites } from "../transfer/site.ts";
 import { type Located, locate, successorOf } from "./follow-move.ts";
 import { packFor } from "./pull.ts";
 
@@ -21,7 +21,7 @@ export async function searchIn(
 	sites: Sites,
 	signal: AbortSignal,
 ) {
-	const origin = await sites.named(machine, signal);
+	const origin = await originSite(sites, machine, signal);
 	const chunks = await packFor(site, origin, changes, into, signal);
 	return origin.endpoint.upload("findWork", { changes, into }, chunks, signal);
 }
@@ -57,7 +57,7 @@ async function search(
 	}
 	if (isUnchanged && pulledInto.length === 0) {
 		// There is no work to look for. An origin that is only out of reach is taken to be there.
-		const origin = await sites.named(originMachine, signal);
+		const origin = await originSite(sites, originMachine, signal);
 		await origin.endpoint.call("originHoldings", { changes }, signal);
 		return { proof: { files: changes.files }, notes: [] };
 	}

@@ -2,7 +2,7 @@ import type { PullRequest } from "../../protocol/api/transfer.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import type { Destination, PullResult, WorkChanges } from "../../protocol/pull.ts";
 import type { Holdings, Parcel } from "../../protocol/workspace.ts";
-import { type Site, type Sites, unlessRemoved } from "../transfer/site.ts";
+import { originSite, type Site, type Sites, unlessRemoved } from "../transfer/site.ts";
 import { type Located, locateFiles } from "./follow-move.ts";
 
 type Carried = { origin: Site; result: PullResult };
@@ -45,7 +45,7 @@ const destination = (
 	request.into !== undefined
 		? sites.named(undefined, signal)
 		: originMachine
-			? sites.named(originMachine, signal)
+			? originSite(sites, originMachine, signal)
 			: site;
 
 async function bring(

@@ -21,6 +21,18 @@ export type Sites = {
 	of(address: string, signal: AbortSignal): Promise<{ site: Site; instance: string }>;
 };
 
+/** The machine that a workspace came from, which may have left the fleet or taken another name since. */
+export async function originSite(sites: Sites, name: string | undefined, signal: AbortSignal): Promise<Site> {
+	try {
+		return await sites.named(name, signal);
+	} catch (error) {
+		if (!hasCode(error, "unknown_machine")) throw error;
+		const message = `The work began on "${oneLine(name ?? "", 64)}", and this fleet has no machine of that name now.`;
+		const remedy = "Bring it to a folder on this machine with `pi-fleet pull INSTANCE --into DIR`.";
+		throw new FleetError("unknown_machine", message, { remedy });
+	}
+}
+
 /** An instance that is removed takes its files from under `reading`, whose own error would then blame git. */
 export async function unlessRemoved<T>(
 	reading: Promise<T>,

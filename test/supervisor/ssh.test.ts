@@ -35,7 +35,7 @@ test("one command installs and pairs a bare, noisy machine, and an upgrade of it
 	writeFileSync(join(folder, "dist/build-id"), "older");
 	await gpu.killSupervisor();
 	await untilLinked(laptop, "gpu");
-	expect((await laptop.cli("machines")).stdout).toMatch(/gpu +worker +reachable by SSH +[\d.]+, another build/);
+	expect((await laptop.cli("machines")).stdout).toMatch(/gpu +worker +reachable by SSH .* [\d.]+, another build/);
 	expect(await laptop.json("upgrade", "--all")).toMatchObject({
 		ok: true,
 		results: [{ machine: "gpu", status: "upgraded" }],
@@ -103,3 +103,29 @@ test(
 		expect(await laptop.client.prompt("box:api", "hello")).toMatchObject({ text: "echo: hello" });
 	},
 );
+
+test("a second worker is ready, and each remedy works when a worker and then the operator leave", SLOW, async () => {
+	const { laptop, box } = await startMachines(undefined, { ssh: true });
+	const gpu = await startSshHost(laptop, "gpu");
+	symlinkSync(PI_SCRIPT, join(gpu.bin, "pi"));
+	expect((await laptop.cli("add", "gpu", "--ssh", "gpu")).stdout).toContain("spawn --on gpu");
+	expect((await gpu.cli("doctor")).stdout).not.toContain("machine box");
+	expect((await gpu.cli("machines")).stdout).toMatch(/box +worker +not known here/);
+	expect((await laptop.cli("admin", "hand-over", "gpu")).stderr).toContain("has one operator");
+	expect((await laptop.cli("leave")).stderr).toContain("Revoke the others first");
+
+	await box.cli("leave");
+	await expect
+		.poll(async () => (await laptop.cli("machines")).stdout, { timeout: 30_000 })
+		.toMatch(/box: .*failed: That machine is in no fleet.*`pi-fleet revoke box` and `pi-fleet add box --ssh box`/);
+	expect((await laptop.cli("add", "box", "--ssh", "box")).stderr).toContain("`pi-fleet revoke box` and add it again");
+
+	makeRepository(laptop.project, { "a.txt": "a\n" });
+	await laptop.spawn("api", { on: "gpu", worktree: true });
+	await laptop.client.prompt("gpu:api", "run: echo b > b.txt");
+	await laptop.cli("leave", "--force");
+	await laptop.cli("add", "gpu", "--ssh", "gpu", "--force", "--as", "renamed");
+	for (const command of ["pull", "land", "sync", "rm"])
+		expect((await laptop.cli(command, "gpu:api")).stderr, command).toMatch(/began on "laptop".*--into DIR/s);
+	expect((await laptop.cli("pull", "gpu:api", "--into", ".")).stdout).toContain("b.txt");
+});
