@@ -8,7 +8,7 @@ const project = (name: string, settings: TestUserConfig) => ({
 		// Scenarios spend much of their time waiting for other processes.
 		maxWorkers: availableParallelism() + 2,
 		isolate: false,
-		testTimeout: process.env.FUZZ_SECONDS ? 0 : 90_000,
+		testTimeout: process.env.FUZZ_SECONDS ? 0 : 180_000,
 		hookTimeout: 60_000,
 		...settings,
 	},

@@ -77,7 +77,7 @@ export class FleetConnection {
 				...member,
 				self,
 				admin: member.id === roster.admin,
-				online: Boolean(this.link && seen?.online) || this.#channels.isOpenWith(member.id),
+				online: this.link ? Boolean(seen?.online) : this.#channels.isOpenWith(member.id),
 				ssh: stored.ssh?.[member.id],
 				lastSeenAt: seen && new Date(seen.atMs).toISOString(),
 			};

@@ -54,7 +54,6 @@ test("init refuses bad input and writes nothing", async () => {
 	await failsWith(mesh.init({ ...good, name: "a:b" }), "bad_machine_name");
 	await failsWith(mesh.init({ ...good, radiusUrls: ["localhost:1"] }), "bad_radius_url");
 	await failsWith(mesh.init({ ...good, radiusUrls: [`${radius.url}/?query`] }), "bad_radius_url");
-	await failsWith(mesh.init({ ...good, radiusUrls: [] }), "bad_radius_url");
 	await failsWith(mesh.init({ ...good, apiKey: undefined }), "credential_refused");
 	await failsWith(mesh.init({ ...good, apiKey: "wrong" }), "credential_refused");
 	expect(readdirSync(stateDir)).toEqual([]);

@@ -85,7 +85,7 @@ test("state is private, and the client's environment reaches Pi but never the di
 		const stats = statSync(path, { throwIfNoEntry: false });
 		// The supervisor may have renamed a temporary file into place meanwhile.
 		if (!stats || /\.\d{6,}$/.test(name)) continue;
-		expect([name, stats.mode & 0o777]).toEqual([name, stats.isDirectory() ? 0o700 : 0o600]);
+		expect([name, stats.mode & 0o777]).toEqual([name, stats.isDirectory() || name === "bin/pi-fleet" ? 0o700 : 0o600]);
 		if (stats.isFile()) expect(readFileSync(path, "utf8")).not.toMatch(/hunter2|vault-42/);
 	}
 });
