@@ -260,6 +260,11 @@ export class InstanceAgent {
 			if (this.phase === "ready") void this.refresh();
 			return true;
 		}
+		if (event.statusKey === GUARD.subagents) {
+			this.runs.awaitedSubagents = String(event.statusText ?? "");
+			this.update();
+			return true;
+		}
 		if (event.statusKey === GUARD.spent || event.statusKey === GUARD.spentTokens) {
 			this.spend.add({ cost: 0, [event.statusKey === GUARD.spent ? "cost" : "tokens"]: Number(event.statusText) });
 			this.update();

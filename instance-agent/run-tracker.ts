@@ -26,6 +26,8 @@ export class RunTracker {
 	begun = 0;
 	/** Steering messages and follow-ups that Pi holds. They outlast an abort. */
 	queuedInPi = 0;
+	/** The names of the background subagents whose results will start a run. Empty if there are none. */
+	awaitedSubagents = "";
 	doing: string | undefined;
 	last: Outcome | undefined;
 	/** Explains the current run's outcome, should it be aborted. */

@@ -9,6 +9,8 @@ export const GUARD = {
 	spentTokens: "pi-fleet:spent-tokens",
 	maySwitch: "pi-fleet:may-switch",
 	maySpend: "pi-fleet:may-spend",
+	/** Set by pi-fleet's own extension: the names of the background subagents whose results the session lacks. */
+	subagents: "pi-fleet:subagents",
 };
 
 /** The message of a `maySpend` dialog about a request that is not a turn. Refusing it leaves the run alone. */

@@ -19,6 +19,9 @@ export function oneLine(text: string, maxLength = Number.POSITIVE_INFINITY): str
 /** The first line that is not blank, as it was written, cut to a length that suits a list. */
 export const firstLine = (text: string): string => text.match(/\S.{0,199}/u)?.[0].trimEnd() ?? "";
 
+/** The first line of the task in a subagent's first message, or of any other text. */
+export const taskLineOf = (packet: string): string => firstLine(packet.split("\n<task>\n").at(-1) ?? "");
+
 /** `text` as one word of a shell command. */
 export const shellWord = (text: string): string =>
 	/^[\w./:@%+=,-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;

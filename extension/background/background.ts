@@ -1,17 +1,18 @@
 import { randomBytes } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { AgentToolResult, ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { GUARD } from "../../pi/guard-protocol.ts";
 import type { BackgroundPlan } from "../../protocol/api/background.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { hasCode } from "../../protocol/errors.ts";
 import { describeFailure } from "../describe-failure.ts";
 import { ChildQuestions } from "../subagent/questions.ts";
-import { tell } from "../warn.ts";
 import { type Child, Children } from "./children.ts";
 import { type ControlRequest, control } from "./control.ts";
 import { Delivery } from "./delivery.ts";
 import { Display } from "./display.ts";
 import { CONTROL_TOOL, type NewChild } from "./entries.ts";
+import { leaveNotice } from "./parting-notice.ts";
 
 const TICK_MS = 100;
 /** How long a Pi that is leaving waits for the supervisor. What is left undone, its next start does. */
@@ -134,8 +135,10 @@ export class Background {
 		children.readSession();
 		const isGone = reason !== "reload" && !this.#ctx.sessionManager.getSessionFile();
 		const orphans = isGone ? children.awaited : [];
-		const left = isGone || reason === "reload" || reason === "quit" ? [] : children.awaited.map(({ name }) => name);
-		if (left.length > 0) tell(this.#ctx, `The results of ${left.join(", ")} wait until this session is opened again.`);
+		const left = isGone || reason === "reload" ? "" : children.awaited.map(({ name }) => name).join(", ");
+		const back = `pi --session ${children.parent.sessionId}`;
+		const notice = `Background subagents carry on: ${left}. Their results wait in the session that you left: ${back}`;
+		if (left) leaveNotice(this.#ctx, reason, notice);
 		const leaving = async () => {
 			await this.dropGuess();
 			// The first may be one that was already under way, for fewer results.
@@ -146,6 +149,9 @@ export class Background {
 		await unlessAborted(leaving(), AbortSignal.timeout(LEAVING_MS)).catch(() => {});
 		this.#lifetime.abort(new Error("The session ended."));
 		this.#display.update([]);
+		// The next session awaits none of these. After a reload or a quit, a job's check must still wait for them.
+		if (children.parent.instance && reason !== "reload" && reason !== "quit")
+			this.#ctx.ui.setStatus(GUARD.subagents, undefined);
 		children.disconnect();
 	}
 

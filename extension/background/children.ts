@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { Connection } from "../../client/connection.ts";
 import { INSTANCE_VARIABLE } from "../../pi/environment.ts";
+import { GUARD } from "../../pi/guard-protocol.ts";
 import type { BackgroundView, ParentRef } from "../../protocol/api/background.ts";
 import { Condition } from "../../protocol/condition.ts";
 import { describeFailure, refusal } from "../describe-failure.ts";
@@ -34,6 +35,7 @@ export class Children {
 	readonly #ctx: ExtensionContext;
 	readonly #byId = new Map<string, Child>();
 	#entriesRead = 0;
+	#reported: string | undefined;
 	#connection: Connection | undefined;
 	#watch = new AbortController();
 
@@ -89,6 +91,15 @@ export class Children {
 			}
 		}
 		this.#entriesRead = entries.length;
+		this.#reportAwaited();
+	}
+
+	/** An instance-agent holds a job's check until no child is awaited. */
+	#reportAwaited(): void {
+		const names = this.awaited.map(({ name }) => name).join(", ");
+		if (!this.parent.instance || names === this.#reported) return;
+		this.#reported = names;
+		this.#ctx.ui.setStatus(GUARD.subagents, names);
 	}
 
 	/** Writes the children into the session. The supervisor is not asked about one while it `isStarting`. */

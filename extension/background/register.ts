@@ -5,6 +5,7 @@ import { DEPTH_VARIABLE } from "../../pi/environment.ts";
 import { late } from "../late.ts";
 import type { Background, LoadBackground } from "./background.ts";
 import { CONTROL_TOOL, isStarted } from "./entries.ts";
+import { showLeftNotice } from "./parting-notice.ts";
 
 const Control = Type.Object({
 	action: Type.Unsafe<"list" | "status" | "steer" | "follow_up" | "wait" | "stop">({
@@ -31,6 +32,7 @@ export function registerBackground(pi: ExtensionAPI): LoadBackground {
 
 	pi.on("session_start", async (_event, ctx) => {
 		session = ctx;
+		showLeftNotice(ctx);
 		if (Number(process.env[DEPTH_VARIABLE]) > 0) return;
 		pi.registerTool({
 			name: CONTROL_TOOL,

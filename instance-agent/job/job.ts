@@ -101,7 +101,7 @@ export class Job {
 		return this.#state.rounds !== undefined || this.#state.step !== "sending";
 	}
 
-	/** Whether it is running its check or waiting for the provider, with Pi idle. */
+	/** Whether it is running its check, or waiting for subagents or the provider, with Pi idle. */
 	get isBetweenRuns(): boolean {
 		return ["check", "wait"].includes(this.#state.step) && !this.#services.runs.running;
 	}
@@ -125,6 +125,9 @@ export class Job {
 		if (!this.isBetweenRuns) return { checking };
 		if (step === "wait" && outage)
 			return { checking, doing: `waiting for ${outage.of}`, resumeAt: new Date(outage.resumeAtMs).toISOString() };
+		const { awaitedSubagents } = this.#services.runs;
+		if (awaitedSubagents)
+			return { checking, doing: "waiting for subagents", waitingOn: `subagents: ${oneLine(awaitedSubagents, 200)}` };
 		return { checking, doing: "running the check", waitingOn: `the check: ${oneLine(checking?.command ?? "", 200)}` };
 	}
 
@@ -257,6 +260,8 @@ export class Job {
 		const { begun } = runs;
 		const before = await this.#noteChanges();
 		if (!before) return endedAs("answered", undefined, this.#state.answer);
+		if (runs.running || runs.begun !== begun) return this.#joinOtherRun();
+		if (runs.awaitedSubagents) return this.#awaitSubagents();
 		const { state: rounds, verdict } = await checkRound(before, this.#checkPlace);
 		this.#over.signal.throwIfAborted();
 		// Someone steered the model meanwhile, so the files may no longer be those that were checked.
@@ -274,6 +279,14 @@ export class Job {
 		if (spend.refusal) return endedAs("aborted", spend.refusal.message, answer);
 		this.#message = verdict.message;
 		return this.#save({ step: "model" });
+	}
+
+	/** The work is not done while subagents are at it. The run that a result starts is part of the job. */
+	async #awaitSubagents(): StepResult {
+		const { changes, runs } = this.#services;
+		const { begun } = runs;
+		await changes.until(() => !runs.awaitedSubagents || runs.begun !== begun, this.#over.signal);
+		return runs.begun === begun ? undefined : this.#joinOtherRun();
 	}
 
 	async #noteChanges() {

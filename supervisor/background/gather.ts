@@ -1,4 +1,6 @@
 // Copies all that a finished child has made into its task's folder, so that the instance is no longer needed.
+import { createHash } from "node:crypto";
+import { createReadStream } from "node:fs";
 import * as z from "zod";
 import type { Connection } from "../../client/connection.ts";
 import { readDiff } from "../../client/transfer.ts";
@@ -64,5 +66,22 @@ export async function gatherPatch(
 		if (isPassing(error)) throw error;
 		const problem = `Its patch could not be read, so its instance ${address} is kept. ${messageOf(error)}`;
 		return { changes: { hasPatch: false, problem }, notes: [] };
+	}
+}
+
+async function digestOf(pieces: AsyncIterable<string | Uint8Array>): Promise<string> {
+	const hash = createHash("sha256");
+	for await (const piece of pieces) hash.update(piece);
+	return hash.digest("hex");
+}
+
+/** Whether the saved patch is still all the work in the child's copy. False if either cannot be read. */
+export async function isPatchCurrent({ connection, tasks, plan, address }: Gathering): Promise<boolean> {
+	try {
+		const now = await digestOf((await readDiff(connection, address)).patch);
+		return now === (await digestOf(createReadStream(tasks.fileOf(plan.id, "patch"))));
+	} catch (error) {
+		if (isPassing(error)) throw error;
+		return false;
 	}
 }

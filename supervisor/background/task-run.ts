@@ -9,7 +9,7 @@ import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { endedAs, type Instance, type Outcome, parseAddress, REASON } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { LocalFleet } from "../local/local-fleet.ts";
-import { gatherConversation, gatherPatch, isPassing } from "./gather.ts";
+import { type Gathering, gatherConversation, gatherPatch, isPassing, isPatchCurrent } from "./gather.ts";
 import type { BackgroundTasks, StoredTask } from "./tasks.ts";
 
 const RETRY_MS = 1_000;
@@ -165,10 +165,8 @@ export class TaskRun {
 			);
 		}
 		if (follows && isolate && this.#tasks.get(follows)?.result?.changes?.hasPatch && !this.#task.isPrepared) {
-			// It does not apply if the parent has applied it, and the copy then has those changes already.
-			const stdin = createReadStream(this.#tasks.fileOf(follows, "patch"));
-			await exec(this.#connection, instance, ["sh", "-c", APPLY_PATCH], { stdin, signal });
-			this.#update({ isPrepared: true });
+			const note = await this.#applyEarlier(instance, this.#tasks.fileOf(follows, "patch"), signal);
+			this.#update({ isPrepared: true, notes: [...this.#task.notes, ...(note ? [note] : [])] });
 		}
 		const text = restarts === 0 ? packet : `${AFTER_CRASH}\n\n${packet}`;
 		await supervisor.call("submit", { instance, commandId, text, until: check }, signal);
@@ -177,6 +175,18 @@ export class TaskRun {
 		// A steer that came as the run ended has started another.
 		const { outcome: last } = await supervisor.call("wait", { instance }, signal);
 		return last && last.at > own.at ? last : own;
+	}
+
+	/** Returns what the parent must know, so that it neither applies the earlier patch twice nor drops it. */
+	async #applyEarlier(instance: string, patch: string, signal: AbortSignal): Promise<string | undefined> {
+		const applies = async (flags = "") => {
+			const input = { stdin: createReadStream(patch), signal };
+			return (await exec(this.#connection, instance, ["sh", "-c", `${APPLY_PATCH} ${flags}`], input)).exitCode === 0;
+		};
+		if (await applies()) return "It started from its earlier patch, so its new patch replaces that one.";
+		// The parent has applied it, so the copy has those changes already.
+		if (await applies("--reverse --check")) return undefined;
+		return `Its earlier patch does not fit your files as they are now, so it started without it. Unless you have applied it, that work is only in ${patch}`;
 	}
 
 	async #track(instance: string, signal: AbortSignal): Promise<void> {
@@ -200,12 +210,15 @@ export class TaskRun {
 		return (await this.#connection.open()).call("stop", { instance });
 	}
 
+	#gathering({ address }: Instance): Gathering {
+		return { connection: this.#connection, tasks: this.#tasks, plan: this.#plan, address };
+	}
+
 	async #gather({ kind, text, error, check }: Outcome): Promise<void> {
 		const { address, stopReason, notes } = this.#task;
-		const plan = this.#plan;
 		// Nothing that the child started may write to its files after the patch is taken.
 		const instance = address ? await this.#stop(address).catch(unlessRemoved) : undefined;
-		const gathering = instance && { connection: this.#connection, tasks: this.#tasks, plan, address: instance.address };
+		const gathering = instance && this.#gathering(instance);
 		const told = gathering && (await gatherConversation(gathering));
 		const copy =
 			gathering && instance.origin ? await gatherPatch(gathering, this.#fleet.config.maxTransferBytes) : undefined;
@@ -230,11 +243,12 @@ export class TaskRun {
 		});
 	}
 
-	/** An instance that a person has taken up since, or whose patch is not safe, is left to that person. */
+	/** An instance that a person has taken up or edited since, or whose patch is not safe, is left to that person. */
 	async #close({ changes }: BackgroundResult): Promise<void> {
 		const { address, lastOutcomeAt } = this.#task;
 		const instance = address && !changes?.problem ? await this.#locate(address).catch(unlessRemoved) : undefined;
-		if (instance?.reason === REASON.byRequest && instance.lastOutcomeAt === lastOutcomeAt)
+		const isUnused = instance?.reason === REASON.byRequest && instance.lastOutcomeAt === lastOutcomeAt;
+		if (isUnused && (!changes || (await isPatchCurrent(this.#gathering(instance)))))
 			await (await this.#connection.open())
 				.call("remove", { instance: instance.address, force: true })
 				.catch(unlessRemoved);

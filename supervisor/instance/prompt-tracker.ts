@@ -3,7 +3,7 @@ import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { endedAs, isOverBudget, type KeptFailure, type Outcome, REASON } from "../../protocol/instance.ts";
 import { childCostOf } from "../../protocol/instance-spec.ts";
 import type { MovedJob } from "../../protocol/job.ts";
-import { firstLine, oneLine } from "../../protocol/text.ts";
+import { firstLine, oneLine, taskLineOf } from "../../protocol/text.ts";
 import type { JobLog } from "../../state/job-log.ts";
 import { PromptTexts, type SentPrompt } from "../../state/prompt-texts.ts";
 import type { InstanceRecord } from "../../state/record.ts";
@@ -221,7 +221,8 @@ export class PromptTracker {
 	}
 
 	#add({ commandId, text, steer, ifOk }: Omit<SentPrompt, "sentAtMs">): OpenPrompt {
-		const open = { task: firstLine(text), steer, keepIfDropped: Boolean(ifOk) };
+		const task = this.#instance.record.subagent ? taskLineOf(text) : firstLine(text);
+		const open = { task, steer, keepIfDropped: Boolean(ifOk) };
 		this.#open.set(commandId, open);
 		return open;
 	}

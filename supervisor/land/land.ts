@@ -1,10 +1,10 @@
 import { type Finished, type LandRequest, WAITING_FOR_INSTANCE } from "../../protocol/api/land.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
-import type { Outcome } from "../../protocol/instance.ts";
-import { oneLine, plural } from "../../protocol/text.ts";
+import { plural } from "../../protocol/text.ts";
 import { type Located, locateFiles } from "../pull/follow-move.ts";
 import { markPulledIfThere, packFor } from "../pull/pull.ts";
 import { unlessRemoved } from "../transfer/site.ts";
+import { locateAtRest, refuseUnfinished } from "./at-rest.ts";
 import { repairPrompt, taskOf } from "./messages.ts";
 import { askToRepair, type Errand, obstacleToRepair, stepId, syncOnce, withRemedy } from "./sync.ts";
 
@@ -42,14 +42,6 @@ async function repair(address: string, failure: FleetError, commandId: string, e
 	await askToRepair(located, repairPrompt(instance, synced, failure), commandId, errand.signal);
 }
 
-/** Nobody has seen the files of a run that ended while the landing waited, so they land only if it was answered. */
-export function refuseUnfinished(label: string, kind: Outcome["kind"] | undefined): void {
-	if (kind && kind !== "answered")
-		throw new FleetError(kind, `The last run of "${oneLine(label)}" ended as ${kind}, so its work may be half done.`, {
-			remedy: "Nothing was changed. Read the work with `pi-fleet diff`. `pi-fleet land` lands it as it is.",
-		});
-}
-
 function isRepairable(error: unknown, { message, keepCommits }: LandRequest): boolean {
 	// The instance has no say in a message that the user gave.
 	if (hasCode(error, "message_refused")) return message === undefined || Boolean(keepCommits);
@@ -58,15 +50,11 @@ function isRepairable(error: unknown, { message, keepCommits }: LandRequest): bo
 
 /** Carries an instance's work to its origin, and commits it there. With `fix`, a failure goes back to the instance. */
 export async function land(request: LandRequest, errand: Errand): Promise<Finished> {
-	const { sites, report, signal } = errand;
+	const { signal } = errand;
 	for (let repairs = 0; ; repairs++) {
-		const located = await locateFiles(request.instance, sites, signal);
+		const { located, hasWaited } = await locateAtRest(request.instance, request.fix, errand);
 		const { site, instance } = located;
-		if (request.fix && instance.activity && instance.activity !== "idle") {
-			report({ step: `Waiting for ${instance.label}`, code: WAITING_FOR_INSTANCE });
-			const { outcome } = await site.endpoint.call("wait", { instance: instance.id, peek: true }, signal);
-			refuseUnfinished(instance.label, outcome?.kind);
-		}
+		if (hasWaited) refuseUnfinished(instance);
 		try {
 			const result = await unlessRemoved(landOnce(request, located, errand), site, instance, signal);
 			return { ...result, notes: [...located.notes, ...result.notes], repairs };

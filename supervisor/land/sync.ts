@@ -4,10 +4,11 @@ import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { type Instance, isOverBudget } from "../../protocol/instance.ts";
 import { takesPrompts } from "../../protocol/remedies/retry.ts";
 import { oneLine } from "../../protocol/text.ts";
-import { type Located, locateFiles } from "../pull/follow-move.ts";
+import type { Located } from "../pull/follow-move.ts";
 import { packFor, readPack } from "../pull/pull.ts";
 import type { Report } from "../transfer/progress.ts";
 import { type Sites, unlessRemoved } from "../transfer/site.ts";
+import { locateAtRest } from "./at-rest.ts";
 import { repairPrompt } from "./messages.ts";
 
 /** One request under way. */
@@ -53,12 +54,11 @@ export async function askToRepair({ site, instance }: Located, text: string, com
 }
 
 export async function sync({ instance: address, fix, commandId }: SyncRequest, errand: Errand): Promise<Finished> {
-	const { sites, report, signal } = errand;
-	const located = await locateFiles(address, sites, signal);
+	const { report, signal } = errand;
+	const { located } = await locateAtRest(address, fix, errand);
 	const { site, instance } = located;
 	const target = { instance: instance.id };
-	const idle = fix && instance.activity ? await site.endpoint.call("wait", { ...target, peek: true }, signal) : located;
-	const obstacle = fix && obstacleToRepair(idle.instance);
+	const obstacle = fix && obstacleToRepair(instance);
 	const result = await unlessRemoved(
 		syncOnce(located, { markConflicts: fix && !obstacle, commandId }, errand),
 		site,

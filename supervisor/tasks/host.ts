@@ -7,7 +7,7 @@ import type { Task } from "../../protocol/api/tasks.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import type { RunningTask } from "../../protocol/instance.ts";
-import { firstLine } from "../../protocol/text.ts";
+import { taskLineOf } from "../../protocol/text.ts";
 import type { Answers } from "../../tasks/child.ts";
 import type { Chunks } from "../../workspace/git/git.ts";
 import type { Context, HandlersOf } from "../handlers/context.ts";
@@ -17,7 +17,7 @@ type Hosted = { supply(pack: Chunks): void; stop(): void; answers: Answers; over
 
 const describeTask = ({ child, packet }: Task): RunningTask => ({
 	agent: packet.match(/^## Specialist\n(.{1,64}?):/m)?.[1] ?? "subagent",
-	task: firstLine(packet.split("\n<task>\n").at(-1) ?? ""),
+	task: taskLineOf(packet),
 	status: "running",
 	model: child.model,
 	cost: 0,

@@ -1,5 +1,5 @@
 import { execSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import {
@@ -136,3 +136,62 @@ test("a child on another machine outlives a lost link, and its result and patch 
 	expect((await resultTurn(model, "plain answer")).system).toContain(back.cwd);
 	await untilRemoved(laptop);
 }, 180_000);
+
+test("a check and a landing wait for the children and for the run that a result starts, also across a crash", async () => {
+	const fleet = await startFleet({ script });
+	const { client, model, project } = fleet;
+	makeRepository(project, { "a.txt": "one\n" });
+	execSync("git config user.name Tester && git config user.email tester@example.com", { cwd: project });
+	const landed = (file) => execSync(`git show HEAD:${file}`, { cwd: project, encoding: "utf8", stdio: "pipe" });
+	const spawn = async (label, ...flags) => {
+		const prompt = inBackground({ task: `hold ${label}` });
+		const { instance } = await fleet.json("spawn", "--worktree", "--label", label, "--prompt", prompt, ...flags);
+		writeFileSync(join(instance.cwd, label), "half\n");
+		return childTurn(model, `hold ${label}`);
+	};
+	model.script = (turn) => {
+		const file = turn.toolResult === undefined && turn.prompt.match(/^## Background.*finish (\w+)/s)?.[1];
+		return file ? turn.callTool("write", { path: file, content: "whole\n" }) : script(turn);
+	};
+
+	const first = await spawn("checked", "--until", "grep whole checked", "--rounds", "1", "--land");
+	const { pid } = await fleet.until("checked", ({ doing }) => doing === "waiting for subagents");
+	process.kill(pid, "SIGKILL");
+	await fleet.until("checked", (now) => now.pid !== pid && now.doing === "waiting for subagents");
+	first.reply("finish checked");
+	expect(await fleet.cli("wait", "checked")).toMatchObject({ code: 0 });
+	expect(landed("checked")).toBe("whole\n");
+
+	const second = await spawn("plain", "--land");
+	await client.wait("plain");
+	expect((await fleet.cli("land", "plain")).stdout).toContain("awaits subagents");
+	expect((await fleet.cli("sync", "plain")).stderr).toContain("awaits subagents");
+	second.reply("finish plain");
+	expect(await fleet.cli("wait", "plain")).toMatchObject({ code: 0 });
+	expect(landed("plain")).toBe("whole\n");
+
+	await spawn("stopped", "--land");
+	await client.wait("stopped");
+	await client.stop("stopped");
+	const { failures } = await fleet.until("stopped", (now) => now.failures?.some(({ task }) => task === "land"));
+	expect(failures.at(-1).error).toContain("half done");
+	expect(() => landed("stopped")).toThrow();
+});
+
+test("a finished child whose copy someone has edited is kept, and is listed by its task", async () => {
+	const fleet = await startFleet({ script });
+	const { client, model } = fleet;
+	makeRepository(fleet.project, { "a.txt": "one\n" });
+	await fleet.spawn("boss");
+	const tasks = ["hold edited", "hold untouched"];
+	await client.prompt("boss", inBackground({ tasks: tasks.map((task) => ({ task, isolate: true })) }));
+	for (const task of tasks) await childTurn(model, task);
+	await client.stop("boss");
+	const edited = (await subagentsOf(fleet)).find(({ task }) => task === "hold edited");
+	writeFileSync(join(edited.cwd, "a.txt"), "mine\n");
+	await client.resume("boss");
+	const stored = join(fleet.stateDir, "background", edited.id, "task.json");
+	await expect.poll(() => readFileSync(stored, "utf8"), { timeout: 30_000 }).toContain("closedAt");
+	await expect.poll(() => subagentsOf(fleet), { timeout: 30_000 }).toMatchObject([{ id: edited.id }]);
+	expect(readFileSync(join(edited.cwd, "a.txt"), "utf8")).toBe("mine\n");
+});

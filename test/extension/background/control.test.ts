@@ -1,5 +1,5 @@
 import { execSync } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { PI_SCRIPT } from "../../../demo/scratch-home.ts";
@@ -80,6 +80,17 @@ test("an isolated child hands in a patch that outlasts it, and a follow-up build
 	const { prompt } = await resultTurn(model, "+2 -0");
 	execSync(prompt.match(/git -C .*/)[0]);
 	expect(readFileSync(join(project, "a.txt"), "utf8")).toBe("one\ntwo\nthree\n");
+	expect(prompt).toContain("its new patch replaces that one");
+
+	const followUp = async (file) => {
+		await idle(parent);
+		await parent.call("subagent_control", { action: "follow_up", name, message: `run: echo child > ${file}` });
+		return (await resultTurn(model, `${file} | +1`)).prompt;
+	};
+	expect(await followUp("b.txt")).not.toContain("earlier patch");
+	writeFileSync(join(project, "b.txt"), "parent\n");
+	const [, earlier] = (await followUp("c.txt")).match(/that work is only in (.*)/);
+	expect(readFileSync(earlier, "utf8")).toContain("+++ b/b.txt");
 });
 
 test("a fork has the parent's conversation in both modes, a fresh child has not, and a contract is repaired", async () => {
@@ -155,4 +166,10 @@ test("in a terminal, a child has a live line, its question is a dialog and in th
 	await terminal.shows(/The user stopped it/);
 	await terminal.hides(/● general/);
 	await untilRemoved(fleet);
+
+	await terminal.enter(inBackground({ task: "hold left" }));
+	await terminal.shows(/● general.*a request.*hold left/);
+	await terminal.enter("/new");
+	await terminal.shows(/New session started/);
+	await terminal.shows(/Background subagents carry on: general-\w{4}/);
 });

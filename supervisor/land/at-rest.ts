@@ -1,0 +1,65 @@
+// An instance's files are half done during a run, and while it awaits background subagents.
+import { setTimeout as sleep } from "node:timers/promises";
+import { WAITING_FOR_INSTANCE } from "../../protocol/api/land.ts";
+import { FleetError } from "../../protocol/errors.ts";
+import { type Instance, wakesOnUse } from "../../protocol/instance.ts";
+import { oneLine } from "../../protocol/text.ts";
+import { locateFiles } from "../pull/follow-move.ts";
+import type { Report } from "../transfer/progress.ts";
+import type { Sites } from "../transfer/site.ts";
+
+const SUBAGENTS_POLL_MS = 500;
+
+const isWorking = ({ activity = "idle" }: Instance): boolean => activity !== "idle";
+
+/** The results for an instance that someone has stopped start no run, so nothing waits for them. */
+const awaitsSubagents = (instance: Instance): boolean =>
+	Boolean(instance.backgroundTasks) &&
+	(["starting", "online"].includes(instance.status) || Boolean(instance.restartAt) || wakesOnUse(instance));
+
+export const isAtRest = (instance: Instance): boolean => !isWorking(instance) && !awaitsSubagents(instance);
+
+/**
+ * With `waits`, this outlasts the instance's runs, its subagents, and the runs that their results start. Without, it
+ * refuses one that awaits subagents. A run is refused later, by the workspace's machine.
+ */
+export async function locateAtRest(
+	address: string,
+	waits: boolean | undefined,
+	{ sites, report, signal }: { sites: Sites; report: Report; signal: AbortSignal },
+) {
+	for (let hasWaited = false; ; hasWaited = true) {
+		const located = await locateFiles(address, sites, signal);
+		const { site, instance } = located;
+		if (!waits && awaitsSubagents(instance))
+			throw new FleetError(
+				"instance_busy",
+				`"${oneLine(instance.label)}" awaits subagents, so its work may be half done.`,
+				{
+					remedy: "Nothing was changed. Pass --fix, which waits for them, or end them with `pi-fleet stop`.",
+				},
+			);
+		if (!waits || isAtRest(instance)) return { located, hasWaited };
+		if (!hasWaited) report({ step: `Waiting for ${instance.label}`, code: WAITING_FOR_INSTANCE });
+		if (isWorking(instance)) await site.endpoint.call("wait", { instance: instance.id, peek: true }, signal);
+		else await sleep(SUBAGENTS_POLL_MS, undefined, { signal });
+	}
+}
+
+/** Nobody has seen the files of an instance that came to rest while the landing waited, so they land only if it finished. */
+export function refuseUnfinished({ label, lastOutcome, backgroundTasks }: Instance): void {
+	const remedy = "Nothing was changed. Read the work with `pi-fleet diff`. `pi-fleet land` lands it as it is.";
+	const name = `"${oneLine(label)}"`;
+	if (lastOutcome && lastOutcome !== "answered")
+		throw new FleetError(
+			lastOutcome,
+			`The last run of ${name} ended as ${lastOutcome}, so its work may be half done.`,
+			{ remedy },
+		);
+	if (backgroundTasks)
+		throw new FleetError(
+			"interrupted",
+			`${name} stopped before it had its subagents' results, so its work may be half done.`,
+			{ remedy },
+		);
+}
