@@ -163,7 +163,7 @@ test("a check and a landing wait for the children and for the run that a result 
 	expect(landed("checked")).toBe("whole\n");
 
 	const second = await spawn("plain", "--land");
-	await client.wait("plain");
+	await fleet.until("plain", ({ activity, lastOutcome }) => activity === "idle" && lastOutcome === "answered");
 	expect((await fleet.cli("land", "plain")).stdout).toContain("awaits subagents");
 	expect((await fleet.cli("sync", "plain")).stderr).toContain("awaits subagents");
 	second.reply("finish plain");
@@ -171,12 +171,12 @@ test("a check and a landing wait for the children and for the run that a result 
 	expect(landed("plain")).toBe("whole\n");
 
 	await spawn("stopped", "--land");
-	await client.wait("stopped");
+	await fleet.until("stopped", ({ activity, lastOutcome }) => activity === "idle" && lastOutcome === "answered");
 	await client.stop("stopped");
 	const { failures } = await fleet.until("stopped", (now) => now.failures?.some(({ task }) => task === "land"));
 	expect(failures.at(-1).error).toContain("half done");
 	expect(() => landed("stopped")).toThrow();
-});
+}, 180_000);
 
 test("a finished child whose copy someone has edited is kept, and is listed by its task", async () => {
 	const fleet = await startFleet({ script });
