@@ -3,11 +3,18 @@
 import { expect } from "vitest";
 import { startPair, TEST_EXTENSION, until } from "./machine.ts";
 
+/** Pi's system message has a `skills` section only if it lists a skill, and it no longer lists those that pi-fleet brings. */
+function addSkill(...machines) {
+	for (const machine of machines)
+		machine.write(".pi/agent/skills/notes/SKILL.md", "---\nname: notes\ndescription: Keeps notes.\n---\nKeep notes.\n");
+}
+
 const isWaiting = ({ activity }) => activity === "waiting";
 
 export async function useCommand({ client, fleet }) {
 	const from = client.folder;
 	const { laptop, box, model, pairing } = await startPair(fleet, { from });
+	addSkill(laptop, box);
 	const supervisor = laptop.supervisorPid();
 	const watcher = laptop.connect(fleet);
 	const replies = { ...pairing };
@@ -74,6 +81,7 @@ async function firstOf(items, test = () => true) {
 
 export async function useSdk({ client, fleet }) {
 	const { laptop, box, model } = await startPair(fleet);
+	addSkill(laptop, box);
 	const sdk = laptop.connect(client);
 	const replies = {};
 	async function record(name, reply, expected = {}) {
