@@ -17,7 +17,7 @@ const awaitsSubagents = (instance: Instance): boolean =>
 	Boolean(instance.backgroundTasks) &&
 	(["starting", "online"].includes(instance.status) || Boolean(instance.restartAt) || wakesOnUse(instance));
 
-export const isAtRest = (instance: Instance): boolean => !isWorking(instance) && !awaitsSubagents(instance);
+const isAtRest = (instance: Instance): boolean => !isWorking(instance) && !awaitsSubagents(instance);
 
 /**
  * With `waits`, this outlasts the instance's runs, its subagents, and the runs that their results start. Without, it

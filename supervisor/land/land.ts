@@ -48,13 +48,16 @@ function isRepairable(error: unknown, { message, keepCommits }: LandRequest): bo
 	return hasCode(error, "land_conflict", "check_failed", "hook_failed");
 }
 
-/** Carries an instance's work to its origin, and commits it there. With `fix`, a failure goes back to the instance. */
-export async function land(request: LandRequest, errand: Errand): Promise<Finished> {
+/**
+ * Carries an instance's work to its origin, and commits it there. With `fix`, a failure goes back to the instance.
+ * `unseen` work was asked for before it existed, so it lands only if the instance's last run was answered.
+ */
+export async function land(request: LandRequest, errand: Errand, { unseen = false } = {}): Promise<Finished> {
 	const { signal } = errand;
 	for (let repairs = 0; ; repairs++) {
 		const { located, hasWaited } = await locateAtRest(request.instance, request.fix, errand);
 		const { site, instance } = located;
-		if (hasWaited) refuseUnfinished(instance);
+		if (unseen || hasWaited) refuseUnfinished(instance);
 		try {
 			const result = await unlessRemoved(landOnce(request, located, errand), site, instance, signal);
 			return { ...result, notes: [...located.notes, ...result.notes], repairs };

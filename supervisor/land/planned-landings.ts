@@ -10,7 +10,6 @@ import { namesIn, readJson, writeJson } from "../../system/files.ts";
 import { throughMoves } from "../handlers/moved.ts";
 import { locate, locateFiles } from "../pull/follow-move.ts";
 import type { Sites } from "../transfer/site.ts";
-import { isAtRest, refuseUnfinished } from "./at-rest.ts";
 import { land } from "./land.ts";
 
 const RETRY_INTERVAL_MS = 2_000;
@@ -23,10 +22,7 @@ async function landWhenAnswered(planned: PlannedLanding, sites: Sites, signal: A
 	});
 	if (kind !== "answered") return;
 	try {
-		// A later prompt may have ended while no supervisor ran.
-		const { instance } = await locateFiles(planned.instance, sites, signal);
-		if (isAtRest(instance)) refuseUnfinished(instance);
-		await land(planned, { sites, report() {}, signal });
+		await land(planned, { sites, report() {}, signal }, { unseen: true });
 	} catch (error) {
 		if (signal.aborted || hasCode(error, "unreachable", "disconnected")) throw error;
 		const { message, remedy } = FleetError.from(error);
