@@ -1,5 +1,6 @@
 import { addAbortListener } from "node:events";
 import type { Task, TaskUpdate } from "../protocol/api/tasks.ts";
+import { anySignal } from "../protocol/condition.ts";
 import { FleetError, hasCode, messageOf } from "../protocol/errors.ts";
 import { Connection } from "./connection.ts";
 
@@ -17,7 +18,7 @@ export async function* runOnMachine(
 	let recall: (() => Promise<unknown>) | undefined;
 	// Until the copy exists there is no work to save.
 	const listener = addAbortListener(stop, () => (recall ? recall().catch(() => {}) : cancel.abort(stop.reason)));
-	const cancelled = AbortSignal.any([signal, cancel.signal]);
+	const cancelled = anySignal([signal, cancel.signal]);
 	try {
 		const supervisor = await connection.open(cancelled);
 		for await (const news of supervisor.stream("delegate", { ...task, ...address }, cancelled)) {

@@ -1,3 +1,4 @@
+import { anySignal } from "../protocol/condition.ts";
 import { FleetError } from "../protocol/errors.ts";
 import type { Cursor, PiCommand } from "../protocol/instance.ts";
 import type { Connection } from "./connection.ts";
@@ -23,7 +24,7 @@ export async function openRpcStream(
 	let unanswered = 0;
 	let ending = false;
 
-	const either = signal ? AbortSignal.any([signal, finished.signal]) : finished.signal;
+	const either = signal ? anySignal([signal, finished.signal]) : finished.signal;
 	const batches = connection.stream("events", () => ({ instance, cursor, mailbox, attached: true }), either);
 	// Having the cursor before any command is sent means that no response can be missed.
 	let batch = await batches.next();

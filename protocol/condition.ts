@@ -33,3 +33,15 @@ export function unlessAborted<T>(work: Promise<T>, signal?: AbortSignal): Promis
 		work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", giveUp));
 	});
 }
+
+const sourcesOf = new WeakMap<AbortSignal, AbortSignal[]>();
+
+/**
+ * Aborts when any of `sources` does. `AbortSignal.any` alone holds them weakly in Node 24, so a source that aborts and
+ * is collected before anyone listens is forgotten, and a deadline never comes.
+ */
+export function anySignal(sources: AbortSignal[]): AbortSignal {
+	const signal = AbortSignal.any(sources);
+	sourcesOf.set(signal, sources);
+	return signal;
+}

@@ -2,6 +2,7 @@
 import { spawn } from "node:child_process";
 import { addAbortListener, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
+import { anySignal } from "../protocol/condition.ts";
 import { hasCode } from "../protocol/errors.ts";
 import { MIB } from "../protocol/limits.ts";
 import { recordChild } from "./process-records.ts";
@@ -62,7 +63,7 @@ export async function runCommand(command: string, options: CommandOptions): Prom
 	child.stdin.on("error", () => {}).end(input);
 
 	const timeout = AbortSignal.timeout(timeoutMs);
-	const cutOff = AbortSignal.any([timeout, ...(signal ? [signal] : [])]);
+	const cutOff = anySignal([timeout, ...(signal ? [signal] : [])]);
 	const listener = addAbortListener(cutOff, () => killGroup(child.pid));
 	const [code, killedBy] = await once(child, "exit").finally(() => listener[Symbol.dispose]());
 	const ending = timeout.aborted

@@ -5,6 +5,7 @@ import type { Environment } from "../pi/environment.ts";
 import type { PiProgram } from "../pi/locate.ts";
 import { skippedWithoutTrust } from "../pi/trust.ts";
 import type { ChildSettings, Task, TaskUpdate } from "../protocol/api/tasks.ts";
+import { anySignal } from "../protocol/condition.ts";
 import { FleetError } from "../protocol/errors.ts";
 import type { Manifest, Note, Workspace } from "../protocol/workspace.ts";
 import { below } from "../workspace/git/checkout.ts";
@@ -50,7 +51,7 @@ export async function* runInCopy(
 	const own = await makeTemporary(store);
 	const pool = new ChildPool(pi, env, own);
 	const renewal = setInterval(() => utimes(own, new Date(), new Date()).catch(() => {}), RENEW_EVERY_MS);
-	const working = AbortSignal.any([stop, signal]);
+	const working = anySignal([stop, signal]);
 	try {
 		pool.warm(1, undefined);
 		// A repository on this machine gets a cache of its own, which must go with the copy.

@@ -1,5 +1,6 @@
 import { Writable } from "node:stream";
 import { stripVTControlCharacters } from "node:util";
+import { anySignal } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { DEFAULT_CHECK_SECONDS } from "../../protocol/job.ts";
 import { KIB } from "../../protocol/limits.ts";
@@ -36,7 +37,7 @@ export async function runCheck(
 		},
 	});
 	const timeout = AbortSignal.timeout(DEFAULT_CHECK_SECONDS * 1000);
-	const signal = options.signal ? AbortSignal.any([options.signal, timeout]) : timeout;
+	const signal = options.signal ? anySignal([options.signal, timeout]) : timeout;
 	try {
 		const { exitCode } = await exec(connection, instance, ["sh", "-c", command], { stdout: end, stderr: end, signal });
 		return { command, passed: exitCode === 0, exitCode, output: stripVTControlCharacters(kept.toString()).trimEnd() };

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
+import { anySignal } from "../../protocol/condition.ts";
 import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import { parseAddress } from "../../protocol/instance.ts";
 import type { Connection } from "../connection.ts";
@@ -55,11 +56,11 @@ export async function forward(
 		throw new FleetError("port_unavailable", `The instance is on this machine, so port ${port} would lead to itself.`);
 
 	const closing = new AbortController();
-	const closed = AbortSignal.any([closing.signal, connection.closed]);
+	const closed = anySignal([closing.signal, connection.closed]);
 
 	async function carry(socket: Socket): Promise<void> {
 		const failed = new AbortController();
-		const signal = AbortSignal.any([closed, failed.signal]);
+		const signal = anySignal([closed, failed.signal]);
 		socket.on("error", (error) => failed.abort(error));
 		const input = socket.iterator({ destroyOnReturn: false });
 		try {

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { AgentToolResult, ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { GUARD } from "../../pi/guard-protocol.ts";
 import type { BackgroundPlan } from "../../protocol/api/background.ts";
-import { unlessAborted } from "../../protocol/condition.ts";
+import { anySignal, unlessAborted } from "../../protocol/condition.ts";
 import { hasCode } from "../../protocol/errors.ts";
 import { describeFailure } from "../describe-failure.ts";
 import { ChildQuestions } from "../subagent/questions.ts";
@@ -120,7 +120,7 @@ export class Background {
 	}
 
 	async control(request: ControlRequest, abort?: AbortSignal): Promise<AgentToolResult<undefined>> {
-		const signal = AbortSignal.any([this.#lifetime.signal, ...(abort ? [abort] : [])]);
+		const signal = anySignal([this.#lifetime.signal, ...(abort ? [abort] : [])]);
 		try {
 			return { content: [{ type: "text", text: await control(this, request, signal) }], details: undefined };
 		} catch (error) {

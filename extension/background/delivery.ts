@@ -8,6 +8,7 @@ import type {
 	ExtensionContext,
 	TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
+import { anySignal } from "../../protocol/condition.ts";
 import { describeFailure } from "../describe-failure.ts";
 import { tell, warn } from "../warn.ts";
 import type { Child, Children } from "./children.ts";
@@ -238,6 +239,6 @@ export class Delivery {
 	async #until(look: () => boolean, timeoutMs?: number): Promise<void> {
 		const patience = timeoutMs === undefined ? undefined : AbortSignal.timeout(timeoutMs);
 		const signals = [this.#lifetime, this.#ctx.signal, patience].filter((signal) => signal !== undefined);
-		await this.#children.changed.until(() => look() || patience?.aborted, AbortSignal.any(signals)).catch(() => {});
+		await this.#children.changed.until(() => look() || patience?.aborted, anySignal(signals)).catch(() => {});
 	}
 }

@@ -3,6 +3,7 @@ import {
 	type ExtensionCommandContext,
 	hasTrustRequiringProjectResources,
 } from "@earendil-works/pi-coding-agent";
+import { anySignal } from "../../protocol/condition.ts";
 import type { LoadBackground } from "../background/background.ts";
 import { keepModelAcrossHandoff } from "../handoff/model-choice.ts";
 import { late } from "../late.ts";
@@ -72,7 +73,7 @@ export function registerCommands(pi: ExtensionAPI, background: LoadBackground): 
 	async function run({ load }: Subcommand, args: string, ctx: ExtensionCommandContext): Promise<void> {
 		const cancelled = new AbortController();
 		const rpcAbort = ctx.mode === "rpc" ? hearRpcAbort() : undefined;
-		const signal = AbortSignal.any([session.signal, cancelled.signal, ...(rpcAbort ? [rpcAbort.signal] : [])]);
+		const signal = anySignal([session.signal, cancelled.signal, ...(rpcAbort ? [rpcAbort.signal] : [])]);
 		try {
 			await (await load())(args.trim(), {
 				pi,

@@ -15,6 +15,7 @@ import { locatePi, type PiProgram } from "../../pi/locate.ts";
 import { packageFile } from "../../pi/package-copy.ts";
 import { type Catalog, findRoles, type RoleScope } from "../../pi/roles/catalog.ts";
 import type { Warning } from "../../pi/roles/warnings.ts";
+import { anySignal } from "../../protocol/condition.ts";
 import { ChildPool } from "../../tasks/child-pool.ts";
 import { resolveCheck } from "../../workspace/check/setting.ts";
 import { registrationsOf } from "../agent-registry.ts";
@@ -140,7 +141,7 @@ export class Delegator {
 	}
 
 	async run(call: Call, ctx: ExtensionContext, abort?: AbortSignal, onUpdate?: AgentToolUpdateCallback<CallReport>) {
-		const signal = AbortSignal.any([this.#session.signal, ...(abort ? [abort] : [])]);
+		const signal = anySignal([this.#session.signal, ...(abort ? [abort] : [])]);
 		const running = this.#run(call, ctx, signal, onUpdate);
 		this.#calls.add(running);
 		try {
@@ -192,7 +193,7 @@ export class Delegator {
 					onUpdate?.(resultOf(tally(sofar), structuredClone(reportOf(sofar)), false));
 				}, UPDATE_EVERY_MS);
 			},
-			signal: AbortSignal.any([signal, limit.signal]),
+			signal: anySignal([signal, limit.signal]),
 		});
 		clearTimeout(nextUpdate);
 		limit.clear();

@@ -2,6 +2,7 @@ import { EventEmitter } from "node:events";
 import { GUARD, SKIP_AFTER_MS } from "../../pi/guard-protocol.ts";
 import type { Prices } from "../../pi/usage.ts";
 import type { DialogRequest } from "../../protocol/api/tasks.ts";
+import { anySignal } from "../../protocol/condition.ts";
 import type { Answer } from "../../protocol/instance.ts";
 import type { Answers } from "../../tasks/child.ts";
 import { describeFailure } from "../describe-failure.ts";
@@ -50,7 +51,7 @@ export async function execute({ mode, tasks }: CallPlan, execution: Execution): 
 		});
 		const ended = new AbortController();
 		const overspent = new AbortController();
-		const signal = AbortSignal.any([execution.signal, overspent.signal]);
+		const signal = anySignal([execution.signal, overspent.signal]);
 		let asksToSpend = false;
 		const replies: Answers = new EventEmitter();
 		async function relay(request: DialogRequest): Promise<void> {

@@ -6,7 +6,7 @@ import { definedVariables } from "../../pi/environment.ts";
 import type { PiProgram } from "../../pi/locate.ts";
 import { trustsProject } from "../../pi/trust.ts";
 import type { Task, TaskUpdate } from "../../protocol/api/tasks.ts";
-import { unlessAborted } from "../../protocol/condition.ts";
+import { anySignal, unlessAborted } from "../../protocol/condition.ts";
 import type { Answer } from "../../protocol/instance.ts";
 import { readConfig } from "../../state/config.ts";
 import { defaultStateDir } from "../../state/paths.ts";
@@ -51,7 +51,7 @@ export class IsolatedRunner {
 			);
 		}
 		const deadline = deadlineAfter(stop);
-		const controls = { answers, limitBytes, stop, signal: AbortSignal.any([deadline.signal, undelivered.signal]) };
+		const controls = { answers, limitBytes, stop, signal: anySignal([deadline.signal, undelivered.signal]) };
 		const copied = Promise.withResolvers<void>();
 		const earlier = this.#firstCopies.get(machine);
 		this.#firstCopies.set(machine, earlier ?? copied.promise);

@@ -1,7 +1,7 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import pLimit from "p-limit";
 import type { DialogRequest } from "../../protocol/api/tasks.ts";
-import { unlessAborted } from "../../protocol/condition.ts";
+import { anySignal, unlessAborted } from "../../protocol/condition.ts";
 import type { Answer } from "../../protocol/instance.ts";
 import { oneLine, printable } from "../../protocol/text.ts";
 
@@ -14,7 +14,7 @@ export class ChildQuestions {
 
 	/** Never rejects. When `taskEnded` aborts, the dialog closes and counts as cancelled. */
 	ask(request: DialogRequest, agent: string, ctx: ExtensionContext, taskEnded: AbortSignal): Promise<Answer> {
-		const signal = AbortSignal.any([
+		const signal = anySignal([
 			taskEnded,
 			...(request.timeout ? [AbortSignal.timeout(Math.ceil(request.timeout))] : []),
 		]);

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { type ClientOptions, WebSocket } from "ws";
 import { decode, encode } from "../../mesh/encoding.ts";
 import { MAX_FRAME_BYTES } from "../../mesh/limits.ts";
-import { unlessAborted } from "../../protocol/condition.ts";
+import { anySignal, unlessAborted } from "../../protocol/condition.ts";
 import { FleetError, messageOf } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { proxyFor } from "../net/address.ts";
@@ -46,7 +46,7 @@ export class RelayLink {
 	/** Resolves once radius has let this machine in. `owner` cancels only the attempt. */
 	static async open(url: string, options: RelayLinkOptions, owner: AbortSignal): Promise<RelayLink> {
 		const deadline = AbortSignal.timeout(options.timing.connectMs);
-		const signal = AbortSignal.any([owner, deadline]);
+		const signal = anySignal([owner, deadline]);
 		let link: RelayLink | undefined;
 		try {
 			link = new RelayLink(

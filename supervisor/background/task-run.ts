@@ -5,6 +5,7 @@ import { exec } from "../../client/inside/exec.ts";
 import { AUTO, chooseMachine } from "../../client/placement.ts";
 import type { BackgroundPlan, BackgroundResult } from "../../protocol/api/background.ts";
 import type { Started } from "../../protocol/api/instances.ts";
+import { anySignal } from "../../protocol/condition.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { endedAs, type Instance, type Outcome, parseAddress, REASON } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
@@ -124,7 +125,7 @@ export class TaskRun {
 
 	async #work(address: string, signal: AbortSignal): Promise<void> {
 		const over = new AbortController();
-		const working = AbortSignal.any([signal, over.signal]);
+		const working = anySignal([signal, over.signal]);
 		// A lost link ends these, and also the wait for the outcome, which is then repeated with them.
 		const tracked = this.#track(address, working).catch(() => {});
 		const stopped = this.#tasks.changed

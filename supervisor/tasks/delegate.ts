@@ -1,6 +1,7 @@
 // The parent's side of a task on another machine. It sends the files, and passes on what comes back.
 
 import type { TASK_API } from "../../protocol/api/tasks.ts";
+import { anySignal } from "../../protocol/condition.ts";
 import type { Handlers } from "../../protocol/peer/methods.ts";
 import { pack, snapshot } from "../../workspace/index.ts";
 import { callingInstance } from "../budget/calling-instance.ts";
@@ -13,7 +14,7 @@ export function delegateHandlers(context: Context, sites: Sites): Handlers<typeo
 	return {
 		async *delegate({ machine, directory, ...task }, owner) {
 			const over = new AbortController();
-			const signal = AbortSignal.any([owner, over.signal]);
+			const signal = anySignal([owner, over.signal]);
 			const limit = fleet.transferLimit(signal);
 			try {
 				const { endpoint } = await sites.named(machine, signal);

@@ -7,6 +7,7 @@ import type {
 	TransferProgress,
 	TransferRequest,
 } from "../../protocol/api/transfer.ts";
+import { anySignal } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { describeFeature, requireFeatures } from "../../protocol/features.ts";
 import { forClone, specOf } from "../../protocol/instance-spec.ts";
@@ -97,7 +98,7 @@ function plan({ request, from, to }: Transfer, departure: Departure): { arrival:
 export async function copy(transfer: Transfer, owner: AbortSignal): Promise<Started> {
 	const { request, from, to, report } = transfer;
 	const over = new AbortController();
-	const signal = AbortSignal.any([owner, over.signal]);
+	const signal = anySignal([owner, over.signal]);
 	const workspace = request.cwd === undefined;
 	const { source, include } = request;
 	const sameMachine = from.name === to.name;

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type FleetClient, FleetError, type Instance } from "../../client/index.ts";
-import { Condition } from "../../protocol/condition.ts";
+import { anySignal, Condition } from "../../protocol/condition.ts";
 import { KIB } from "../../protocol/limits.ts";
 import type { ConversationUpdate, Item, Page } from "../messages.ts";
 import { itemOfEntry, updateOfEvent } from "./items.ts";
@@ -66,7 +66,7 @@ export async function followInstance(fleet: FleetClient, address: string, send: 
 
 	async function read(): Promise<void> {
 		session = new AbortController();
-		const either = AbortSignal.any([signal, session.signal]);
+		const either = anySignal([signal, session.signal]);
 		try {
 			await sendMessages(fleet, address, send, either);
 			const last = latest;

@@ -1,6 +1,6 @@
 import { initTheme, type SessionEntry, SettingsManager } from "@earendil-works/pi-coding-agent";
 import { KeybindingsManager, setKeybindings, TUI_KEYBINDINGS } from "@earendil-works/pi-tui";
-import { Condition } from "../../../protocol/condition.ts";
+import { anySignal, Condition } from "../../../protocol/condition.ts";
 import type { Instance } from "../../../protocol/instance.ts";
 import { oneLine, printable } from "../../../protocol/text.ts";
 import { environmentWarning, nameOf, stateOf } from "../../views/instance.ts";
@@ -73,7 +73,7 @@ class Follower {
 	async follow(): Promise<void> {
 		while (!this.#signal.aborted) {
 			this.#session = new AbortController();
-			const signal = AbortSignal.any([this.#signal, this.#session.signal]);
+			const signal = anySignal([this.#signal, this.#session.signal]);
 			await this.#read(signal).catch((error) => signal.aborted || this.#view.complain(error));
 			const last = this.#view.instance;
 			const backOnline = () => this.#view.instance !== last && isLive(this.#view.instance);
