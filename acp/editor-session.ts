@@ -7,7 +7,6 @@ import {
 } from "@agentclientprotocol/sdk";
 import * as z from "zod";
 import { type ConversationUpdate, type FleetClient, FleetError, type Instance } from "../client/index.ts";
-import { anySignal } from "../protocol/condition.ts";
 import { tellOfPauses } from "./pauses.ts";
 import { promptOf } from "./prompt.ts";
 import { relayQuestions } from "./questions.ts";
@@ -110,7 +109,7 @@ export class EditorSession {
 	#startFollowing(address: string): Promise<void> {
 		const caughtUp = Promise.withResolvers<void>();
 		const ended = new AbortController();
-		const signal = anySignal([this.#closed.signal, ended.signal]);
+		const signal = AbortSignal.any([this.#closed.signal, ended.signal]);
 		const read = async () => {
 			for await (const update of this.#fleet.conversation(address, { follow: true, signal })) {
 				await this.#show(update);

@@ -6,7 +6,6 @@ import {
 	type ToolCallContent,
 } from "@agentclientprotocol/sdk";
 import type { Answer, FleetClient, Question } from "../client/index.ts";
-import { anySignal } from "../protocol/condition.ts";
 
 type Choice = Omit<PermissionOption, "optionId"> & { answer: Answer };
 
@@ -59,7 +58,7 @@ export async function relayQuestions(
 			const request = new AbortController();
 			shown.set(question.id, request);
 			// This fails if someone else has answered first, or the editor has gone.
-			ask(question, editor, sessionId, anySignal([signal, request.signal]))
+			ask(question, editor, sessionId, AbortSignal.any([signal, request.signal]))
 				.then((answer) => answer && fleet.answer(question.id, answer))
 				.catch(() => {});
 		}
