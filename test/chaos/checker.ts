@@ -61,7 +61,10 @@ function untruth({ token, job, sentAt, endedAt = 0, accepted, outcome, error = "
 	if (outcome.kind === "answered") {
 		// A crash can keep a prompt from the model until a later round of its job brings it along.
 		const asked = ledger.modelRequests.some((request) => request.token === token && !request.refused);
-		const given = asked && kindOf(token) !== "fail" && outcome.text === answerTo(token);
+		const given =
+			(heard || (checkFor(token) !== undefined && asked)) &&
+			kindOf(token) !== "fail" &&
+			outcome.text === answerTo(token);
 		return !given && `is said to be answered with "${outcome.text}", which the model did not say`;
 	}
 	const disrupted = ledger.disruptions.some(
