@@ -199,3 +199,20 @@ test("a planned landing does not follow its user to another branch", async () =>
 	const { failures } = (await fleet.json("wait", "w")).instance;
 	expect([failures[0].error, subjects(root)]).toEqual([expect.stringContaining("is now on hotfix"), ["Begin"]]);
 });
+
+test.for(["abort", "stop"])(
+	"a planned landing lands nothing after a queued prompt that %s cuts off",
+	async (action) => {
+		const fleet = await startFleet();
+		const root = startProject(fleet);
+		const { instance } = await fleet.json("spawn", "--worktree", "--label", "w", "--prompt", "hold", "--land");
+		const first = await fleet.model.nextTurn();
+		await fleet.client.submit("w", "hold the second");
+		writeFiles(instance.cwd, { file: "half\n" });
+		first.reply("done");
+		await fleet.model.nextTurn("second");
+		await fleet.client[action]("w");
+		const { failures } = await fleet.until("w", (now) => now.failures?.some(({ task }) => task === "land"));
+		expect([failures.at(-1).error, subjects(root)]).toEqual([expect.stringContaining("half done"), ["Begin"]]);
+	},
+);
