@@ -24,7 +24,7 @@ export async function openRpcStream(
 	let unanswered = 0;
 	let ending = false;
 
-	const either = signal ? anySignal([signal, finished.signal]) : finished.signal;
+	const either = anySignal([signal, finished.signal]);
 	const batches = connection.stream("events", () => ({ instance, cursor, mailbox, attached: true }), either);
 	// Having the cursor before any command is sent means that no response can be missed.
 	let batch = await batches.next();

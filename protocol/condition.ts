@@ -37,11 +37,15 @@ export function unlessAborted<T>(work: Promise<T>, signal?: AbortSignal): Promis
 const sourcesOf = new WeakMap<AbortSignal, AbortSignal[]>();
 
 /**
- * Aborts when any of `sources` does. `AbortSignal.any` alone holds them weakly in Node 24, so a source that aborts and
+ * Aborts when any of `signals` does. `AbortSignal.any` alone holds them weakly in Node 24, so a source that aborts and
  * is collected before anyone listens is forgotten, and a deadline never comes.
  */
-export function anySignal(sources: AbortSignal[]): AbortSignal {
+export function anySignal(signals: (AbortSignal | undefined)[]): AbortSignal {
+	const sources = signals.filter((source) => source !== undefined);
 	const signal = AbortSignal.any(sources);
 	sourcesOf.set(signal, sources);
 	return signal;
 }
+
+export const withTimeout = (signal: AbortSignal, ms: number): AbortSignal =>
+	anySignal([signal, AbortSignal.timeout(ms)]);

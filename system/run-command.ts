@@ -63,7 +63,7 @@ export async function runCommand(command: string, options: CommandOptions): Prom
 	child.stdin.on("error", () => {}).end(input);
 
 	const timeout = AbortSignal.timeout(timeoutMs);
-	const cutOff = anySignal([timeout, ...(signal ? [signal] : [])]);
+	const cutOff = anySignal([timeout, signal]);
 	const listener = addAbortListener(cutOff, () => killGroup(child.pid));
 	const [code, killedBy] = await once(child, "exit").finally(() => listener[Symbol.dispose]());
 	const ending = timeout.aborted

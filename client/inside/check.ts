@@ -37,7 +37,7 @@ export async function runCheck(
 		},
 	});
 	const timeout = AbortSignal.timeout(DEFAULT_CHECK_SECONDS * 1000);
-	const signal = options.signal ? anySignal([options.signal, timeout]) : timeout;
+	const signal = anySignal([options.signal, timeout]);
 	try {
 		const { exitCode } = await exec(connection, instance, ["sh", "-c", command], { stdout: end, stderr: end, signal });
 		return { command, passed: exitCode === 0, exitCode, output: stripVTControlCharacters(kept.toString()).trimEnd() };

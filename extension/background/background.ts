@@ -120,7 +120,7 @@ export class Background {
 	}
 
 	async control(request: ControlRequest, abort?: AbortSignal): Promise<AgentToolResult<undefined>> {
-		const signal = anySignal([this.#lifetime.signal, ...(abort ? [abort] : [])]);
+		const signal = anySignal([this.#lifetime.signal, abort]);
 		try {
 			return { content: [{ type: "text", text: await control(this, request, signal) }], details: undefined };
 		} catch (error) {

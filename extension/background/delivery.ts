@@ -238,7 +238,7 @@ export class Delivery {
 	/** Gives up after `timeoutMs`, and when the run is aborted or the session ends. */
 	async #until(look: () => boolean, timeoutMs?: number): Promise<void> {
 		const patience = timeoutMs === undefined ? undefined : AbortSignal.timeout(timeoutMs);
-		const signals = [this.#lifetime, this.#ctx.signal, patience].filter((signal) => signal !== undefined);
+		const signals = [this.#lifetime, this.#ctx.signal, patience];
 		await this.#children.changed.until(() => look() || patience?.aborted, anySignal(signals)).catch(() => {});
 	}
 }

@@ -73,7 +73,7 @@ export function registerCommands(pi: ExtensionAPI, background: LoadBackground): 
 	async function run({ load }: Subcommand, args: string, ctx: ExtensionCommandContext): Promise<void> {
 		const cancelled = new AbortController();
 		const rpcAbort = ctx.mode === "rpc" ? hearRpcAbort() : undefined;
-		const signal = anySignal([session.signal, cancelled.signal, ...(rpcAbort ? [rpcAbort.signal] : [])]);
+		const signal = anySignal([session.signal, cancelled.signal, rpcAbort?.signal]);
 		try {
 			await (await load())(args.trim(), {
 				pi,

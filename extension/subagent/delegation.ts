@@ -141,7 +141,7 @@ export class Delegator {
 	}
 
 	async run(call: Call, ctx: ExtensionContext, abort?: AbortSignal, onUpdate?: AgentToolUpdateCallback<CallReport>) {
-		const signal = anySignal([this.#session.signal, ...(abort ? [abort] : [])]);
+		const signal = anySignal([this.#session.signal, abort]);
 		const running = this.#run(call, ctx, signal, onUpdate);
 		this.#calls.add(running);
 		try {

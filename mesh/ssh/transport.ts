@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import { type Backoff, backoffDelayMs } from "../../protocol/backoff.ts";
-import { anySignal } from "../../protocol/condition.ts";
+import { withTimeout } from "../../protocol/condition.ts";
 import { connectScript } from "./scripts.ts";
 import { runOverSsh, SshNeedsPerson } from "./ssh.ts";
 
@@ -28,7 +28,7 @@ export class SshTransport {
 	async dial(destination: string, socket: "client" | "peer"): Promise<Duplex> {
 		const refusal = this.#refusals.get(destination);
 		if (refusal && Date.now() < refusal.untilMs) throw refusal.error;
-		const signal = anySignal([this.#lifetime, AbortSignal.timeout(SSH_PATIENCE_MS)]);
+		const signal = withTimeout(this.#lifetime, SSH_PATIENCE_MS);
 		try {
 			const stream = await runOverSsh(destination, connectScript(socket), { env: this.#env, signal });
 			this.#refusals.delete(destination);

@@ -1,6 +1,6 @@
 // `gc`, on the machine that was asked. A workspace goes only as `rm` would remove it, once its work is found at home.
 import type { GcRequest, GcResult, References } from "../../protocol/api/gc.ts";
-import { anySignal } from "../../protocol/condition.ts";
+import { withTimeout } from "../../protocol/condition.ts";
 import { FleetError, messageOf } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import type { Machines } from "../machines/machines.ts";
@@ -15,7 +15,7 @@ export async function gc(request: GcRequest, { machines, sites, everyone }: Flee
 	const { machine, allMachines, ...choices } = request;
 	const result: GcResult = { items: [], bytes: 0, warnings: [] };
 	const removed: string[] = [];
-	const patience = () => anySignal([signal, AbortSignal.timeout(ANSWER_MS)]);
+	const patience = () => withTimeout(signal, ANSWER_MS);
 	const everyName = [undefined, ...(machines.mesh?.members ?? []).flatMap(({ name, self }) => (self ? [] : name))];
 
 	async function removeWorkspaces(site: Site): Promise<void> {

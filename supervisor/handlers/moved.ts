@@ -1,6 +1,5 @@
 // What a client gets when it addresses an instance that is moving, or has moved, to another machine.
-
-import { anySignal } from "../../protocol/condition.ts";
+import { withTimeout } from "../../protocol/condition.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import { oneLine, shellWord } from "../../protocol/text.ts";
@@ -68,7 +67,7 @@ export async function stopThroughMove(address: string, sites: Sites, signal: Abo
 async function stopAt(site: Site, instance: string, sites: Sites, signal: AbortSignal): Promise<Instance> {
 	const stopped = await site.endpoint.call("stop", { instance }, signal);
 	if (!stopped.moving) return site.stamp(stopped);
-	const patience = anySignal([signal, AbortSignal.timeout(MOVE_PATIENCE_MS)]);
+	const patience = withTimeout(signal, MOVE_PATIENCE_MS);
 	let settled = stopped;
 	try {
 		for await (settled of site.endpoint.stream("track", { instance: stopped.id }, patience)) if (!settled.moving) break;

@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import { unowned } from "../../pi/environment.ts";
 import type { Machine } from "../../protocol/api/machines.ts";
 import type { PeerApi, SupervisorApi } from "../../protocol/api/supervisor-api.ts";
-import { anySignal } from "../../protocol/condition.ts";
+import { withTimeout } from "../../protocol/condition.ts";
 import { FleetError, messageOf } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import type { Endpoint } from "../../protocol/peer/direct.ts";
@@ -28,7 +28,7 @@ async function examine(remote: RemoteMachine, log: Logger, signal: AbortSignal):
 		: undefined;
 	if (failure || !(await remote.listPromptly(signal)))
 		return { reachable: false, failure, ...(remote.seenAt && { lastSeenAt: remote.seenAt }) };
-	const patience = anySignal([signal, AbortSignal.timeout(ABILITIES_MS)]);
+	const patience = withTimeout(signal, ABILITIES_MS);
 	const abilities = await remote
 		.link(patience)
 		.then((link) => link.call("abilities", {}, patience))
@@ -103,7 +103,7 @@ export function machineHandlers({ fleet, client }: Context, machines: Machines, 
 		},
 
 		async report(request, signal) {
-			const patience = anySignal([signal, AbortSignal.timeout(REPORT_MS)]);
+			const patience = withTimeout(signal, REPORT_MS);
 			const warnings: string[] = [];
 			async function ask({ name }: RemoteMachine, link: Promise<Endpoint<PeerApi>>) {
 				try {

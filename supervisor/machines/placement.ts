@@ -1,7 +1,7 @@
 // Chooses the machine for `--on auto`.
 import type { Room } from "../../protocol/api/machines.ts";
 import type { SupervisorApi } from "../../protocol/api/supervisor-api.ts";
-import { anySignal } from "../../protocol/condition.ts";
+import { withTimeout } from "../../protocol/condition.ts";
 import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import { GIB, MIB } from "../../protocol/limits.ts";
 import type { Handlers } from "../../protocol/peer/methods.ts";
@@ -42,7 +42,7 @@ export function placementHandlers(
 ): Pick<Handlers<SupervisorApi>, "chooseMachine"> {
 	/** Its room, or why it is out. */
 	async function examine(name: string, model: string | undefined, need: string[], owner: AbortSignal) {
-		const signal = anySignal([owner, AbortSignal.timeout(PATIENCE_MS)]);
+		const signal = withTimeout(owner, PATIENCE_MS);
 		try {
 			const { endpoint } = await sites.named(name, signal);
 			const room = await endpoint.call("room", {}, signal);

@@ -3,7 +3,7 @@ import type { Logger } from "pino";
 import * as z from "zod";
 import { PEER_API, type PeerApi } from "../../protocol/api/supervisor-api.ts";
 import { backoffDelayMs } from "../../protocol/backoff.ts";
-import { anySignal, Condition } from "../../protocol/condition.ts";
+import { Condition, withTimeout } from "../../protocol/condition.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import type { Feature } from "../../protocol/features.ts";
 import { Instance } from "../../protocol/instance.ts";
@@ -97,10 +97,9 @@ export class RemoteMachine {
 		if (this.#link && this.linked) return this.#link;
 		const failedBefore = this.#failedDials;
 		this.dialNow();
-		const within = (ms: number) => anySignal([signal, AbortSignal.timeout(ms)]);
-		const grace = within(graceMs);
+		const grace = withTimeout(signal, graceMs);
 		if (this.usesSsh) {
-			const patience = within(hasCode(this.#failure, "unreachable") ? SSH_RETRY_GRACE_MS : SSH_GRACE_MS);
+			const patience = withTimeout(signal, hasCode(this.#failure, "unreachable") ? SSH_RETRY_GRACE_MS : SSH_GRACE_MS);
 			await this.changed.until(() => this.linked || this.#failedDials > failedBefore, patience).catch(() => {});
 		}
 		if (this.#link && this.linked) return this.#link;
@@ -114,7 +113,7 @@ export class RemoteMachine {
 
 	/** Its instances as they are now, or undefined if it does not say so promptly. */
 	async listPromptly(signal: AbortSignal): Promise<Instance[] | undefined> {
-		const deadline = anySignal([signal, AbortSignal.timeout(LIST_MS)]);
+		const deadline = withTimeout(signal, LIST_MS);
 		try {
 			const { instances } = await (await this.link(deadline)).call("list", {}, deadline);
 			this.#seenAt = new Date().toISOString();

@@ -1,7 +1,7 @@
 // Sends a request to the machine that its address names. The other machine answers it as it would a local one.
 import type { Started } from "../../protocol/api/instances.ts";
 import type { PeerApi } from "../../protocol/api/supervisor-api.ts";
-import { anySignal } from "../../protocol/condition.ts";
+import { withTimeout } from "../../protocol/condition.ts";
 import { hasCode } from "../../protocol/errors.ts";
 import type { Instance } from "../../protocol/instance.ts";
 import type {
@@ -99,7 +99,7 @@ export function routedHandlers(machines: Machines, sites: Sites & { here: Site }
 			const { remote, instance } = machines.locate(params.instance);
 			const known = remote && lastKnown(remote, instance);
 			if (!known) return call("status", stampInstance)(params, signal);
-			const patience = anySignal([signal, AbortSignal.timeout(STATUS_MS)]);
+			const patience = withTimeout(signal, STATUS_MS);
 			return call("status", stampInstance)(params, patience).catch((error) => {
 				if (patience.aborted || hasCode(error, "unreachable", "disconnected")) return known;
 				throw error;

@@ -7,7 +7,7 @@ import { buffer, text } from "node:stream/consumers";
 import { MAX_ARCHIVE_BYTES, UNPACK_PACKAGE } from "../../pi/package-archive.ts";
 import { PACKAGE_ROOT } from "../../pi/package-root.ts";
 import type { SupervisorApi } from "../../protocol/api/supervisor-api.ts";
-import { anySignal } from "../../protocol/condition.ts";
+import { withTimeout } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import type { Handlers } from "../../protocol/peer/methods.ts";
 import { oneLine } from "../../protocol/text.ts";
@@ -73,7 +73,7 @@ export function upgradeHandlers(machines: Machines): Pick<Handlers<SupervisorApi
 				// The restart can overtake the reply.
 				if (!link.closed.aborted) throw error;
 			});
-			await remote.changed.until(() => link.closed.aborted, anySignal([signal, AbortSignal.timeout(RESTART_MS)]));
+			await remote.changed.until(() => link.closed.aborted, withTimeout(signal, RESTART_MS));
 			const after = await (await remote.link(signal, RESTART_MS)).call("runningBuild", {}, signal);
 			if (after.build === build) return { before };
 			throw new FleetError("upgrade_failed", `${remote.name} still runs the build ${oneLine(after.build)}.`);

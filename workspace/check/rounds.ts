@@ -1,6 +1,6 @@
 // Runs a check after each of the model's answers, and decides whether the model gets another round.
 import { stripVTControlCharacters } from "node:util";
-import { anySignal } from "../../protocol/condition.ts";
+import { withTimeout } from "../../protocol/condition.ts";
 import type { CheckProgress, RoundsState, Until } from "../../protocol/job.ts";
 import { KIB } from "../../protocol/limits.ts";
 import { oneLine, plural } from "../../protocol/text.ts";
@@ -26,7 +26,7 @@ export type Round = { state: RoundsState; verdict: Verdict };
 /** A check also runs where the files cannot be read, such as in a huge folder. Only `until.rounds` bounds it there. */
 async function ifReadable<T>(place: CheckPlace, read: (reading: FileReading) => Promise<T>): Promise<T | undefined> {
 	try {
-		return await read({ ...place, signal: anySignal([place.signal, AbortSignal.timeout(READING_TIMEOUT_MS)]) });
+		return await read({ ...place, signal: withTimeout(place.signal, READING_TIMEOUT_MS) });
 	} catch (error) {
 		place.signal.throwIfAborted();
 		return void place.log(error);
