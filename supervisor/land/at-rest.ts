@@ -8,7 +8,7 @@ import { locateFiles } from "../pull/follow-move.ts";
 import type { Report } from "../transfer/progress.ts";
 import type { Sites } from "../transfer/site.ts";
 
-const SUBAGENTS_POLL_MS = 500;
+const POLL_MS = 500;
 
 const isWorking = ({ activity = "idle" }: Instance): boolean => activity !== "idle";
 
@@ -17,7 +17,9 @@ const awaitsSubagents = (instance: Instance): boolean =>
 	Boolean(instance.backgroundTasks) &&
 	(["starting", "online"].includes(instance.status) || Boolean(instance.restartAt) || wakesOnUse(instance));
 
-const isAtRest = (instance: Instance): boolean => !isWorking(instance) && !awaitsSubagents(instance);
+/** An instance that is stopping shows no activity, though its run may not have ended or have an outcome yet. */
+const isAtRest = (instance: Instance): boolean =>
+	instance.status !== "stopping" && !isWorking(instance) && !awaitsSubagents(instance);
 
 /**
  * With `waits`, this outlasts the instance's runs, its subagents, and the runs that their results start. Without, it
@@ -42,7 +44,7 @@ export async function locateAtRest(
 		if (!waits || isAtRest(instance)) return { located, hasWaited };
 		if (!hasWaited) report({ step: `Waiting for ${instance.label}`, code: WAITING_FOR_INSTANCE });
 		if (isWorking(instance)) await site.endpoint.call("wait", { instance: instance.id, peek: true }, signal);
-		else await sleep(SUBAGENTS_POLL_MS, undefined, { signal });
+		else await sleep(POLL_MS, undefined, { signal });
 	}
 }
 
