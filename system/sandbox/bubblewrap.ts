@@ -1,0 +1,37 @@
+// The arguments for bubblewrap. Its root starts empty, so whatever is not named here does not exist inside.
+import { existsSync } from "node:fs";
+
+export const BUBBLEWRAP = "bwrap";
+
+/** Absolute paths, each shown under its own name. One that does not exist is left out. */
+export type Mounts = { read: string[]; write: string[] };
+
+/** Sockets live in /run, /var and /tmp. A read-only mount does not stop a connection, so those stay out. */
+const SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/nix/store", "/sys/devices/system/cpu"];
+/** Only root could read these, but the user may be root. */
+const SYSTEM_SECRET_FILES = ["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-"];
+const SYSTEM_SECRET_FOLDERS = ["/etc/ssh", "/etc/ssl/private"];
+
+/**
+ * Starts a command with no network, no capabilities and no sight of other processes. It ends when its parent does.
+ * `extra` are more of bubblewrap's options. Follow the result with `--` and the command.
+ *
+ * Contract: no path may lead through a folder that a sandbox can write, since a link put there would be followed.
+ */
+export function bubblewrapArgs({ read, write }: Mounts, extra: string[] = []): string[] {
+	const mounts = [
+		...[...new Set([...SYSTEM, ...read])].map((path) => ({ path, option: "--ro-bind-try" })),
+		...write.map((path) => ({ path, option: "--bind-try" })),
+	];
+	// A folder is mounted before those inside it, which it would otherwise cover.
+	mounts.sort((a, b) => a.path.length - b.path.length);
+	return [
+		...["--unshare-all", "--cap-drop", "ALL", "--die-with-parent"],
+		...["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"],
+		...mounts.flatMap(({ path, option }) => [option, path, path]),
+		...SYSTEM_SECRET_FILES.filter(existsSync).flatMap((path) => ["--ro-bind", "/dev/null", path]),
+		...SYSTEM_SECRET_FOLDERS.filter(existsSync).flatMap((path) => ["--tmpfs", path]),
+		...extra,
+		...["--remount-ro", "/"],
+	];
+}
