@@ -21,6 +21,9 @@ export const INSTANCE_REMEDIES = {
 	start_failed: "Fix the cause and try again.",
 	model_unavailable:
 		"Set the provider's API key or use /login in Pi, or choose another with --model. `pi --list-models` shows the usable ones.",
+	sandbox_unavailable:
+		"A sandbox needs Linux with bubblewrap, as from `apt install bubblewrap`, and a kernel that allows user namespaces.",
+	sandboxed: "Do this from outside the sandbox.",
 	cwd_missing: "Create the directory, or choose another with --cwd.",
 	bad_session: "Name a session file that Pi wrote. They are under ~/.pi/agent/sessions by default.",
 	session_in_use: "Stop the instance that has it, or continue a copy with `pi-fleet spawn --session`.",

@@ -32,6 +32,7 @@ export function bubblewrapArgs({ read, write }: Mounts, extra: string[] = []): s
 		...SYSTEM_SECRET_FILES.filter(existsSync).flatMap((path) => ["--ro-bind", "/dev/null", path]),
 		...SYSTEM_SECRET_FOLDERS.filter(existsSync).flatMap((path) => ["--tmpfs", path]),
 		...extra,
-		...["--remount-ro", "/"],
+		// Root needs no capability to write the kernel's settings in /proc.
+		...["--remount-ro", "/proc", "--remount-ro", "/"],
 	];
 }
