@@ -13,6 +13,12 @@ export const withCheckOptions = (command: Command): Command =>
 			positiveNumber,
 		);
 
+/** With neither flag the option stays unset, so that the machine's setting or the source decides. */
+export const withSandboxOptions = (command: Command): Command =>
+	command
+		.option("--sandbox", "confine it to a copy of the files, its provider and the hosts that you allow")
+		.option("--no-sandbox", "do not, though the machine's setting says to");
+
 export const withQuotaOptions = (command: Command): Command =>
 	command
 		.option("--wait-for-quota", "wait out a rate limit or an outage for up to a day, then carry on")

@@ -21,17 +21,18 @@ export async function branchToLandOn(cwd = "."): Promise<string | undefined> {
 
 /** Refuses a `spawn --land` that could never land, before an instance is started and while someone is there to hear. */
 export async function requireLandable(fleet: FleetClient, flags: SpawnOptions & CheckOptions & { prompt?: string }) {
-	const { prompt, worktree, on, cwd, trust, until, check } = flags;
+	const { prompt, worktree, on, cwd, trust, until, check, sandbox } = flags;
 	if (prompt === undefined) throw usageError("--land needs --prompt, which gives the task.");
-	if (!worktree && (on === undefined || cwd !== undefined))
+	if (!worktree && !sandbox && (on === undefined || cwd !== undefined))
 		throw usageError("--land needs a copy of the files.", "Add --worktree.");
 	if (on === undefined || trust) return;
 	if (until === undefined && !check && !(await hasRepositoryCheck(resolve(cwd ?? ".")))) return;
 	const { machines } = await fleet.machines();
 	const worker = machines.find(({ name, role, self }) => role === "worker" && !self && (name === on || on === "auto"));
-	if (worker)
+	const { canSandbox } = await import("../sandbox/availability.ts");
+	if (worker && !(await canSandbox(process.env)))
 		throw usageError(
 			`Landing runs the check here, on code from the worker ${oneLine(worker.name)}${on === "auto" ? " if that is chosen" : ""}.`,
-			"Add --trust to allow that.",
+			"Add --trust to allow that, or install bubblewrap here, so that it runs in a sandbox.",
 		);
 }

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { definedVariables, INSTANCE_VARIABLE } from "../pi/environment.ts";
+import { definedVariables, INSTANCE_VARIABLE, SANDBOX_VARIABLE } from "../pi/environment.ts";
 import { LISTING_API } from "../protocol/api/listing.ts";
 import type { SupervisorApi } from "../protocol/api/supervisor-api.ts";
 import { backoffDelayMs } from "../protocol/backoff.ts";
@@ -177,6 +177,10 @@ export class Connection {
 	}
 
 	async #connect(): Promise<Supervisor> {
+		if (process.env[SANDBOX_VARIABLE])
+			throw new FleetError("sandboxed", "This runs in a sandbox, which cannot reach a supervisor.", {
+				remedy: "A subagent here runs in the foreground, on this machine. Anything else has to be done from outside.",
+			});
 		const began = nowMs();
 		let nextStartAt = this.#supervisor ? began + START_INTERVAL_MS : began;
 		while (true) {

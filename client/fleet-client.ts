@@ -128,8 +128,10 @@ export class FleetClient {
 	/** Resolves once the instance is online. If it fails, nothing is left behind. */
 	async spawn({ agent, ...given }: SpawnOptions = {}): Promise<StartedInstance> {
 		if (agent !== undefined) return this.#spawnAs(agent, given);
-		const { on: named, worktree, cwd, session, args = [], ...options } = given;
+		const { on: named, worktree: wantsCopy, cwd, session, args = [], ...options } = given;
 		const on = named ?? (options.need?.length ? AUTO : undefined);
+		// For a session, the supervisor finds the directory and makes the copy.
+		const worktree = wantsCopy || (options.sandbox && on === undefined && session === undefined);
 		const callerCwd = process.cwd();
 		if (options.from !== undefined && !worktree && (on === undefined || cwd !== undefined))
 			throw new FleetError("bad_request", "--from is for a copy of the files.", { remedy: "Add --worktree." });
@@ -480,7 +482,7 @@ export class FleetClient {
 		source: { instance: string; at?: string },
 		{ worktree, ...options }: BranchOptions,
 	): Promise<StartedInstance> {
-		if (worktree || options.to !== undefined || options.cwd !== undefined) {
+		if (worktree || options.sandbox || options.to !== undefined || options.cwd !== undefined) {
 			return flatten(await transfer(this.#connection, { ...options, source }));
 		}
 		requireAutoFor(options.need, undefined);

@@ -17,7 +17,15 @@ const WARNINGS_SHOWN = 10;
 const BUNDLED = { ...manifest, root: PACKAGE_ROOT, source: "user", directory: join(PACKAGE_ROOT, "agents") } as const;
 
 /** The options of a spawn that a role reads or sets. */
-type SpawnOptions = { on?: string; cwd?: string; model?: string; args?: string[]; trust?: boolean; worktree?: boolean };
+type SpawnOptions = {
+	on?: string;
+	cwd?: string;
+	model?: string;
+	args?: string[];
+	trust?: boolean;
+	worktree?: boolean;
+	sandbox?: boolean;
+};
 type Fleet = { machines(): Promise<{ machines: Machine[] }> };
 
 export const rolesFrom = (cwd: string, scope: RoleScope, env = process.env): Catalog =>
@@ -81,7 +89,13 @@ export async function asRole<Options extends SpawnOptions>(
 	const worktree = role.isolate || options.worktree;
 	// The line break keeps Pi from taking a one-word prompt for the name of a file.
 	return {
-		options: { ...options, model, worktree, args: [...roleArguments(role, `${role.body}\n`), ...args] },
+		options: {
+			...options,
+			model,
+			worktree,
+			sandbox: role.sandbox || options.sandbox,
+			args: [...roleArguments(role, `${role.body}\n`), ...args],
+		},
 		check: role.check,
 	};
 }

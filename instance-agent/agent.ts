@@ -94,6 +94,7 @@ export class InstanceAgent {
 			announce: (text) => this.#announce(text),
 			checkPlace: (signal) => ({
 				...{ store, signal, cwd: session.facts.cwd, objects: journal.jobObjects, env: tagged(launch.env, tag) },
+				confinement: launch.sandboxPlan?.commands,
 				log: this.#logFailure("Reading the files for the check"),
 			}),
 		});

@@ -1,6 +1,7 @@
 // Loaded into each instance's Pi. It shows the agent what Pi's RPC mode does not, and asks before Pi does what the
 // agent may have to refuse. It talks through dialogs and statuses, which the agent keeps from clients.
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { SANDBOX_VARIABLE } from "../pi/environment.ts";
 import { allowsSideRequest, askBeforeSpending, GUARD, type SpendQuestion } from "../pi/guard-protocol.ts";
 import { PACKAGE_COPY_VARIABLE, updatePackageLink } from "../pi/package-copy.ts";
 import { recordAllChildren } from "../system/process-records.ts";
@@ -30,7 +31,7 @@ export default function guard(pi: ExtensionAPI): void {
 	// Pi loads its extensions again for the next session.
 	pi.on("session_shutdown", ({ reason }) => {
 		const copy = process.env[PACKAGE_COPY_VARIABLE];
-		if (copy && reason !== "quit") updatePackageLink(copy);
+		if (copy && reason !== "quit" && !process.env[SANDBOX_VARIABLE]) updatePackageLink(copy);
 	});
 	pi.on("model_select", (_event, ctx) => reportSession(ctx));
 	// Only these headers say when a limit resets. They go in the session's report, which an older agent hides too.

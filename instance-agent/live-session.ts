@@ -50,10 +50,12 @@ export class LiveSession {
 	readonly #who: string;
 	readonly #facts: Omit<Launch["conversation"], "cost" | "outcome" | "contextPercent">;
 	readonly #claims = new Set<string>();
+	readonly #sandbox: Launch["sandboxPlan"];
 	#piPid: number | undefined;
 	#guardedSessionId: string | undefined;
 
-	constructor(paths: StatePaths, { label, conversation }: Launch) {
+	constructor(paths: StatePaths, { label, conversation, sandboxPlan }: Launch) {
+		this.#sandbox = sandboxPlan;
 		this.#paths = paths;
 		this.#who = `the instance "${label}"`;
 		this.#facts = { ...conversation };
@@ -87,6 +89,8 @@ export class LiveSession {
 	/** Throws if another instance is writing the file. */
 	claim(path: string): void {
 		const file = resolve(this.#facts.cwd, path.replace(/^~(?=\/)/, homedir()));
+		if (!this.#mayWrite(file))
+			throw new FleetError("sandboxed", `${oneLine(file)} is not one of this sandbox's sessions.`);
 		if (this.#claims.has(sessionClaimPath(this.#paths, file))) return;
 		this.#claims.add(claimSession(this.#paths, file, this.#who));
 		this.shareWith(this.#piPid);
@@ -94,7 +98,10 @@ export class LiveSession {
 
 	/** Takes in the guard's report. Returns whether the session is another than before. */
 	opened({ contextTokens: _, errorResponse: __, subscription, ...opened }: z.infer<typeof SessionReport>): boolean {
-		this.#guardedSessionId = opened.sessionId;
+		// What a sandboxed Pi says decides what is read outside, so it may name only its own files.
+		this.#guardedSessionId = this.#mayWrite(opened.sessionFile) ? opened.sessionId : undefined;
+		if (!this.#guardedSessionId) return false;
+		if (this.#sandbox) opened.cwd = this.#facts.cwd;
 		this.#facts.subscription = subscription || undefined;
 		const swapped = opened.sessionFile !== this.#facts.sessionFile;
 		Object.assign(this.#facts, opened, swapped && { sessionSaved: false, sessionName: undefined });
@@ -114,6 +121,8 @@ export class LiveSession {
 	/** No event announces a new model, so this follows anything that could have chosen one. */
 	async refresh(pi: PiProcess): Promise<void> {
 		const { model, thinkingLevel, sessionId, sessionName } = PiState.parse(await pi.ask({ type: "get_state" }));
+		// The next start would give a sandbox the key of whichever provider it names.
+		if (this.#sandbox && !this.#sandbox.providers.includes(model?.provider ?? "")) return;
 		this.model = model ?? undefined;
 		Object.assign(this.#facts, {
 			sessionId,
@@ -169,6 +178,10 @@ export class LiveSession {
 		if (level) await pi.ask({ type: "set_thinking_level", level });
 		await this.refresh(pi);
 		return fullName(model);
+	}
+
+	#mayWrite(file: string): boolean {
+		return !this.#sandbox || (file === resolve(file) && dirname(file) === this.#sandbox.sessions);
 	}
 
 	#release(except: string | undefined): void {

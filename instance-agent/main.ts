@@ -1,7 +1,7 @@
 // Usage: instance-agent STATE_DIR TAG. It waits for a Launch on stdin, and exits if stdin closes without one.
 // A Preload may come first. It prints one line of JSON: null once it is listening, or the Failure that stopped it.
 import { createServer } from "node:net";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { launchPi, ParkedPi } from "../pi/launcher/launcher.ts";
 import { PACKAGE_COPY_VARIABLE, packageLink, updatePackageLink } from "../pi/package-copy.ts";
@@ -29,16 +29,15 @@ const report = (failure: Failure | null) =>
 /** What the agent has before its Launch arrives. */
 type Prepared = { paths: StatePaths; tag: string; packageCopy: string; parked?: ParkedPi };
 
-function startPi({ pi, args, env, conversation }: Launch, { paths, tag, packageCopy, parked }: Prepared) {
+function startPi({ pi, args, env, conversation, sandboxPlan }: Launch, { paths, tag, packageCopy, parked }: Prepared) {
 	updatePackageLink(packageCopy);
 	const root = packageLink(packageCopy);
-	const session = ["--session", conversation.sessionFile, "--session-dir", paths.sessions];
+	const session = ["--session", conversation.sessionFile, "--session-dir", sandboxPlan?.sessions ?? paths.sessions];
 	const extensions = ["-e", join(root, "dist/guard-extension.js"), "-e", root];
 	const flags = ["--mode", "rpc", ...session, ...extensions, ...args];
-	return launchPi(
-		{ pi, args: flags, cwd: conversation.cwd, env: { ...tagged(env, tag), [PACKAGE_COPY_VARIABLE]: packageCopy } },
-		parked,
-	);
+	const variables = { ...tagged(env, tag), [PACKAGE_COPY_VARIABLE]: packageCopy };
+	const confinement = sandboxPlan && { ...sandboxPlan.pi, read: [...sandboxPlan.pi.read, dirname(packageCopy)] };
+	return launchPi({ pi, args: flags, cwd: conversation.cwd, env: variables, confinement }, parked);
 }
 
 async function run(launch: Launch, prepared: Prepared): Promise<void> {

@@ -5,6 +5,6 @@ export const PACKAGE_ROOT = fileURLToPath(new URL("..", import.meta.url)).replac
 
 /** Arguments for Node that run one of our long-lived programs, with a young generation that stays small. */
 export const daemonArgs = (
-	name: "supervisor" | "instance-agent" | "radius" | "end-command",
+	name: "supervisor" | "instance-agent" | "radius" | "end-command" | "sandbox",
 	...args: string[]
 ): string[] => ["--max-semi-space-size=2", `${PACKAGE_ROOT}/bin/run.cjs`, name, ...args];

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { FleetError } from "./errors.ts";
 import { joinTotals, TotalRef } from "./totals.ts";
 
 /** What makes an instance a background subagent. */
@@ -37,6 +38,8 @@ export const InstanceSpec = z.object({
 	waitForQuota: z.boolean().optional(),
 	/** Finishes a job on this model instead of waiting. */
 	fallbackModel: z.string().min(1).optional(),
+	/** Confines Pi and all that it starts to a copy of the files. Left out, the machine's setting decides. */
+	sandbox: z.boolean().optional(),
 	/** Set for a background subagent. Its parent prompts it and removes it. */
 	subagent: SubagentSpec.optional(),
 	/** The id of the instance that started it, or of the session of a plain Pi that did. */
@@ -64,6 +67,14 @@ export const forClone = (source: InstanceSpec): InstanceSpec => ({
 	subagent: undefined,
 	startedBy: undefined,
 });
+
+/** Its files and its conversation are an untrusted agent's work, so every copy of a sandboxed instance is sandboxed. */
+export function refuseToUnconfine(source: InstanceSpec | undefined, request: InstanceSpec): void {
+	if (source?.sandbox && request.sandbox === false)
+		throw new FleetError("sandboxed", "A sandboxed instance stays sandboxed, and so do its copies.", {
+			remedy: "Review its work with `pi-fleet diff`, pull it, and start a new instance there.",
+		});
+}
 
 /** Pi reads `model:high` as a thinking level, but lets an inherited `--thinking` override it. */
 const levelIn = (model: string | undefined) => THINKING_LEVELS.find((level) => model?.endsWith(`:${level}`));

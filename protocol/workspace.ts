@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { Until } from "./job.ts";
 import { GIB, KIB, MIB } from "./limits.ts";
+import { Allowed } from "./sandbox.ts";
 
 export const DEFAULT_TRANSFER_LIMIT_BYTES = 2 * GIB;
 export const MAX_CARRIED_REFS = 10_000;
@@ -189,6 +190,7 @@ export const Manifest = z.object({
 	pulled: ObjectId,
 	...history,
 	setup: z.string().optional(),
+	allowed: Allowed.optional(),
 	instructions: Instructions.optional(),
 	notes: z.array(Note),
 });
@@ -211,5 +213,7 @@ export const Workspace = z.object({
 	copiedFrom: z.string().optional(),
 	submodules: z.array(CarriedSubmodule).optional(),
 	setup: z.string().optional(),
+	/** What the origin allowed its sandboxes when the files left. */
+	allowed: Allowed.optional(),
 });
 export type Workspace = z.infer<typeof Workspace>;

@@ -30,6 +30,9 @@ const BUNDLES: Record<string, BuildOptions & { source: string }> = {
 	supervisor: { source: "supervisor/main.ts", ...PROGRAM },
 	"instance-agent": { source: "instance-agent/main.ts", ...PROGRAM },
 	"end-command": { source: "supervisor/inside/end-command.ts", ...PROGRAM, splitting: false },
+	// proxy-chain tells its errors apart by the name of their class.
+	sandbox: { source: "sandbox/runner/main.ts", ...PROGRAM, splitting: false, keepNames: true },
+	"sandbox-entry": { source: "sandbox/runner/entry.ts", ...PROGRAM, splitting: false },
 	radius: { source: "radius/server/main.ts", ...PROGRAM },
 	sdk: { source: "client/index.ts", ...PROGRAM },
 	"guard-extension": { source: "instance-agent/guard-extension.ts" },

@@ -15,6 +15,7 @@ const Config = z.object({
 	maxDepth: z.int().nonnegative().default(3),
 	tags: z.array(z.string().min(1)).default([]),
 	maxTransferBytes: z.int().positive().default(DEFAULT_TRANSFER_LIMIT_BYTES),
+	sandbox: z.boolean().default(false),
 	envCommand: z.string().optional(),
 	notifyCommand: z.string().optional(),
 	stallAfterSeconds: z.number().nonnegative().default(0),

@@ -5,9 +5,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { anySignal } from "../protocol/condition.ts";
 import { hasCode } from "../protocol/errors.ts";
 import { MIB } from "../protocol/limits.ts";
+import type { Confinement } from "../protocol/sandbox.ts";
 import { recordChild } from "./process-records.ts";
 import { tagged } from "./process-tags.ts";
 import { endProcesses } from "./process-tree.ts";
+import { confine } from "./sandbox/confine.ts";
 
 const MAX_OUTPUT_LENGTH = MIB;
 /** A server that the command leaves running would hold its output open for ever. */
@@ -19,6 +21,7 @@ export type CommandOptions = {
 	cwd?: string;
 	input?: string;
 	signal?: AbortSignal;
+	confinement?: Confinement;
 };
 
 export type CommandResult = {
@@ -44,13 +47,17 @@ function killGroup(leader: number | undefined): void {
  *
  * Contract:
  * - At the timeout, or when `signal` aborts, the command and all that it started are ended. An abort then throws.
- * - What a command that ends by itself leaves running stays, and belongs to any tag that `env` has.
+ * - What a command that ends by itself leaves running stays, and belongs to any tag that `env` has. In a sandbox it ends too.
  */
 export async function runCommand(command: string, options: CommandOptions): Promise<CommandResult> {
-	const { env, timeoutMs, cwd, input = "", signal } = options;
+	const { env, timeoutMs, cwd, input = "", signal, confinement } = options;
 	signal?.throwIfAborted();
 	const tag = crypto.randomUUID();
-	const child = spawn("/bin/sh", ["-c", command], { cwd, env: tagged(env, tag), detached: true });
+	const { file, args, ...place } = confine(
+		{ file: "/bin/sh", args: ["-c", command], cwd, env: tagged(env, tag) },
+		confinement,
+	);
+	const child = spawn(file, args, { ...place, detached: true });
 	recordChild(child, env);
 	const closed = new Promise((resolve) => child.on("close", resolve));
 	const text = { stdout: "", stderr: "", output: "" };

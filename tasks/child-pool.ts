@@ -9,6 +9,7 @@ import { DEPTH_VARIABLE, definedVariables, type Environment } from "../pi/enviro
 import { launchPi, ParkedPi, type PiChildProcess } from "../pi/launcher/launcher.ts";
 import type { PiProgram } from "../pi/locate.ts";
 import { agentDirOf } from "../pi/trust.ts";
+import type { Confinement } from "../protocol/sandbox.ts";
 import { forgetProcesses } from "../system/process-records.ts";
 import { tagged } from "../system/process-tags.ts";
 import { endProcesses } from "../system/process-tree.ts";
@@ -53,9 +54,17 @@ export class ChildPool {
 	}
 
 	/** `api` is the model's. Even without a spare, parking loads its client while the child waits for its task. */
-	start(args: string[], cwd: string, api: string | undefined, variables: Environment = {}): Child {
-		const { tag, parked } = this.#spares.shift() ?? this.#park(api);
-		const child = launchPi({ pi: this.#pi, args, cwd, env: this.#environment(tag, variables) }, parked);
+	start(
+		args: string[],
+		cwd: string,
+		api: string | undefined,
+		variables: Environment = {},
+		confinement?: Confinement,
+	): Child {
+		const { tag, parked } = confinement
+			? { tag: randomUUID(), parked: undefined }
+			: (this.#spares.shift() ?? this.#park(api));
+		const child = launchPi({ pi: this.#pi, args, cwd, env: this.#environment(tag, variables), confinement }, parked);
 		let stderr = "";
 		const ended = new Promise<string>((resolve) => {
 			child.on("error", (error) => resolve(`could not start: ${error.message}`));

@@ -1,16 +1,21 @@
 // Runs a task in a copy of its parent's files: in the parent's own process for `isolate`, in a supervisor for `machine`.
+import { mkdtempSync } from "node:fs";
 import { symlink, utimes } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Environment } from "../pi/environment.ts";
 import type { PiProgram } from "../pi/locate.ts";
 import { skippedWithoutTrust } from "../pi/trust.ts";
 import type { ChildSettings, Task, TaskUpdate } from "../protocol/api/tasks.ts";
 import { anySignal } from "../protocol/condition.ts";
 import { FleetError } from "../protocol/errors.ts";
+import type { Confinement } from "../protocol/sandbox.ts";
 import type { Manifest, Note, Workspace } from "../protocol/workspace.ts";
+import { confineWorkspace } from "../sandbox/confinement.ts";
+import { confinePi } from "../sandbox/pi-confinement.ts";
 import { below } from "../workspace/git/checkout.ts";
 import type { Chunks } from "../workspace/git/git.ts";
 import { diff, pointIntoCopy, prepareWorkspace, receive, saveWorkspace } from "../workspace/index.ts";
+import { markSandboxed, sandboxedRootOf } from "../workspace/store/sandboxed.ts";
 import { inStore, makePrivateDirectory, makeTemporary } from "../workspace/store/store.ts";
 import { type Answers, argumentsFor, runChild } from "./child.ts";
 import { type Child, ChildPool } from "./child-pool.ts";
@@ -53,7 +58,7 @@ export async function* runInCopy(
 	const renewal = setInterval(() => utimes(own, new Date(), new Date()).catch(() => {}), RENEW_EVERY_MS);
 	const working = anySignal([stop, signal]);
 	try {
-		pool.warm(1, undefined);
+		if (!task.child.sandbox) pool.warm(1, undefined);
 		// A repository on this machine gets a cache of its own, which must go with the copy.
 		const shared = sameMachine && manifest.repository ? "mirrors" : "caches";
 		await makePrivateDirectory(inStore(store, shared));
@@ -62,7 +67,10 @@ export async function* runInCopy(
 		const workspace = await receive(own, manifest, pack, { limitBytes, inherits, sourceStore: store, signal: working });
 		yield { copyOf: manifest.root };
 		yield { notes: [...messagesOf(manifest.notes), ...trustNotes(task, workspace)] };
+		const isSandboxed = task.child.sandbox || sandboxedRootOf(workspace.root);
+		const sandbox = isSandboxed ? await confineTask(task, workspace, { store, own, pi, env }) : undefined;
 		const told = await prepareWorkspace(own, workspace, {
+			confinement: sandbox?.commands,
 			pushLabel: `subagent-${workspace.id}`,
 			environment: async () => pool.environment,
 			notes: manifest.notes,
@@ -70,7 +78,7 @@ export async function* runInCopy(
 		});
 		yield { notes: messagesOf(told) };
 
-		const failure = yield* work(task, manifest, workspace, pool, answers, working);
+		const failure = yield* work(task, manifest, workspace, { pool, answers, confinement: sandbox?.pi }, working);
 		const { notes, filters, patch } = await diff(own, workspace, { limitBytes, signal });
 		yield { notes: messagesOf(notes), filters };
 		for await (const chunk of patch) yield { patch: chunk };
@@ -85,13 +93,22 @@ export async function* runInCopy(
 	}
 }
 
+async function confineTask(
+	{ child }: Task,
+	workspace: Workspace,
+	{ store, own, pi, env }: Pick<CopyTaskOptions, "store" | "pi" | "env"> & { own: string },
+) {
+	await markSandboxed(workspace);
+	const commands = await confineWorkspace(own, workspace, { stateDir: dirname(store), env });
+	return { commands, pi: (await confinePi(commands, { pi, args: ["--model", child.model] })).confinement };
+}
+
 /** Runs the child. Once all its processes have ended, returns the error that it failed with, if any. */
 async function* work(
 	task: Task,
 	manifest: Manifest,
 	workspace: Workspace,
-	pool: ChildPool,
-	answers: Answers,
+	{ pool, answers, confinement }: { pool: ChildPool; answers: Answers; confinement?: Confinement },
 	signal: AbortSignal,
 ) {
 	signal.throwIfAborted();
@@ -111,7 +128,10 @@ async function* work(
 	function start(settings: ChildSettings): Child {
 		end();
 		signal.throwIfAborted();
-		child = pool.start([...argumentsFor(settings, pool.directory), trustFlag], workspace.cwd, undefined, variables);
+		// The pool's directory is also the task's store, which a confined child must not write.
+		const files = mkdtempSync(join(pool.directory, "child-"));
+		const confined = confinement && { ...confinement, write: [...confinement.write, files] };
+		child = pool.start([...argumentsFor(settings, files), trustFlag], workspace.cwd, undefined, variables, confined);
 		return child;
 	}
 	const stop = () => child?.end();

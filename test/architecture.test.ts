@@ -9,6 +9,7 @@ const ROWS = [
 	["supervisor", "extension", "acp", "web"],
 	["instance-agent", "radius", "client"],
 	["state", "tasks", "mesh"],
+	["sandbox"],
 	["pi", "workspace"],
 	["system"],
 	["protocol"],

@@ -10,7 +10,7 @@ import { oneLine, shellWord } from "../../protocol/text.ts";
 import { action, type Invocation, repeatable, usageError } from "../action.ts";
 import { newBudget, withTotalOptions } from "../cap-options.ts";
 import { type ImageFlag, readImages, withImageOption } from "../image-flag.ts";
-import { withCheckOptions, withQuotaOptions } from "../job-flags.ts";
+import { withCheckOptions, withQuotaOptions, withSandboxOptions } from "../job-flags.ts";
 import { branchToLandOn, requireLandable } from "../land-flag.ts";
 import { type Report, tell } from "../output.ts";
 import { promptIdOf } from "../prompt-id.ts";
@@ -40,7 +40,7 @@ export function withInstanceOptions(command: Command): Command {
 		.option("--include <glob>", "ignored files to copy all the same (repeatable)", repeatable)
 		.option(...NEED)
 		.option("--trust", "load the copy's Pi settings and run its set-up command, wherever it comes from");
-	return withQuotaOptions(withCheckOptions(withImageOption(command)));
+	return withQuotaOptions(withCheckOptions(withImageOption(withSandboxOptions(command))));
 }
 
 export const withPlaceOptions = (command: Command): Command =>

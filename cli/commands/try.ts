@@ -8,7 +8,7 @@ import { nameOf, THINKING_LEVELS } from "../../protocol/instance.ts";
 import { oneLine, plural, shellWord } from "../../protocol/text.ts";
 import { action, type Invocation, positiveInteger, repeatable, usageError } from "../action.ts";
 import { newBudget, withTotalOptions } from "../cap-options.ts";
-import { withCheckOptions, withQuotaOptions } from "../job-flags.ts";
+import { withCheckOptions, withQuotaOptions, withSandboxOptions } from "../job-flags.ts";
 import { type Report, tell } from "../output.ts";
 import { comparisonView } from "../views/comparison.ts";
 import { showingProgress } from "../views/progress.ts";
@@ -106,7 +106,7 @@ export function addTryCommands(program: Command): void {
 		.option("--include <glob>", "ignored files to copy all the same (repeatable)", repeatable)
 		.option("--trust", "load each copy's Pi settings and run its set-up command")
 		.option("--no-wait", "return once they have started");
-	withQuotaOptions(withCheckOptions(withTotalOptions(command))).action(action(tryTask));
+	withQuotaOptions(withCheckOptions(withTotalOptions(withSandboxOptions(command)))).action(action(tryTask));
 
 	program
 		.command("compare")

@@ -194,6 +194,7 @@ export function statusView(instance: Instance): string {
 		["cost", costOf(instance)],
 		...totalFacts(instance),
 		["directory", oneLine(instance.cwd)],
+		["sandbox", instance.sandbox && "yes"],
 		["copy of", oneLine(instance.origin ?? "")],
 		["environment", environmentOf(instance)],
 		["session", oneLine(instance.sessionFile ?? "")],

@@ -14,7 +14,7 @@ const MAX_COUNT = 26;
 export type TryOptions = CheckOptions &
 	CopyOptions &
 	Limits &
-	Pick<InstanceSpec, "budget" | "waitForQuota" | "fallbackModel"> & {
+	Pick<InstanceSpec, "budget" | "waitForQuota" | "fallbackModel" | "sandbox"> & {
 		/** The candidates are `label-1`, `label-2` and so on. */
 		label: string;
 		/** The default is 3, or one for each of several models. */

@@ -66,7 +66,9 @@ export class Background {
 		const { connection, parent } = this.children;
 		const plan = { ...likely, id: crypto.randomUUID(), name: this.#freeName(likely), packet: "" };
 		this.#guess = { plan, atMs: Date.now() };
-		connection.call("startBackground", { parent, plans: [plan], isGuess: true }).catch(() => {});
+		connection
+			.call("startBackground", { parent, plans: [plan], hasSandboxed: plan.sandbox, isGuess: true })
+			.catch(() => {});
 	}
 
 	/** Never rejects, since the supervisor also drops a guess by itself after a while. */
@@ -99,9 +101,16 @@ export class Background {
 				contract: wanted[at]?.contract,
 			})),
 		);
+		const hasSandboxed = plans.some(({ sandbox }) => sandbox);
 		const forks = plans.filter((_, at) => wanted[at]?.isFork).map(({ id }) => id);
 		try {
-			await children.connection.call("startBackground", { parent: children.parent, plans, forks, conversation });
+			await children.connection.call("startBackground", {
+				parent: children.parent,
+				plans,
+				hasSandboxed,
+				forks,
+				conversation,
+			});
 		} catch (error) {
 			// After a lost connection they may be running. If they are not, their results will say so.
 			if (!hasCode(error, "disconnected", "outcome_unknown", "state_unwritable"))

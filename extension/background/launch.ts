@@ -20,7 +20,7 @@ export function childrenOf(
 ): NewChild[] {
 	return tasks.map((task, index) => {
 		const { cwd, child, trustFlags, isolate, machine } = specFor(task);
-		const { model, role, prompt, contract, check, extensions } = child;
+		const { model, role, prompt, contract, check, extensions, sandbox } = child;
 		const outside = isolate && extensions.find((file) => below(checkoutOf(cwd), file) === undefined);
 		if (outside)
 			throw refusal(
@@ -29,7 +29,7 @@ export function childrenOf(
 			);
 		const limited = { ...role, tools: role.tools, deniedTools: [...role.deniedTools, ...DELEGATION_TOOLS] };
 		const plan = {
-			...{ cwd, isolate, machine, model, check },
+			...{ cwd, isolate, sandbox, machine, model, check },
 			thinking: child.thinking as BackgroundPlan["thinking"],
 			// The line break keeps Pi from taking the prompt for the name of a file.
 			args: [...roleArguments(limited, `${prompt}\n`), ...trustFlags],

@@ -9,7 +9,7 @@ import {
 	getPackageDir,
 	VERSION,
 } from "@earendil-works/pi-coding-agent";
-import { definedVariables, INSTANCE_VARIABLE } from "../../pi/environment.ts";
+import { definedVariables, INSTANCE_VARIABLE, SANDBOX_VARIABLE } from "../../pi/environment.ts";
 import { budgetAllowsRequest } from "../../pi/guard-protocol.ts";
 import { locatePi, type PiProgram } from "../../pi/locate.ts";
 import { packageFile } from "../../pi/package-copy.ts";
@@ -224,6 +224,8 @@ export class Delegator {
 				extensions,
 				mayAsk: ctx.hasUI,
 				asksToSpend,
+				// The children of a sandboxed Pi are in its sandbox already.
+				sandbox: (role.sandbox && !process.env[SANDBOX_VARIABLE]) || undefined,
 				...(context && !call.background && { conversation: forkedConversation(ctx) }),
 			};
 			return { cwd, child, trustFlags: this.#trust.childArguments(cwd, ctx), isolate, machine };

@@ -2,15 +2,23 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { type Duplex, PassThrough } from "node:stream";
+import type { Confinement } from "../../protocol/sandbox.ts";
 import { recordChild } from "../../system/process-records.ts";
 import { TAGS_VARIABLE } from "../../system/process-tags.ts";
+import { confine } from "../../system/sandbox/confine.ts";
 import type { Environment } from "../environment.ts";
 import { commandFor, type PiProgram } from "../locate.ts";
 import { withLauncherVariables } from "../managed-install.ts";
 import { packageFile } from "../package-copy.ts";
 
 export type PiChildProcess = ChildProcessWithoutNullStreams;
-export type PiLaunch = { pi: PiProgram; args: readonly string[]; cwd: string; env: Environment };
+export type PiLaunch = {
+	pi: PiProgram;
+	args: readonly string[];
+	cwd: string;
+	env: Environment;
+	confinement?: Confinement;
+};
 
 const PARKED_SCRIPT = "pi/launcher/parked.mjs";
 
@@ -98,13 +106,16 @@ export class ParkedPi {
 }
 
 /**
- * Starts Pi on stdio pipes: from `parked` if that fits, else cold. Either way `parked` is used up.
+ * Starts Pi on stdio pipes: from `parked` if that fits, else cold, as always in a sandbox. Either way `parked` is used up.
  * As with `spawn`, failing to start is an "error" event. Do not wait for "spawn", which a parked process is past.
  */
 export function launchPi(launch: PiLaunch, parked?: ParkedPi): PiChildProcess {
-	const { pi, args, cwd } = launch;
+	const { pi, args, cwd, confinement } = launch;
 	const env = withLauncherVariables(pi.path, launch.env);
-	const child = parked?.become({ ...launch, env }) ?? spawn(...commandFor(pi.path, args), { cwd, env });
+	if (confinement) parked?.release();
+	const [file, words] = commandFor(pi.path, args);
+	const cold = confine({ file, args: words, cwd, env }, confinement);
+	const child = parked?.become({ ...launch, env }) ?? spawn(cold.file, cold.args, { cwd: cold.cwd, env: cold.env });
 	recordChild(child, env);
 	return child;
 }

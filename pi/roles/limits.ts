@@ -5,12 +5,14 @@ import { fold, isTypoOf } from "./spelling.ts";
 export type Limits = {
 	/** It works in a copy of the files. */
 	isolate: boolean;
+	/** It works in a copy, and is confined to it. */
+	sandbox: boolean;
 	readOnly: boolean;
 	/** The fields that pi-fleet cannot enforce. An agent with any does not run. */
 	unsupportedLimits: string[];
 };
 
-type Meaning = "isolate" | "readOnly" | "none";
+type Meaning = "isolate" | "sandbox" | "readOnly" | "none";
 
 const OFF = { false: "none", no: "none", off: "none", none: "none" } as const;
 const whenOn = (meaning: Meaning) => ({ ...OFF, true: meaning, yes: meaning, on: meaning });
@@ -26,7 +28,7 @@ const NEVER_HONOURED = [
 		"timeoutms",
 		"timeoutseconds",
 	],
-	...["permission", "permissions", "sandbox", "hooks"],
+	...["permission", "permissions", "hooks"],
 ];
 
 /** What each value of each field means, both in folded spelling. Any other value cannot be honoured. */
@@ -34,6 +36,7 @@ const MEANINGS = new Map<string, Record<string, Meaning>>([
 	["isolation", { ...OFF, worktree: "isolate" }],
 	["isolate", whenOn("isolate")],
 	["worktree", whenOn("isolate")],
+	["sandbox", whenOn("sandbox")],
 	["readonly", whenOn("readOnly")],
 	// Claude Code's other modes only ask less than its default, and Pi asks nothing.
 	["permissionmode", { plan: "readOnly", default: "none", acceptedits: "none", bypasspermissions: "none" }],
@@ -54,7 +57,7 @@ export function looksLikeLimit({ key }: Field): boolean {
 }
 
 export function limitsOf(fields: Field[]): Limits {
-	const limits: Limits = { isolate: false, readOnly: false, unsupportedLimits: [] };
+	const limits: Limits = { isolate: false, sandbox: false, readOnly: false, unsupportedLimits: [] };
 	for (const field of fields.filter(isLimit)) {
 		const value = yamlValue(field);
 		if (value === null) continue;
@@ -63,5 +66,5 @@ export function limitsOf(fields: Field[]): Limits {
 		if (!meaning) limits.unsupportedLimits.push(field.key);
 		else if (meaning !== "none") limits[meaning] = true;
 	}
-	return limits;
+	return { ...limits, isolate: limits.isolate || limits.sandbox };
 }

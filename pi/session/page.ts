@@ -1,9 +1,9 @@
 // Reads a session from its end, so that showing the latest messages takes the same time however long the file is.
-import { open } from "node:fs/promises";
 import { refuseCrowdedJson } from "../../protocol/count-values.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { KIB, MAX_MESSAGE_BYTES, MIB } from "../../protocol/limits.ts";
 import { parseJson } from "../../protocol/lines.ts";
+import { openSession } from "./open.ts";
 import { Entry } from "./read.ts";
 
 const CHUNK_BYTES = 64 * KIB;
@@ -13,7 +13,7 @@ const LF = 0x0a;
 export type StoredEntry = { entry: Entry; json: string; start: number };
 
 async function* linesBefore(file: string, end: number): AsyncGenerator<{ bytes: Buffer; start: number }> {
-	const handle = await open(file);
+	const handle = await openSession(file);
 	try {
 		let pieces: Buffer[] = [];
 		let position = Math.min(end, (await handle.stat()).size);

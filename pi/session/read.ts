@@ -1,5 +1,4 @@
 // Pi's own loader appends to the file it opens, so a live session is only ever read through here.
-import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import * as z from "zod";
 import { refuseCrowdedJson } from "../../protocol/count-values.ts";
@@ -7,6 +6,7 @@ import { FleetError } from "../../protocol/errors.ts";
 import { GIB, MAX_MESSAGE_BYTES, MAX_SESSION_BYTES, MIB } from "../../protocol/limits.ts";
 import { parseJson, splitLines } from "../../protocol/lines.ts";
 import { Message } from "../messages.ts";
+import { noSessionAt, openSession } from "./open.ts";
 
 export const Header = z.object({
 	type: z.literal("session"),
@@ -31,13 +31,13 @@ const decoder = new TextDecoder();
 /** The lines that are not blank, numbered from 1. */
 export async function* sessionLines(file: string): AsyncGenerator<SessionLine> {
 	const found = await stat(file).catch(() => undefined);
-	if (!found?.isFile()) throw new FleetError("bad_session", `There is no session file at ${file}.`);
+	if (!found?.isFile()) throw noSessionAt(file);
 	if (found.size > MAX_SESSION_BYTES) {
 		const remedy = "Start a smaller session from it with /handoff.";
 		throw new FleetError("too_large", `${file} is over the limit of ${MAX_SESSION_BYTES / GIB} GiB.`, { remedy });
 	}
 	let number = 0;
-	for await (const { bytes, tooLong } of splitLines(createReadStream(file))) {
+	for await (const { bytes, tooLong } of splitLines((await openSession(file)).createReadStream())) {
 		number++;
 		if (tooLong) {
 			throw new FleetError(

@@ -17,6 +17,7 @@ import {
 import { InstanceSpec } from "../instance-spec.ts";
 import { CheckProgress, JobUsage, PromptContent } from "../job.ts";
 import type { Api } from "../peer/methods.ts";
+import { SandboxPlan } from "../sandbox.ts";
 import { TotalRef } from "../totals.ts";
 
 export const Environment = z.record(z.string(), z.string());
@@ -53,6 +54,7 @@ export const Launch = Preload.extend({
 	label: z.string(),
 	args: z.array(z.string()),
 	childCost: z.number().optional(),
+	sandboxPlan: SandboxPlan.optional(),
 	conversation: Conversation.required({ sessionFile: true }),
 });
 export type Launch = z.infer<typeof Launch>;

@@ -20,6 +20,7 @@ export const BackgroundPlan = z.object({
 	name: Label,
 	cwd: z.string(),
 	isolate: z.boolean(),
+	sandbox: z.boolean().optional(),
 	machine: z.string().optional(),
 	model: z.string(),
 	thinking: z.enum(THINKING_LEVELS),
@@ -82,10 +83,12 @@ export const BACKGROUND_API = {
 	/** Returns once the tasks are on disk. `conversation` holds session entries as JSON text, for those in `forks`. */
 	startBackground: {
 		retry: "bounded",
-		needs: "background",
+		needs: { plans: "background", hasSandboxed: "option:sandbox" },
 		params: z.object({
 			parent: ParentRef,
 			plans: z.array(BackgroundPlan),
+			/** Some plan has `sandbox`, which an older supervisor would drop. */
+			hasSandboxed: z.boolean().optional(),
 			forks: z.array(SafeId).default([]),
 			conversation: z.array(z.string()).default([]),
 			/** The call is still streaming. The instance starts, and waits for the same id to be sent with its packet. */

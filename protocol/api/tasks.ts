@@ -36,6 +36,8 @@ export const ChildSettings = z.object({
 	mayAsk: z.boolean().optional(),
 	/** The child asks its parent before each request, in a dialog. */
 	asksToSpend: z.boolean().optional(),
+	/** The child is confined to its copy. */
+	sandbox: z.boolean().optional(),
 });
 export type ChildSettings = z.infer<typeof ChildSettings>;
 
@@ -130,11 +132,17 @@ const id = { id: SafeId };
 /** Pi gives each question a random id, so that id alone finds the child. */
 const ChildAnswer = z.object({ questionId: z.string(), answer: Answer });
 
+const CHILD_FEATURES = {
+	"child.conversation": "forked-context",
+	"child.check": "jobs",
+	"child.sandbox": "option:sandbox",
+} as const;
+
 /** What a parent asks. */
 export const TASK_API = {
 	delegate: {
 		retry: "never",
-		needs: { "child.conversation": "forked-context", "child.check": "jobs" },
+		needs: CHILD_FEATURES,
 		params: Task.extend({ ...id, machine: z.string(), directory: z.string() }),
 		item: TaskUpdate,
 	},
@@ -150,7 +158,7 @@ export const TASK_STEPS = {
 		retry: "never",
 		/** `requester` is set only for an instance under a total, which a child that does not ask would overrun. */
 		params: Task.extend({ ...id, manifest: Manifest, requester: Requester.optional() }),
-		needs: { "child.conversation": "forked-context", "child.check": "jobs", requester: "totals" },
+		needs: { ...CHILD_FEATURES, requester: "totals" },
 		item: z.union([TaskUpdate, z.object({ ready: z.literal(true) })]),
 	},
 	supplyTask: { retry: "never", params: z.object(id), input: bytes, result: nothing },

@@ -99,7 +99,7 @@ export class TaskRun {
 	}
 
 	async #spawn(): Promise<Started> {
-		const { id, name, cwd, isolate, model, thinking, args, subagent, follows } = this.#plan;
+		const { id, name, cwd, isolate, sandbox, model, thinking, args, subagent, follows } = this.#plan;
 		const task = this.#task;
 		if (!task.wasSent && this.#plan.machine === AUTO) {
 			const { machine, reason } = await chooseMachine(this.#connection, { model });
@@ -109,8 +109,9 @@ export class TaskRun {
 		const session = existsSync(start) ? start : undefined;
 		const supervisor = await this.#connection.open();
 		const send = async (label: string): Promise<Started> => {
-			const request = { ...task.inherited, id, label, model, thinking, subagent };
-			if (!isolate) return supervisor.call("spawn", { ...request, cwd, callerCwd: cwd, session, args });
+			const request = { ...task.inherited, id, label, model, thinking, subagent, sandbox };
+			// The machine's setting would put it in a copy, from which nobody would collect its work.
+			if (!isolate) return supervisor.call("spawn", { ...request, sandbox: false, cwd, callerCwd: cwd, session, args });
 			const source = { directory: cwd, callerCwd: cwd, session, args };
 			for await (const item of supervisor.stream("transfer", { ...request, source, to: this.#plan.machine }))
 				if ("done" in item) return item.done;

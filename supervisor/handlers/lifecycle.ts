@@ -7,9 +7,10 @@ import type { AgentApi, Conversation } from "../../protocol/api/agent.ts";
 import type { SpawnRequest } from "../../protocol/api/instances.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { REASON } from "../../protocol/instance.ts";
-import { childCostOf, forClone, specOf } from "../../protocol/instance-spec.ts";
+import { childCostOf, forClone, refuseToUnconfine, specOf } from "../../protocol/instance-spec.ts";
 import type { ParamsOf } from "../../protocol/peer/methods.ts";
 import { limitsIn } from "../../protocol/totals.ts";
+import { sandboxedRootOf } from "../../workspace/store/sandboxed.ts";
 import { endCommandsOf } from "../inside/command.ts";
 import { activeBranch, continuationOf, copyOf, cutAt } from "../instance/active-branch.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
@@ -86,10 +87,18 @@ export function lifecycleHandlers({
 
 	/** Pi runs in the directory that the session's header names, so another directory takes a copy of the session. */
 	async function relocate(
-		{ record: { sessionFile = "" } }: ManagedInstance,
+		{ name, record: { sessionFile = "", sandbox } }: ManagedInstance,
 		to: string,
 	): Promise<Partial<Conversation>> {
 		const cwd = directoryFromHome(to);
+		if (sandbox || sandboxedRootOf(cwd))
+			throw new FleetError(
+				"sandboxed",
+				sandbox ? `${name} is sandboxed, so it stays in its workspace.` : `${cwd} belongs to a sandbox.`,
+				{
+					remedy: "Continue the conversation there with `pi-fleet clone INSTANCE --no-workspace --cwd DIR`.",
+				},
+			);
 		const session = existsSync(sessionFile) ? await copySession(sessionFile, () => cwd) : { cwd };
 		return { cwd, ...(await writeSession(fleet.paths.sessions, session)) };
 	}
@@ -108,6 +117,7 @@ export function lifecycleHandlers({
 
 		branch(request, signal) {
 			const source = registry.find(request.instance);
+			refuseToUnconfine(source.record, request);
 			return factory.create(request, client.env ?? source.shellEnv, signal, async () => {
 				const active = await activeBranch(source);
 				const branch = request.at ? cutAt(active, request.at) : active;

@@ -25,6 +25,10 @@ export function openInTerminalHandlers(
 		async lend({ instance: address }, signal) {
 			const instance = local(address);
 			instance.requireHere();
+			if (instance.record.sandbox)
+				throw new FleetError("sandboxed", `${instance.name} is sandboxed, and a Pi in your terminal would not be.`, {
+					remedy: "Use `pi-fleet attach`.",
+				});
 			requireDirectory(instance.conversation.cwd);
 			await stopAtTurnEnd(instance, REASON.inTerminal, { signal });
 			return { instance: fleet.describe(instance), args: instance.record.args };

@@ -8,12 +8,14 @@ import { daemonArgs } from "../../pi/package-root.ts";
 import type { CommandOutput } from "../../protocol/api/inside.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
+import type { Confinement } from "../../protocol/sandbox.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { forgetProcesses, recordChild, recordedProcesses } from "../../system/process-records.ts";
 import { tagged } from "../../system/process-tags.ts";
 import { endProcesses } from "../../system/process-tree.ts";
+import { confine } from "../../system/sandbox/confine.ts";
 
-export type CommandPlace = { instanceId: string; cwd: string; env: Environment };
+export type CommandPlace = { instanceId: string; cwd: string; env: Environment; confinement?: Confinement };
 
 /** It is not the tag of the instance's Pi, so that sleep and crashes leave these commands alone. */
 const tagOfCommands = (instanceId: string) => `commands-${instanceId}`;
@@ -68,7 +70,7 @@ function outputOf(child: ChildProcessWithoutNullStreams, signal: AbortSignal): P
 
 /**
  * Contract:
- * - It ends when the program has exited and its output has closed. What it left in the background then stays.
+ * - It ends when the program has exited and its output has closed. What it left in the background then stays, unless it is confined.
  * - If `signal` aborts, the reader leaves or the supervisor dies before that, all of the program's processes are ended.
  */
 export async function* runInside(
@@ -84,7 +86,8 @@ export async function* runInside(
 	let running: ChildProcessWithoutNullStreams | undefined;
 	try {
 		try {
-			const child = spawn(program, args, { cwd: place.cwd, env, detached: true });
+			const command = confine({ file: program, args, cwd: place.cwd, env }, place.confinement);
+			const child = spawn(command.file, command.args, { cwd: command.cwd, env: command.env, detached: true });
 			recordChild(child, env);
 			await once(child, "spawn");
 			running = child;

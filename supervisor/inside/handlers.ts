@@ -7,6 +7,7 @@ import { writeTree } from "../../system/file-tree/write.ts";
 import type { Context } from "../handlers/context.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { environmentFor, instanceVariables, requireDirectory } from "../instance/plan-launch.ts";
+import { confinementOf } from "../instance/plan-sandbox.ts";
 import { type CommandPlace, runInside } from "./command.ts";
 import { connectPort } from "./port.ts";
 import { runShell } from "./terminal.ts";
@@ -33,7 +34,13 @@ export function insideHandlers({ fleet, client }: Context): Handlers<InsideApi> 
 		const { record, conversation, shellEnv, run } = find(address);
 		const { cwd } = conversation;
 		const env = await environmentFor(shellEnv ?? (run ? undefined : client.env), () => fleet.config);
-		return { instanceId: record.id, cwd, env: { ...instanceVariables(record, env, fleet.paths), PWD: cwd } };
+		const confinement = await confinementOf(record, env, fleet.paths);
+		return {
+			instanceId: record.id,
+			cwd,
+			confinement,
+			env: { ...instanceVariables(record, env, fleet.paths), PWD: cwd },
+		};
 	}
 
 	return {
@@ -54,7 +61,11 @@ export function insideHandlers({ fleet, client }: Context): Handlers<InsideApi> 
 		},
 
 		connectPort({ instance, port }, signal, input) {
-			find(instance);
+			const { name, record } = find(instance);
+			if (record.sandbox)
+				throw new FleetError("sandboxed", `${name} is sandboxed, and its ports cannot be reached from outside.`, {
+					remedy: "Pull its work, and run the server from your checkout.",
+				});
 			return connectPort(port, input, signal);
 		},
 	};

@@ -46,7 +46,8 @@ export async function* runShell(
 		const path = await device.promise;
 		for await (const item of input) {
 			if (item instanceof Uint8Array) yield item;
-			else await resize(path, item);
+			// A sandbox has terminals of its own, and outside the same name is another's.
+			else if (!place.confinement) await resize(path, item);
 		}
 	}
 

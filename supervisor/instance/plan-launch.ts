@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { parseEnv } from "node:util";
 import { definedVariables, type Environment, INSTANCE_VARIABLE, unowned } from "../../pi/environment.ts";
+import { parseFlags } from "../../pi/flags.ts";
 import { locatePi } from "../../pi/locate.ts";
 import { writeSession } from "../../pi/session/write.ts";
 import { Conversation, type Launch } from "../../protocol/api/agent.ts";
@@ -15,6 +16,7 @@ import type { InstanceRecord } from "../../state/record.ts";
 import { runCommand } from "../../system/run-command.ts";
 import { pointIntoCopy } from "../../workspace/index.ts";
 import { withCommandOnPath } from "./command-on-path.ts";
+import { planSandbox, sessionsOf } from "./plan-sandbox.ts";
 import { subagentLaunch } from "./subagent-launch.ts";
 
 const ENV_COMMAND_TIMEOUT_MS = 30_000;
@@ -61,16 +63,20 @@ export async function planLaunch(record: InstanceRecord, env: Environment, paths
 		throw new FleetError("bad_session", `The session file ${sessionFile} is gone.`, { remedy });
 	}
 	const pi = await locatePi(env);
-	const session = sessionFile ? { sessionFile } : await writeSession(paths.sessions, { cwd });
+	const session = sessionFile ? { sessionFile } : await writeSession(sessionsOf(record, paths), { cwd });
 	// Naming the model keeps Pi from quietly falling back to another when this one's key is missing.
 	const choices = [...(model ? ["--model", model] : []), ...(thinking ? ["--thinking", thinking] : [])];
 	const asSubagent = subagentLaunch(record, paths.instance(id));
+	const args = [...choices, ...asSubagent.args, ...record.args];
+	const sandboxed = await planSandbox(record, { pi, args, env }, paths);
+	if (sandboxed && !parseFlags(args).some(({ name }) => name === "--model")) args.push("--model", sandboxed.model);
 	return {
+		sandboxPlan: sandboxed?.plan,
 		childCost: childCostOf(record),
 		instanceId: id,
 		label,
 		pi,
-		args: [...choices, ...asSubagent.args, ...record.args],
+		args,
 		env: { ...instanceVariables(record, env, paths), ...asSubagent.env },
 		conversation: { ...Conversation.parse(record), ...session },
 		...specOf(record),

@@ -1,5 +1,6 @@
-import { appendFileSync, createReadStream, statSync } from "node:fs";
+import { appendFileSync, closeSync, constants, openSync, statSync } from "node:fs";
 import { text } from "node:stream/consumers";
+import { openSession, sessionFlags } from "../../pi/session/open.ts";
 import { SessionTree } from "../../pi/session/tree.ts";
 import { appenderAt, noteToModel } from "../../pi/session/write.ts";
 import { shellWord } from "../../protocol/text.ts";
@@ -7,6 +8,15 @@ import type { StatePaths } from "../../state/paths.ts";
 import { isClaimed } from "../../state/session-claim.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { reach } from "../instance/reach.ts";
+
+function append(sessionFile: string, text: string): void {
+	const descriptor = openSync(sessionFile, sessionFlags(sessionFile, constants.O_WRONLY | constants.O_APPEND));
+	try {
+		appendFileSync(descriptor, text);
+	} finally {
+		closeSync(descriptor);
+	}
+}
 
 /** Adds `note` to the conversation, for the model to read with its next prompt. It starts no run, and wakes no Pi. */
 export function tellModel(
@@ -25,10 +35,10 @@ export function tellModel(
 			if (!sessionFile || !sessionSaved) return;
 			const { size } = statSync(sessionFile);
 			const { lastId } = await SessionTree.read(sessionFile);
-			const isCutShort = (await text(createReadStream(sessionFile, { start: size - 1 }))) !== "\n";
+			const isCutShort = (await text((await openSession(sessionFile)).createReadStream({ start: size - 1 }))) !== "\n";
 			if (!instance.atRest || statSync(sessionFile).size !== size) return tellModel(instance, paths, note, signal);
 			if (isClaimed(paths, sessionFile)) return;
-			appendFileSync(sessionFile, `${isCutShort ? "\n" : ""}${appenderAt(lastId)(noteToModel(note))}\n`);
+			append(sessionFile, `${isCutShort ? "\n" : ""}${appenderAt(lastId)(noteToModel(note))}\n`);
 		},
 	});
 }

@@ -11,9 +11,12 @@ import type { Note } from "../../protocol/workspace.ts";
 import type { InstanceRecord } from "../../state/record.ts";
 import { tagged } from "../../system/process-tags.ts";
 import { prepareWorkspace } from "../../workspace/index.ts";
+import { markSandboxed } from "../../workspace/store/sandboxed.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { environmentFor } from "../instance/plan-launch.ts";
+import { confinementOf, sessionsOf } from "../instance/plan-sandbox.ts";
 import type { LocalFleet } from "./local-fleet.ts";
+import { withSandbox } from "./sandbox-copy.ts";
 
 type Inherited = "parent" | "childCosts" | "cost" | "tokens" | "workspace" | "originMachine";
 export type NewInstancePlan = Partial<Pick<InstanceRecord, Inherited>> & {
@@ -95,7 +98,8 @@ export class InstanceFactory {
 		}
 
 		fleet.registry.requireFree(label);
-		const { spec, session, suggestedLabel, notes = [], copy, job, cost = 0, ...settings } = await makePlan();
+		const plan = await withSandbox(fleet, await makePlan(), env, signal);
+		const { spec, session, suggestedLabel, notes = [], copy, job, cost = 0, ...settings } = plan;
 		const instance = fleet.add({
 			id,
 			status: "stopped",
@@ -114,14 +118,17 @@ export class InstanceFactory {
 			const fresh = copy && settings.workspace;
 			// Once it is on record, the next supervisor clears it away if this one dies.
 			if (fresh) instance.update({});
-			const written = await writeSession(fleet.paths.sessions, session);
+			if (fresh && spec.sandbox) await markSandboxed(fresh);
+			const written = await writeSession(sessionsOf(instance.record, fleet.paths), session);
 			// Any change replaces the record, so it is read only after the wait.
 			Object.assign(instance.record, written);
 			if (fresh) {
 				instance.update({});
+				const ownEnv = () => environmentFor(env, () => fleet.config);
 				const told = await prepareWorkspace(fleet.paths.workspaces, fresh, {
 					pushLabel: copy.keepsPushTarget ? undefined : instance.record.label,
-					environment: async () => tagged(await environmentFor(env, () => fleet.config), fresh.id),
+					environment: async () => tagged(await ownEnv(), fresh.id),
+					confinement: spec.sandbox ? await confinementOf(instance.record, await ownEnv(), fleet.paths) : undefined,
 					notes: copy.notes,
 					signal,
 				});

@@ -49,9 +49,10 @@ export function hostHandlers({
 				const pi = await locatePi(env);
 				yield { ready: true };
 				const files = { manifest, pack: await unlessAborted(pack.promise, signal) };
+				const sandbox = task.child.sandbox ?? fleet.config.sandbox;
 				const store = fleet.paths.workspaces;
 				const options = { ...fleet.transferLimit(signal), store, pi, env, answers, stop: stop.signal };
-				for await (const update of runInCopy(task, files, options)) {
+				for await (const update of runInCopy({ ...task, child: { ...task.child, sandbox } }, files, options)) {
 					const event = "event" in update ? update.event : undefined;
 					if (event?.type === "tool_execution_start") shown.doing = `running ${event.toolName}`;
 					if (event?.type === "message_end") shown.cost += event.message.usage?.cost.total ?? 0;

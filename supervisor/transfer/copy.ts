@@ -10,7 +10,7 @@ import type {
 import { anySignal } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { describeFeature, requireFeatures } from "../../protocol/features.ts";
-import { forClone, specOf } from "../../protocol/instance-spec.ts";
+import { forClone, refuseToUnconfine, specOf } from "../../protocol/instance-spec.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Site } from "./site.ts";
 
@@ -21,6 +21,7 @@ export type Transfer = { request: TransferRequest; from: Site; to: Site; report(
 export async function preflight({ request, from, to, report }: Transfer, signal: AbortSignal): Promise<void> {
 	const { source, label, cwd } = request;
 	const original = "instance" in source ? await from.endpoint.call("status", source, signal) : undefined;
+	refuseToUnconfine(original, request);
 	// On one machine the copy runs with its source's environment, which the start checks soon enough.
 	if (from.name === to.name) return;
 	if (request.move ? original?.backgroundTasks : request.childCosts)
@@ -55,6 +56,10 @@ function plan({ request, from, to }: Transfer, departure: Departure): { arrival:
 			`The set-up command \`${oneLine(manifest.setup, 200)}\` comes from a worker, and was not run. Pass --trust to run it.`,
 		);
 	}
+	if (manifest?.allowed && !vouchedFor && to.name !== originMachine)
+		notes.push(
+			"What the repository allows its sandboxes comes from a worker, and was left out. Pass --trust to keep it.",
+		);
 	// A child extension is code from the copy.
 	const subagent = departure.subagent && { ...departure.subagent, ...(!vouchedFor && { extensions: [] }) };
 	const arrival: Arrival = {
@@ -75,6 +80,7 @@ function plan({ request, from, to }: Transfer, departure: Departure): { arrival:
 					manifest: {
 						...manifest,
 						setup: vouchedFor ? manifest.setup : undefined,
+						allowed: vouchedFor ? manifest.allowed : undefined,
 						line: request.move && manifest.line,
 						notes: told,
 					},

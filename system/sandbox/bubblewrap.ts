@@ -2,9 +2,13 @@
 import { existsSync } from "node:fs";
 
 export const BUBBLEWRAP = "bwrap";
+const READ_ONLY = "--ro-bind-try";
 
-/** Absolute paths, each shown under its own name. One that does not exist is left out. */
-export type Mounts = { read: string[]; write: string[] };
+/**
+ * Absolute paths, each shown under its own name. One that does not exist is left out. A folder in `hide` starts empty,
+ * and `replace` maps a path inside to the file that it shows.
+ */
+export type Mounts = { read: string[]; write: string[]; hide?: string[]; replace?: Record<string, string> };
 
 /** Sockets live in /run, /var and /tmp. A read-only mount does not stop a connection, so those stay out. */
 const SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/nix/store", "/sys/devices/system/cpu"];
@@ -18,17 +22,22 @@ const SYSTEM_SECRET_FOLDERS = ["/etc/ssh", "/etc/ssl/private"];
  *
  * Contract: no path may lead through a folder that a sandbox can write, since a link put there would be followed.
  */
-export function bubblewrapArgs({ read, write }: Mounts, extra: string[] = []): string[] {
+export function bubblewrapArgs({ read, write, hide = [], replace = {} }: Mounts, extra: string[] = []): string[] {
 	const mounts = [
-		...[...new Set([...SYSTEM, ...read])].map((path) => ({ path, option: "--ro-bind-try" })),
-		...write.map((path) => ({ path, option: "--bind-try" })),
+		...[...new Set([...SYSTEM, ...read])].map((path) => ({ path, args: [READ_ONLY, path, path] })),
+		...["/tmp", ...hide].map((path) => ({ path, args: ["--tmpfs", path] })),
+		...write.map((path) => ({ path, args: ["--bind-try", path, path] })),
+		...Object.entries(replace).map(([path, file]) => ({ path, args: ["--ro-bind", file, path] })),
 	];
 	// A folder is mounted before those inside it, which it would otherwise cover.
 	mounts.sort((a, b) => a.path.length - b.path.length);
+	// A path that can be read already may be a link, and bubblewrap cannot mount on that.
+	const isShownAlready = ({ path, args }: (typeof mounts)[number]) =>
+		args[0] === READ_ONLY && mounts.findLast((outer) => path.startsWith(`${outer.path}/`))?.args[0] === READ_ONLY;
 	return [
 		...["--unshare-all", "--cap-drop", "ALL", "--die-with-parent"],
-		...["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"],
-		...mounts.flatMap(({ path, option }) => [option, path, path]),
+		...["--proc", "/proc", "--dev", "/dev"],
+		...mounts.flatMap((mount) => (isShownAlready(mount) ? [] : mount.args)),
 		...SYSTEM_SECRET_FILES.filter(existsSync).flatMap((path) => ["--ro-bind", "/dev/null", path]),
 		...SYSTEM_SECRET_FOLDERS.filter(existsSync).flatMap((path) => ["--tmpfs", path]),
 		...extra,

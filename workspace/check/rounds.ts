@@ -3,6 +3,7 @@ import { stripVTControlCharacters } from "node:util";
 import { withTimeout } from "../../protocol/condition.ts";
 import type { CheckProgress, RoundsState, Until } from "../../protocol/job.ts";
 import { KIB } from "../../protocol/limits.ts";
+import type { Confinement } from "../../protocol/sandbox.ts";
 import { oneLine, plural } from "../../protocol/text.ts";
 import { runCommand } from "../../system/run-command.ts";
 import { compareFileStates, type FileReading, readFileState } from "./file-state.ts";
@@ -14,7 +15,7 @@ const MAX_OUTPUT_LENGTH = 8 * KIB;
 const MAX_NAMED_TESTS = 50;
 const READING_TIMEOUT_MS = 60_000;
 
-export type CheckPlace = FileReading & { env: NodeJS.ProcessEnv; log(error: unknown): void };
+export type CheckPlace = FileReading & { env: NodeJS.ProcessEnv; confinement?: Confinement; log(error: unknown): void };
 
 export type Verdict =
 	| { next: "pass" }

@@ -1,6 +1,7 @@
 // The last steps before a Pi starts in a new workspace. They need what `receive` cannot know: a name and an environment.
 
 import { dirname } from "node:path";
+import type { Confinement } from "../../protocol/sandbox.ts";
 import { type Note, RefName, type Workspace } from "../../protocol/workspace.ts";
 import { type Checkout, checkoutAt } from "../git/checkout.ts";
 import { toRaw } from "../git/paths.ts";
@@ -20,10 +21,15 @@ export type Preparation = {
 	pushLabel: string | undefined;
 	/** What the set-up command runs with, and Pi will. It is asked for only if it matters. */
 	environment(): Promise<Record<string, string>>;
+	/** What the set-up command is confined to. */
+	confinement?: Confinement;
 	/** What the source said of the copy, for the model. */
 	notes: Note[];
 	signal: AbortSignal;
 };
+
+const IN_A_SANDBOX =
+	"You work in a sandbox. You can write only this copy, $HOME and $TMPDIR, and reach only the hosts that the user has allowed. If that stops your work, say what you need.";
 
 function pushBranchFor(label: string): string {
 	const plain = label.replace(/[^\p{L}\p{N}_-]+/gu, "-").replace(/^-|-$/g, "") || "instance";
@@ -56,7 +62,7 @@ async function missingInUse({ git }: Checkout, settings: GitSettings): Promise<s
 
 /** Directs pushes, runs the set-up command and tells the model of the copy. Returns what the person has yet to hear. */
 export async function prepareWorkspace(store: string, workspace: Workspace, preparation: Preparation): Promise<Note[]> {
-	const { pushLabel, signal } = preparation;
+	const { pushLabel, signal, confinement } = preparation;
 	const { root, setup, copiedFrom, objectFormat } = workspace;
 	const checkout = await checkoutAt(store, root, signal);
 	const settings: GitSettings = checkout.repository ? await readSettings(checkout) : new Map();
@@ -71,7 +77,7 @@ export async function prepareWorkspace(store: string, workspace: Workspace, prep
 
 	const env = setup || copiedFrom ? await preparation.environment() : {};
 	if (setup) {
-		await runSetup(workspace, { env: pointIntoCopy(env, workspace, { always: true }).env, signal });
+		await runSetup(workspace, { env: pointIntoCopy(env, workspace, { always: true }).env, signal, confinement });
 		const made = await withScratch(store, { objectFormat }, signal, (scratch) =>
 			listIgnored(checkout, scratch, submodules),
 		);
@@ -86,6 +92,6 @@ export async function prepareWorkspace(store: string, workspace: Workspace, prep
 	const forModel = [...preparation.notes, ...notes]
 		.filter(({ kind }) => kind !== "setup")
 		.map(({ message }) => message.replace(" (--include sends one)", ""));
-	await writeInstructions(dirname(root), forModel);
+	await writeInstructions(dirname(root), confinement ? [...forModel, IN_A_SANDBOX] : forModel);
 	return notes;
 }

@@ -128,7 +128,7 @@ async function build(
 		const cwd = join(root, manifest.subdirectory);
 		const submodules = manifest.submodules?.map(({ path, name, head }) => ({ path, name, head }));
 		const began = { origin, base, head: repository?.head, line, originHead, submodules };
-		return { version: 1, id, root, cwd, cache, objectFormat, ...began, copiedFrom, setup };
+		return { version: 1, id, root, cwd, cache, objectFormat, ...began, copiedFrom, setup, allowed: manifest.allowed };
 	});
 }
 

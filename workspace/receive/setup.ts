@@ -1,5 +1,6 @@
 import { FleetError } from "../../protocol/errors.ts";
 import { KIB } from "../../protocol/limits.ts";
+import type { Confinement } from "../../protocol/sandbox.ts";
 import { oneLine, printable } from "../../protocol/text.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
 import { runCommand } from "../../system/run-command.ts";
@@ -10,7 +11,12 @@ const TAIL_LENGTH = 4 * KIB;
 /** The end of a command's output, for an error. */
 export const outputTail = (output: string): string => printable(output.slice(-TAIL_LENGTH));
 
-export type SetupOptions = { env: NodeJS.ProcessEnv; timeoutMs?: number; signal: AbortSignal };
+export type SetupOptions = {
+	env: NodeJS.ProcessEnv;
+	timeoutMs?: number;
+	signal: AbortSignal;
+	confinement?: Confinement;
+};
 
 /**
  * Runs the workspace's set-up command, if it has one, with `sh` at its root. The command came with the manifest:
@@ -21,8 +27,8 @@ export async function runSetup(
 	options: SetupOptions,
 ): Promise<void> {
 	if (!setup) return;
-	const { env, signal, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
-	const { failure, output } = await runCommand(setup, { env, timeoutMs, cwd: root, signal });
+	const { env, signal, confinement, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
+	const { failure, output } = await runCommand(setup, { env, timeoutMs, cwd: root, signal, confinement });
 	if (!failure) return;
 	throw new FleetError(
 		"setup_failed",

@@ -10,6 +10,7 @@ import { alsoReading, commitTree, type Scratch, withScratch } from "../git/scrat
 import { type GitSettings, readSettings, setting } from "../git/settings.ts";
 import type { Limited } from "../limit.ts";
 import { note } from "../notes.ts";
+import { allowedToCarry } from "../sandbox-settings.ts";
 import { writeOrigin } from "../store/origins.ts";
 import { openOutbox, outboxKey } from "../store/outbox.ts";
 import { keyOf, randomKey } from "../store/store.ts";
@@ -121,6 +122,7 @@ export async function snapshot(store: string, cwd: string, options: SnapshotOpti
 		submoduleHistory: description?.submoduleHistory,
 		folders: folders.length > 0 ? folders : undefined,
 		setup,
+		allowed: await allowedToCarry(store, { root, settings, continues }, signal),
 		instructions,
 		notes: [
 			...note(

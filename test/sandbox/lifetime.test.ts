@@ -1,0 +1,133 @@
+// A sandbox holds for all that an instance goes through, and for all that comes from it.
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { backgroundScript, callText, inBackground, resultTurn } from "../support/background.ts";
+import { probeOf, run, startProject, startServer } from "../support/confined.ts";
+import { kill, readSession, startFleet } from "../support/fleet.ts";
+import { git } from "../support/git.ts";
+import { startMachines } from "../support/machines.ts";
+import { agentFile, startParent } from "../support/pi-parent.ts";
+
+describe.runIf(process.platform === "linux")("a sandbox", () => {
+	test("holds after a crash, sleep, a new session, a clone and a fork, with a spare ready", async () => {
+		const fleet = await startFleet({ defaults: true });
+		const probe = probeOf(fleet);
+		git(startProject(fleet), "config", "pi-fleet.setup", `${probe} >set-up`);
+		const first = await fleet.spawn("a", { sandbox: true });
+		expect([first.sandbox, await run(fleet, "a", `cat set-up; ${probe}`)]).toEqual([true, "confined\nconfined"]);
+
+		await fleet.killSupervisor();
+		await kill(first.pid);
+		await fleet.until("a", ({ status, pid }) => status === "online" && pid !== first.pid);
+		expect(await run(fleet, "a", probe)).toBe("confined");
+		await fleet.client.rpc("a", { type: "new_session" });
+		await run(fleet, "a", "echo mine >work");
+		fleet.configure({ sleepAfterSeconds: 0.5, warmSpares: 0 });
+		await fleet.client.stop("a");
+		await fleet.client.resume("a");
+		const asleep = await fleet.until("a", ({ reason }) => reason === "asleep");
+		fleet.configure({ warmSpares: 0 });
+		expect([asleep.sessionFile === first.sessionFile, await run(fleet, "a", probe)]).toEqual([false, "confined"]);
+
+		const [place] = (await fleet.client.places("a")).slice(-1);
+		const copies = [
+			await fleet.client.clone("a"),
+			await fleet.client.fork("a", place.entryId, { worktree: true }),
+			await fleet.spawn("inside", { cwd: first.cwd }),
+		];
+		for (const { address, sandbox, cwd } of copies) {
+			expect([sandbox, cwd === first.cwd, await run(fleet, address, `cat work; ${probe}`)]).toEqual([
+				true,
+				false,
+				"mine\nconfined",
+			]);
+			await fleet.client.stop(address);
+		}
+		await fleet.client.pull(copies[0].address);
+		expect(readFileSync(join(fleet.project, "work"), "utf8")).toBe("mine\n");
+
+		expect(await fleet.cli("exec", "a", "--", "sh", "-c", `${probe}; yes | head -1; exit 3`)).toMatchObject({
+			code: 3,
+			stdout: "confined\ny\n",
+			stderr: "",
+		});
+		await fleet.client.stop("a");
+		for (const words of [
+			["clone", "a", "--no-sandbox"],
+			["resume", "a", "--cwd", fleet.project],
+		])
+			expect((await fleet.json(...words)).code).toBe("sandboxed");
+	});
+
+	test("lets Pi save an interrupted turn when it is stopped, and ends what it left running", async () => {
+		const fleet = await startFleet();
+		startProject(fleet);
+		await fleet.spawn("a", { sandbox: true });
+		const marks = () => fleet.processes().length;
+		const idle = marks();
+		await run(fleet, "a", "setsid env -i sleep 600 >/dev/null 2>&1 & echo started");
+		await fleet.client.submit("a", "hold");
+		await fleet.model.nextTurn("hold");
+		const { sessionFile } = await fleet.client.stop("a");
+		expect(readSession(sessionFile).at(-1).message).toMatchObject({ role: "assistant", stopReason: "aborted" });
+		expect(marks()).toBeLessThan(idle);
+	});
+
+	test("is a machine's default, which --no-sandbox overrides, and covers try", async () => {
+		const fleet = await startFleet({ config: { sandbox: true } });
+		const probe = probeOf(fleet);
+		startProject(fleet);
+		const started = await fleet.json("spawn", "--label", "a");
+		expect([started.instance.sandbox, started.notes[0]]).toEqual([true, expect.stringContaining("works in a copy")]);
+		const { instance } = await fleet.json("spawn", "--label", "b", "--no-sandbox");
+		expect([await run(fleet, "a", probe), await run(fleet, "b", probe), instance.cwd]).toEqual([
+			"confined",
+			"free",
+			fleet.project,
+		]);
+
+		fleet.configure({});
+		const { candidates } = await fleet.json("try", `run: ${probe}`, "--label", "t", "-n", "1", "--sandbox");
+		expect([candidates[0].instance.sandbox, (await fleet.client.wait("t-1")).text]).toEqual([true, "ran: confined"]);
+	});
+
+	test("moves with its instance, with the hosts that its repository allows", async () => {
+		const { laptop, box } = await startMachines();
+		const server = await startServer();
+		git(startProject(laptop), "config", "pi-fleet.sandboxHost", server.host);
+		await laptop.spawn("a", { sandbox: true });
+		await run(laptop, "a", "echo mine >work");
+		for (const [name, machine] of Object.entries({ box, laptop })) {
+			const { address } = await laptop.client.move(name === "box" ? "a" : "box:a", name);
+			expect(await run(laptop, address, `cat work; ${probeOf(machine)}; curl -s ${server.host}`)).toMatch(
+				/^mine\nconfined\nserved/,
+			);
+		}
+	});
+
+	test("holds for the subagents of a sandboxed instance, which cannot go to the background", async () => {
+		const fleet = await startFleet({ script: backgroundScript });
+		const task = `run: ${probeOf(fleet)} | tee seen`;
+		startProject(fleet);
+		await fleet.spawn("a", { sandbox: true });
+		const answerTo = async (prompt) => (await fleet.client.prompt("a", prompt)).text;
+		expect(await answerTo(callText("subagent", { task, isolate: true }))).toMatch(/ran: confined.*seen/s);
+		expect(await answerTo(callText("subagent", { task }))).toContain("ran: confined");
+		expect(await answerTo(inBackground({ task }))).toContain("runs in the foreground");
+	});
+
+	test("confines a role that asks for it, in the foreground and in the background", async () => {
+		const fleet = await startFleet({ script: backgroundScript });
+		const probe = probeOf(fleet);
+		git(startProject(fleet), "config", "pi-fleet.setup", `${probe} >$HOME/set-up`);
+		fleet.write(".pi/agent/agents/boxed.md", agentFile("boxed", "sandbox: true"));
+		const parent = startParent(fleet);
+		const call = { agent: "boxed", task: `run: cat ~/set-up; ${probe} | tee seen` };
+		expect((await parent.delegate(call)).text).toMatch(/ran: confined\nconfined.*seen/s);
+		await parent.delegate({ ...call, background: true });
+		await resultTurn(fleet.model, "ran: confined\nconfined");
+		expect([join(fleet.project, "seen"), join(fleet.home, "set-up")].filter(existsSync)).toEqual([]);
+		expect((await fleet.json("spawn", "--agent", "boxed")).instance.sandbox).toBe(true);
+	});
+});
