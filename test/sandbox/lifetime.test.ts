@@ -89,7 +89,7 @@ describe.runIf(process.platform === "linux")("a sandbox", () => {
 
 		fleet.configure({});
 		const { candidates } = await fleet.json("try", `run: ${probe}`, "--label", "t", "-n", "1", "--sandbox");
-		expect([candidates[0].instance.sandbox, (await fleet.client.wait("t-1")).text]).toEqual([true, "ran: confined"]);
+		expect([candidates[0].instance.sandbox, (await fleet.client.wait("t-1")).outcome.text]).toEqual([true, "ran: confined"]);
 	});
 
 	test("moves with its instance, with the hosts that its repository allows", async () => {
