@@ -14,13 +14,23 @@ const project = (name: string, settings: TestUserConfig) => ({
 	},
 });
 
+/** Scenarios with several machines, or with a sandbox. `npm run test:slow` runs them, with the workspace's tests. */
+const SLOW = [
+	"test/{providers,radius,sandbox}/**/*.test.ts",
+	"test/supervisor/{admin,land,machines,move,move-job,placement,ssh,transfer,work}.test.ts",
+	"test/supervisor/{inside/*,budget/machines}.test.ts",
+	"test/{cli/submodules,cli/tui-machines,extension/copies}.test.ts",
+];
+
 export default defineConfig({
 	test: {
 		globalSetup: "test/support/set-up.ts",
+		reporters: ["default", "./test/support/skip-reporter.ts"],
 		projects: [
-			project("main", { include: ["test/**/*.test.ts"], exclude: ["test/fuzz/**", "test/workspace/**"] }),
+			project("main", { include: ["test/**/*.test.ts"], exclude: ["test/fuzz/**", "test/workspace/**", ...SLOW] }),
+			project("slow", { include: SLOW }),
 			// These start git thousands of times, which is slow from a worker that other tests have made large.
-			project("workspace", { include: ["test/workspace/*.test.ts"] }),
+			project("workspace", { include: ["test/workspace/**/*.test.ts"] }),
 			project("fuzz", { include: ["test/fuzz/*.test.ts"], execArgv: ["--max-old-space-size=256"] }),
 		],
 	},

@@ -6,7 +6,9 @@ import { PI_PACKAGE } from "../pi/locate.ts";
 import { PACKAGE_ROOT } from "../pi/package-root.ts";
 import type { ScriptedModel } from "./scripted-model.ts";
 
-export const PI_SCRIPT = join(PACKAGE_ROOT, "node_modules", PI_PACKAGE, "dist/bundle/cli.js");
+/** A folder with another Pi in its node_modules, for testing against an older release. */
+const OTHER_PI = process.env.SCRATCH_PI_PREFIX;
+export const PI_SCRIPT = join(OTHER_PI ?? PACKAGE_ROOT, "node_modules", PI_PACKAGE, "dist/bundle/cli.js");
 export const FLEET_BIN = join(PACKAGE_ROOT, "bin/pi-fleet.cjs");
 
 export type ScratchHome = { home: string; agentDir: string; stateDir: string; project: string; env: Environment };
@@ -25,6 +27,7 @@ export function makeScratchHome(model: ScriptedModel): ScratchHome {
 		TMPDIR: tmpdir(),
 		LANG: "C.UTF-8",
 		PI_OFFLINE: "1",
+		...(OTHER_PI && { PI_FLEET_PI: PI_SCRIPT }),
 		// The test suite sets this to start its processes sooner.
 		...(process.env.SCRATCH_NODE_OPTIONS && { NODE_OPTIONS: process.env.SCRATCH_NODE_OPTIONS }),
 	};

@@ -27,7 +27,9 @@ jobs:
       - if: runner.os == 'Linux'
         run: |
           sudo apt-get update -qq
-          sudo apt-get install -y -qq git-lfs git-crypt nats-server tmux zsh fish openssh-server chromium nginx-light
+          sudo apt-get install -y -qq git-lfs git-crypt nats-server tmux zsh fish openssh-server chromium nginx-light bubblewrap
+          # Ubuntu otherwise keeps bubblewrap from making a user namespace.
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
           .ci/run
       # The fault runs and the benchmarks read /proc.
       - if: runner.os == 'macOS'
@@ -35,3 +37,4 @@ jobs:
           brew install git-lfs git-crypt nats-server tmux fish
           npm run check
           npm test
+          npm run test:slow

@@ -9,6 +9,7 @@ import { usableModels } from "../../pi/usable-models.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { formatBytes, MIB } from "../../protocol/limits.ts";
 import { plural } from "../../protocol/text.ts";
+import { requireSandbox } from "../../sandbox/availability.ts";
 import { configWarnings, readConfig } from "../../state/config.ts";
 import type { StatePaths } from "../../state/paths.ts";
 import { diskUse } from "../../system/disk-use.ts";
@@ -58,6 +59,18 @@ export async function checkStarts({ config }: StatePaths): Promise<Verdict> {
 }
 
 export const checkGit = async (): Promise<Verdict> => ok(await gitVersion(AbortSignal.timeout(PATIENCE_MS)));
+
+/** A machine without one is at fault only if its setting asks for one. */
+export async function checkSandbox({ config }: StatePaths): Promise<Verdict> {
+	const isDefault = readConfig(config).sandbox;
+	try {
+		await requireSandbox(process.env);
+		return ok(isDefault ? "available, and the default here" : "available with --sandbox");
+	} catch (error) {
+		const { message, remedy } = FleetError.from(error);
+		return isDefault ? failed(message, remedy) : skipped(`${message} ${remedy}`);
+	}
+}
 
 export function checkConfig({ config }: StatePaths): Verdict {
 	if (!existsSync(config)) return ok("the defaults");

@@ -76,9 +76,12 @@ async function runChecks(fleet: FleetClient): Promise<Check[]> {
 	const starts = await check("starts", () =>
 		pi.status === "ok" && config.status === "ok" ? local.checkStarts(paths) : skipped("needs Pi and the config"),
 	);
+	const sandbox = await check("sandbox", () =>
+		config.status === "ok" ? local.checkSandbox(paths) : skipped("needs the config"),
+	);
 	const disk = await check("disk", () => local.checkDisk(paths));
 
-	const checks = [node, pi, model, starts, git, permissions, disk, config, supervisor, radius];
+	const checks = [node, pi, model, starts, git, sandbox, permissions, disk, config, supervisor, radius];
 	const said = new Set(checks.map(({ detail }) => detail));
 	// This machine gets a line of its own only for what its supervisor adds, such as a failing envCommand.
 	const isNews = ({ status, detail }: Check) => status !== "ok" && !said.has(detail);

@@ -68,6 +68,15 @@ test("npm install of a git URL gives the command, and an SDK whose types resolve
 	expect(await run([process.execPath, "consumer.ts"])).toBe("echo: hello unknown_instance function");
 });
 
+test("npm install -g of a git URL works with --install-links, and says so without it", async () => {
+	const { home, install, command } = await startInstaller();
+	const prefix = join(home, "global");
+	const npm = ["npm", "install", "--global", "--prefix", prefix, `git+file://${repository}`];
+	await expect(install(npm)).rejects.toThrow("Run it again with --install-links.");
+	await install([...npm, "--install-links"]);
+	await expectMainJob(command(join(prefix, "bin/pi-fleet")));
+});
+
 const GIT_URL = "https://git.invalid/tools/pi-fleet";
 
 test.each([

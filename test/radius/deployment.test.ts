@@ -52,7 +52,7 @@ async function startNginx(radiusUrl) {
 	return { url: `https://127.0.0.1:${port}`, cert, requests: () => readFileSync(join(dir, "access.log"), "utf8") };
 }
 
-test.skipIf(!NGINX && process.env.CI !== "true")("a fleet works through nginx, with TLS, under a path", async () => {
+test.skipIf(!NGINX)("a fleet works through nginx, with TLS, under a path", async () => {
 	const proxy = await startNginx((await startTestRadius()).url);
 	const laptop = await startFleet();
 	const box = await startFleet({ model: laptop.model });

@@ -4,7 +4,7 @@ import { existsSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { FLEET_BIN } from "../../demo/scratch-home.ts";
-import { pathWithoutBubblewrap, probeOf, run, startProject, startServer } from "../support/confined.ts";
+import { HAS_BUBBLEWRAP, pathWithoutBubblewrap, probeOf, run, startProject, startServer } from "../support/confined.ts";
 import { isRunning, startFleet } from "../support/fleet.ts";
 import { git } from "../support/git.ts";
 
@@ -25,7 +25,7 @@ async function startPair(prepare = (_fleet) => ({})) {
 	return { ...fleet, succeeding };
 }
 
-describe.runIf(process.platform === "linux")("a sandboxed agent", () => {
+describe.runIf(HAS_BUBBLEWRAP)("a sandboxed agent", () => {
 	test("reads no secret, reaches no supervisor and signals no outside process", async () => {
 		const fleet = await startPair(({ write, model }) => {
 			write(".ssh/id_ed25519", "secret");

@@ -3,13 +3,13 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { backgroundScript, callText, inBackground, resultTurn } from "../support/background.ts";
-import { probeOf, run, startProject, startServer } from "../support/confined.ts";
+import { HAS_BUBBLEWRAP, probeOf, run, startProject, startServer } from "../support/confined.ts";
 import { kill, readSession, startFleet } from "../support/fleet.ts";
 import { git } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
 import { agentFile, startParent } from "../support/pi-parent.ts";
 
-describe.runIf(process.platform === "linux")("a sandbox", () => {
+describe.runIf(HAS_BUBBLEWRAP)("a sandbox", () => {
 	test("holds after a crash, sleep, a new session, a clone and a fork, with a spare ready", async () => {
 		const fleet = await startFleet({ defaults: true });
 		const probe = probeOf(fleet);
@@ -89,7 +89,10 @@ describe.runIf(process.platform === "linux")("a sandbox", () => {
 
 		fleet.configure({});
 		const { candidates } = await fleet.json("try", `run: ${probe}`, "--label", "t", "-n", "1", "--sandbox");
-		expect([candidates[0].instance.sandbox, (await fleet.client.wait("t-1")).outcome.text]).toEqual([true, "ran: confined"]);
+		expect([candidates[0].instance.sandbox, (await fleet.client.wait("t-1")).outcome.text]).toEqual([
+			true,
+			"ran: confined",
+		]);
 	});
 
 	test("moves with its instance, with the hosts that its repository allows", async () => {

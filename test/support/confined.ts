@@ -4,7 +4,10 @@ import { createServer } from "node:http";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
 import { git, makeRepository } from "./git.ts";
+import { findServer } from "./radius-processes.ts";
 import { scratchDir } from "./scratch-dir.ts";
+
+export const HAS_BUBBLEWRAP = findServer("bwrap") !== undefined;
 
 export function startProject({ project }, files = { file: "1\n" }) {
 	makeRepository(project, files);

@@ -13,8 +13,7 @@ import { scratchDir } from "./scratch-dir.ts";
 export { API_KEY };
 export const log = pino({ enabled: false });
 
-/** Skipped without nats-server, except in CI, where it then fails. */
-export const natsTest = test.skipIf(!NATS_SERVER && process.env.CI !== "true");
+export const natsTest = test.skipIf(!NATS_SERVER);
 
 /** A radius inside the test's process. `restart(changes)` brings it back on the same port. */
 export async function startTestRadius(chosen = {}) {
