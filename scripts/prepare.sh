@@ -3,11 +3,9 @@
 set -eu
 
 # For `npm install -g GIT_URL`, npm passes --global on to the install that should fetch the clone's dependencies.
+# That second install then replaces the folder that the first is still writing, so no build here could make it work.
 if [ "${npm_config_global:-}" = true ] && [ ! -d node_modules ]; then
-	if [ "${npm_config_install_links:-}" != true ]; then
-		echo "pi-fleet: npm would link the command to a temporary folder. Run it again with --install-links." >&2
-		exit 1
-	fi
-	npm ci --global=false --prefix . --include=dev --ignore-scripts --no-audit --no-fund >&2
+	echo 'pi-fleet has to be built first. Install it with: npm install -g "$(npm pack --silent URL_OR_FOLDER)"' >&2
+	exit 1
 fi
 esbuild scripts/build.ts | node --input-type=module - --types

@@ -68,12 +68,12 @@ test("npm install of a git URL gives the command, and an SDK whose types resolve
 	expect(await run([process.execPath, "consumer.ts"])).toBe("echo: hello unknown_instance function");
 });
 
-test("npm install -g of a git URL works with --install-links, and says so without it", async () => {
+test("npm install -g of a git URL works by way of npm pack, and says so without it", async () => {
 	const { home, install, command } = await startInstaller();
 	const prefix = join(home, "global");
-	const npm = ["npm", "install", "--global", "--prefix", prefix, `git+file://${repository}`];
-	await expect(install(npm)).rejects.toThrow("Run it again with --install-links.");
-	await install([...npm, "--install-links"]);
+	const [npm, url] = [["npm", "install", "--global", "--prefix", prefix], `git+file://${repository}`];
+	await expect(install([...npm, url])).rejects.toThrow('npm install -g "$(npm pack --silent');
+	await install([...npm, await install(["npm", "pack", "--silent", url])]);
 	await expectMainJob(command(join(prefix, "bin/pi-fleet")));
 });
 
