@@ -86,7 +86,7 @@ export function addLandCommands(program: Command): void {
 		.option("--keep-commits", "keep the instance's own commits, instead of making one")
 		.option("--fix", "send a conflict or a failed check back to the instance, up to three times")
 		.option("--rm", "remove each instance whose work has landed")
-		.option("--trust", "run the check and your hooks on work from a worker")
+		.option("--trust", "run the check and your hooks on a worker's code without a sandbox")
 		.action(
 			action<LandOptions & { children?: boolean }>(async ({ fleet, args, options: { children, ...options } }) => {
 				for (const name of ["check", "message"] as const)

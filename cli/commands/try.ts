@@ -133,6 +133,6 @@ export function addTryCommands(program: Command): void {
 		.argument("<instance>")
 		.option("--land", "land it instead of pulling it")
 		.option("-m, --message <message>", "the commit message, with --land")
-		.option("--trust", "with --land, run the check and your hooks on work from a worker")
+		.option("--trust", "with --land, run the check and your hooks on a worker's code without a sandbox")
 		.action(action(keepCandidate));
 }

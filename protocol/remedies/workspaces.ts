@@ -28,7 +28,8 @@ export const WORKSPACE_REMEDIES = {
 	message_refused: "Nothing was changed. Land again with -m and a message that the hook accepts.",
 	uncommitted_edits:
 		"Nothing was changed. Commit your edits to those files and land again, or take the work uncommitted with `pi-fleet pull`.",
-	untrusted_work: "Nothing was changed. Read the work with `pi-fleet diff`, and land again with --trust.",
+	untrusted_work:
+		"Nothing was changed. Set up a sandbox here, as `pi-fleet doctor` says, or read the work with `pi-fleet diff` and land again with --trust.",
 	instance_busy: "Nothing was changed. Try again after `pi-fleet wait`, or pass --fix, which waits.",
 	branch_moved: "Nothing was changed. Try again.",
 	submodule_out_of_step:

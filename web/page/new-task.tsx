@@ -12,7 +12,7 @@ const OTHER = "other";
 const TYPING_PAUSE_MS = 300;
 const BLANK = {
 	...{ text: "", label: "", checkout: "", typedCheckout: "", machine: "", model: "", role: "" },
-	...{ check: "", command: "", budget: "", tries: "1", files: "copy" },
+	...{ check: "", command: "", budget: "", tries: "1", files: "copy", sandbox: "" },
 };
 const CODE = { class: "mono", autocapitalize: "off", autocomplete: "off", spellcheck: false } as const;
 
@@ -53,7 +53,7 @@ function showStarted({ address, tryName, checkout, notes }: Result<"start">): vo
 
 export function NewTask() {
 	const action = useLastingAction("start", "task", showStarted);
-	const { text, label, typedCheckout, check, command, budget, tries, files, ...chosen } = form.value;
+	const { text, label, typedCheckout, check, command, budget, tries, files, sandbox, ...chosen } = form.value;
 	const [machinesQuery, checkoutsQuery] = [useQuery("machines", {}), useQuery("checkouts", {})];
 	const [machines = [], checkouts = []] = [machinesQuery.data, checkoutsQuery.data];
 	const picked = among([...checkouts, OTHER], chosen.checkout) || (checkouts[0] ?? OTHER);
@@ -76,6 +76,7 @@ export function NewTask() {
 			...{ text, checkout, tries: count, inPlace: files === "place", label: label.trim() || undefined },
 			...{ machine: machine || undefined, model: model || undefined, role: role || undefined },
 			check: check === "repository" || (check === "command" ? command : undefined),
+			sandbox: sandbox ? true : undefined,
 			budget: budget ? Number(budget) : undefined,
 		});
 	}
@@ -156,7 +157,13 @@ export function NewTask() {
 					<Field label="Name" hint="optional">
 						<input autocapitalize="off" autocomplete="off" placeholder="From the task" {...bind("label")} />
 					</Field>
-					{count === 1 && !machine && (
+					<Field label="Sandbox">
+						<select {...bind("sandbox")}>
+							{option("", "The machine's setting")}
+							{option("on", "On")}
+						</select>
+					</Field>
+					{count === 1 && !machine && !sandbox && (
 						<Field label="Works in">
 							<select {...bind("files")}>
 								{option("copy", "Its own copy")}

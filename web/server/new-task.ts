@@ -27,6 +27,7 @@ export const NewTask = z.object({
 	check: z.union([z.literal(true), z.string()]).optional(),
 	budget: z.number().positive().optional(),
 	tries: z.int().positive(),
+	sandbox: z.boolean().optional(),
 	inPlace: z.boolean().optional(),
 });
 
@@ -59,13 +60,13 @@ export async function startTask(
 	task: z.infer<typeof NewTask>,
 	onProgress: (progress: Progress) => void,
 ): Promise<{ address?: string; tryName?: string; checkout: string; notes: string[] }> {
-	const { text, checkout: cwd, machine, model, role: agent, check, budget, tries } = task;
+	const { text, checkout: cwd, machine, model, role: agent, check, budget, tries, sandbox } = task;
 	if (!existsSync(cwd))
 		throw new FleetError("cwd_missing", `There is no folder ${oneLine(cwd)}.`, {
 			remedy: "Name a checkout on the computer that serves this page.",
 		});
 	const label = task.label ?? labelFor(text, (await fleet.list({ allMachines: true })).instances);
-	const shared = { label, cwd, agent, budget, onProgress };
+	const shared = { label, cwd, agent, budget, sandbox, onProgress };
 	const checkOptions = check === undefined ? undefined : check === true ? { check } : { until: check };
 	if (tries > 1) {
 		const where = { models: model ? [model] : [], machines: machine ? [machine] : [] };

@@ -43,7 +43,9 @@ const Message = ({ row }: { row: Row }) => (
 );
 
 const Trust = ({ row }: { row: Row }) =>
-	row.id === row.address ? null : <Tick name="trust">Let the check and my git hooks run code from {row.machine}</Tick>;
+	row.id === row.address ? null : (
+		<Tick name="trust">Let the check and my git hooks run code from {row.machine} outside a sandbox</Tick>
+	);
 
 export function CheckDialog({ row, onClose }: Props) {
 	const action = useAction();
