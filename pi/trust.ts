@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import * as z from "zod";
 import { parseJson } from "../protocol/lines.ts";
+import { reachSync } from "../system/sandbox/reach.ts";
 import { isTrustFlag, parseFlags } from "./flags.ts";
 
 /** What Pi loads only from a project that it trusts. */
@@ -36,5 +37,13 @@ export function trustsProject(cwd: string, args: readonly string[], env: NodeJS.
 	}
 }
 
+function isThere(path: string): boolean {
+	try {
+		return reachSync(path, existsSync);
+	} catch {
+		return false;
+	}
+}
+
 /** What an untrusted Pi leaves out in `cwd`. */
-export const skippedWithoutTrust = (cwd: string): string[] => GATED.filter((path) => existsSync(join(cwd, path)));
+export const skippedWithoutTrust = (cwd: string): string[] => GATED.filter((path) => isThere(join(cwd, path)));

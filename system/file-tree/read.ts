@@ -1,7 +1,8 @@
 import { constants } from "node:fs";
-import { lstat, open, readdir, readlink, realpath } from "node:fs/promises";
+import { lstat, open, readdir, readlink } from "node:fs/promises";
 import type { TreeEntry } from "../../protocol/file-tree.ts";
 import { KIB } from "../../protocol/limits.ts";
+import { reach, reachEntry, realpathInside } from "../sandbox/reach.ts";
 import { cannot, explained, ifMissing, onDisk, rawPath } from "./paths.ts";
 
 const CHUNK_BYTES = 64 * KIB;
@@ -16,13 +17,16 @@ type Listed = { entry: TreeEntry & { name: string }; bytes: number; children?: L
 async function list(path: string, name: string, signal?: AbortSignal): Promise<Listed> {
 	signal?.throwIfAborted();
 	try {
-		const stats = await lstat(onDisk(path)).catch(ifMissing);
+		const stats = await reachEntry(onDisk(path), (entry) => lstat(entry)).catch(ifMissing);
 		if (stats?.isFile()) return { entry: { type: "file", name, mode: stats.mode & 0o777 }, bytes: stats.size };
 		if (stats?.isSymbolicLink())
-			return { entry: { type: "link", name, target: await readlink(onDisk(path), "latin1") }, bytes: 0 };
+			return {
+				entry: { type: "link", name, target: await reachEntry(onDisk(path), (link) => readlink(link, "latin1")) },
+				bytes: 0,
+			};
 		if (!stats?.isDirectory()) return { entry: { type: "skipped", name }, bytes: 0 };
 		const children: Listed[] = [];
-		for (const child of await readdir(onDisk(path), "latin1"))
+		for (const child of await reach(onDisk(path), (folder) => readdir(folder, "latin1")))
 			children.push(await list(`${path}/${child}`, child, signal));
 		const bytes = children.reduce((sum, child) => sum + child.bytes, 0);
 		return { entry: { type: "folder", name, mode: stats.mode & 0o777 }, bytes, children };
@@ -32,7 +36,7 @@ async function list(path: string, name: string, signal?: AbortSignal): Promise<L
 }
 
 async function* readFile(path: string, { entry }: Listed, buffer: Buffer): AsyncGenerator<TreeEntry> {
-	const file = await open(onDisk(path), READ_FLAGS).catch(ifMissing);
+	const file = await reachEntry(onDisk(path), (found) => open(found, READ_FLAGS)).catch(ifMissing);
 	if (!file) return yield { type: "skipped", name: entry.name };
 	try {
 		yield entry;
@@ -60,12 +64,13 @@ async function* read(path: string, listed: Listed, buffer: Buffer): AsyncGenerat
  * Reads the file or folder at `path`.
  *
  * Contract:
- * - If `path` itself is a symbolic link, it is followed. Links below it stay links.
+ * - If `path` itself is a symbolic link, it is followed, but never out of a sandboxed workspace.
+ * - Links below it stay links.
  * - Everything is listed first, so a copy that is written into its own source comes to an end.
  * - The bytes of a `data` entry are overwritten when the next entry is asked for, so that a large file makes no garbage.
  */
 export async function* readTree(path: string, signal?: AbortSignal): AsyncGenerator<TreeEntry> {
-	const root = await realpath(path, "latin1").catch((error) => {
+	const root = await realpathInside(path, "latin1").catch((error) => {
 		throw explained(error, "read", rawPath(path));
 	});
 	const listed = await list(root, ROOT_NAME, signal);

@@ -1,9 +1,11 @@
 // Writes a tree that another machine sent, and which may therefore hold anything.
 import { randomUUID } from "node:crypto";
-import { chmod, lstat, mkdir, realpath, rename, rm, stat, symlink, writeFile } from "node:fs/promises";
+import { chmod, lstat, mkdir, open, stat, symlink, unlink, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { FleetError } from "../../protocol/errors.ts";
 import type { Copied, TreeEntry } from "../../protocol/file-tree.ts";
+import { renameEntry } from "../sandbox/files.ts";
+import { type Path, reach, reachEntry, realpathInside } from "../sandbox/reach.ts";
 import { cannot, explained, ifMissing, nameOf, onDisk, rawPath, readable } from "./paths.ts";
 
 const MAX_SKIPPED = 100;
@@ -18,26 +20,26 @@ async function chooseRoot({ base, path, source }: Destination, isFolder: boolean
 	const named = resolve(base, path);
 	try {
 		const found = await stat(named).catch(ifMissing);
-		if (found?.isDirectory()) return join(await realpath(named, "latin1"), rawPath(nameOf(source) ?? ""));
+		if (found?.isDirectory()) return join(await realpathInside(named, "latin1"), rawPath(nameOf(source) ?? ""));
 		if (path.endsWith("/") && !isFolder) throw cannot("write", rawPath(`${named}/`), "there is no such folder");
 		if (found && !found.isFile()) throw cannot("write", rawPath(named), "it is neither a file nor a folder");
-		return found ? await realpath(named, "latin1") : rawPath(named);
+		return found ? await realpathInside(named, "latin1") : rawPath(named);
 	} catch (error) {
 		throw explained(error, "write", rawPath(named));
 	}
 }
 
 /** Has `make` write beside `path`, and renames the result into place. A link that is there is replaced, not followed. */
-async function replace(path: string, make: (partial: Buffer) => Promise<void>): Promise<void> {
-	const found = await lstat(onDisk(path)).catch(ifMissing);
+async function replace(path: string, make: (partial: Path) => Promise<void>): Promise<void> {
+	const found = await reachEntry(onDisk(path), (entry) => lstat(entry)).catch(ifMissing);
 	if (found && !found.isFile() && !found.isSymbolicLink())
 		throw cannot("write", path, `${found.isDirectory() ? "a folder" : "a special file"} is in the way`);
 	const partial = onDisk(join(dirname(path), `.pi-fleet-${randomUUID()}.part`));
 	try {
-		await make(partial);
-		await rename(partial, onDisk(path));
+		await reachEntry(partial, make);
+		await renameEntry(partial, onDisk(path));
 	} catch (error) {
-		await rm(partial, { force: true });
+		await reachEntry(partial, unlink).catch(ifMissing);
 		throw error;
 	}
 }
@@ -81,20 +83,25 @@ class TreeWriter {
 
 	/** A folder that is already there keeps its mode. */
 	async #writeFolder(path: string, mode: number): Promise<void> {
-		const found = await lstat(onDisk(path)).catch(ifMissing);
+		const found = await reachEntry(onDisk(path), (entry) => lstat(entry)).catch(ifMissing);
 		if (found && !found.isDirectory())
 			throw cannot("write", path, `${found.isSymbolicLink() ? "a symbolic link" : "a file"} is in the way of a folder`);
-		if (!found) await mkdir(onDisk(path), mode | 0o700);
+		if (!found) await reachEntry(onDisk(path), (entry) => mkdir(entry, mode | 0o700));
 		for (let entry = await this.#next(); entry.type !== "end"; entry = await this.#next()) {
 			if (!("name" in entry)) throw malformed();
 			await this.#write(join(path, entry.name), entry);
 		}
-		if (!found) await chmod(onDisk(path), mode);
+		if (!found) await reach(onDisk(path), (folder) => chmod(folder, mode));
 	}
 
-	async #writeFile(path: Buffer, mode: number): Promise<void> {
-		await writeFile(path, this.#content(), { flag: "wx", mode: 0o600 });
-		await chmod(path, mode);
+	async #writeFile(path: Path, mode: number): Promise<void> {
+		const file = await open(path, "wx", 0o600);
+		try {
+			await writeFile(file, this.#content());
+			await file.chmod(mode);
+		} finally {
+			await file.close();
+		}
 	}
 
 	async *#content(): AsyncGenerator<Uint8Array> {

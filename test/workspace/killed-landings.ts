@@ -14,7 +14,7 @@ const SCRIPT = `
 	import { syncBuiltinESMExports } from "node:module";
 	const { kind, a, b, workspace, at } = JSON.parse(process.argv[1]);
 	let count = 0;
-	const steps = [[childProcess, "spawn"], [fs, "renameSync", "unlinkSync", "writeFileSync", "rename"], [fs.promises, "rename", "copyFile", "rm"]];
+	const steps = [[childProcess, "spawn"], [fs, "renameSync", "unlinkSync", "writeFileSync", "rename"], [fs.promises, "rename", "copyFile", "rm", "unlink"]];
 	let armed = false;
 	for (const [module, ...names] of steps) for (const name of names) {
 		const real = module[name];

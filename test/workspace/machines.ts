@@ -6,6 +6,7 @@ import { ChangeResult, SyncPlan, WorkToLand } from "../../protocol/land.ts";
 import { PullResult, RemovalBrief, WorkChanges, WorkSearchResult } from "../../protocol/pull.ts";
 import { Holdings, Manifest, Workspace } from "../../protocol/workspace.ts";
 import * as library from "../../workspace/index.ts";
+import { markSandboxed } from "../../workspace/store/sandboxed.ts";
 import { git, makeRepository, writeFiles } from "../support/git.ts";
 
 export const signal = new AbortController().signal;
@@ -52,6 +53,8 @@ export async function send(from, to, cwd, options = {}) {
 		inherits: options.inherits,
 	});
 	const workspace = overWire(Workspace, received);
+	// With this variable, every test shows that honest work fares the same in a sandboxed workspace.
+	if (options.sandboxed ?? process.env.SANDBOX_EVERY_WORKSPACE) await markSandboxed(workspace);
 	const notes = Object.fromEntries(prepared.manifest.notes.map(({ kind, message }) => [kind, message]));
 	return { ...prepared, workspace, root: workspace.root, notes };
 }

@@ -136,6 +136,6 @@ test.each(["land", "sync"])(
 	"a %s that is killed is rolled back until HEAD has moved, and finished from then",
 	async (kind) => {
 		const killAt = await prepareKills(startMachines(), kind);
-		expect([await killAt("update-ref"), await killAt("^rm .*index\\.lock")]).toEqual(["before", "after"]);
+		expect([await killAt("update-ref"), await killAt("^unlink .*index\\.lock")]).toEqual(["before", "after"]);
 	},
 );

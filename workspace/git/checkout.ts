@@ -1,8 +1,10 @@
-import { access, realpath } from "node:fs/promises";
+import { access } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import { FleetError } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { ObjectFormat } from "../../protocol/workspace.ts";
+import { reach, realpathInside } from "../../system/sandbox/reach.ts";
+import { mayName } from "../store/sandboxed.ts";
 import { inStore } from "../store/store.ts";
 import { Git, together } from "./git.ts";
 import { unlessMissing } from "./paths.ts";
@@ -19,11 +21,11 @@ export type Repository = {
 export type Checkout = { root: string; git: Git; repository?: Repository };
 
 export const exists = async (path: string): Promise<boolean> =>
-	(await unlessMissing(access(path).then(() => true))) ?? false;
+	(await unlessMissing(reach(path, (found) => access(found)).then(() => true))) ?? false;
 
 /** Finds the repository around `cwd`. Outside any, `cwd` is the root. */
 export async function findCheckout(store: string, cwd: string, signal: AbortSignal): Promise<Checkout> {
-	const directory = await unlessMissing(realpath(`${cwd}/`));
+	const directory = await unlessMissing(realpathInside(`${cwd}/`));
 	if (!directory) throw new FleetError("cwd_missing", `${oneLine(cwd)} is not a directory.`);
 	const git = new Git(directory, signal, { GIT_CEILING_DIRECTORIES: inStore(store, "worktrees") });
 	let complaint = "";
@@ -40,6 +42,8 @@ export async function findCheckout(store: string, cwd: string, signal: AbortSign
 		throw new FleetError("git_failed", `git finds no working tree at ${oneLine(cwd)}. ${oneLine(complaint)}`.trim());
 	const root = resolve(directory, up);
 	const commonDirectory = resolve(directory, common);
+	if (![root, gitDirectory, commonDirectory].every((path) => mayName(directory, path)))
+		throw new FleetError("git_failed", `The repository at ${oneLine(cwd)} leads out of its sandboxed workspace.`);
 	return {
 		root,
 		git: new Git(root, signal),
@@ -55,7 +59,7 @@ export async function findCheckout(store: string, cwd: string, signal: AbortSign
 /** The checkout whose root is known. It never turns out to be a repository further up. */
 export async function checkoutAt(store: string, root: string, signal: AbortSignal): Promise<Checkout> {
 	if (await exists(join(root, ".git"))) return findCheckout(store, root, signal);
-	const directory = await unlessMissing(realpath(root));
+	const directory = await unlessMissing(realpathInside(root));
 	if (!directory) throw new FleetError("workspace_missing", `${oneLine(root)} no longer exists.`);
 	return { root: directory, git: new Git(directory, signal, { GIT_CEILING_DIRECTORIES: dirname(directory) }) };
 }

@@ -2,12 +2,13 @@
 // a conversion of line ends or an encoding applies.
 import { join } from "node:path";
 import { randomKey } from "../store/store.ts";
+import { borrowing } from "./alternates.ts";
 import type { Checkout } from "./checkout.ts";
 import type { Git } from "./git.ts";
 import { nulTerminated } from "./paths.ts";
-import { borrowing, type Scratch, withNewIndex } from "./scratch.ts";
+import { type Scratch, withNewIndex } from "./scratch.ts";
 import { type GitSettings, isOn, setting } from "./settings.ts";
-import { editTree, isFile, listEntries, makeScratchFolder, SUBMODULE, type TreeEdit } from "./trees.ts";
+import { editIndex, editTree, isFile, listEntries, makeScratchFolder, SUBMODULE, type TreeEdit } from "./trees.ts";
 
 export type Converter = {
 	checkout: Checkout;
@@ -28,6 +29,7 @@ export async function userGitAt(converter: Converter, tree: string): Promise<Git
 	return userGit(converter).with(index);
 }
 
+const LFS_SETTINGS = ".lfsconfig";
 const ATTRIBUTES = ["filter", "ident", "working-tree-encoding", "text", "eol"];
 
 /** Those of `paths` that git may convert on their way to the disk, or from it. The index of `git` has the attributes. */
@@ -75,11 +77,14 @@ export async function checkedOutForms(converter: Converter, tree: string, entrie
 	if (files.size === 0) return submodules;
 	const git = await userGitAt(converter, tree);
 	const { filtered, others } = await findConverted(git, settings, [...files.keys()], "to disk");
-	const paths = [...filtered, ...others].sort();
+	const paths = [...filtered, ...others].filter((path) => filtered.length === 0 || path !== LFS_SETTINGS).sort();
 	if (paths.length === 0) return submodules;
 
 	const folder = await makeScratchFolder(scratch);
-	await git.text(["checkout-index", `--prefix=${folder}/`, "-z", "--stdin"], { input: nulTerminated(paths) });
+	// Git LFS would contact a server that incoming work names in this file. Without it, the checkout's own counts.
+	if (filtered.length > 0) await editIndex(git, scratch.objectFormat, [[LFS_SETTINGS, undefined]]);
+	const writing = { input: nulTerminated(paths), output: folder };
+	await git.text(["checkout-index", `--prefix=${folder}/`, "-z", "--stdin"], writing);
 	const reader = withNewIndex(scratch).inWorkTree(folder);
 	await reader.text(["update-index", "--add", "-z", "--stdin"], { input: nulTerminated(paths) });
 	const written = await listEntries(scratch, await reader.text(["write-tree"]));

@@ -5,6 +5,8 @@ import { setImmediate } from "node:timers/promises";
 import { type ErrorCode, FleetError, hasCode } from "../../protocol/errors.ts";
 import { KIB } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";
+import { type Launched, launchConfined, sandboxedRootsOf } from "./confined/launch.ts";
+import { withoutSandboxed } from "./confined/programs.ts";
 
 export type Chunks = AsyncIterable<Uint8Array>;
 
@@ -14,6 +16,8 @@ export type RunOptions = {
 	allow?: number[];
 	failure?: ErrorCode;
 	onWarning?: (stderr: string) => void;
+	/** An empty scratch folder that the command writes files in. A confined git sees it only if it is named here. */
+	output?: string;
 };
 
 const MAX_STDERR_LENGTH = 8 * KIB;
@@ -22,6 +26,14 @@ const MAX_RECORDS = 2_000_000;
 /** Other GIT_ variables describe the repository that our caller happened to be started in. */
 const INHERITED = /^(?!GIT_)|^GIT_(?:EXEC_PATH|CONFIG_(?:GLOBAL|SYSTEM|NOSYSTEM))$/;
 
+/** git adds no such path to an index, but lists one that was forged there. A tab comes before the path. */
+const LEADS_UPWARDS = /(?:^|[\t/])\.\.(?:\/|$)/;
+
+/** These may run a filter or a signing program, and what they print becomes an argument of the next command. */
+const PRINTS_IDS = ["write-tree", "commit-tree", "hash-object"];
+
+const DEFAULTS = { LC_ALL: "C", GIT_OPTIONAL_LOCKS: "0", GIT_FLUSH: "0" };
+
 const ALWAYS = [
 	"core.hooksPath=/dev/null",
 	"core.fsmonitor=false",
@@ -29,20 +41,25 @@ const ALWAYS = [
 	"safe.bareRepository=explicit",
 ].flatMap((setting) => ["-c", setting]);
 
-/** Runs git in one place, with one environment, until one signal aborts. Hooks never run. */
+/**
+ * Runs git in one place, with one environment, until one signal aborts. Hooks never run.
+ * A command that touches a sandboxed workspace runs inside bubblewrap, or not at all.
+ */
 export class Git {
 	readonly cwd: string;
 	readonly #env: NodeJS.ProcessEnv;
+	readonly #overrides: NodeJS.ProcessEnv;
 	readonly signal: AbortSignal;
 
-	constructor(cwd: string, signal: AbortSignal, env: NodeJS.ProcessEnv = {}) {
+	constructor(cwd: string, signal: AbortSignal, env: NodeJS.ProcessEnv = {}, overrides: NodeJS.ProcessEnv = {}) {
 		this.cwd = cwd;
 		this.signal = signal;
 		this.#env = env;
+		this.#overrides = overrides;
 	}
 
 	with(env: NodeJS.ProcessEnv): Git {
-		return new Git(this.cwd, this.signal, { ...this.#env, ...env });
+		return new Git(this.cwd, this.signal, { ...this.#env, ...env }, this.#overrides);
 	}
 
 	withSettings(settings: (readonly [key: string, value: string])[]): Git {
@@ -50,27 +67,26 @@ export class Git {
 			[`GIT_CONFIG_KEY_${at}`, key],
 			[`GIT_CONFIG_VALUE_${at}`, value],
 		]);
-		return this.with({ GIT_CONFIG_COUNT: `${settings.length}`, ...Object.fromEntries(variables) });
+		const overrides = { GIT_CONFIG_COUNT: `${settings.length}`, ...Object.fromEntries(variables) };
+		return new Git(this.cwd, this.signal, this.#env, overrides);
 	}
 
 	inWorkTree(root: string): Git {
-		return new Git(root, this.signal, { ...this.#env, GIT_WORK_TREE: root });
+		return new Git(root, this.signal, { ...this.#env, GIT_WORK_TREE: root }, this.#overrides);
 	}
 
 	/** For a step that would do harm if it stopped half-way. */
 	uninterruptible(): Git {
-		return new Git(this.cwd, new AbortController().signal, this.#env);
+		return new Git(this.cwd, new AbortController().signal, this.#env, this.#overrides);
 	}
 
 	/** Yields git's output. However the iteration ends, git has exited by then. */
 	async *stream(args: string[], options: RunOptions = {}): AsyncGenerator<Buffer> {
 		const { input = "", allow = [], failure = "git_failed", onWarning } = options;
 		this.signal.throwIfAborted();
-		const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name));
-		const child = spawn("git", [...ALWAYS, ...args], {
-			cwd: this.cwd,
-			env: { ...Object.fromEntries(inherited), LC_ALL: "C", GIT_OPTIONAL_LOCKS: "0", GIT_FLUSH: "0", ...this.#env },
-		});
+		const all = [...ALWAYS, ...args];
+		const isConfined = this.#isConfined;
+		const { child, exchange } = isConfined ? await this.#launchConfined(all, options) : this.#launch(all);
 		const interrupted = Promise.withResolvers<void>();
 		let cause: unknown;
 		const interrupt = (reason: unknown) => {
@@ -93,21 +109,46 @@ export class Git {
 			const code = await closed;
 			if (code === 0) await Promise.race([fed, interrupted.promise]);
 			if (cause) throw cause;
+			if (code === 1 && stderr.startsWith("bwrap: ") && isConfined)
+				throw new FleetError("sandbox_unavailable", `git could not be confined: ${oneLine(stderr, KIB)}`);
 			const ending = `it ended with ${child.signalCode ?? `code ${code}`}.`;
 			if (code !== 0 && !allow.some((allowed) => allowed === code))
 				throw new FleetError(failure, `git ${args[0]} failed: ${oneLine(stderr, KIB) || ending}`);
+			await exchange?.collect();
 			if (stderr) onWarning?.(stderr);
 		} finally {
 			listener[Symbol.dispose]();
 			child.kill();
 			await closed;
+			await exchange?.close();
 		}
+	}
+
+	get #isConfined(): boolean {
+		return sandboxedRootsOf(this.cwd, this.#env).length > 0;
+	}
+
+	#launch(args: string[]): Launched {
+		const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name)));
+		const env: NodeJS.ProcessEnv = { ...inherited, ...DEFAULTS, ...this.#env, ...this.#overrides };
+		env.PATH = withoutSandboxed(env.PATH);
+		return { child: spawn("git", args, { cwd: this.cwd, env }) };
+	}
+
+	#launchConfined(args: string[], { output }: RunOptions): Promise<Launched> {
+		const machine = new Git("/", this.signal, { GIT_DIR: "/dev/null" });
+		const machineSettings = () => machine.records(["config", "--list", "-z"]);
+		const env = { ...DEFAULTS, ...this.#env };
+		return launchConfined({ cwd: this.cwd, env, args, output, overrides: this.#overrides, machineSettings });
 	}
 
 	/** Short output, without its last line feed. */
 	async text(args: string[], options?: RunOptions): Promise<string> {
 		const output = Buffer.concat(await Array.fromAsync(this.stream(args, options)));
-		return output.toString().replace(/\n$/, "");
+		const text = output.toString().replace(/\n$/, "");
+		if (PRINTS_IDS.includes(args[0] ?? "") && this.#isConfined && /[^0-9a-f\n]/.test(text))
+			throw new FleetError("git_failed", `git ${args[0]} printed something other than an id in ${oneLine(this.cwd)}.`);
+		return text;
 	}
 
 	async lines(args: string[], options?: RunOptions): Promise<string[]> {
@@ -118,12 +159,15 @@ export class Git {
 	async eachRecord(args: string[], options: RunOptions, visit: (record: string) => void): Promise<void> {
 		let count = 0;
 		let rest = "";
+		const listsUntrustedPaths = args[0] === "ls-files" && this.#isConfined;
 		for await (const chunk of this.stream(args, options)) {
 			const records = (rest + chunk.toString("latin1")).split("\0");
 			rest = records.pop() ?? "";
 			count += records.length;
 			if (count > MAX_RECORDS)
 				throw new FleetError("workspace_too_large", `The workspace has more than ${MAX_RECORDS} files.`);
+			if (listsUntrustedPaths && records.some((record) => LEADS_UPWARDS.test(record)))
+				throw new FleetError("git_failed", `The index in ${oneLine(this.cwd)} names a path outside its checkout.`);
 			for (const record of records) visit(record);
 			// A pipe that is always full would otherwise be read many times over in one turn of the event loop.
 			await setImmediate();

@@ -3,6 +3,8 @@ import { setImmediate } from "node:timers/promises";
 import { hasCode } from "../../protocol/errors.ts";
 import { KIB } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";
+import { sandboxedRootOf } from "../../system/sandbox/mark.ts";
+import { type Path, reachEntrySync } from "../../system/sandbox/reach.ts";
 
 // File names need not be UTF-8, so a path from git is kept "raw": a string with one character for each byte.
 
@@ -43,16 +45,29 @@ export function nameSome(paths: string[], most = 10): string {
 	return names.join(", ") + (paths.length > most ? ` and ${paths.length - most} more` : "");
 }
 
+const lookAt = (path: Path): Stats | undefined => lstatSync(path, { throwIfNoEntry: false });
+
+/** As `lstat`, but undefined for a path that is missing, or that a link leads out of a sandboxed workspace. */
+export function lookInside(path: Path): Stats | undefined {
+	try {
+		return reachEntrySync(path, lookAt);
+	} catch (error) {
+		if (hasCode(error, "ENOENT")) return undefined;
+		throw error;
+	}
+}
+
 /**
  * Returns a lookup that never follows a symlink, in any part of a path: what lies behind one is absent.
  * It is synchronous because a trip through the thread pool costs several times the system call; use it under `paced`.
  */
 export function inspector(root: string): (path: string) => Stats | undefined {
 	const isDirectory = new Map([["", true]]);
+	const look = sandboxedRootOf(root) ? lookInside : lookAt;
 	return function inspect(path): Stats | undefined {
 		const parent = parentOf(path);
 		if (!isDirectory.has(parent)) isDirectory.set(parent, inspect(parent)?.isDirectory() ?? false);
-		return isDirectory.get(parent) ? lstatSync(onDisk(root, path), { throwIfNoEntry: false }) : undefined;
+		return isDirectory.get(parent) ? look(onDisk(root, path)) : undefined;
 	};
 }
 

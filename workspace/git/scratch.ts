@@ -2,6 +2,7 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { ObjectFormat } from "../../protocol/workspace.ts";
 import { makeTemporary, randomKey, removeTree } from "../store/store.ts";
+import { borrowing } from "./alternates.ts";
 import { Git, together } from "./git.ts";
 
 export type ScratchOptions = {
@@ -51,12 +52,6 @@ const IDENTITY = Object.fromEntries(
 		[`GIT_${role}_DATE`, "@1000000000 +0000"],
 	]),
 );
-
-export const borrowing = (directories: (string | undefined)[]): NodeJS.ProcessEnv => ({
-	GIT_ALTERNATE_OBJECT_DIRECTORIES: directories
-		.flatMap((directory) => (directory ? `"${directory.replace(/["\\]/g, "\\$&")}"` : []))
-		.join(":"),
-});
 
 async function openScratch(directory: string, options: ScratchOptions, signal: AbortSignal): Promise<Scratch> {
 	const { objectFormat, objects = join(directory, "objects"), borrow = [], shallow = [] } = options;

@@ -2,6 +2,8 @@ import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { CarriedConfig, RefName, RemoteUrl, type RepositoryState } from "../../protocol/workspace.ts";
+import { reach } from "../../system/sandbox/reach.ts";
+import { mayName } from "../store/sandboxed.ts";
 import type { Checkout, Repository } from "./checkout.ts";
 import { Git } from "./git.ts";
 import { fromRaw, unlessMissing } from "./paths.ts";
@@ -48,8 +50,11 @@ export const requiredFilters = (settings: GitSettings): string[] =>
 		(key) => (isOn(setting(settings, key)) && /^filter\.(.+)\.required$/.exec(key)?.[1]) || [],
 	);
 
-export const lfsObjects = (settings: GitSettings, { root, repository }: Checkout): string =>
-	resolve(repository?.commonDirectory ?? root, setting(settings, "lfs.storage") ?? "lfs", "objects");
+export function lfsObjects(settings: GitSettings, { root, repository }: Checkout): string {
+	const objectsIn = (storage: string) => resolve(repository?.commonDirectory ?? root, storage, "objects");
+	const configured = objectsIn(setting(settings, "lfs.storage") ?? "lfs");
+	return mayName(root, configured) ? configured : objectsIn("lfs");
+}
 
 export const isPartialClone = (settings: GitSettings): boolean =>
 	settings.keys().some((key) => /^(?:remote\..+\.promisor|extensions\.partialclone)$/.test(key));
@@ -93,7 +98,8 @@ export function carriedRemotes(settings: GitSettings, root: string) {
 	return { remotes, dropped };
 }
 
-export const readText = async (path: string): Promise<string> => (await unlessMissing(readFile(path, "utf8"))) ?? "";
+export const readText = async (path: string): Promise<string> =>
+	(await unlessMissing(reach(path, (file) => readFile(file, "utf8")))) ?? "";
 
 /** The ignore rules and attributes that live outside the tree. The repository's come last, and so win. */
 export async function localRules(settings: GitSettings, root: string, { commonDirectory }: Repository) {
@@ -101,7 +107,7 @@ export async function localRules(settings: GitSettings, root: string, { commonDi
 		const usual = join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "git", globalName);
 		const global = setting(settings, key)?.replace(/^~(?=\/)/, homedir()) ?? usual;
 		const texts = [
-			global && (await readText(resolve(root, global))),
+			global && mayName(root, global) && (await readText(resolve(root, global))),
 			await readText(join(commonDirectory, "info", localName)),
 		];
 		return texts.filter(Boolean).join("\n");

@@ -1,5 +1,6 @@
 // On a disk that ignores case, `a.txt` and `A.txt` both find the one file that is there.
 import { readdirSync } from "node:fs";
+import { reachSync } from "../../system/sandbox/reach.ts";
 import { fromRaw, onDisk, parentOf, parentsOf } from "./paths.ts";
 
 /** Raw paths that fold to the same text are one name on such a disk. */
@@ -10,7 +11,8 @@ export function spellingChecker(root: string): (path: string) => boolean {
 	const listings = new Map<string, Set<string>>();
 	function isListed(path: string): boolean {
 		const parent = parentOf(path);
-		const names = listings.get(parent) ?? new Set(readdirSync(onDisk(root, parent), "latin1"));
+		const names =
+			listings.get(parent) ?? new Set(reachSync(onDisk(root, parent), (folder) => readdirSync(folder, "latin1")));
 		listings.set(parent, names);
 		return names.has(path.slice(path.lastIndexOf("/") + 1));
 	}

@@ -1,11 +1,12 @@
 import { FleetError } from "../../protocol/errors.ts";
 import type { Destination, SubmoduleChanges, WorkChanges } from "../../protocol/pull.ts";
 import { DEFAULT_TRANSFER_LIMIT_BYTES, type Workspace } from "../../protocol/workspace.ts";
+import { borrowing } from "../git/alternates.ts";
 import { readFilters } from "../git/attributes.ts";
 import { refuseOperationInProgress, resolveCommit } from "../git/checkout.ts";
 import { IndexEntry } from "../git/index-entry.ts";
 import { present } from "../git/pack.ts";
-import { alsoReading, borrowing, commitTree, treeOf } from "../git/scratch.ts";
+import { alsoReading, commitTree, treeOf } from "../git/scratch.ts";
 import { isPartialClone, readSettings } from "../git/settings.ts";
 import { editIndex, listChanges, pathsOf, type TreeEdit } from "../git/trees.ts";
 import type { Limited } from "../limit.ts";

@@ -1,10 +1,12 @@
 // A commit holds only a pointer to a Git LFS file. The content has to reach the origin's LFS store by another way.
 import { createHash } from "node:crypto";
-import { createReadStream } from "node:fs";
-import { copyFile, mkdir, rename } from "node:fs/promises";
+import { constants, createReadStream } from "node:fs";
+import { copyFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { KIB } from "../../protocol/limits.ts";
+import { makeFolders, renameEntry } from "../../system/sandbox/files.ts";
+import { reachEntry } from "../../system/sandbox/reach.ts";
 import { type Checkout, exists } from "../git/checkout.ts";
 import type { Git } from "../git/git.ts";
 import { revisions } from "../git/pack.ts";
@@ -68,9 +70,9 @@ export async function storeLfsObjects({ checkout, scratch, changes }: Incoming, 
 			continue;
 		}
 		const draft = `${locate(hash)}-${randomKey()}`;
-		await mkdir(dirname(draft), { recursive: true });
-		await copyFile(join(folder, "0"), draft);
-		await rename(draft, locate(hash));
+		await makeFolders(dirname(draft));
+		await reachEntry(draft, (entry) => copyFile(join(folder, "0"), entry, constants.COPYFILE_EXCL));
+		await renameEntry(draft, locate(hash));
 	}
 	return [...lacking];
 }

@@ -1,6 +1,5 @@
 // The checkout that work is pulled into, and the checks that the work passes before anything looks at it.
 
-import { mkdir, realpath } from "node:fs/promises";
 import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import type { WorkChanges, WorkLine } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
@@ -11,6 +10,8 @@ import {
 	type Origin,
 	type Parcel,
 } from "../../protocol/workspace.ts";
+import { makeFolders } from "../../system/sandbox/files.ts";
+import { realpathInside } from "../../system/sandbox/reach.ts";
 import { type Checkout, checkoutAt, exists, findCheckout } from "../git/checkout.ts";
 import { type Chunks, together } from "../git/git.ts";
 import { checkComplete, checkFiles, present, unpack } from "../git/pack.ts";
@@ -64,7 +65,7 @@ export async function findTarget(
 		return { checkout: await checkoutAt(store, sent.root, signal), id: origin.id, record: sent };
 	}
 	// A folder that was empty at its first pull is a checkout of its own, even inside a repository.
-	const folder = await unlessMissing(realpath(into));
+	const folder = await unlessMissing(realpathInside(into));
 	const isOwn = folder && ((await namesIn(folder)).length === 0 || (await readOrigin(store, keyOf(origin.id, folder))));
 	const checkout = await (isOwn ? checkoutAt : findCheckout)(store, into, signal);
 	const { root } = checkout;
@@ -88,7 +89,7 @@ export async function findStart({ checkout, changes, syncPoint }: Incoming, reco
 }
 
 export async function makeDestination(into: string): Promise<void> {
-	await mkdir(into, { recursive: true }).catch((error) => {
+	await makeFolders(into).catch((error) => {
 		throw new FleetError("checkout_unwritable", `Could not make ${oneLine(into)}: ${oneLine(messageOf(error))}`);
 	});
 }

@@ -4,6 +4,7 @@ import { constants } from "node:fs";
 import { copyFile, mkdir } from "node:fs/promises";
 import pLimit from "p-limit";
 import { hasCode } from "../../protocol/errors.ts";
+import { type Path, reach } from "../../system/sandbox/reach.ts";
 import { type Git, together } from "../git/git.ts";
 import { IndexEntry } from "../git/index-entry.ts";
 import { inspector, onDisk, paced, parentOf } from "../git/paths.ts";
@@ -23,7 +24,8 @@ export async function checkOutCloning(git: Git, tree: string, source: string, fo
 	const limit = pLimit(FILES_AT_ONCE);
 	async function clone(path: string): Promise<void> {
 		git.signal.throwIfAborted();
-		await copyFile(onDisk(source, path), onDisk(git.cwd, path), constants.COPYFILE_FICLONE).catch((error) => {
+		const copy = (file: Path) => copyFile(file, onDisk(git.cwd, path), constants.COPYFILE_FICLONE);
+		await reach(onDisk(source, path), copy).catch((error) => {
 			if (!hasCode(error, "ENOENT")) throw error;
 		});
 	}

@@ -3,10 +3,13 @@
 import { cp, lstat, readdir } from "node:fs/promises";
 import { isAbsolute, join, resolve } from "node:path";
 import { MIB } from "../../protocol/limits.ts";
+import { sandboxedRootOf } from "../../system/sandbox/mark.ts";
+import { reach } from "../../system/sandbox/reach.ts";
 import { type Checkout, exists, type Repository } from "../git/checkout.ts";
 import { together } from "../git/git.ts";
-import { unlessMissing } from "../git/paths.ts";
+import { toRaw, unlessMissing } from "../git/paths.ts";
 import { type GitSettings, lfsObjects, ownSettings, readSettings, setting } from "../git/settings.ts";
+import { copyTree } from "../store/copy-tree.ts";
 import { measure } from "../store/measure.ts";
 import { linkLfsObjects } from "./link-objects.ts";
 
@@ -48,9 +51,12 @@ export async function inheritFiles(store: string, source: SourceCheckout, gitDir
 		const stats = await lstat(path);
 		return !path.endsWith(".sample") && (stats.isFile() || stats.isDirectory() || stats.isSymbolicLink());
 	};
+	// The stand-in for a filter is written into one of these folders, and must meet no link of a sandbox's there.
 	const copy = (name: string) =>
-		unlessMissing(cp(join(commonDirectory, name), join(gitDirectory, name), { recursive: true, filter }));
-	const entries = await readdir(commonDirectory, { withFileTypes: true });
+		sandboxedRootOf(commonDirectory)
+			? copyTree(commonDirectory, toRaw(name), gitDirectory, { links: name === "hooks" })
+			: unlessMissing(cp(join(commonDirectory, name), join(gitDirectory, name), { recursive: true, filter }));
+	const entries = await reach(commonDirectory, (folder) => readdir(folder, { withFileTypes: true }));
 	const tools = entries.filter((entry) => entry.isDirectory() && !GIT_FOLDERS.test(entry.name));
 	const lfs = lfsObjects(await readSettings(source), source);
 	await together([

@@ -1,8 +1,8 @@
 // A filter is a program, and does not travel. Without it git would store a git-crypt secret in clear, so a copy gets a
 // stand-in for each required filter that its machine lacks. The stand-in converts only what it has been told of: the
 // files that arrived unchanged. Any other content fails, and so does the commit.
-import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { makeFolders, writeAnew } from "../../system/sandbox/files.ts";
 import type { Repository } from "../git/checkout.ts";
 import type { Git } from "../git/git.ts";
 import { type GitSetting, type GitSettings, readText } from "../git/settings.ts";
@@ -45,11 +45,11 @@ export const standInSettings = (name: string): GitSetting[] => [
 
 export async function installStandIn(gitDirectory: string, known: { plain: string; stored: string }[]): Promise<void> {
 	const folder = join(gitDirectory, FOLDER);
-	for (const name of ["stored", "plain"]) await mkdir(join(folder, name), { recursive: true });
-	await writeFile(join(folder, "filter"), SCRIPT);
+	for (const name of ["stored", "plain"]) await makeFolders(join(folder, name));
+	await writeAnew(join(folder, "filter"), SCRIPT);
 	for (const { plain, stored } of known) {
-		await writeFile(join(folder, "stored", plain), stored);
-		await writeFile(join(folder, "plain", stored), plain);
+		await writeAnew(join(folder, "stored", plain), stored);
+		await writeAnew(join(folder, "plain", stored), plain);
 	}
 }
 

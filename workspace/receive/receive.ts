@@ -1,4 +1,4 @@
-import { mkdir, realpath, rename } from "node:fs/promises";
+import { realpath, rename } from "node:fs/promises";
 import { basename, join } from "node:path";
 import {
 	DEFAULT_TRANSFER_LIMIT_BYTES,
@@ -6,6 +6,7 @@ import {
 	type RepositoryState,
 	type Workspace,
 } from "../../protocol/workspace.ts";
+import { sandboxedRootOf } from "../../system/sandbox/mark.ts";
 import { checkoutAt, exists } from "../git/checkout.ts";
 import { type Chunks, together } from "../git/git.ts";
 import { checkComplete, checkFiles, unpack } from "../git/pack.ts";
@@ -111,16 +112,18 @@ async function build(
 		for (const { index } of states) if (index.intended) await checkFiles(git, index.intended, limitBytes);
 		await admit(inStore(store, "caches", cache), scratch.objects, commits, partial);
 
-		const home = join(scratch.directory, "home");
+		const id = randomKey();
+		// A mark counts only in a folder that is laid out as a store's.
+		const home = inStore(scratch.directory, "worktrees", id);
 		const name = directoryName(origin.root);
-		await mkdir(home, { mode: 0o700 });
+		const isSandboxed = Boolean(copiedFrom && sandboxedRootOf(copiedFrom));
+		await makePrivateDirectory(home);
 		await together([
-			buildWorktree(scratch, { store, root: join(home, name), objects, manifest, paths, sources }),
+			buildWorktree(scratch, { store, root: join(home, name), objects, manifest, paths, sources, isSandboxed }),
 			writeProgress(home, { version: 1, latest: files, pulled, cache, baseline, syncPoint: history?.syncPoint }),
 			saveInstructions(home, manifest.instructions),
 		]);
 
-		const id = randomKey();
 		await makePrivateDirectory(inStore(store, "worktrees"));
 		const root = join(await realpath(inStore(store, "worktrees")), id, name);
 		signal.throwIfAborted();

@@ -1,19 +1,11 @@
 import { appendFile, mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Parcel, RepositoryState } from "../../protocol/workspace.ts";
+import { configEntry } from "../git/config-file.ts";
 import { Git } from "../git/git.ts";
-import { type GitSetting, type GitSettings, listSettings } from "../git/settings.ts";
+import { type GitSettings, listSettings } from "../git/settings.ts";
 
 export type CopiedRef = { name: string; id: string; target?: string };
-
-/** With line feeds escaped, no name or value can start a line of its own. */
-const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
-
-function configEntry([key, value]: GitSetting): string {
-	const [section = "", ...middle] = key.split(".");
-	const name = middle.pop();
-	return `[${section}${middle.length > 0 ? ` ${quoted(middle.join("."))}` : ""}]\n\t${name} = ${quoted(value)}\n`;
-}
 
 /** The settings that came with a manifest. */
 export function carriedSettings({ config, remotes, branch, upstream, settings = [] }: RepositoryState): GitSettings {

@@ -4,6 +4,7 @@ import { lstat, mkdir, rename } from "node:fs/promises";
 import { join } from "node:path";
 import { FleetError } from "../../protocol/errors.ts";
 import type { Manifest, RepositoryState } from "../../protocol/workspace.ts";
+import { borrowing } from "../git/alternates.ts";
 import { Git, together } from "../git/git.ts";
 import { fromRaw, nameSome, nulTerminated, onDisk, paced, parentsOf, toRaw, unlessMissing } from "../git/paths.ts";
 import type { Scratch } from "../git/scratch.ts";
@@ -11,6 +12,7 @@ import { type GitSettings, machineSettings, setting } from "../git/settings.ts";
 import { folded } from "../git/spelling.ts";
 import { listEntries, makeScratchFolder, pathsOf } from "../git/trees.ts";
 import { restoreIndex } from "../snapshot/staging.ts";
+import { markSandboxed } from "../store/sandboxed.ts";
 import { ownerOf, partOf, pathsOfPart } from "../submodules/parts.ts";
 import { checkOutCloning } from "./clone-folders.ts";
 import { inheritFiles, inheritSettings, type SourceCheckout } from "./inherit.ts";
@@ -29,6 +31,8 @@ export type WorktreeRequest = {
 	/** The raw paths of the files. */
 	paths: Set<string>;
 	sources: Sources;
+	/** The sources are sandboxed, so their settings and hooks are an agent's. The copy is then marked too. */
+	isSandboxed: boolean;
 };
 
 /** Work that returns to its origin's machine keeps these as it has them, whatever the origin has. */
@@ -42,6 +46,7 @@ export async function buildWorktree(scratch: Scratch, request: WorktreeRequest):
 		await refuseCaseCollisions(request.paths, scratch.git.signal);
 	const inner = (manifest.submodules ?? []).filter(({ repository }) => repository);
 	const paths = pathsOf(inner);
+	const filtered: string[] = [];
 	// Outer ones come first, so that a symlink in the way of a submodule is there to be refused.
 	for (const { path, repository } of [
 		{ path: "", repository: manifest.repository },
@@ -54,8 +59,18 @@ export async function buildWorktree(scratch: Scratch, request: WorktreeRequest):
 		const folders = pathsOfPart(path, manifest.folders ?? [], paths);
 		const holds = inner.flatMap((one) => (ownerOf(one.path, paths) === path ? one.name : []));
 		await buildPart(scratch, request, { path, state: repository, files, folders, holds });
+		if (repository?.filters?.paths.length) filtered.push(join(root, fromRaw(path)));
 	}
 	await makeDirectory(root, toRaw(manifest.subdirectory));
+	// No git has read the copy's settings up to here.
+	if (request.isSandboxed) await markSandboxed({ root });
+	for (const folder of filtered) await refreshIndex(folder, request.objects, scratch.git.signal);
+}
+
+/** Fills the Git LFS store from the files, and lets a later move see which filtered files are unchanged. */
+async function refreshIndex(root: string, objects: string, signal: AbortSignal): Promise<void> {
+	const git = new Git(root, signal, { GIT_DIR: join(root, ".git"), ...borrowing([objects]) });
+	await git.text(["update-index", "-q", "--refresh"], { allow: [1, 128] });
 }
 
 /** `holds` are the names of the submodules that are built in it. */
@@ -98,11 +113,6 @@ async function buildPart(scratch: Scratch, request: WorktreeRequest, part: Part)
 	if (missing.length > 0) await standInForFilters(scratch, gitDirectory, files, state);
 	await fillRepository(gitDirectory, { objects, parcel, state, settings, refs: refs ?? state.refs ?? [] });
 	await rename(join(scratch.directory, "index"), join(gitDirectory, "index"));
-	// This fills the Git LFS store from the files, and lets a later move see which filtered files are unchanged.
-	if (state.filters?.paths.length)
-		await new Git(root, git.signal, { GIT_DIR: gitDirectory }).text(["update-index", "-q", "--refresh"], {
-			allow: [1, 128],
-		});
 }
 
 async function standInForFilters(scratch: Scratch, gitDirectory: string, files: string, state: RepositoryState) {

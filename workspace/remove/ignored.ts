@@ -1,5 +1,5 @@
 // Ignored files are in no snapshot, yet one may be a plan or a result. They are saved when their workspace goes.
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { MIB } from "../../protocol/limits.ts";
 import { exists } from "../git/checkout.ts";
 import { fromRaw, onDisk } from "../git/paths.ts";
@@ -44,7 +44,7 @@ export async function sortUntracked(
 		}
 		const isFromSetup = made.includes(path);
 		const { bytes, changedAtMs } = await measure(
-			onDisk(checkout.root, path),
+			path.startsWith("../") ? onDisk(dirname(checkout.root), path.slice("../".length)) : onDisk(checkout.root, path),
 			isFromSetup ? Number.POSITIVE_INFINITY : room,
 		);
 		if (isFromSetup && changedAtMs <= endedAtMs) sorted.dropped.push(path);

@@ -2,6 +2,8 @@
 
 import { readdir } from "node:fs/promises";
 import { basename, dirname } from "node:path";
+import { SANDBOX_FOLDER } from "../../system/sandbox/mark.ts";
+import { reach } from "../../system/sandbox/reach.ts";
 import { below, type Checkout, exists, resolveCommit } from "../git/checkout.ts";
 import { present } from "../git/pack.ts";
 import { fromRaw, nameSome, toRaw, unlessMissing } from "../git/paths.ts";
@@ -19,13 +21,13 @@ import {
 	partOfWork,
 	type Work,
 } from "../snapshot/work.ts";
-import { PROGRESS_FILE } from "../store/progress.ts";
+import { PROGRESS_FILE } from "../store/store.ts";
 import { inPart } from "../submodules/parts.ts";
 
 /** Raw names in the folder that holds the root. `git worktree add ../fix` puts one there. */
 export async function filesBesideRoot(root: string): Promise<string[]> {
-	const ours = [toRaw(basename(root)), ...INSTRUCTION_FILES_BESIDE_ROOT];
-	const names = (await unlessMissing(readdir(dirname(root), "latin1"))) ?? [];
+	const ours = [toRaw(basename(root)), SANDBOX_FOLDER, ...INSTRUCTION_FILES_BESIDE_ROOT];
+	const names = (await unlessMissing(reach(dirname(root), (folder) => readdir(folder, "latin1")))) ?? [];
 	return names.filter((name) => !ours.includes(name) && !name.startsWith(PROGRESS_FILE));
 }
 

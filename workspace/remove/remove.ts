@@ -1,7 +1,9 @@
+import { withTimeout } from "../../protocol/condition.ts";
 import { FleetError, messageOf } from "../../protocol/errors.ts";
 import type { RemovalBrief, RemovalProof, SavedWork } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
+import { sandboxedRootOf } from "../../system/sandbox/mark.ts";
 import { exists } from "../git/checkout.ts";
 import { treeOf } from "../git/scratch.ts";
 import { listChanges, pathsOf } from "../git/trees.ts";
@@ -13,6 +15,9 @@ import { discard, inStore, withLock } from "../store/store.ts";
 import { MAX_SAVED_MIB, sortUntracked } from "./ignored.ts";
 import { describeKinds, describeOnlyHere, filesBesideRoot } from "./only-here.ts";
 import { type Saving, saveWork } from "./save-work.ts";
+
+/** A sandboxed agent can make git wait for ever, and must not be able to keep its workspace that way. */
+const FORCED_SAVE_TIMEOUT_MS = 2 * 60 * 1000;
 
 export type Removal = Limited & {
 	label: string;
@@ -101,7 +106,9 @@ export async function removeWorkspace(
 	const { force, label, signal } = removal;
 	let saved: SavedWork = { notes: [] };
 	if (await exists(workspace.root)) {
-		saved = await withWork(store, workspace, removal, async (work) => {
+		const isBounded = force && sandboxedRootOf(workspace.root);
+		const reading = isBounded ? { ...removal, signal: withTimeout(signal, FORCED_SAVE_TIMEOUT_MS) } : removal;
+		saved = await withWork(store, workspace, reading, async (work) => {
 			if (!force) await refuseLoss(work, removal);
 			return saveWork(work, { store, label, parts: "all" });
 		}).catch((error) => {

@@ -1,6 +1,6 @@
 // What is saved of a workspace for a month after it is removed: two patches, files/ and commits.bundle.
 import { createWriteStream } from "node:fs";
-import { copyFile, lstat, readdir, readlink, rename, symlink } from "node:fs/promises";
+import { rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { hasCode, messageOf } from "../../protocol/errors.ts";
@@ -8,13 +8,14 @@ import type { SavedWork } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { exists, resolveCommit } from "../git/checkout.ts";
 import { present, revisions } from "../git/pack.ts";
-import { fromRaw, nameSome, onDisk, parentOf, unlessMissing } from "../git/paths.ts";
+import { fromRaw, nameSome } from "../git/paths.ts";
 import { alsoReading, commitTree, type Scratch, treeOf } from "../git/scratch.ts";
 import { editTree, listChanges, makeScratchFolder, sidesOf } from "../git/trees.ts";
 import { patchCommand } from "../merge/diff.ts";
 import { listStartingEdits } from "../merge/starting-edits.ts";
 import { listNewRefs, listRefs } from "../snapshot/refs.ts";
 import { eachPart, type PartWork, partOfWork, type Work } from "../snapshot/work.ts";
+import { copyTree } from "../store/copy-tree.ts";
 import { KEEP_SAVED_DAYS } from "../store/delete-expired.ts";
 import { inStore, makePrivateDirectory, namesIn, randomKey } from "../store/store.ts";
 import { MAX_SAVED_MIB, sortUntracked } from "./ignored.ts";
@@ -28,17 +29,6 @@ const FILES = "files";
 const SUBMODULES = "submodules";
 /** In `files`, for what lay beside the root. */
 const BESIDE = "beside-the-root";
-
-/** Node's `cp` takes only names that are UTF-8, and would make the copy of a read-only folder read-only too. */
-async function copyTree(from: string, path: string, to: string): Promise<void> {
-	const [source, target] = [onDisk(from, path), onDisk(to, path)];
-	const stats = await unlessMissing(lstat(source));
-	await makePrivateDirectory(onDisk(to, parentOf(path)));
-	if (stats?.isFile()) await copyFile(source, target);
-	else if (stats?.isSymbolicLink()) await symlink(await readlink(source, "buffer"), target);
-	else if (stats?.isDirectory())
-		for (const name of await readdir(source, "latin1")) await copyTree(from, `${path}/${name}`, to);
-}
 
 async function saveFiles(work: Work, folder: string) {
 	const { root } = work.checkout;

@@ -2,6 +2,7 @@ import { readdir, realpath } from "node:fs/promises";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Note } from "../../protocol/workspace.ts";
+import { reach } from "../../system/sandbox/reach.ts";
 import { below, type Checkout } from "../git/checkout.ts";
 import { type Git, together } from "../git/git.ts";
 import { IndexEntry } from "../git/index-entry.ts";
@@ -107,7 +108,9 @@ export async function joinListings(
 				.filter((path) => path !== part && path !== `${part}/`);
 	}
 	const inUse = await together(
-		whole.submodules.map(async (path) => (await unlessMissing(readdir(onDisk(root, path))))?.length),
+		whole.submodules.map(
+			async (path) => (await unlessMissing(reach(onDisk(root, path), (folder) => readdir(folder))))?.length,
+		),
 	);
 	const notes = [
 		...note(

@@ -6,6 +6,7 @@ import { FleetError } from "../../protocol/errors.ts";
 import { MIB } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { INSTRUCTION_FILES, Instructions } from "../../protocol/workspace.ts";
+import { reach } from "../../system/sandbox/reach.ts";
 import { below, type Checkout } from "../git/checkout.ts";
 import { parentsOf, toRaw, unlessMissing } from "../git/paths.ts";
 import { readText } from "../git/settings.ts";
@@ -18,7 +19,7 @@ export const INSTRUCTION_FILES_BESIDE_ROOT = [SAVED_FILE, WRITTEN_FILE];
 async function findIn(folder: string): Promise<string | undefined> {
 	for (const name of INSTRUCTION_FILES) {
 		// Pi passes over a folder that it may not read.
-		const stats = await stat(join(folder, name)).catch(() => undefined);
+		const stats = await reach(join(folder, name), (file) => stat(file)).catch(() => undefined);
 		if (stats?.isFile()) return name;
 	}
 	return undefined;
@@ -32,9 +33,9 @@ async function readAbove(root: string, skipped?: string): Promise<Instructions> 
 		const name = folder !== skipped && (await findIn(folder));
 		if (!name) continue;
 		const path = join(folder, name);
-		if ((await stat(path)).size > MIB)
+		if ((await reach(path, (file) => stat(file))).size > MIB)
 			throw new FleetError("too_large", `${oneLine(path)} is over the limit of 1 MiB for an instruction file.`);
-		instructions.push({ path, text: new TextDecoder().decode(await readFile(path)) });
+		instructions.push({ path, text: new TextDecoder().decode(await reach(path, (file) => readFile(file))) });
 	}
 	return instructions;
 }

@@ -15,6 +15,7 @@ import {
 } from "../git/settings.ts";
 import { note } from "../notes.ts";
 import { ALWAYS_GUARDED } from "../receive/missing-filter.ts";
+import { mayName } from "../store/sandboxed.ts";
 import { namesIn } from "../store/store.ts";
 import type { OwnListing } from "./files.ts";
 import { findUntouched } from "./unchanged.ts";
@@ -36,7 +37,9 @@ export async function settingNotes({ git }: Checkout, settings: GitSettings): Pr
 
 export async function hookNotes(root: string, { commonDirectory }: Repository, settings: GitSettings): Promise<Note[]> {
 	const folder = resolve(root, setting(settings, "core.hookspath") ?? join(commonDirectory, "hooks"));
-	const hooks = (await namesIn(folder)).filter((name) => /^[a-z]+(?:-[a-z]+)+$/.test(name));
+	const hooks = (mayName(root, folder) ? await namesIn(folder) : []).filter((name) =>
+		/^[a-z]+(?:-[a-z]+)+$/.test(name),
+	);
 	return note("hooks", hooks);
 }
 

@@ -1,6 +1,7 @@
 import { copyFile, stat, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { hasCode } from "../../protocol/errors.ts";
+import { reach } from "../../system/sandbox/reach.ts";
 import type { Checkout, Repository } from "../git/checkout.ts";
 import { together } from "../git/git.ts";
 import { IndexEntry } from "../git/index-entry.ts";
@@ -12,11 +13,13 @@ import type { Submodule } from "../submodules/find.ts";
 /** Returns the path of a private copy of the user's index. */
 export async function copyIndex({ gitDirectory }: Repository, { directory }: Scratch): Promise<string> {
 	const copy = join(directory, `index-${randomKey()}`);
-	const original = await unlessMissing(stat(join(gitDirectory, "index")));
-	if (!original) return copy;
-	await copyFile(join(gitDirectory, "index"), copy);
-	// git rereads files that are as new as the index, and a fresh date would hide them.
-	await utimes(copy, original.atime, Math.floor(original.mtimeMs / 1000));
+	const copying = reach(join(gitDirectory, "index"), async (index) => {
+		const original = await stat(index);
+		await copyFile(index, copy);
+		// git rereads files that are as new as the index, and a fresh date would hide them.
+		await utimes(copy, original.atime, Math.floor(original.mtimeMs / 1000));
+	});
+	await unlessMissing(copying);
 	return copy;
 }
 

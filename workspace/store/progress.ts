@@ -5,7 +5,7 @@ import { FleetError } from "../../protocol/errors.ts";
 import { Destination } from "../../protocol/pull.ts";
 import { CarriedSubmodule, ObjectId, type Workspace } from "../../protocol/workspace.ts";
 import { readText } from "../git/settings.ts";
-import { inStore, withLock } from "./store.ts";
+import { inStore, PROGRESS_FILE, withLock } from "./store.ts";
 
 /** What changes about a workspace over its life. */
 export const WorkProgress = z.object({
@@ -30,8 +30,6 @@ export const WorkProgress = z.object({
 	setup: z.object({ made: z.array(z.string()), endedAtMs: z.number() }).optional(),
 });
 export type WorkProgress = z.infer<typeof WorkProgress>;
-
-export const PROGRESS_FILE = ".progress.json";
 
 export async function readProgressIn(home: string): Promise<WorkProgress | undefined> {
 	const text = await readText(join(home, PROGRESS_FILE));

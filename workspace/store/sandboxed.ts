@@ -1,20 +1,38 @@
-// A workspace that a sandboxed agent has had is untrusted for as long as it exists. A folder beside its root says so.
+// Marks a workspace as sandboxed, and says what such a workspace may name outside itself.
 import { existsSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { readFile } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import * as z from "zod";
 import type { Workspace } from "../../protocol/workspace.ts";
-import { makePrivateDirectory } from "./store.ts";
+import { SANDBOX_FOLDER, sandboxedRootOf } from "../../system/sandbox/mark.ts";
+import { unlessMissing } from "../git/paths.ts";
+import { inStore, makePrivateDirectory, PROGRESS_FILE } from "./store.ts";
+import { unshareLfsObjects } from "./unshare-lfs.ts";
 
-export const SANDBOX_FOLDER = ".sandbox";
+export { SANDBOX_FOLDER, sandboxedRootOf };
 
 /** It also holds the sandbox's home and temporary files. */
 export const sandboxFolderOf = ({ root }: Pick<Workspace, "root">): string => join(dirname(root), SANDBOX_FOLDER);
 
-export const markSandboxed = (workspace: Pick<Workspace, "root">): Promise<void> =>
-	makePrivateDirectory(sandboxFolderOf(workspace));
+/** Call before anything of the agent's runs in the workspace. A second call does nothing. */
+export async function markSandboxed(workspace: Pick<Workspace, "root">): Promise<void> {
+	if (existsSync(sandboxFolderOf(workspace))) return;
+	await unshareLfsObjects(workspace.root);
+	await makePrivateDirectory(sandboxFolderOf(workspace));
+}
 
-/** The root of the sandboxed workspace that an absolute path is in, in any store. The outermost one counts. */
-export function sandboxedRootOf(path: string): string | undefined {
-	if (path === dirname(path)) return undefined;
-	const isRoot = basename(dirname(dirname(path))) === "worktrees" && existsSync(sandboxFolderOf({ root: path }));
-	return sandboxedRootOf(dirname(path)) ?? (isRoot ? path : undefined);
+export const storeOf = (root: string): string => resolve(root, "../../..");
+
+const NamesCache = z.object({ cache: z.string() });
+
+/** The object directory that a sandboxed workspace borrows. Its own `alternates` file is the agent's to write. */
+export async function cacheOfSandboxed(root: string): Promise<string | undefined> {
+	const text = await unlessMissing(readFile(join(dirname(root), PROGRESS_FILE), "utf8"));
+	return text && inStore(storeOf(root), "caches", NamesCache.parse(JSON.parse(text)).cache, "objects");
+}
+
+/** Whether the checkout at `root` may send pi-fleet to `path`, as by a setting. A sandboxed one may not leave itself. */
+export function mayName(root: string, path: string): boolean {
+	const sandboxed = sandboxedRootOf(root);
+	return !sandboxed || sandboxedRootOf(resolve(root, path)) === sandboxed;
 }

@@ -1,9 +1,13 @@
 import { createHash, randomBytes } from "node:crypto";
+import { existsSync } from "node:fs";
 import { chmod, mkdir, readdir, rename, rm, utimes } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode } from "../../protocol/errors.ts";
 import { claim, release } from "../../system/claim.ts";
+import { removeByDescriptor } from "../../system/sandbox/files.ts";
+import { SANDBOX_FOLDER } from "../../system/sandbox/mark.ts";
+import { reach } from "../../system/sandbox/reach.ts";
 import { unlessMissing } from "../git/paths.ts";
 
 /**
@@ -24,6 +28,9 @@ type Area =
 
 export const inStore = (store: string, area: Area, ...rest: string[]): string => resolve(store, area, ...rest);
 
+/** In the folder that holds a workspace's root. */
+export const PROGRESS_FILE = ".progress.json";
+
 export const randomKey = (): string => randomBytes(8).toString("hex");
 export const keyOf = (...parts: string[]): string =>
 	createHash("sha256").update(parts.join("\0")).digest("hex").slice(0, 16);
@@ -32,7 +39,8 @@ export async function makePrivateDirectory(path: string | Buffer): Promise<void>
 	await mkdir(path, { recursive: true, mode: 0o700 });
 }
 
-export const namesIn = async (directory: string): Promise<string[]> => (await unlessMissing(readdir(directory))) ?? [];
+export const namesIn = async (directory: string): Promise<string[]> =>
+	(await unlessMissing(reach(directory, (folder) => readdir(folder)))) ?? [];
 
 /** Also removes read-only folders, such as those of Go's module cache. */
 export async function removeTree(path: string): Promise<void> {
@@ -71,7 +79,9 @@ export async function makeTemporary(store: string): Promise<string> {
 export async function discard(store: string, directory: string): Promise<void> {
 	const bin = await makeTemporary(store);
 	await unlessMissing(rename(directory, join(bin, "discarded")));
-	await removeTree(bin);
+	// A command may still be running in the sandbox.
+	if (existsSync(join(bin, "discarded", SANDBOX_FOLDER))) await removeByDescriptor(bin);
+	else await removeTree(bin);
 }
 
 const LOCK_POLL_MS = 25;

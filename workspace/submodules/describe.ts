@@ -1,9 +1,10 @@
 // Adds a checkout's submodules to the description that its manifest is made of.
 import { type CarriedSubmodule, MAX_CARRIED_REFS, type Manifest, type Note } from "../../protocol/workspace.ts";
+import { borrowing } from "../git/alternates.ts";
 import { refuseOperationInProgress } from "../git/checkout.ts";
 import { present } from "../git/pack.ts";
 import { nameSome } from "../git/paths.ts";
-import { borrowing, type Scratch } from "../git/scratch.ts";
+import type { Scratch } from "../git/scratch.ts";
 import { readSettings } from "../git/settings.ts";
 import { type Description, describeRepository } from "../snapshot/describe.ts";
 import type { Listing } from "../snapshot/files.ts";

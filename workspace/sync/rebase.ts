@@ -1,9 +1,9 @@
 // Puts a workspace's commits and its index on top of the origin's new commit. The working files have the last word on
 // the work, so whatever conflicts here is left out of the commits, and shows as an uncommitted change.
-import { appendFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { SyncPlan } from "../../protocol/land.ts";
 import type { Note } from "../../protocol/workspace.ts";
+import { writeAnew } from "../../system/sandbox/files.ts";
 import { resolveCommit } from "../git/checkout.ts";
 import { copyObjects, present, revisions } from "../git/pack.ts";
 import { alsoReading, type Scratch, treeOf } from "../git/scratch.ts";
@@ -71,7 +71,8 @@ export async function planSubmoduleRebases({ listing, scratch }: Work, plan: Syn
 			scratch.git,
 			move.shallow.filter((id) => !known.includes(id)),
 		);
-		if (cuts.length > 0) await appendFile(join(repository.commonDirectory, "shallow"), `${cuts.join("\n")}\n`);
+		if (cuts.length > 0)
+			await writeAnew(join(repository.commonDirectory, "shallow"), `${[...known, ...cuts].join("\n")}\n`);
 		if (missingFilters(await readSettings(checkout)).length > 0)
 			await installStandIn(repository.commonDirectory, plan.converted);
 		const reader = alsoReading(scratch, repository.objects);

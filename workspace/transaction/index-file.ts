@@ -1,17 +1,21 @@
 // Changes a checkout's index by one rename. git's own lock is held from before the first file is replaced until HEAD
 // has moved, so that nobody can commit a half-made change.
-import { writeFileSync } from "node:fs";
-import { copyFile, rename, rm, stat, utimes } from "node:fs/promises";
+import { constants, writeFileSync } from "node:fs";
+import { copyFile, stat, unlink, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
+import { renameEntry } from "../../system/sandbox/files.ts";
+import { reach, reachEntry, reachEntrySync } from "../../system/sandbox/reach.ts";
 import type { Checkout, Repository } from "../git/checkout.ts";
+import type { Git } from "../git/git.ts";
 import { IndexEntry } from "../git/index-entry.ts";
-import { nulTerminated } from "../git/paths.ts";
+import { nulTerminated, unlessMissing } from "../git/paths.ts";
 import type { Scratch } from "../git/scratch.ts";
-import { readText } from "../git/settings.ts";
+import { readSettings, readText } from "../git/settings.ts";
 import { editIndex, isSameEntry, pathsOf, type TreeChange } from "../git/trees.ts";
+import { withoutFilters } from "../receive/missing-filter.ts";
 import { copyIndex } from "../snapshot/unchanged.ts";
 import { changedMeanwhile, flush } from "./write-files.ts";
 
@@ -23,12 +27,13 @@ const LOCK_POLL_MS = 50;
 
 const lockOf = ({ gitDirectory }: Repository): string => join(gitDirectory, "index.lock");
 const draftOf = ({ gitDirectory }: Repository): string => join(gitDirectory, "index.pi-fleet");
+const removeFile = (path: string) => unlessMissing(reachEntry(path, (entry) => unlink(entry)));
 const holdsLock = async (repository: Repository) => (await readText(lockOf(repository))) === LOCK_TEXT;
 
 export async function lockIndex(repository: Repository): Promise<void> {
 	for (let tries = 1; !(await holdsLock(repository)); tries++) {
 		try {
-			return writeFileSync(lockOf(repository), LOCK_TEXT, { flag: "wx" });
+			return reachEntrySync(lockOf(repository), (lock) => writeFileSync(lock, LOCK_TEXT, { flag: "wx" }));
 		} catch (error) {
 			if (!hasCode(error, "EEXIST")) throw error;
 		}
@@ -41,12 +46,24 @@ export async function lockIndex(repository: Repository): Promise<void> {
 }
 
 export async function unlockIndex(repository: Repository): Promise<void> {
-	await rm(draftOf(repository), { force: true });
-	if (await holdsLock(repository)) await rm(lockOf(repository));
+	await removeFile(draftOf(repository));
+	if (await holdsLock(repository)) await removeFile(lockOf(repository));
 }
 
 export const entriesByPath = (index: IndexEntry[]): Map<string, IndexEntry> =>
 	new Map(index.map((entry) => [entry.path, entry]));
+
+/**
+ * A filter may be a script in the checkout, which the incoming work has just replaced. Only Git LFS and git-crypt run.
+ * The next `git status` refreshes the files of the others.
+ */
+async function withoutOwnFilters(git: Git): Promise<Git> {
+	const names = [...(await readSettings({ git })).keys()].flatMap((key) => /^filter\.(.+)\.\w+$/s.exec(key)?.[1] ?? []);
+	return withoutFilters(
+		git,
+		[...new Set(names)].filter((name) => !/^(?:lfs|git-crypt(?:-.*)?)$/.test(name)),
+	);
+}
 
 /** Makes the changes, and keeps each entry's flags. An entry that is not as its change expects fails it, or is skipped. */
 export async function changeIndex(
@@ -57,7 +74,7 @@ export async function changeIndex(
 ): Promise<void> {
 	if (changes.length === 0) return;
 	const copy = await copyIndex(repository, scratch);
-	const git = user.uninterruptible().with({ GIT_INDEX_FILE: copy });
+	const git = (await withoutOwnFilters(user.uninterruptible())).with({ GIT_INDEX_FILE: copy });
 	const staged = entriesByPath(await IndexEntry.list(git));
 	const { expected = [], edited = [] } = Object.groupBy(changes, ({ path, from }) =>
 		isSameEntry(staged.get(path), from) ? "expected" : "edited",
@@ -78,8 +95,9 @@ export async function changeIndex(
 	await git.text(["update-index", "-q", "--ignore-submodules", "--refresh"], { allow: [1, 128] });
 
 	const [draft, { atime, mtime }] = [draftOf(repository), await stat(copy)];
-	await copyFile(copy, draft);
-	await utimes(draft, atime, mtime);
+	await removeFile(draft);
+	await reachEntry(draft, (entry) => copyFile(copy, entry, constants.COPYFILE_EXCL));
+	await reach(draft, (file) => utimes(file, atime, mtime));
 	await flush(draft);
-	await rename(draft, join(repository.gitDirectory, "index"));
+	await renameEntry(draft, join(repository.gitDirectory, "index"));
 }

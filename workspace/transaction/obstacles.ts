@@ -1,10 +1,12 @@
 import { readdirSync } from "node:fs";
+import { reachSync } from "../../system/sandbox/reach.ts";
 import { inspector, onDisk, paced, parentsOf } from "../git/paths.ts";
 import { folded, spellingChecker } from "../git/spelling.ts";
 import type { TreeChange } from "../git/trees.ts";
 
 function* walk(root: string, folder: string): Generator<{ path: string; isFolder: boolean }> {
-	for (const entry of readdirSync(onDisk(root, folder), { withFileTypes: true, encoding: "latin1" })) {
+	const options = { withFileTypes: true, encoding: "latin1" } as const;
+	for (const entry of reachSync(onDisk(root, folder), (found) => readdirSync(found, options))) {
 		const path = `${folder}/${entry.name}`;
 		yield { path, isFolder: entry.isDirectory() };
 		if (entry.isDirectory()) yield* walk(root, path);

@@ -1,14 +1,16 @@
 // Replaces files in a user's checkout, each by one rename, so that no file is ever missing or half written.
-import { chmodSync, lstatSync, mkdirSync, renameSync, rmdirSync, type Stats, unlinkSync } from "node:fs";
+import { chmodSync, mkdirSync, renameSync, rmdirSync, type Stats, unlinkSync } from "node:fs";
 import { mkdir, open, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import pLimit from "p-limit";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
+import { sandboxedRootOf } from "../../system/sandbox/mark.ts";
+import { reach, reachEntrySync, reachSync } from "../../system/sandbox/reach.ts";
 import { together } from "../git/git.ts";
-import { inspector, nameSome, onDisk, paced, parentOf, parentsOf, unlessMissing } from "../git/paths.ts";
+import { inspector, lookInside, nameSome, onDisk, paced, parentOf, parentsOf, unlessMissing } from "../git/paths.ts";
 import type { Scratch } from "../git/scratch.ts";
 import { findAliases } from "../git/spelling.ts";
-import { checkOutNumbered, isFile, type TreeChange, type TreeEntry } from "../git/trees.ts";
+import { checkOutNumbered, isFile, makeScratchFolder, type TreeChange, type TreeEntry } from "../git/trees.ts";
 import { hashFiles } from "../snapshot/files.ts";
 import { removeTree } from "../store/store.ts";
 import { foldersIn } from "./obstacles.ts";
@@ -52,7 +54,7 @@ function permissionsFor({ mode }: TreeEntry, old: number): number {
 }
 
 export async function flush(path: string | Buffer, permissions?: number): Promise<void> {
-	const file = await open(path);
+	const file = await reach(path, (found) => open(found));
 	try {
 		if (permissions !== undefined) await file.chmod(permissions);
 		await file.sync();
@@ -61,7 +63,9 @@ export async function flush(path: string | Buffer, permissions?: number): Promis
 	}
 }
 
-export const removeStaging = (root: string): Promise<void> => removeTree(join(root, STAGING));
+export async function removeStaging(root: string): Promise<void> {
+	if (!sandboxedRootOf(root)) await removeTree(join(root, STAGING));
+}
 
 async function stage(scratch: Scratch, folder: string, writes: { path: string; to: TreeEntry }[], modes: Modes) {
 	await mkdir(folder, { mode: 0o700 });
@@ -93,7 +97,7 @@ export function removeEmptyFolders(root: string, folders: Iterable<string>): voi
 		.filter((path) => inspect(path)?.isDirectory())
 		.sort((a, b) => b.length - a.length)) {
 		try {
-			rmdirSync(onDisk(root, folder));
+			reachEntrySync(onDisk(root, folder), (entry) => rmdirSync(entry));
 		} catch (error) {
 			if (!hasCode(error, "ENOTEMPTY", "EEXIST", "ENOENT", "EBUSY", "EACCES")) throw error;
 		}
@@ -113,10 +117,11 @@ export type Replacement = {
 export async function replaceFiles(scratch: Scratch, root: string, replacement: Replacement): Promise<void> {
 	const { changes, read, modes, keepsFolders } = replacement;
 	const { signal } = scratch.git;
-	const staging = join(root, STAGING);
+	// A sandbox could tamper with files that wait in its workspace. That is in the store, as the scratch repository is.
+	const staging = join(sandboxedRootOf(root) ? await makeScratchFolder(scratch) : root, STAGING);
 	const writes = changes.flatMap(({ path, to }) => (to ? { path, to } : []));
 	const deletions = changes.flatMap(({ path, to }) => (to ? [] : path));
-	const look = (path: string) => lstatSync(onDisk(root, path), { throwIfNoEntry: false });
+	const look = (path: string) => lookInside(onDisk(root, path));
 	const stamp = (stats?: Stats) => stats && [stats.ino, stats.mode, stats.size, stats.mtimeMs].join();
 	function requireUntouched(path: string): void {
 		if (stamp(look(path)) !== stamp(read.stats.get(path))) throw changedMeanwhile([path]);
@@ -125,8 +130,8 @@ export async function replaceFiles(scratch: Scratch, root: string, replacement: 
 		const [found, mode] = [look(folder), modes.get(folder)];
 		if (found?.isDirectory()) return;
 		if (found) throw changedMeanwhile([folder]);
-		mkdirSync(onDisk(root, folder));
-		if (isFolderMode(mode)) chmodSync(onDisk(root, folder), mode & ~FILE_TYPE);
+		reachEntrySync(onDisk(root, folder), (entry) => mkdirSync(entry));
+		if (isFolderMode(mode)) reachSync(onDisk(root, folder), (made) => chmodSync(made, mode & ~FILE_TYPE));
 	}
 
 	await removeStaging(root);
@@ -135,7 +140,7 @@ export async function replaceFiles(scratch: Scratch, root: string, replacement: 
 		// Deletions come first, since a file may take the name of a folder, or another spelling of its own.
 		await paced(deletions, signal, (path) => {
 			requireUntouched(path);
-			unlinkSync(onDisk(root, path));
+			reachEntrySync(onDisk(root, path), unlinkSync);
 		});
 		const needed = new Set(writes.flatMap(({ path }) => parentsOf(path)));
 		const emptied = new Set(deletions.flatMap(parentsOf)).difference(needed);
@@ -147,7 +152,7 @@ export async function replaceFiles(scratch: Scratch, root: string, replacement: 
 		await paced(writes.entries(), signal, ([at, { path }]) => {
 			if (look(path)?.isDirectory()) removeEmptyFolders(root, foldersIn(root, path));
 			requireUntouched(path);
-			renameSync(join(staging, `${at}`), onDisk(root, path));
+			reachEntrySync(onDisk(root, path), (entry) => renameSync(join(staging, `${at}`), entry));
 		});
 		for (const folder of new Set(changes.map(({ path }) => parentOf(path))))
 			await unlessMissing(flush(onDisk(root, folder)));
