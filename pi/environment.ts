@@ -1,6 +1,8 @@
 import { TAGS_VARIABLE, UNOWNED } from "../system/process-tags.ts";
 import { PACKAGE_COPY_VARIABLE } from "./package-copy.ts";
 
+export { SANDBOX_VARIABLE } from "../system/sandbox/mark.ts";
+
 export type Environment = Record<string, string>;
 
 /** Set inside a subagent, where delegating again is refused. */
@@ -9,8 +11,6 @@ export const DEPTH_VARIABLE = "PI_FLEET_SUBAGENT_DEPTH";
 export const INSTANCE_VARIABLE = "PI_FLEET_INSTANCE";
 /** Set for the requests of a slash command, which are a person's though they come from a Pi. */
 export const TYPED_VARIABLE = "PI_FLEET_TYPED";
-/** Set inside a sandbox, where no supervisor can be reached. */
-export const SANDBOX_VARIABLE = "PI_FLEET_SANDBOXED";
 /** Pi's bash tool sets this to the id of its session. */
 export const SESSION_VARIABLE = "PI_SESSION_ID";
 

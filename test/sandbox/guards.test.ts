@@ -181,6 +181,8 @@ describe.runIf(HAS_BUBBLEWRAP)("a sandboxed agent", () => {
 	test("is refused, with the fix, where it cannot be confined or a setting is wrong", async () => {
 		const fleet = await startFleet();
 		const root = startProject(fleet);
+		// The supervisor needs bubblewrap too, so it must not start with this command's PATH.
+		await fleet.client.list();
 		const { stdout } = await fleet.start(["--json", "spawn", "--sandbox"], { env: { PATH: pathWithoutBubblewrap() } })
 			.done;
 		expect(JSON.parse(stdout)).toMatchObject({

@@ -7,9 +7,12 @@ import * as fs from "node:fs";
 import { createServer } from "node:http";
 import { dirname, join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { PACKAGE_ROOT } from "../../pi/package-root.ts";
 import { skippedWithoutTrust } from "../../pi/trust.ts";
 import { readTree as getTree } from "../../system/file-tree/read.ts";
 import { writeTree as putTree } from "../../system/file-tree/write.ts";
+import { bubblewrapArgs } from "../../system/sandbox/bubblewrap.ts";
+import { SANDBOX_VARIABLE } from "../../system/sandbox/mark.ts";
 import { reach, reachEntry } from "../../system/sandbox/reach.ts";
 import { readFileState } from "../../workspace/check/file-state.ts";
 import { checkoutAt } from "../../workspace/git/checkout.ts";
@@ -292,6 +295,17 @@ describe.runIf(process.platform === "linux")("a sandboxed workspace", () => {
 		writeFiles(copy.root, { file: "2\n", "new/file": "1\n", "sub/inner": null });
 		await pull(a, a, copy.workspace);
 		expect(git(root, "status", "--short")).toBe(" M file\n D sub/inner\n?? new/");
+	});
+
+	test("its mark counts everywhere but inside a sandbox, whatever the variables say", async () => {
+		const { root } = await start(true);
+		vi.stubEnv(SANDBOX_VARIABLE, "1");
+		expect(sandboxedRootOf(root)).toBe(root);
+		const mark = new URL("../../system/sandbox/mark.ts", import.meta.url);
+		const script = `import("${mark}").then((mark) => console.log(mark.sandboxedRootOf(process.argv[1]) ?? "none"))`;
+		const read = [dirname(root), fs.realpathSync(PACKAGE_ROOT), dirname(dirname(process.execPath))];
+		const args = [...bubblewrapArgs({ read, write: [] }), "--", process.execPath, "-e", script, root];
+		expect(execFileSync("bwrap", args, { encoding: "utf8", stdio: "pipe" })).toBe("none\n");
 	});
 
 	test.each([
