@@ -45,8 +45,8 @@ export const run: Benchmark = () =>
 		return [
 			ratio("Cold spawn to online, against a cold Pi", start.ours, start.pi, 1.5),
 			ratio("`get_state` through the SDK, against direct stdio", trip.ours, trip.pi, 8),
-			ratio("`pi-fleet list`, against `node -e 0`", list.ours, list.node, 2),
+			ratio("`pi-fleet list`, against `node -e 0`", list.ours, list.node, 1.8),
 			{ name: "Idle supervisor", value: memory.supervisor, unit: "MB", atMost: 80, basis: "RSS, after 13 spawns" },
-			ratio("Agent plus Pi, against Pi alone (PSS)", memory.ours, memory.pi, 1.4, "MB"),
+			ratio("Agent plus Pi, against Pi alone (PSS)", memory.ours, memory.pi, 1.2, "MB"),
 		];
 	});

@@ -11,7 +11,8 @@ if (unknown) {
 	process.exit(2);
 }
 
-console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}, load ${loadavg()[0]}\n`);
+const node = `Node ${process.version} at ${process.execPath}`;
+console.log(`${node}, ${availableParallelism()} cores of ${cpus()[0]?.model}, load ${loadavg()[0]}\n`);
 console.log("| Measure | Result | Target | | Basis |\n|---|---|---|---|---|");
 for (const benchmark of chosen) {
 	const { run }: { run: Benchmark } = await import(`./${benchmark}.bench.ts`);

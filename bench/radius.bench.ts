@@ -1,97 +1,16 @@
-import { generateKeyPairSync } from "node:crypto";
+// How soon machines carry on when their radius process dies.
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import pLimit from "p-limit";
 import { pino } from "pino";
-import * as z from "zod";
-import { keyId, publicKeyOf, signText } from "../mesh/keys.ts";
-import { Roster } from "../mesh/roster.ts";
 import { Condition } from "../protocol/condition.ts";
 import { Mesh } from "../radius/member/mesh.ts";
-import { accessTo } from "../radius/net/address.ts";
-import { RadiusClient } from "../radius/net/radius-client.ts";
-import { PRESENCE_BACKOFF, Registration } from "../radius/presence/registration.ts";
-import { LINK_TIMING, RelayLink } from "../radius/relay/link.ts";
-import { SERVER_LIMITS } from "../radius/server/limits.ts";
 import { API_KEY, launchNats, launchRadius } from "../test/support/radius-processes.ts";
 import { type Benchmark, type Figure, timeMs } from "./measure.ts";
-import { peakRssMb } from "./memory.ts";
+import { type Defer, inScratch } from "./scratch.ts";
 
-const FLEETS = 50;
-const FLEET_SIZE = 100;
-/** Long enough for a machine that was not heartbeating to have expired. */
-const HOLD_MS = SERVER_LIMITS.expiryMs + 5_000;
 const KILLS = 3;
 
-type Defer = (cleanUp: () => unknown) => void;
-
-export const run: Benchmark = async () => [await inScratch(holdMachines), await inScratch(recoverFromKill)];
-
-async function inScratch(measure: (dir: string, defer: Defer) => Promise<Figure>): Promise<Figure> {
-	const dir = mkdtempSync(join(tmpdir(), "radius-bench-"));
-	const cleanUps: (() => unknown)[] = [() => rmSync(dir, { recursive: true, force: true })];
-	try {
-		return await measure(dir, (cleanUp) => cleanUps.unshift(cleanUp));
-	} finally {
-		for (const cleanUp of cleanUps) await cleanUp();
-	}
-}
-
-async function holdMachines(dataDir: string, defer: Defer): Promise<Figure> {
-	const radius = await launchRadius({ dataDir });
-	defer(radius.stop);
-	for (let fleet = 0; fleet < FLEETS; fleet++) await connectFleet(radius.url, defer);
-	await sleep(HOLD_MS);
-
-	const machines = FLEETS * FLEET_SIZE;
-	const metrics = await (await fetch(`${radius.url}/metrics`)).text();
-	if (!["links", "machines"].every((gauge) => metrics.includes(`\nradius_${gauge} ${machines}\n`))) {
-		throw new Error(`Radius did not keep all ${machines} machines:\n${metrics}`);
-	}
-	return {
-		name: `Radius with ${machines} connected, heartbeating machines`,
-		value: peakRssMb(radius.pid),
-		unit: "MB",
-		atMost: 400,
-		basis: `peak RSS; ${FLEETS} fleets of ${FLEET_SIZE}, held for ${HOLD_MS / 1000} s`,
-	};
-}
-
-/** Each machine has its own key, link and HTTP connection, and runs the supervisor's own code for both. */
-async function connectFleet(url: string, defer: Defer): Promise<void> {
-	const keys = Array.from({ length: FLEET_SIZE }, () => generateKeyPairSync("ed25519").privateKey);
-	const ids = keys.map((key) => keyId(publicKeyOf(key)));
-	const members = ids.map((id, at) => ({ id, name: `m${at}`, role: at === 0 ? "operator" : "worker" }) as const);
-	const roster = Roster.sign(generateKeyPairSync("ed25519").privateKey, { version: 1, admin: ids[0] ?? "", members });
-	const admin = new RadiusClient(accessTo(url, API_KEY), {});
-	const { grant } = await admin.ask("fleets/enrol", { roster: roster.signed }, z.object({ grant: z.string() }));
-	admin.close();
-
-	await pLimit(20).map(keys, async (key) => {
-		const introduce = (nonce: string) => {
-			const signature = signText(key, "login", `${roster.fleet}\n${nonce}`);
-			return { type: "login" as const, key: publicKeyOf(key), signature, grant, roster: roster.signed, tickets: [] };
-		};
-		const link = await RelayLink.open(url, { env: {}, timing: LINK_TIMING, introduce }, new AbortController().signal);
-		const client = new RadiusClient(accessTo(url, link.pass?.token ?? ""), {});
-		const registration = new Registration(client, {
-			kind: "machines",
-			registration: () => ({ hostname: "bench", platform: process.platform, arch: process.arch, version: "0" }),
-			heartbeat: { cwd: "/home/bench/.pi/orchestrator", socketPath: "/home/bench/.pi/orchestrator/fleet.sock" },
-			backoff: PRESENCE_BACKOFF,
-			onRegistered: () => {},
-			onChange: () => {},
-		});
-		defer(() => {
-			registration.abandon();
-			client.close();
-			link.close();
-		});
-	});
-}
+export const run: Benchmark = async () => [await inScratch(recoverFromKill)];
 
 async function recoverFromKill(dir: string, defer: Defer): Promise<Figure> {
 	const nats = await launchNats();

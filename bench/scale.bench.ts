@@ -1,43 +1,13 @@
 // Many records, and many instances at once.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ScratchMachine } from "../demo/scratch-machine.ts";
-import { processTable } from "../system/process-table.ts";
-import { type Bench, bareNodeMs, roundTripMs, withFleets } from "./fleet.ts";
-import { type Benchmark, type Figure, interleave, ratio, timeMs } from "./measure.ts";
-import { peakRssMb, rssMb } from "./memory.ts";
+import { type Bench, roundTripMs, withFleets } from "./fleet.ts";
+import { type Benchmark, type Figure, interleave, ratio } from "./measure.ts";
+import { peakRssMb } from "./memory.ts";
 import { withSleepers } from "./sleepers.ts";
 
 const STREAMS = 50;
 const DELTAS = 500;
-
-async function sleeping(bench: Bench): Promise<Figure[]> {
-	const machine = await withSleepers(bench, 1_000);
-	const { instances } = await machine.client.list();
-	machine.client.close();
-	await sleep(3_000);
-	const ours = processTable
-		.all("HOME")
-		.filter(({ value, pid }) => value === machine.scratch.home && pid !== machine.supervisorPid);
-	const ms = await interleave(21, { node: () => bareNodeMs(machine), ours: () => timeMs(() => machine.run(["list"])) });
-	const name = `${instances.length} sleeping instances`;
-	return [
-		{
-			name: `${name}: processes`,
-			value: ours.length,
-			unit: "",
-			atMost: 0,
-			basis: "beside the supervisor, once the spare is let go",
-		},
-		{
-			name: `${name}: supervisor`,
-			value: rssMb(machine.supervisorPid),
-			unit: "MB",
-			atMost: 100,
-			basis: "RSS, after 23 lists",
-		},
-		ratio(`${name}: \`list\`, against \`node -e 0\``, ms.ours, ms.node, 3),
-	];
-}
 
 async function manyRecords(bench: Bench): Promise<Figure[]> {
 	const [few, many] = [await withSleepers(bench, 10), await withSleepers(bench, 10_000)];
@@ -88,8 +58,4 @@ async function streaming({ machine: makeMachine, model }: Bench): Promise<Figure
 	];
 }
 
-export const run: Benchmark = async () => [
-	...(await withFleets(sleeping)),
-	...(await withFleets(manyRecords)),
-	...(await withFleets(streaming)),
-];
+export const run: Benchmark = async () => [...(await withFleets(manyRecords)), ...(await withFleets(streaming))];

@@ -34,8 +34,8 @@ export const run: Benchmark = () =>
 			},
 		});
 		return [
-			ratio("Spawn with a spare ready, against a cold Pi", ms.spawn, ms.pi, 0.35),
-			ratio("Local clone with a spare ready, against a cold Pi", ms.clone, ms.pi, 0.35),
-			ratio("Wake with a spare ready, against a cold Pi", ms.wake, ms.pi, 0.35),
+			ratio("Spawn with a spare ready, against a cold Pi", ms.spawn, ms.pi, 0.25),
+			ratio("Local clone with a spare ready, against a cold Pi", ms.clone, ms.pi, 0.25),
+			ratio("Wake with a spare ready, against a cold Pi", ms.wake, ms.pi, 0.25),
 		];
 	});
