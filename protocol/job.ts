@@ -115,14 +115,6 @@ export const checkResultOf = ({ until, finished, changedTests }: RoundsState, pa
 	...(changedTests.length > 0 && { changedTests }),
 });
 
-/** Such as "check passed in round 2, with changes to test/a.js". */
-export function checkInWords({ passed, rounds, changedTests = [] }: CheckResult): string {
-	const result = rounds === 0 ? "did not run" : `${passed ? "passed" : "failed"} in round ${rounds}`;
-	const more = changedTests.length > 5 ? ` and ${changedTests.length - 5} more` : "";
-	const tests = changedTests.length > 0 ? `, with changed tests: ${changedTests.slice(0, 5).join(", ")}${more}` : "";
-	return `check ${result}${tests}`;
-}
-
 const MovedPrompt = PromptContent.extend({ commandId: JobState.shape.commandId });
 
 /** A job that moves to another machine with its instance. `text` and `images` are its prompt. */

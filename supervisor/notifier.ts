@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import * as z from "zod";
+import { checkInWords } from "../protocol/check-in-words.ts";
 import { type Instance, isOverBudget, type Question, REASON, silentSince, workInWords } from "../protocol/instance.ts";
-import { checkInWords } from "../protocol/job.ts";
 import { oneLine } from "../protocol/text.ts";
 import { FORMAT_VERSION } from "../state/format.ts";
 import { readJson, writeJson } from "../system/files.ts";

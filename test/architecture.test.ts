@@ -139,9 +139,9 @@ test.each([
 	},
 	{
 		entry: "extension/index.ts",
-		when: "at start",
-		banned: ["zod", "yaml", "client/"],
-		why: "every Pi would wait for it",
+		when: "ever",
+		banned: ["zod", "yaml"],
+		why: "every Pi would wait for it, and one in a terminal also waits for the renderers",
 	},
 ])("$entry does not load $banned $when: $why", ({ entry, when, banned }) => {
 	const loaded = loadedBy(entry, when);

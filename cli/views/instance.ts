@@ -1,4 +1,5 @@
 import { homedir } from "node:os";
+import { checkInWords } from "../../protocol/check-in-words.ts";
 import {
 	type FailedWork,
 	type Instance,
@@ -11,7 +12,6 @@ import {
 	type RunningTask,
 	workInWords,
 } from "../../protocol/instance.ts";
-import { checkInWords } from "../../protocol/job.ts";
 import { addressCommands } from "../../protocol/remedies/for-instance.ts";
 import { retryCommand } from "../../protocol/remedies/retry.ts";
 import { dollars, oneLine, plural, printable, shellWord } from "../../protocol/text.ts";

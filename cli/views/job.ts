@@ -1,5 +1,5 @@
+import { checkInWords } from "../../protocol/check-in-words.ts";
 import { type Instance, type Outcome, silentSince } from "../../protocol/instance.ts";
-import { checkInWords } from "../../protocol/job.ts";
 import { QUIET_MS } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { age } from "./table.ts";

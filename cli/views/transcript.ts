@@ -1,8 +1,8 @@
 import * as z from "zod";
 import type { ConversationUpdate, PiObject } from "../../client/follow.ts";
 import { Message, textOf, toolCallsOf } from "../../pi/messages.ts";
+import { checkInWords } from "../../protocol/check-in-words.ts";
 import type { Instance } from "../../protocol/instance.ts";
-import { checkInWords } from "../../protocol/job.ts";
 import { oneLine, plural, printable } from "../../protocol/text.ts";
 import { paint } from "../output.ts";
 

@@ -1,6 +1,6 @@
 import { getMarkdownTheme, type Theme, type ThemeColor, type ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Component, Container, Markdown, Spacer, Text, TruncatedText } from "@earendil-works/pi-tui";
-import { checkInWords } from "../../protocol/job.ts";
+import { checkInWords } from "../../protocol/check-in-words.ts";
 import { dollars, oneLine, plural, printable } from "../../protocol/text.ts";
 import type { Call } from "./parameters.ts";
 import {

@@ -1,6 +1,7 @@
 import type { RoleOrigin } from "../../pi/roles/catalog.ts";
 import type { Warning } from "../../pi/roles/warnings.ts";
-import { type CheckResult, checkInWords } from "../../protocol/job.ts";
+import { checkInWords } from "../../protocol/check-in-words.ts";
+import type { CheckResult } from "../../protocol/job.ts";
 import { plural, printable } from "../../protocol/text.ts";
 import type { ModelChoice } from "./models.ts";
 import type { Mode } from "./plan.ts";

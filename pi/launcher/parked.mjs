@@ -10,6 +10,15 @@ import { pathToFileURL } from "node:url";
 const [script, api] = process.argv.slice(2);
 const load = (...path) => import(pathToFileURL(join(...path)).href);
 
+const ONLY_OUR_PACKAGE = {
+	additionalExtensionPaths: [join(import.meta.dirname, "../..")],
+	noExtensions: true,
+	noSkills: true,
+	noPromptTemplates: true,
+	noThemes: true,
+	noContextFiles: true,
+};
+
 async function preload() {
 	const pi = await load(dirname(script), "index.js");
 	// Pi loads the client for the model's API on first use.
@@ -24,14 +33,25 @@ async function preload() {
 }
 
 /** V8 compiles a function when it is first called, so these run the slowest parts of Pi's start, for no result. */
-function warmUpSteps({ discoverAndLoadExtensions, ModelRuntime, parseFrontmatter }) {
-	// As the project and as the agent directory, this folder has nothing to find, so only our extension loads.
+function warmUpSteps({ createAgentSession, DefaultResourceLoader, ModelRuntime, SessionManager, SettingsManager }) {
+	// As the project and as the agent directory, this folder has nothing to find. Nothing is stored on disk.
 	const here = import.meta.dirname;
+	const place = { cwd: here, agentDir: here, settingsManager: SettingsManager.inMemory() };
+	const resourceLoader = new DefaultResourceLoader({ ...place, ...ONLY_OUR_PACKAGE });
 	const noLogins = { read: async () => undefined, list: async () => [] };
+	let modelRuntime;
 	return [
-		() => discoverAndLoadExtensions([join(here, "../..")], here, here),
-		() => ModelRuntime.create({ credentials: noLogins, modelsPath: null }),
-		() => parseFrontmatter("---\nname: warm-up\n---\n"),
+		() => resourceLoader.reload(),
+		async () => {
+			modelRuntime = await ModelRuntime.create({ credentials: noLogins, modelsPath: null });
+		},
+		async () => {
+			const sessionManager = SessionManager.inMemory(here);
+			const { session } = await createAgentSession({ ...place, resourceLoader, modelRuntime, sessionManager });
+			session.dispose();
+		},
+		// Pi refreshes its models several times as it starts, and V8 has faster code for that after a few runs.
+		...Array(3).fill(() => modelRuntime.refresh({ allowNetwork: false })),
 	];
 }
 
