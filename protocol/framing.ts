@@ -1,11 +1,12 @@
 // These entries leave out msgpackr's native addon, which takes longer to load than it saves.
-import { Packr } from "msgpackr/pack";
+import { Packr, RESERVE_START_SPACE } from "msgpackr/pack";
 import { Unpackr } from "msgpackr/unpack";
 import { hasAtMostValues } from "./count-values.ts";
 import { FleetError } from "./errors.ts";
-import { MAX_MESSAGE_BYTES, MAX_MESSAGE_VALUES, MIB } from "./limits.ts";
+import { KIB, MAX_MESSAGE_BYTES, MAX_MESSAGE_VALUES, MIB } from "./limits.ts";
 
 const PREFIX_BYTES = 4;
+const MAX_KEPT_BYTES = 2 * MIB;
 const packr = new Packr({ useRecords: false, variableMapSize: true });
 const unpackr = new Unpackr({ useRecords: false, mapsAsObjects: true, structuredClone: false });
 
@@ -22,13 +23,16 @@ function refuseCrowded(body: Buffer): void {
 
 /** A frame is a 32-bit big-endian length, then that many bytes of MessagePack. */
 export function encodeFrame(value: unknown): Buffer {
-	const body = packr.pack(value);
+	const frame = packr.pack(value, RESERVE_START_SPACE | PREFIX_BYTES);
+	// msgpackr would keep its buffer for good, and that is up to four times the largest message. So a large frame takes it.
+	const takesBuffer = frame.length > MAX_KEPT_BYTES;
+	if (takesBuffer) packr.useBuffer(Buffer.allocUnsafeSlow(8 * KIB));
+	const body = frame.subarray(PREFIX_BYTES);
 	refuseOversized(body.length, MAX_MESSAGE_BYTES);
 	refuseCrowded(body);
-	const frame = Buffer.allocUnsafe(PREFIX_BYTES + body.length);
 	frame.writeUInt32BE(body.length);
-	frame.set(body, PREFIX_BYTES);
-	return frame;
+	// A small frame is copied, so that one that waits for a slow reader does not hold all of the shared buffer.
+	return takesBuffer ? frame : Buffer.from(frame);
 }
 
 export class FrameDecoder {

@@ -30,14 +30,15 @@ export function loadRecords(paths: StatePaths): Loaded {
 			);
 		}
 		const record = InstanceRecord.safeParse(value).data;
-		if (record) records.set(record.id, record);
-		else damaged.add(file);
+		if (!record) damaged.add(file);
+		// Keeping the first of two equal copies lets the second be collected at once.
+		else if (JSON.stringify(record) !== JSON.stringify(records.get(record.id))) records.set(record.id, record);
 	}
 
 	const index = parseJson(readText(paths.index) ?? "[]");
 	if (Array.isArray(index)) for (const value of index) take(value, paths.index);
 	else damaged.add(paths.index);
-	const indexed = JSON.stringify([...records.values()]);
+	const indexed = [...records.values()];
 
 	// An instance's own copy is written first, so it is never the older of the two.
 	for (const id of namesIn(paths.instances)) {
@@ -45,7 +46,8 @@ export function loadRecords(paths: StatePaths): Loaded {
 		if (text !== undefined) take(parseJson(text), copyPath(paths, id));
 	}
 	const all = [...records.values()].sort((a, b) => a.createdAt.localeCompare(b.createdAt));
-	return { records: all, damaged: [...damaged], indexIsCurrent: damaged.size === 0 && JSON.stringify(all) === indexed };
+	const indexIsCurrent = damaged.size === 0 && all.every((record, at) => record === indexed[at]);
+	return { records: all, damaged: [...damaged], indexIsCurrent };
 }
 
 /** Keeps instances.json and each instance's copy of its record. What the disk refuses is kept in memory and retried. */

@@ -141,21 +141,25 @@ export class Notifier {
 		// With no record of earlier notifications, stay quiet about whatever has already happened.
 		let quiet = !stored;
 		for await (const addresses of machines.feed.read(() => machines.addresses(), signal)) {
-			const news = addresses.flatMap((address) => this.#newsOf(address, machines.known(address)));
-			if (news.length > 0 || quiet) this.#tell(quiet ? [] : news, machines);
+			this.#notice(addresses, machines, quiet);
 			quiet = false;
 		}
+	}
+
+	/** Apart from `follow`, whose variables would keep a description of every instance for as long as it waits. */
+	#notice(addresses: string[], machines: Machines, quiet = false): void {
+		const news = addresses.flatMap((address) => {
+			const found = this.#newsOf(address, machines.known(address));
+			return quiet ? [] : found;
+		});
+		if (news.length > 0 || quiet) this.#tell(news, machines);
 	}
 
 	/** Call regularly. */
 	noticeStalls(machines: Machines): void {
 		if (this.#active.size === 0) return;
 		this.#stallSeconds = this.#fleet.config.stallAfterSeconds;
-		const news =
-			this.#stallSeconds > 0
-				? [...this.#active].flatMap((address) => this.#newsOf(address, machines.known(address)))
-				: [];
-		if (news.length > 0) this.#tell(news, machines);
+		if (this.#stallSeconds > 0) this.#notice([...this.#active], machines);
 	}
 
 	#newsOf(address: string, instance: Instance | undefined) {

@@ -1,5 +1,6 @@
 import { inBatches } from "../../protocol/batches.ts";
 import { activeBranch, branchPage } from "../instance/active-branch.ts";
+import { withoutUnset } from "../instance/describe.ts";
 import { readyAgent } from "../instance/reach.ts";
 import type { Context, HandlersOf } from "./context.ts";
 
@@ -13,7 +14,7 @@ export function observeHandlers({
 	const { registry } = fleet;
 	return {
 		list: () => ({
-			instances: registry.all.map((instance) => fleet.describe(instance)),
+			instances: registry.all.map((instance) => withoutUnset(fleet.describe(instance))),
 			warnings: fleet.store.warnings,
 			hosted: registry.hosted.size > 0 ? [...registry.hosted] : undefined,
 		}),

@@ -81,3 +81,7 @@ export function describe(
 		radiusPiId,
 	};
 }
+
+/** Most fields of a sleeping instance are undefined, and their names would be half of a long list's bytes. */
+export const withoutUnset = (instance: Instance): Instance =>
+	Object.fromEntries(Object.entries(instance).filter(([, value]) => value !== undefined)) as Instance;

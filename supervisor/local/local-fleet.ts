@@ -14,6 +14,7 @@ import { type Config, readConfig } from "../../state/config.ts";
 import { FORMAT_VERSION } from "../../state/format.ts";
 import { JobLog } from "../../state/job-log.ts";
 import type { StatePaths } from "../../state/paths.ts";
+import { PromptTexts } from "../../state/prompt-texts.ts";
 import type { InstanceRecord } from "../../state/record.ts";
 import { type Loaded, RecordStore } from "../../state/store.ts";
 import { hasProcess } from "../../state/transitions.ts";
@@ -123,7 +124,10 @@ export class LocalFleet {
 		const { sessions } = this.paths;
 		for (const name of namesIn(sessions)) if (name.endsWith(PARTIAL)) rmSync(join(sessions, name));
 		for (const instance of this.registry.all) instance.recover();
-		for (const instance of this.registry.all) this.promptsOf(instance).recover();
+		// Most instances have no prompt to follow, and go without a tracker until they are used.
+		const hasPrompts = ({ record }: ManagedInstance) =>
+			new PromptTexts(this.paths.instance(record.id)).ids().length > 0;
+		for (const instance of this.registry.all.filter(hasPrompts)) this.promptsOf(instance).recover();
 		const patience = AbortSignal.timeout(ADOPTION_MS);
 		const online = [...this.registry.running].filter(({ record }) => record.status === "online");
 		const env = unowned(process.env);
@@ -145,7 +149,7 @@ export class LocalFleet {
 	describe(instance: ManagedInstance): Instance {
 		return {
 			...describe(instance.record, instance.run?.state, this.machine),
-			task: this.promptsOf(instance).task,
+			task: this.#prompts.get(instance)?.task ?? instance.record.task,
 			totals: this.totals.describe(instance),
 			backgroundTasks: this.background.namesFor(instance.record.id),
 			summarizing: this.summaries.isUnderWay(instance) || undefined,

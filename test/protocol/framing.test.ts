@@ -26,6 +26,13 @@ test("a frame at the limit is read, and the next one, a byte longer, is refused 
 	expect(() => frames.next()).toThrow("over the limit of 101 bytes");
 });
 
+test("a large frame is not overwritten by those that are made while it waits to be sent", () => {
+	const messages = ["small", "a".repeat(3_000_000), "small again", "b".repeat(3_000_000), "last"];
+	const decoded = [...new FrameDecoder().push(Buffer.concat(messages.map(encodeFrame)))];
+	expect(decoded.map(({ value }, at) => value === messages[at])).not.toContain(false);
+	expect(decoded).toHaveLength(messages.length);
+});
+
 function countOf(value) {
 	if (typeof value !== "object" || value === null || Buffer.isBuffer(value)) return 1;
 	const members = Array.isArray(value) ? value : Object.entries(value).flat();
