@@ -21,7 +21,7 @@ async function connectFleet(urls: string[], connected: number): Promise<void> {
 	const ids = keys.map((key) => keyId(publicKeyOf(key)));
 	const members = ids.map((id, at) => ({ id, name: `m${at}`, role: at === 0 ? "operator" : "worker" }) as const);
 	const roster = Roster.sign(generateKeyPairSync("ed25519").privateKey, { version: 1, admin: ids[0] ?? "", members });
-	const admin = new RadiusClient(accessTo(urls[0] ?? "", API_KEY), {});
+	const admin = new RadiusClient(accessTo(urls[0] ?? "", API_KEY), {}, TIMING.connectMs);
 	const { grant } = await admin.ask("fleets/enrol", { roster: roster.signed }, z.object({ grant: z.string() }));
 	admin.close();
 

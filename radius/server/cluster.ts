@@ -17,6 +17,12 @@ export class Cluster {
 	/** Sends to every other process, or to the one named. */
 	publish(_topic: Topic, _message: unknown, _node?: string): void {}
 
+	/**
+	 * Tells every other process that something is still as it was. The message may wait a moment, and is dropped if
+	 * `stillHolds` is false by then. No later message overtakes it.
+	 */
+	renew(_topic: Topic, _message: unknown, _stillHolds: () => boolean): void {}
+
 	subscribe<Message>(_topic: Topic, _schema: z.ZodType<Message>, _receive: (message: Message) => void): void {}
 
 	/** `catchUp` runs whenever messages to or from `node` may have been lost. An undefined `node` means any process. */

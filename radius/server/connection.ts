@@ -29,6 +29,10 @@ export class RelayConnection {
 		socket.on("close", () => this.#end());
 	}
 
+	get isOpen(): boolean {
+		return !this.#ended;
+	}
+
 	get queuedBytes(): number {
 		return this.#socket.bufferedAmount;
 	}

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
 import type { Roster } from "../../mesh/roster.ts";
 import { FleetError } from "../../protocol/errors.ts";
@@ -74,7 +75,9 @@ export class Directory {
 	}
 
 	heartbeat(caller: PresenceCaller, kind: Kind, id: string): void {
-		this.#renew(this.#owned(caller, kind, id));
+		const entry = this.#owned(caller, kind, id);
+		this.#put(entry);
+		this.#cluster.renew("presence", { entry }, () => this.#byId.get(keyOf(entry.scope, id))?.entry === entry);
 	}
 
 	disconnect(caller: PresenceCaller, kind: Kind, id: string): void {
@@ -115,13 +118,9 @@ export class Directory {
 	#add(entry: Entry): string {
 		const limit = this.#limits.registrations;
 		if (this.#byId.size >= limit) throw new FleetError("overloaded", `Radius holds ${limit} registrations at most.`);
-		this.#renew(entry);
-		return entry.id;
-	}
-
-	#renew(entry: Entry): void {
 		this.#put(entry);
 		this.#cluster.publish("presence", { entry });
+		return entry.id;
 	}
 
 	#remove(entry: Entry): void {
@@ -131,7 +130,14 @@ export class Directory {
 
 	#put(entry: Entry, agoMs = 0): void {
 		const key = keyOf(entry.scope, entry.id);
-		const held = { entry, seenAtMs: Math.max(Date.now() - agoMs, this.#byId.get(key)?.seenAtMs ?? 0) };
+		const before = this.#byId.get(key);
+		const seenAtMs = Math.max(Date.now() - agoMs, before?.seenAtMs ?? 0);
+		if (before && isDeepStrictEqual(before.entry, entry)) {
+			// In place, because a new entry for every heartbeat of every machine would fill the old generation.
+			before.seenAtMs = seenAtMs;
+			return;
+		}
+		const held = { entry, seenAtMs };
 		const machines = this.#scopes.get(entry.scope) ?? new Map<string, Map<string, Held>>();
 		machines.set(entry.machineId, (machines.get(entry.machineId) ?? new Map()).set(entry.id, held));
 		this.#scopes.set(entry.scope, machines);

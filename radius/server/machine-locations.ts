@@ -48,6 +48,12 @@ export class MachineLocations {
 		this.#note(report);
 	}
 
+	/** As `report`, for a link that is as it was last reported. */
+	renew(report: Report, isOpen: () => boolean): void {
+		this.#cluster.renew("sighting", report, isOpen);
+		this.#note(report);
+	}
+
 	find(fleet: string, machine: string): Address | undefined {
 		const location = this.#fleets.get(fleet)?.get(machine);
 		return location?.online ? location.at : undefined;
@@ -94,6 +100,11 @@ export class MachineLocations {
 		const sameLink = before?.at.link === at.link;
 		// Ignore a late report about an older link, whether online or offline: the machine has connected again since.
 		if (!sameLink && (!online || (before?.online && before.rank > report.rank))) return;
+		if (sameLink && online && before.online) {
+			// In place, because a new object for every ping of every machine would fill the old generation.
+			Object.assign(before, { tickets: report.tickets, atMs: Date.now() });
+			return;
+		}
 		const location = { ...report, atMs: online || !before ? Date.now() : before.atMs };
 		this.#fleets.set(at.fleet, machines.set(at.machine, location));
 		if (!sameLink || before.online !== online) this.#onMove(location);

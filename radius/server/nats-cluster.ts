@@ -8,6 +8,8 @@ import { Cluster, type Topic } from "./cluster.ts";
 
 const JOIN_WAIT_MS = 300;
 const PATIENCE_MS = 2_000;
+/** One write for each renewal would be a third of the work of a busy process. */
+const RENEWAL_WAIT_MS = 100;
 
 /** The contents of a credentials file, and PEM text. Any of `tls` makes TLS a must. */
 export type NatsAccess = { creds?: string; tls?: { ca?: string; cert?: string; key?: string } };
@@ -18,6 +20,8 @@ export class NatsCluster extends Cluster {
 	readonly #prefix: string;
 	readonly #log: Logger;
 	readonly #catchUps: ((node: string | undefined) => void)[] = [];
+	readonly #renewals: (() => void)[] = [];
+	#renewalTimer: NodeJS.Timeout | undefined;
 	#connected = true;
 
 	/** `urls` is a comma-separated list. A user and password, or a token, may be part of the first. */
@@ -72,7 +76,14 @@ export class NatsCluster extends Cluster {
 	}
 
 	override publish(topic: Topic, message: unknown, node?: string): void {
-		if (this.healthy) this.#nats.publish(this.#subject(topic, node), encode(message));
+		// A renewal that came after the news of a change would undo it.
+		this.#sendRenewals();
+		this.#send(topic, message, node);
+	}
+
+	override renew(topic: Topic, message: unknown, stillHolds: () => boolean): void {
+		this.#renewals.push(() => stillHolds() && this.#send(topic, message));
+		this.#renewalTimer ??= setTimeout(() => this.#sendRenewals(), RENEWAL_WAIT_MS).unref();
 	}
 
 	override subscribe<Message>(topic: Topic, schema: z.ZodType<Message>, receive: (message: Message) => void): void {
@@ -115,6 +126,16 @@ export class NatsCluster extends Cluster {
 	override async close(): Promise<void> {
 		if (this.healthy) await unlessAborted(this.#nats.flush(), AbortSignal.timeout(PATIENCE_MS)).catch(() => {});
 		await this.#nats.close();
+	}
+
+	#sendRenewals(): void {
+		clearTimeout(this.#renewalTimer);
+		this.#renewalTimer = undefined;
+		for (const send of this.#renewals.splice(0)) send();
+	}
+
+	#send(topic: Topic, message: unknown, node?: string): void {
+		if (this.healthy) this.#nats.publish(this.#subject(topic, node), encode(message));
 	}
 
 	async #watch(): Promise<void> {

@@ -102,7 +102,10 @@ export class Relay {
 		connection.onFrame = (frame) => {
 			connection.allow(limits.silenceMs);
 			// Any frame shows that the machine is alive, since its pings can be queued behind a transfer.
-			if (performance.now() - reportedAtMs > limits.silenceMs / 8) report(true);
+			if (performance.now() - reportedAtMs > limits.silenceMs / 8) {
+				reportedAtMs = performance.now();
+				this.#locations.renew({ at, rank, online: true, tickets }, () => connection.isOpen);
+			}
 			if (frame.type === "ping") connection.send({ type: "pong" });
 			else if (frame.type === "who") connection.send({ type: "seen", machines: this.#locations.of(fleet) });
 			else if (frame.type === "open") this.#open(link, frame.stream, this.#locations.find(fleet, frame.to));

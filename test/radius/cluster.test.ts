@@ -3,7 +3,10 @@ import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { expect } from "vitest";
+import { pino } from "pino";
+import { expect, onTestFinished } from "vitest";
+import * as z from "zod";
+import { NatsCluster } from "../../radius/server/nats-cluster.ts";
 import {
 	callRadius,
 	closed,
@@ -93,4 +96,22 @@ natsTest("losing NATS resets the streams that crossed it, shows in /healthz, and
 	await nats.start();
 	await expect.poll(() => echoOnce(laptop, "far"), PATIENT).toBe("hello");
 	expect(await echo(local, "never noticed")).toBe("never noticed");
+});
+
+natsTest("a renewal arrives by itself, is never overtaken, and is dropped once it no longer holds", async () => {
+	const nats = await startNats();
+	const connect = () => NatsCluster.connect(nats.url, "renewals", pino({ enabled: false }));
+	const [sender, receiver] = [await connect(), await connect()];
+	onTestFinished(() => Promise.all([sender.close(), receiver.close()]));
+	const heard = [];
+	receiver.subscribe("presence", z.string(), (message) => heard.push(message));
+	await receiver.join();
+
+	let holds = true;
+	sender.renew("presence", "first", () => true);
+	sender.renew("presence", "ended meanwhile", () => holds);
+	holds = false;
+	sender.publish("presence", "news");
+	sender.renew("presence", "last", () => true);
+	await expect.poll(() => heard, PATIENT).toEqual(["first", "news", "last"]);
 });
