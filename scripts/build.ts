@@ -12,9 +12,11 @@ const requireBuiltins: Plugin = {
 		bundler.onResolve({ filter: /^[\w:/]+$/ }, ({ path, kind }) =>
 			kind === "import-statement" && isBuiltin(path) ? { path, namespace: "builtin" } : undefined,
 		);
-		bundler.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
-			contents: `module.exports = process.getBuiltinModule("${path}");`,
-		}));
+		bundler.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => {
+			const builtin = `process.getBuiltinModule("${path}")`;
+			// esbuild inspects each own property, and for node:util even that loads modules. It skips inherited ones.
+			return { contents: `module.exports = ${path === "node:util" ? `Object.create(${builtin})` : builtin};` };
+		});
 	},
 };
 
