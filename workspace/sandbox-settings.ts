@@ -4,7 +4,8 @@ import writeFileAtomic from "write-file-atomic";
 import type { Allowed } from "../protocol/sandbox.ts";
 import { isDataSetting, type Workspace } from "../protocol/workspace.ts";
 import { checkoutAt, exists } from "./git/checkout.ts";
-import { type GitSetting, type GitSettings, listSettings, machineSettings, readSettings } from "./git/settings.ts";
+import { configEntry } from "./git/config-file.ts";
+import { type GitSettings, listSettings, machineSettings, readSettings } from "./git/settings.ts";
 import { cacheObjects } from "./snapshot/work.ts";
 import { readOrigin } from "./store/origins.ts";
 import { sandboxedRootOf, sandboxFolderOf } from "./store/sandboxed.ts";
@@ -48,17 +49,12 @@ export async function allowedToCarry(
 	return KINDS.some((kind) => allowed[kind].length > 0) ? allowed : undefined;
 }
 
-function asConfigLine([key, value]: GitSetting): string {
-	const [, section, subsection, name] = /^([^.]+)\.(?:(.*)\.)?([^.]+)$/.exec(key) ?? [];
-	return `[${section}${subsection ? ` ${JSON.stringify(subsection)}` : ""}] ${name} = ${JSON.stringify(value)}\n`;
-}
-
 /** The user's own file may hold tokens, so a sandbox gets the identity and the plain settings from it. */
 export async function writeGitConfig(folder: string, signal: AbortSignal): Promise<string> {
 	const file = join(folder, "gitconfig");
 	const settings = listSettings(await machineSettings(signal));
 	const harmless = settings.filter((one) => isDataSetting(one) || IDENTITY_OR_LFS.test(one[0]));
-	await writeFileAtomic(file, harmless.map(asConfigLine).join(""), { mode: 0o600, fsync: false });
+	await writeFileAtomic(file, harmless.map(configEntry).join(""), { mode: 0o600, fsync: false });
 	return file;
 }
 

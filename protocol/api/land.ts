@@ -61,7 +61,13 @@ export const LAND_STEPS = {
 	},
 	landChanges: {
 		...method,
-		params: LandChoices.extend({ changes: WorkToLand, task: z.string(), subdirectory: subdirectory.optional() }),
+		/** With `isSandboxed` the check runs in a sandbox, if this machine has one, even with `trust`. */
+		params: LandChoices.extend({
+			changes: WorkToLand,
+			task: z.string(),
+			subdirectory: subdirectory.optional(),
+			isSandboxed: z.boolean().optional(),
+		}),
 		input: bytes,
 		result: ChangeResult,
 	},

@@ -7,6 +7,7 @@ import type { Confinement, SandboxPlan } from "../../protocol/sandbox.ts";
 import type { StatePaths } from "../../state/paths.ts";
 import type { InstanceRecord } from "../../state/record.ts";
 import { makeDir } from "../../system/files.ts";
+import type { Confine } from "../../workspace/land/scratch-copy.ts";
 
 export const requireSandboxHere = async (env: Environment | undefined): Promise<void> =>
 	(await import("../../sandbox/availability.ts")).requireSandbox(env ?? process.env);
@@ -21,6 +22,13 @@ export async function confinementOf(
 	if (!workspace) throw new FleetError("workspace_missing", `${label} is sandboxed, and has no workspace.`);
 	const { confineWorkspace } = await import("../../sandbox/confinement.ts");
 	return confineWorkspace(paths.workspaces, workspace, { stateDir: paths.dir, env });
+}
+
+/** For the copies in which a landing is checked. Undefined if this machine has no sandbox. */
+export async function confineCopies(env: Environment, paths: StatePaths): Promise<Confine | undefined> {
+	const { canSandbox } = await import("../../sandbox/availability.ts");
+	const { confinementFor } = await import("../../sandbox/confinement.ts");
+	return (await canSandbox(env)) ? (copy) => confinementFor(copy, { stateDir: paths.dir, env }) : undefined;
 }
 
 /** The folder that the instance's sessions are written to. */

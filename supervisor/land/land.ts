@@ -21,7 +21,8 @@ async function landOnce(request: LandRequest, located: Located, { sites, report,
 		changes,
 		task: taskOf(instance),
 		subdirectory: request.inSubdirectory ? subdirectory : undefined,
-		trust: request.trust || site.isTrusted || site.name === origin.name,
+		trust: request.trust || (!instance.sandbox && (site.isTrusted || site.name === origin.name)),
+		isSandboxed: instance.sandbox,
 	};
 	const chunks = await packFor(site, origin, changes, undefined, signal);
 	const result = await origin.endpoint.upload("landChanges", params, chunks, signal);

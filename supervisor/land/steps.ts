@@ -6,6 +6,7 @@ import { below } from "../../workspace/git/checkout.ts";
 import { applySync, collectWorkToLand, landChanges, planSync, syncHoldings } from "../../workspace/index.ts";
 import type { Context, HandlersOf } from "../handlers/context.ts";
 import { environmentFor } from "../instance/plan-launch.ts";
+import { confineCopies } from "../instance/plan-sandbox.ts";
 import { workspaceOf } from "../pull/steps.ts";
 import { syncNote } from "./messages.ts";
 import { tellModel } from "./tell-model.ts";
@@ -58,9 +59,10 @@ export function landStepHandlers({ fleet, client }: Context): HandlersOf<AtWorks
 			return { ...result, notes };
 		},
 
-		async landChanges({ changes, ...choices }, signal, pack) {
+		async landChanges({ changes, isSandboxed, ...choices }, signal, pack) {
 			const env = await environmentFor(client.env, () => fleet.config);
-			return landChanges(store, changes, pack, { ...fleet.transferLimit(signal), ...choices, env });
+			const confine = isSandboxed || !choices.trust ? await confineCopies(env, paths) : undefined;
+			return landChanges(store, changes, pack, { ...fleet.transferLimit(signal), ...choices, env, confine });
 		},
 		planSync: ({ changes }, signal, pack) => planSync(store, changes, pack, fleet.transferLimit(signal)),
 	};

@@ -3,18 +3,12 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { echoScript } from "../../demo/scripted-model.ts";
+import { pathWithoutBubblewrap, startProject } from "../support/confined.ts";
 import { startFleet } from "../support/fleet.ts";
-import { commitFiles, git, makeRepository, readTree, writeFiles } from "../support/git.ts";
+import { commitFiles, git, readTree, writeFiles } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
 
 const subjects = (root) => git(root, "log", "--format=%s").split("\n");
-
-function startProject({ project }) {
-	makeRepository(project, { file: "1\n" });
-	git(project, "config", "user.name", "Me");
-	git(project, "config", "user.email", "me@example.com");
-	return project;
-}
 
 /** Has the model answer a request for a repair with the command that `choose` picks for it. */
 function repairWith(model, choose) {
@@ -61,7 +55,7 @@ test("of three instances one lands, one fails the check and one conflicts; --fix
 	expect(git(root, "status", "--porcelain")).toBe("?? mine");
 });
 
-test("on a worker: --from, sync with the model told, sync --fix, and a check that needs --trust", async () => {
+test("on a worker: --from, sync with the model told, sync --fix, and a check that needs --trust where there is no sandbox", async () => {
 	const { laptop, model } = await startMachines();
 	const root = startProject(laptop);
 	writeFiles(root, { mine: "mine\n" });
@@ -97,16 +91,18 @@ test("on a worker: --from, sync with the model told, sync --fix, and a check tha
 
 	expect((await laptop.json("land", "box:w", "--check")).code).toBe("no_check");
 	const landing = ["land", "box:w", "-m", "Agree", "--check", "grep both file"];
-	expect((await laptop.json(...landing)).code).toBe("untrusted_work");
+	const withoutSandbox = async (...words) =>
+		JSON.parse((await laptop.start(["--json", ...words], { env: { PATH: pathWithoutBubblewrap() } }).done).stdout);
+	expect((await withoutSandbox(...landing)).code).toBe("untrusted_work");
 	expect((await laptop.json(...landing, "--trust", "--rm")).results).toMatchObject([
 		{ status: "landed", removed: true },
 	]);
 	expect([subjects(root)[0], git(root, "show", "HEAD:file")]).toEqual(["Agree", "both"]);
-	expect((await laptop.json("spawn", "--on", "box", "--prompt", "x", "--until", "true", "--land")).remedy).toContain(
+	expect((await withoutSandbox("spawn", "--on", "box", "--prompt", "x", "--until", "true", "--land")).remedy).toContain(
 		"--trust",
 	);
 	git(root, "config", "pi-fleet.check", "true");
-	expect((await laptop.json("spawn", "--on", "box", "--prompt", "x", "--land")).remedy).toContain("--trust");
+	expect((await withoutSandbox("spawn", "--on", "box", "--prompt", "x", "--land")).remedy).toContain("--trust");
 });
 
 test("spawn --land repairs and lands with nobody present, across a restart, and shows a landing that fails", async () => {

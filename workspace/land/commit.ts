@@ -1,13 +1,16 @@
 // Makes commits as `git commit` would: with the user's identity, signing and hooks. `git commit` itself cannot be used,
 // because it would run `post-commit` for a commit that has yet to pass its check.
-import { constants } from "node:fs";
-import { access, readFile, writeFile } from "node:fs/promises";
+import { constants, realpathSync } from "node:fs";
+import { access, readFile } from "node:fs/promises";
 import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { FleetError } from "../../protocol/errors.ts";
 import type { CommitSummary } from "../../protocol/land.ts";
+import type { Confinement } from "../../protocol/sandbox.ts";
 import { firstLine, shellWord } from "../../protocol/text.ts";
 import { runCommand } from "../../system/run-command.ts";
+import { writeAnew } from "../../system/sandbox/files.ts";
+import { reach } from "../../system/sandbox/reach.ts";
 import { requireRepository } from "../git/checkout.ts";
 import { userGit } from "../git/conversions.ts";
 import { copyObjects } from "../git/pack.ts";
@@ -39,12 +42,16 @@ export async function findHooks({ checkout, settings }: Arrival): Promise<Hooks>
 	return hooks;
 }
 
-export type HookPlace = { hooks: Hooks; root: string; env: Variables; signal?: AbortSignal };
+/** What a sandbox has to show for the hooks to run. Husky's are in `.husky/_`, and run those in the folder above. */
+export const foldersOf = (hooks: Hooks): string[] =>
+	[...hooks.values()].flatMap((path) => [dirname(path).replace(/(?<=\/\.husky)\/_$/, ""), realpathSync(path)]);
 
-export async function runHook({ hooks, root, env, signal }: HookPlace, name: HookName, ...args: string[]) {
+export type HookPlace = { hooks: Hooks; root: string; env: Variables; signal?: AbortSignal; confinement?: Confinement };
+
+export async function runHook({ hooks, root, env, signal, confinement }: HookPlace, name: HookName, ...args: string[]) {
 	const path = hooks.get(name);
 	if (!path) return;
-	const options = { cwd: root, env: { ...env, GIT_EDITOR: ":" }, timeoutMs: HOOK_TIMEOUT_MS, signal };
+	const options = { cwd: root, env: { ...env, GIT_EDITOR: ":" }, timeoutMs: HOOK_TIMEOUT_MS, signal, confinement };
 	const { failure, output } = await runCommand([path, ...args].map(shellWord).join(" "), options);
 	const code = name === "commit-msg" ? "message_refused" : "hook_failed";
 	if (failure) throw new FleetError(code, `The ${name} hook ${failure}.\n${outputTail(output)}`.trim());
@@ -55,12 +62,12 @@ async function passHooks({ scratch }: Arrival, copy: ScratchCopy, hooks: Hooks, 
 	const place = { ...copy, hooks, signal: scratch.git.signal };
 	const file = join(copy.root, ".git/COMMIT_EDITMSG");
 	await runHook(place, "pre-commit");
-	await writeFile(file, `${draft.message.trim()}\n`);
+	await writeAnew(file, `${draft.message.trim()}\n`);
 	await runHook(place, "prepare-commit-msg", file, "message");
 	await runHook(place, "commit-msg", file);
 	const tree = await copy.git.text(["write-tree"]);
 	if (tree !== draft.tree) await copyObjects(copy.git, scratch.git, [tree], [draft.tree]);
-	return { tree, message: await readFile(file, "utf8") };
+	return { tree, message: await reach(file, (found) => readFile(found, "utf8")) };
 }
 
 /** Makes the commits in the scratch repository, on top of the branch. Without `copy`, no hook runs. */

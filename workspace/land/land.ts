@@ -22,11 +22,11 @@ import { keyOf, withLock } from "../store/store.ts";
 import { findByCommand, recordsOf, type SubmoduleMove } from "../transaction/record.ts";
 import { withCheckoutToItself } from "../transaction/rollback.ts";
 import { type Plan, transact } from "../transaction/transaction.ts";
-import { findHooks, type HookPlace, type Hooks, makeCommits, runHook } from "./commit.ts";
+import { findHooks, foldersOf, type HookPlace, type Hooks, makeCommits, runHook } from "./commit.ts";
 import { findCommittedWork } from "./committed-work.ts";
 import { type Draft, draftCommits } from "./drafts.ts";
 import type { Arrival } from "./merge-onto-branch.ts";
-import { type ScratchCopy, type Variables, withScratchCopy } from "./scratch-copy.ts";
+import { type Confine, type ScratchCopy, type Variables, withScratchCopy } from "./scratch-copy.ts";
 import { mergeOntoRepositories, planSubmoduleMove, type SubmoduleLanding } from "./submodules.ts";
 import { planCheckoutUpdate } from "./update-checkout.ts";
 
@@ -44,6 +44,8 @@ export type LandOptions = Limited &
 		subdirectory?: string;
 		/** For the set-up command, the hooks, the check and the signing. */
 		env: Variables;
+		/** Runs the set-up command, the hooks and the check in a sandbox. */
+		confine?: Confine;
 	};
 
 type Merged = { tree: string; leftOut: string[]; since: string; submodules: SubmoduleLanding[] };
@@ -80,8 +82,8 @@ function chooseCheck({ settings, checkout }: Arrival, { check }: LandOptions): s
 	});
 }
 
-async function runCheck({ root, env, git }: ScratchCopy, check: string, subdirectory = ""): Promise<void> {
-	const options = { cwd: join(root, subdirectory), env, timeoutMs: CHECK_TIMEOUT_MS, signal: git.signal };
+async function runCheck({ root, env, git, confinement }: ScratchCopy, check: string, subdirectory = ""): Promise<void> {
+	const options = { cwd: join(root, subdirectory), env, timeoutMs: CHECK_TIMEOUT_MS, signal: git.signal, confinement };
 	const { failure, output } = await runCommand(check, options);
 	if (!failure) return;
 	const message = `The check \`${oneLine(check, 200)}\` ${failure} on the merged result.\n${outputTail(output)}`;
@@ -97,15 +99,19 @@ type Attempt = { arrival: Arrival; record: OriginRecord; merged: Merged; hooks: 
 /** Makes the commits, and throws unless they pass the hooks and the check. The checkout does not change. */
 async function commitAndCheck(store: string, attempt: Attempt, drafts: Draft[], options: LandOptions) {
 	const { arrival, record, merged, hooks, check } = attempt;
-	const { env, trust, subdirectory } = options;
+	const { env, trust, confine, subdirectory } = options;
 	if (drafts.length === 0 || (!check && hooks.size === 0)) return makeCommits(arrival, drafts, { env, hooks });
-	if (!trust) {
+	if (!trust && !confine) {
 		const what = check ? `the check \`${oneLine(check, 200)}\`` : "your commit hooks";
-		throw new FleetError("untrusted_work", `The work comes from a worker, and ${what} could run its code here.`);
+		throw new FleetError(
+			"untrusted_work",
+			`The work comes from a worker or a sandbox, and ${what} could run its code here, where no sandbox is available.`,
+		);
 	}
 	// Edits that are in the way should not be found only after a long check.
 	await planCheckoutUpdate(arrival, record, merged, needsPull(arrival, record, merged));
-	return withScratchCopy(store, arrival, { record, tree: merged.tree, env }, async (copy) => {
+	const wanted = { record, tree: merged.tree, env, confine, hookFolders: foldersOf(hooks) };
+	return withScratchCopy(store, arrival, wanted, async (copy) => {
 		const made = await makeCommits(arrival, drafts, { env, hooks, copy });
 		await copy.reset(made.commits.at(-1)?.id, made.tree);
 		if (check) await runCheck(copy, check, subdirectory);
@@ -169,11 +175,14 @@ async function planLanding({ arrival, merged, check }: Attempt, { commits, tree 
 }
 
 /** As with `git commit`, a failure of this hook undoes nothing. */
-const runPostCommit = (place: HookPlace): Promise<Note[]> =>
-	runHook(place, "post-commit").then(
+async function runPostCommit(place: HookPlace, { confine }: LandOptions): Promise<Note[]> {
+	if (confine && place.hooks.has("post-commit"))
+		return [{ kind: "hook", message: "The post-commit hook was skipped, since it would run outside the sandbox." }];
+	return runHook(place, "post-commit").then(
 		() => [],
 		(error) => [{ kind: "hook", message: oneLine(FleetError.from(error).message, 1000) }],
 	);
+}
 
 async function landOnce(store: string, bare: Arrival, options: LandOptions): Promise<ChangeResult> {
 	const check = chooseCheck(bare, options);
@@ -192,7 +201,10 @@ async function landOnce(store: string, bare: Arrival, options: LandOptions): Pro
 	const cause = { kind: "land", line: lineOf(arrival.changes), commandId: options.commandId } as const;
 	const result = await transact(store, arrival, cause, () => planLanding(attempt, made));
 	const place = { hooks, root: arrival.checkout.root, env: options.env };
-	return { ...result, notes: [...result.notes, ...(made.commits.length > 0 ? await runPostCommit(place) : [])] };
+	return {
+		...result,
+		notes: [...result.notes, ...(made.commits.length > 0 ? await runPostCommit(place, options) : [])],
+	};
 }
 
 /**
@@ -201,7 +213,7 @@ async function landOnce(store: string, bare: Arrival, options: LandOptions): Pro
  * Contract:
  * - Landings in one checkout take turns. The user and pulls are held up only while the files are written.
  * - The branch moves only to a commit that has passed the hooks and the check, and only from that commit's parent.
- * - Without `trust`, it refuses if it would run a hook or a check.
+ * - Without `trust` or `confine`, it refuses if it would run a hook or a check.
  */
 export function landChanges(store: string, changes: WorkToLand, chunks: Chunks, given: LandOptions) {
 	const env = Object.fromEntries(Object.entries(given.env).filter(([name]) => !REPOSITORY_VARIABLE.test(name)));

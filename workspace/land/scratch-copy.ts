@@ -4,8 +4,10 @@
 import { constants } from "node:fs";
 import { copyFile, mkdir, readlink, realpath, symlink } from "node:fs/promises";
 import { basename, join } from "node:path";
+import type { Confinement } from "../../protocol/sandbox.ts";
 import { tagged } from "../../system/process-tags.ts";
 import { endProcesses } from "../../system/process-tree.ts";
+import { borrowing } from "../git/alternates.ts";
 import { requireRepository } from "../git/checkout.ts";
 import { Git, together } from "../git/git.ts";
 import { present } from "../git/pack.ts";
@@ -18,12 +20,14 @@ import { SHARED_REFS } from "../receive/receive.ts";
 import { fillRepository, initRepository } from "../receive/repository.ts";
 import { runSetup } from "../receive/setup.ts";
 import { pointIntoCopy } from "../receive/variables.ts";
+import { allowedBy, type CopyToConfine, writeGitConfig } from "../sandbox-settings.ts";
 import { shallowCommits } from "../snapshot/describe.ts";
 import { listIncluded } from "../snapshot/included.ts";
 import { listRefs } from "../snapshot/refs.ts";
 import { includedGlobs } from "../snapshot/snapshot.ts";
 import type { OriginRecord } from "../store/origins.ts";
-import { keyOf } from "../store/store.ts";
+import { markSandboxed, sandboxFolderOf } from "../store/sandboxed.ts";
+import { inStore, keyOf } from "../store/store.ts";
 import { fromPart, linkIn, ownerOf } from "../submodules/parts.ts";
 import type { Arrival } from "./merge-onto-branch.ts";
 
@@ -33,6 +37,7 @@ export type ScratchCopy = {
 	root: string;
 	git: Git;
 	env: Variables;
+	confinement?: Confinement;
 	/** Puts HEAD at `commit`, and the index and the tracked files at `tree`. */
 	reset(commit: string | undefined, tree: string): Promise<void>;
 };
@@ -93,11 +98,24 @@ async function copyIncluded({ checkout, scratch, settings, submodules }: Arrival
 	}
 }
 
+/** Works out what the commands in a copy may reach. */
+export type Confine = (copy: CopyToConfine) => Promise<Confinement>;
+
+type CopyOptions = { record: OriginRecord; tree: string; env: Variables; hookFolders: string[]; confine?: Confine };
+
+/** From here on the copy is as untrusted as a sandboxed workspace, and git is confined there too. */
+async function sandboxCopy({ scratch, settings }: Arrival, root: string, read: string[], confine: Confine) {
+	await markSandboxed({ root });
+	const folder = sandboxFolderOf({ root });
+	const gitConfig = await writeGitConfig(folder, scratch.git.signal);
+	return confine({ root, folder, read, gitConfig, allowed: allowedBy(settings) });
+}
+
 /** Runs `use` in a copy that holds `tree`, and then ends every process that was started there. One at a time for a checkout. */
 export async function withScratchCopy<T>(
 	store: string,
 	arrival: Arrival,
-	{ record, tree, env: callerEnv }: { record: OriginRecord; tree: string; env: Variables },
+	{ record, tree, env: callerEnv, hookFolders, confine }: CopyOptions,
 	use: (copy: ScratchCopy) => Promise<T>,
 ): Promise<T> {
 	const { checkout, scratch, settings } = arrival;
@@ -105,11 +123,13 @@ export async function withScratchCopy<T>(
 	const tag = keyOf("land", store, checkout.root);
 	// A supervisor that was killed leaves its check running.
 	await endProcesses(tag);
-	const root = join(await realpath(await makeScratchFolder(scratch)), basename(checkout.root));
-	await mkdir(root);
+	// The mark of a sandbox counts only in a folder that is laid out as a store's.
+	const root = inStore(await realpath(await makeScratchFolder(scratch)), "worktrees", "land", basename(checkout.root));
+	await mkdir(root, { recursive: true });
 	await makeRepository(store, arrival, root);
 	await copyIncluded(arrival, record, root);
-	const git = new Git(root, signal);
+	const objects = [scratch.objects, ...scratch.borrowed].filter((folder) => folder !== undefined);
+	const git = new Git(root, signal, borrowing(objects));
 	async function reset(commit: string | undefined, files: string): Promise<void> {
 		if (commit) await git.text(["update-ref", "HEAD", commit]);
 		await git.text(["read-tree", "--reset", "-u", "--no-recurse-submodules", files]);
@@ -117,12 +137,13 @@ export async function withScratchCopy<T>(
 	await reset(arrival.head, tree);
 	await addSubmodules(store, arrival, tree, root);
 
+	const confinement = confine && (await sandboxCopy(arrival, root, [...objects, ...hookFolders], confine));
 	const place = { root, copiedFrom: checkout.root, origin: checkout };
 	const env = tagged(callerEnv, tag);
 	try {
 		const setup = setting(settings, "pi-fleet.setup");
-		await runSetup({ setup, root }, { env: pointIntoCopy(env, place, { always: true }).env, signal });
-		return await use({ root, git, env: pointIntoCopy(env, place).env, reset });
+		await runSetup({ setup, root }, { env: pointIntoCopy(env, place, { always: true }).env, signal, confinement });
+		return await use({ root, git, env: pointIntoCopy(env, place).env, confinement, reset });
 	} finally {
 		await endProcesses(tag);
 	}
