@@ -1,14 +1,10 @@
 import type { Environment } from "../../pi/environment.ts";
-import { type NewSession, writeSession } from "../../pi/session/write.ts";
+import { writeSession } from "../../pi/session/write.ts";
 import type { Started } from "../../protocol/api/instances.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { isOverBudget, REASON } from "../../protocol/instance.ts";
-import type { InstanceSpec } from "../../protocol/instance-spec.ts";
-import type { MovedJob } from "../../protocol/job.ts";
 import { dollars } from "../../protocol/text.ts";
 import type { Limits } from "../../protocol/totals.ts";
-import type { Note } from "../../protocol/workspace.ts";
-import type { InstanceRecord } from "../../state/record.ts";
 import { tagged } from "../../system/process-tags.ts";
 import { prepareWorkspace } from "../../workspace/index.ts";
 import { markSandboxed } from "../../workspace/store/sandboxed.ts";
@@ -16,20 +12,8 @@ import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { environmentFor } from "../instance/plan-launch.ts";
 import { confinementOf, sessionsOf } from "../instance/plan-sandbox.ts";
 import type { LocalFleet } from "./local-fleet.ts";
+import type { NewInstancePlan } from "./new-instance-plan.ts";
 import { withSandbox } from "./sandbox-copy.ts";
-
-type Inherited = "parent" | "childCosts" | "cost" | "tokens" | "workspace" | "originMachine";
-export type NewInstancePlan = Partial<Pick<InstanceRecord, Inherited>> & {
-	spec: InstanceSpec;
-	args: string[];
-	session: NewSession;
-	/** Used, or something like it, when the client asked for no label. */
-	suggestedLabel?: string;
-	notes?: string[];
-	job?: MovedJob;
-	/** For a workspace that was made for this instance. */
-	copy?: { notes: Note[]; keepsPushTarget: boolean };
-};
 
 type Request = Limits & { id: string; label?: string };
 type MakePlan = () => Promise<NewInstancePlan>;

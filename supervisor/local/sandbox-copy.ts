@@ -8,8 +8,8 @@ import { holdings, pack, receive, snapshot } from "../../workspace/index.ts";
 import { sandboxedRootOf } from "../../workspace/store/sandboxed.ts";
 import { requireSandboxHere } from "../instance/plan-sandbox.ts";
 import { noteOnNewPlace, withNote } from "../transfer/arriving-entries.ts";
-import type { NewInstancePlan } from "./instance-factory.ts";
 import type { LocalFleet } from "./local-fleet.ts";
+import type { NewInstancePlan } from "./new-instance-plan.ts";
 import { placeInCopy } from "./place-in-copy.ts";
 
 async function inOwnCopy(

@@ -6,7 +6,7 @@ import { checkGit, holdings, receive } from "../../workspace/index.ts";
 import type { Context, HandlersOf } from "../handlers/context.ts";
 import { directoryFromHome } from "../instance/plan-launch.ts";
 import { requireSandboxHere } from "../instance/plan-sandbox.ts";
-import type { NewInstancePlan } from "../local/instance-factory.ts";
+import type { NewInstancePlan } from "../local/new-instance-plan.ts";
 import { placeInCopy } from "../local/place-in-copy.ts";
 import { noteOnNewPlace, withNote } from "./arriving-entries.ts";
 

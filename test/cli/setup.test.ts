@@ -27,6 +27,7 @@ test("doctor passes a sound machine, and gives each fault its fix", async () => 
 		config: "failed",
 		supervisor: "ok",
 		radius: "skipped",
+		sandbox: "skipped",
 	});
 	// The supervisor that doctor started has this PATH, and has made its directory private.
 	await fleet.cli("shutdown");

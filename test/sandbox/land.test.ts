@@ -14,10 +14,10 @@ describe.runIf(HAS_BUBBLEWRAP)("a landing", () => {
 		const root = startProject(laptop);
 		const probe = probeOf(laptop);
 		const canary = join(laptop.home, "canary");
-		git(root, "config", "pi-fleet.setup", `${probe} >set-up`);
+		git(root, "config", "pi-fleet.setup", `${probe} >.git/set-up`);
 		git(root, "config", "pi-fleet.check", "sh check.sh");
 		hook(laptop, "pre-commit", `${probe} >formatted; git add formatted`);
-		hook(laptop, "commit-msg", 'echo "$(cat set-up) set-up" >>"$1"');
+		hook(laptop, "commit-msg", 'echo "$(cat .git/set-up) set-up" >>"$1"');
 		hook(laptop, "post-commit", `touch ${canary}`);
 		await laptop.spawn("w", { on: "box", worktree: true });
 		await run(laptop, "box:w", `echo 'touch ${canary}; ${probe}; exit 1' >check.sh`);
@@ -30,7 +30,11 @@ describe.runIf(HAS_BUBBLEWRAP)("a landing", () => {
 		expect(results).toMatchObject([
 			{ status: "landed", notes: [expect.stringContaining("post-commit hook was skipped")] },
 		]);
-		const last = () => [git(root, "show", "HEAD:formatted"), git(root, "log", "-1", "--format=%B"), existsSync(canary)];
+		const last = () => [
+			git(root, "show", "HEAD:formatted"),
+			git(root, "log", "-1", "--format=%B").trim(),
+			existsSync(canary),
+		];
 		expect(last()).toEqual(["confined", "First\nconfined set-up", false]);
 
 		await run(laptop, "box:w", "touch more");
