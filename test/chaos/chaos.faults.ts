@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { faultRun } from "./fault-run.ts";
+import { Ledger } from "./ledger.ts";
 import { SABOTAGE } from "./sabotage.ts";
 import { Testbed } from "./testbed.ts";
 
@@ -8,14 +9,17 @@ const linuxOnly = { skip: process.platform !== "linux" };
 async function run(plan) {
 	const testbed = await Testbed.create();
 	onTestFinished(() => testbed.close());
-	return faultRun(testbed, { seed: "suite", gapMs: 300, faults: 0, breaks: [], ...plan });
+	const ledger = new Ledger(testbed.dir);
+	const defaults = { seed: "suite", gapMs: 250, faults: 0, due: {}, breaks: [] };
+	return { ledger, violations: await faultRun(testbed, ledger, { ...defaults, ...plan }) };
 }
 
 test("every promise holds through a short run of faults", linuxOnly, async () => {
-	const { ledger, violations } = await run({ faults: 24 });
+	const { ledger, violations } = await run({ faults: 80 });
 
 	expect(violations).toEqual([]);
-	expect(ledger.faults).toHaveLength(24);
+	expect(ledger.faults).toHaveLength(80);
+	expect(ledger.changes.length).toBeGreaterThan(0);
 	expect(ledger.prompts.filter(({ outcome }) => outcome?.kind === "answered").length).toBeGreaterThan(3);
 });
 

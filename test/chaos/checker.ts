@@ -1,38 +1,24 @@
 // Holds the design's promises against the ledger and the disk. It takes the product's word for nothing but what the
 // product told the user, and imports none of its code.
 
+import { halfChanges, tornCopies, uncheckedLandings } from "./changes.ts";
+import { IN_DOUBT, unexplainedErrors } from "./errors.ts";
 import { jobOf, type Ledger, type Prompt } from "./ledger.ts";
+import { DRAFT } from "./origin.ts";
 import type { Remains, Stored } from "./remains.ts";
 import { misdelivered } from "./results.ts";
-import { answerTo, checkFor, kindOf, writesFile } from "./script.ts";
+import { answerTo, checkFor, kindOf, tokenIn, writesFile } from "./script.ts";
 import { overspending } from "./totals.ts";
 
 export type Evidence = Remains & {
 	ledger: Ledger;
-	/** The checkout that work starts from and is pulled to, and the uncommitted file that it had at first. */
-	project: { root: string; draft: string };
+	/** The checkout that the conversations start from and are pulled to. */
+	project: string;
 	/** The command lines of the processes that outlived the final stop. */
 	survivors: string[];
 	/** The prompts that were sent once all faults were over. */
 	rollCall: Prompt[];
 };
-
-/** After these, the user knows that the request may have taken effect. */
-const IN_DOUBT = ["outcome_unknown", "supervisor_unavailable"];
-/** What a request may meet when processes die, links fail, and two people drive one instance. */
-const FAIR_ERRORS = [
-	...IN_DOUBT,
-	...[
-		"unreachable",
-		"not_running",
-		"start_failed",
-		"aborted",
-		"moving",
-		"moved",
-		"unknown_instance",
-		"unknown_question",
-	],
-];
 
 const isAnswered = ({ outcome }: Prompt) => outcome?.kind === "answered";
 const repeated = (items: string[]) => new Set(items.filter((item, at) => items.indexOf(item) !== at));
@@ -41,9 +27,9 @@ const ownersOf = (job: string, { records }: Evidence): Stored[] =>
 
 /** The job's answered prompts up to a time, with those that its ancestors had answered before it was cloned. */
 function answeredIn(job: string, ledger: Ledger, before = Number.POSITIVE_INFINITY): Prompt[] {
-	const { parent, askedAt } = ledger.jobs.get(job) ?? {};
+	const { parent, askedAt = before, forkedAt } = ledger.jobs.get(job) ?? {};
 	const own = ledger.prompts.filter((sent) => sent.job === job && isAnswered(sent) && Number(sent.endedAt) < before);
-	return parent ? [...answeredIn(parent, ledger, askedAt), ...own] : own;
+	return parent ? [...answeredIn(parent, ledger, Math.min(before, forkedAt?.sentAt ?? askedAt)), ...own] : own;
 }
 
 /** Says what is wrong with what the user was told about a prompt, if anything is. */
@@ -51,7 +37,7 @@ function untruth({ token, job, sentAt, endedAt = 0, accepted, outcome, error = "
 	const heard = ledger.heard.includes(token);
 	if (!accepted) return heard && !IN_DOUBT.includes(error) && `was refused with ${error}, and ran`;
 	if (!outcome) {
-		const forgotten = error === "unknown_instance" && ledger.moved.has(job);
+		const forgotten = error === "unknown_instance" && (ledger.moved.has(job) || ledger.mayBeRemoved(job));
 		const damaged = error === "outcome_unknown" && ledger.damaged.some((file) => file.endsWith(`/${token}.json`));
 		return !forgotten && !damaged && `was accepted, and then had no outcome but ${error}`;
 	}
@@ -73,9 +59,26 @@ function untruth({ token, job, sentAt, endedAt = 0, accepted, outcome, error = "
 	return !disrupted && `was ${outcome.kind}, though nothing stopped or killed ${job}`;
 }
 
-function* missingFiles(dir: string, prompts: Prompt[], { directories, project }: Evidence) {
-	const names = [project.draft, ...prompts.map(({ token }) => token).filter(writesFile)];
-	for (const name of names) if (!directories.get(dir)?.get(`${name}.txt`)?.startsWith(`${name}\n`)) yield `${name}.txt`;
+const writtenBy = (prompts: Prompt[]) => prompts.map(({ token }) => token).filter(writesFile);
+
+/** The tokens of the files that the job was told it has, by answered prompts and by a ticket's edits. */
+const workOf = (job: string, ledger: Ledger): string[] => [
+	...writtenBy(answeredIn(job, ledger)),
+	...ledger.edits.filter((edit) => edit.job === job).map(({ token }) => token),
+];
+
+const missingFrom = (dir: string, tokens: string[], { directories }: Evidence): string[] =>
+	[...new Set([DRAFT, ...tokens])].filter((name) => !directories.get(dir)?.get(`${name}.txt`)?.startsWith(`${name}\n`));
+
+/** The messages of a job. One that was removed or handed off is looked for in the sessions that it had. */
+function messagesOf(job: string, evidence: Evidence): Set<string> {
+	const { ledger, sessions } = evidence;
+	const current = ownersOf(job, evidence).map(({ sessionFile }) => sessionFile);
+	const handedOff = ledger.prompts.some((sent) => sent.job === job && kindOf(sent.token) === "handoff");
+	const instances = [...ledger.instances.values()].filter(({ label }) => jobOf(label) === job);
+	const earlier = handedOff || current.length === 0 ? instances.flatMap(({ sessionFiles }) => [...sessionFiles]) : [];
+	const entries = [...current.slice(0, 1), ...earlier].flatMap((file) => sessions.get(file) ?? []);
+	return new Set(entries.map(({ role, text }) => `${role} ${tokenIn(text) ?? text}`));
 }
 
 /** Each promise yields the ways in which it was broken. */
@@ -107,13 +110,17 @@ const PROMISES = {
 
 	*"no-lost-message"(evidence) {
 		for (const job of evidence.ledger.jobs.keys()) {
-			for (const { sessionFile } of ownersOf(job, evidence)) {
-				const said = new Set(evidence.sessions.get(sessionFile)?.map(({ role, text }) => `${role} ${text}`));
-				for (const { token } of answeredIn(job, evidence.ledger))
-					if (!said.has(`user ${token}`) || !said.has(`assistant ${answerTo(token)}`))
-						yield `${token} was answered, and is not in the session of ${job}`;
-			}
+			const said = messagesOf(job, evidence);
+			for (const { token } of answeredIn(job, evidence.ledger))
+				if (!said.has(`user ${token}`) || !said.has(`assistant ${answerTo(token)}`))
+					yield `${token} was answered, and is not in the session of ${job}`;
 		}
+	},
+
+	*"fork-goes-back"(evidence) {
+		for (const [job, { forkedAt }] of evidence.ledger.jobs)
+			if (forkedAt && messagesOf(job, evidence).has(`user ${forkedAt.token}`))
+				yield `${job} was forked before ${forkedAt.token}, and has it`;
 	},
 
 	*"one-writer"({ ledger, sessions }) {
@@ -133,7 +140,8 @@ const PROMISES = {
 				yield `Pi ${pi} started for ${label} while another ran it`;
 		for (const job of evidence.ledger.jobs.keys()) {
 			const owners = ownersOf(job, evidence);
-			if (owners.length !== 1) yield `${job} ends with ${owners.length} owners`;
+			const isRemoved = owners.length === 0 && evidence.ledger.mayBeRemoved(job);
+			if (owners.length !== 1 && !isRemoved) yield `${job} ends with ${owners.length} owners`;
 			if (owners.some(({ moving }) => moving)) yield `the move of ${job} never ended`;
 		}
 	},
@@ -142,10 +150,25 @@ const PROMISES = {
 		const { ledger, project } = evidence;
 		for (const job of ledger.jobs.keys())
 			for (const { cwd } of ownersOf(job, evidence))
-				for (const name of missingFiles(cwd, answeredIn(job, ledger), evidence)) yield `${job} has lost ${name}`;
-		const pulled = ledger.pulls.flatMap(({ job, askedAt }) => answeredIn(job, ledger, askedAt));
-		for (const name of missingFiles(project.root, [...new Set(pulled)], evidence)) yield `the project lacks ${name}`;
+				for (const name of missingFrom(cwd, workOf(job, ledger), evidence)) yield `${job} has lost ${name}.txt`;
+		const pulled = ledger.pulls.flatMap(({ job, askedAt }) => writtenBy(answeredIn(job, ledger, askedAt)));
+		for (const name of missingFrom(project, pulled, evidence)) yield `the project lacks ${name}.txt`;
 	},
+
+	*"rm-loses-nothing"(evidence) {
+		const { ledger, patches } = evidence;
+		const isSaved = (name: string) => ledger.givenUp.has(name) && patches.some((text) => text.includes(`\n+${name}\n`));
+		for (const [job, { origin }] of ledger.jobs)
+			if (ownersOf(job, evidence).length === 0)
+				for (const name of missingFrom(origin, workOf(job, ledger), evidence))
+					if (!isSaved(name)) yield `${job} is removed, and ${name}.txt is not in ${origin}`;
+	},
+
+	"all-or-nothing": halfChanges,
+
+	"only-checked-lands": uncheckedLandings,
+
+	"whole-copies": tornCopies,
 
 	"total-holds": overspending,
 
@@ -161,8 +184,7 @@ const PROMISES = {
 	},
 
 	*recovers({ ledger, rollCall }) {
-		for (const { action, about, code, message } of ledger.requests)
-			if (code !== "ok" && !FAIR_ERRORS.includes(code)) yield `${action} ${about}: ${code}: ${message}`;
+		yield* unexplainedErrors(ledger);
 		for (const prompt of rollCall) if (!isAnswered(prompt)) yield `${prompt.job} does not answer after the faults`;
 	},
 } satisfies Record<string, (evidence: Evidence) => Iterable<string>>;

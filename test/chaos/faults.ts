@@ -1,31 +1,40 @@
-import { globSync, writeFileSync } from "node:fs";
+import { existsSync, globSync, watch, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseJson } from "../../protocol/lines.ts";
 import { isAlive, type ProcessId } from "../../system/process-table.ts";
 import { signalProcess } from "../../system/process-tree.ts";
+import { countOf } from "./counts.ts";
 import type { Dice } from "./dice.ts";
 import { jobOf, type Ledger } from "./ledger.ts";
+import { LAND_CHECK } from "./origin.ts";
 import { type Machine, readIfThere, type Testbed } from "./testbed.ts";
 
+/** What a kill ends takes a second of CPU to start again, so the cheaper faults come more often. */
 const FAULTS = {
-	"kill supervisor": 4,
-	"kill agent": 3,
-	"kill pi": 3,
+	"kill supervisor": 5,
+	"kill agent": 4,
+	"kill pi": 4,
 	"kill radius": 1,
-	"pause supervisor": 3,
-	"pause agent": 4,
-	"pause pi": 4,
-	"pause radius": 1,
-	"cut link": 5,
-	"stall link": 3,
-	"damage file": 6,
+	"kill git": 6,
+	"kill check": 10,
+	"pause supervisor": 20,
+	"pause agent": 24,
+	"pause pi": 24,
+	"pause git": 24,
+	"pause radius": 6,
+	"cut link": 10,
+	"stall link": 22,
+	"damage file": 44,
 };
 /** Longer than the supervisor waits for a silent link or for a stop. */
 const LONG_FAULT_MS = 12_000;
+const LONG_FAULT_SHARE = 0.005;
+/** The share of a ticket's writes into a checkout during which that machine's supervisor is killed. */
+const STRUCK_WRITE_SHARE = 0.12;
 /** How long after a kill the instance may still be ending runs because of it. */
 const AFTERMATH_MS = 20_000;
-const CATCH_UP_MS = 1_000;
+const CATCH_UP_MS = 2_000;
 
 const DAMAGEABLE = [
 	"instances.json",
@@ -51,38 +60,61 @@ function hasSpareCopy(file: string, { stateDir }: Machine): boolean {
 	);
 }
 
+/** `due` is how many times each of some operations should have completed by the last fault. */
+export type FaultPlan = { faults: number; gapMs: number; due: Record<string, number> };
+
+const isPaused = ({ pid }: ProcessId) => /\) T /.test(readIfThere(`/proc/${pid}/stat`) ?? "");
+
 /** Injects faults into the testbed's own processes, links and files. */
 export class Faults {
 	readonly #testbed: Testbed;
 	readonly #ledger: Ledger;
 	readonly #dice: Dice;
+	readonly #plan: FaultPlan;
 	readonly #healing: Promise<unknown>[] = [];
 
-	constructor(testbed: Testbed, ledger: Ledger, dice: Dice) {
+	constructor(testbed: Testbed, ledger: Ledger, dice: Dice, plan: FaultPlan) {
 		this.#testbed = testbed;
 		this.#ledger = ledger;
 		this.#dice = dice;
+		this.#plan = plan;
 	}
 
 	/** Resolves when the last fault is over. One that finds nothing to hit does not count. */
-	async inject(count: number, meanGapMs: number): Promise<void> {
+	async inject(): Promise<void> {
 		const { faults } = this.#ledger;
-		while (faults.length < count) {
-			const fault = this.#dice.weighted(FAULTS);
-			const target = this.#strike(fault, this.#dice.pick(this.#testbed.machines));
+		while (faults.length < this.#plan.faults) {
+			const [fault, machine] = [this.#dice.weighted(FAULTS), this.#dice.pick(this.#testbed.machines)];
+			const target = this.#strike(fault, machine);
 			if (!target) continue;
-			faults.push({ fault, target, at: Date.now() });
+			faults.push({ fault, machine: target === "radius" ? undefined : machine.name, target, at: Date.now() });
 			// Faults come in bursts, with lulls in which a transfer can get far.
-			await sleep(-Math.log(1 - this.#dice.between(0, 1)) * meanGapMs * (this.#dice.chance(0.1) ? 5.5 : 0.5));
+			await sleep(-Math.log(1 - this.#dice.between(0, 1)) * this.#plan.gapMs * (this.#dice.chance(0.1) ? 5.5 : 0.5));
 			await this.#letWorkCatchUp();
 		}
 		await Promise.all(this.#healing);
 	}
 
-	/** On a slow host the fleet would otherwise be down all the time, and have nothing to lose. */
+	/** Runs a request that writes into `root`. Now and then it kills the writing supervisor as the first file changes. */
+	async aimAtWrite<T>(root: string, machine: Machine, request: () => Promise<T>): Promise<T> {
+		if (!existsSync(root) || !this.#dice.chance(STRUCK_WRITE_SHARE)) return request();
+		const { faults } = this.#ledger;
+		const watcher = watch(root, (_event, name) => {
+			const victim = this.#testbed.supervisorOf(machine);
+			if (name === ".git" || !victim || !isAlive(victim) || faults.length >= this.#plan.faults) return;
+			watcher.close();
+			this.#kill("supervisor", victim);
+			faults.push({ fault: "kill supervisor as it writes", machine: machine.name, target: root, at: Date.now() });
+		});
+		return request().finally(() => watcher.close());
+	}
+
+	/** On a slow host the fleet would otherwise be down all the time, and complete too little to be checked. */
 	async #letWorkCatchUp(): Promise<void> {
-		const { requests, faults } = this.#ledger;
-		const isBehind = () => requests.filter(({ code }) => code === "ok").length < faults.length;
+		const { completed, faults } = this.#ledger;
+		const share = faults.length / this.#plan.faults;
+		const lags = ([operation, due]: [string, number]) => countOf(operation, completed) < Math.floor(due * share);
+		const isBehind = () => Object.entries(this.#plan.due).some(lags) || 4 * completed.length < faults.length;
 		for (const end = Date.now() + CATCH_UP_MS; isBehind() && Date.now() < end; ) await sleep(50);
 	}
 
@@ -92,12 +124,13 @@ export class Faults {
 		if (verb === "damage") return this.#damage(machine);
 		if (noun === "link") {
 			const link = machine.sshLink && this.#dice.chance(0.5) ? machine.sshLink : machine.link;
+			if (!link.isInUse()) return undefined;
 			if (verb === "cut") link.cut();
 			else this.#later(link.stall());
 			return link === machine.link ? machine.name : `${machine.name} over SSH`;
 		}
 		const victim = this.#choose(noun, machine);
-		if (!victim || !isAlive(victim)) return undefined;
+		if (!victim || !isAlive(victim) || (verb === "pause" && isPaused(victim))) return undefined;
 		if (verb === "kill") this.#kill(noun, victim);
 		else {
 			signalProcess(victim, "SIGSTOP");
@@ -109,6 +142,13 @@ export class Faults {
 	#choose(noun: string, machine: Machine): ProcessId | undefined {
 		if (noun === "radius") return this.#testbed.radius;
 		if (noun === "supervisor") return this.#testbed.supervisorOf(machine);
+		if (noun === "git" || noun === "check") {
+			const isWanted = (command: string) =>
+				noun === "git" ? /^(\S*\/)?git /.test(command) : command.includes(LAND_CHECK);
+			return this.#dice.pick(
+				this.#testbed.descendantsOf(this.#testbed.supervisorOf(machine)).filter(({ command }) => isWanted(command)),
+			);
+		}
 		const all = this.#testbed.processes();
 		const agent = this.#dice.pick(all.filter(({ command }) => command.includes(`instance-agent ${machine.stateDir}`)));
 		return noun === "agent" ? agent : all.find(({ parentPid }) => parentPid === agent?.pid);
@@ -120,7 +160,7 @@ export class Faults {
 		else if (noun === "radius") {
 			this.#testbed.radius = undefined;
 			this.#healing.push(sleep(this.#dice.between(0, 500)).then(() => this.#testbed.startRadius()));
-		} else {
+		} else if (noun === "agent" || noun === "pi") {
 			const seen = this.#ledger.sightings().findLast(({ pid, agentPid }) => [pid, agentPid].includes(victim.pid));
 			this.#ledger.disruptions.push({
 				job: jobOf(seen?.label) ?? seen?.label,
@@ -144,7 +184,9 @@ export class Faults {
 		return file;
 	}
 
+	/** Most faults last from 20 ms to 1.5 s, and the short ones are the more common. */
 	#later(heal: () => void): void {
-		this.#healing.push(sleep(this.#dice.chance(0.02) ? LONG_FAULT_MS : this.#dice.between(50, 1_500)).then(heal));
+		const ms = this.#dice.chance(LONG_FAULT_SHARE) ? LONG_FAULT_MS : 20 * 75 ** this.#dice.between(0, 1);
+		this.#healing.push(sleep(ms).then(heal));
 	}
 }

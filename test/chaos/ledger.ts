@@ -1,7 +1,30 @@
+import { join } from "node:path";
 import { readIfThere } from "./testbed.ts";
 
-/** A job is one conversation, wherever it moves. Its name, such as "j7", starts the label of each of its instances. */
-export const jobOf = (label: string | undefined): string | undefined => label?.match(/^j\d+/)?.[0];
+/**
+ * A job is one conversation, wherever it moves. Its name, such as "j7", starts the label of each of its instances.
+ * The candidates of the try "t8" are the jobs "t8-1" and "t8-2".
+ */
+export const jobOf = (label: string | undefined): string | undefined => label?.match(/^(j\d+|t\d+-\d)/)?.[0];
+
+export type Job = {
+	/** The checkout that its work comes from and goes back to. */
+	origin: string;
+	askedAt: number;
+	parent?: string;
+	/** The prompt that a fork branched before. */
+	forkedAt?: Prompt;
+	/** A ticket drives it, and the random requests leave it alone. */
+	isTicket?: boolean;
+};
+
+/** One attempt to change a checkout. The lists hold the lines of `differences` in checkout-state.ts. */
+export type Change = { action: string; job: string; succeeded: boolean; whole: string[]; found: string[] };
+
+/** One `put` or `get`, with the digests of the files at its source and at its destination afterwards. */
+export type Copy = { about: string; succeeded: boolean; sent: string[]; arrived: (string | undefined)[] };
+
+export type Request = { action: string; about: string; code: string; message?: string; askedAt: number; at: number };
 
 export type Prompt = {
 	token: string;
@@ -25,10 +48,16 @@ export type Sighting = {
 	beside: string[];
 };
 
+type Shown = { id: string; label: string; createdAt: string; sessionFile?: string };
+
 /** What the harness did and was told, and what the model heard. It holds no verdicts. Times are `Date.now()`. */
 export class Ledger {
 	/** Those whose spawn or clone was acknowledged. */
-	readonly jobs = new Map<string, { parent?: string; askedAt: number }>();
+	readonly jobs = new Map<string, Job>();
+	/** The source of each clone and fork, from the moment that it is asked for. */
+	readonly parents = new Map<string, string>();
+	/** Each instance that a listing or a reply showed, by its id. Removing an instance deletes its record. */
+	readonly instances = new Map<string, { label: string; createdAt: string; sessionFiles: Set<string> }>();
 	readonly prompts: Prompt[] = [];
 	readonly heard: string[] = [];
 	readonly modelRequests: { token: string; at: number; refused: boolean }[] = [];
@@ -37,6 +66,16 @@ export class Ledger {
 	/** The prompts whose question was given an answer. */
 	readonly confirmed = new Set<string>();
 	readonly pulls: { job: string; askedAt: number }[] = [];
+	/** The work that tickets made by a prompt, `exec` or `put`, once it was acknowledged. */
+	readonly edits: { job: string; token: string }[] = [];
+	readonly changes: Change[] = [];
+	readonly copies: Copy[] = [];
+	/** The jobs that `rm` or `keep` was asked to remove. */
+	readonly removals = new Set<string>();
+	/** When each job was first landed or stopped, which lets `gc` remove it. */
+	readonly collectable = new Map<string, number>();
+	/** The work that the user let go of, with `rm --force`, `keep` or `pull --undo`. A saved patch is enough for it. */
+	readonly givenUp = new Set<string>();
 	readonly moved = new Set<string>();
 	/** What may end a run early. With no `job`, it hit a process that had not yet said whose it is. */
 	readonly disruptions: { job?: string; from: number; to: number }[] = [];
@@ -44,12 +83,26 @@ export class Ledger {
 	readonly damaged: string[] = [];
 	/** Each supervisor that held a lock, as "pid_started", and those that the harness ended. */
 	readonly supervisors = { seen: new Set<string>(), ended: new Set<string>() };
-	readonly requests: { action: string; about: string; code: string; message?: string; at: number }[] = [];
-	readonly faults: { fault: string; target: string; at: number }[] = [];
+	readonly requests: Request[] = [];
+	/** Each operation that did its work. It was `struck` if a fault hit one of its machines while it was under way. */
+	readonly completed: { operation: string; struck?: boolean }[] = [];
+	readonly faults: { fault: string; machine?: string; target: string; at: number }[] = [];
 	readonly witnessLog: string;
 
-	constructor(witnessLog: string) {
-		this.witnessLog = witnessLog;
+	constructor(dir: string) {
+		this.witnessLog = join(dir, "witness.jsonl");
+	}
+
+	noteInstance({ id, label, createdAt, sessionFile }: Shown): void {
+		const known = this.instances.get(id) ?? { label, createdAt, sessionFiles: new Set() };
+		if (sessionFile) known.sessionFiles.add(sessionFile);
+		this.instances.set(id, known);
+	}
+
+	/** Whether the user did anything that may have removed the job. */
+	mayBeRemoved(job: string): boolean {
+		const since = this.collectable.get(job) ?? Number.POSITIVE_INFINITY;
+		return this.removals.has(job) || this.requests.some(({ action, at }) => action === "gc" && at >= since);
 	}
 
 	/** The prompts whose check exited with 0, by its own account. */

@@ -37,6 +37,7 @@ export async function startLink(farPort: () => number | undefined) {
 		port,
 		url: `http://127.0.0.1:${port}`,
 		cut,
+		isInUse: (): boolean => sockets.size > 0,
 		/** Change this only while the link is quiet, or bytes would overtake each other. */
 		addRoundTrip(ms: number): void {
 			delayMs = ms / 2;

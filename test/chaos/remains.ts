@@ -28,6 +28,8 @@ export type Remains = {
 	sessions: Map<string, Entry[]>;
 	/** The text files of each working directory, by name. */
 	directories: Map<string, Map<string, string | undefined>>;
+	/** The diffs that removals saved. */
+	patches: string[];
 	/** Errors that a supervisor or an agent logged as its own fault. */
 	complaints: string[];
 };
@@ -69,14 +71,17 @@ function complaintsOf({ stateDir }: Machine): string[] {
 	return logs.flatMap((file) => readIfThere(file)?.match(/^(\{"level":[56]0.*|\w*Error.*\n +at .*)/gm) ?? []);
 }
 
-export function readRemains(machines: Machine[]): Remains {
+export function readRemains(machines: Machine[], origins: string[] = []): Remains {
 	const records = machines.flatMap(recordsOf);
 	const sessionFiles = machines.flatMap(({ stateDir }) => globSync(join(stateDir, "sessions/*.jsonl")));
-	const directories = [...machines.map(({ project }) => project), ...records.map(({ cwd }) => cwd)];
+	const directories = [...origins, ...records.map(({ cwd }) => cwd)];
 	return {
 		records,
 		sessions: new Map(sessionFiles.map((file) => [file, entriesOf(file)])),
 		directories: new Map(directories.map((dir) => [dir, filesOf(dir)])),
+		patches: machines
+			.flatMap(({ stateDir }) => globSync(join(stateDir, "workspaces/removed/*/changes.patch")))
+			.flatMap((file) => readIfThere(file) ?? []),
 		complaints: machines.flatMap(complaintsOf),
 	};
 }

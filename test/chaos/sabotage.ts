@@ -1,17 +1,31 @@
 // Breaks each promise on purpose, from outside the product, to show that the checker notices.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Instance } from "../../client/index.ts";
 import { PI_SCRIPT } from "../../demo/scratch-home.ts";
 import { signalProcess, waitForExit } from "../../system/process-tree.ts";
 import type { PromiseName } from "./checker.ts";
+import type { Ledger } from "./ledger.ts";
+import { makeOrigin } from "./origin.ts";
 import { editJson, type Machine, type Testbed } from "./testbed.ts";
-import type { User } from "./user.ts";
+import { Ticket } from "./ticket.ts";
+import { nextNumber, type User } from "./user.ts";
 
 /** `instance` is idle, and runs on `machine`, where `user` sits. */
-type Scene = { testbed: Testbed; machine: Machine; user: User; instance: Instance };
+type Scene = { testbed: Testbed; machine: Machine; user: User; ledger: Ledger; instance: Instance };
+
+/** A ticket with one edit. `afterWrite` runs when a request has written into a folder, before the ticket looks there. */
+async function startTicket({ testbed, machine, user, ledger }: Scene, afterWrite = (_root: string) => {}) {
+	const origin = makeOrigin(join(testbed.dir, "origins", String(nextNumber())));
+	const instance = await user.spawn(machine.name, { ticketOrigin: origin });
+	if (!instance) throw new Error("There is no ticket to sabotage.");
+	const writing = <T>(root: string, request: () => Promise<T>) => request().finally(() => afterWrite(root));
+	const ticket = new Ticket({ ledger, user: () => user, writing }, origin, instance);
+	await ticket.editByExec();
+	return ticket;
+}
 
 /** In the order in which they can all be done to one instance. */
 export const SABOTAGE: Record<PromiseName, (scene: Scene) => Promise<unknown>> = {
@@ -64,6 +78,33 @@ export const SABOTAGE: Record<PromiseName, (scene: Scene) => Promise<unknown>> =
 	async "no-lost-file"({ user, instance }) {
 		const { token } = await user.prompt(instance, "write");
 		rmSync(join(instance.cwd, `${token}.txt`));
+	},
+
+	async "fork-goes-back"({ user, machine, ledger }) {
+		const source = await user.spawn(machine.name);
+		for (const kind of ["say", "say"]) if (source) await user.prompt(source, kind);
+		const fork = source && (await user.fork(source, machine.name));
+		const { token } = ledger.jobs.get(fork?.label ?? "")?.forkedAt ?? {};
+		const lines = readFileSync(source?.sessionFile ?? "", "utf8").split("\n");
+		appendFileSync(fork?.sessionFile ?? "", `${lines.find((line) => line.includes(`"${token}"`))}\n`);
+	},
+
+	async "all-or-nothing"(scene) {
+		const ticket = await startTicket(scene, (root) => rmSync(join(root, "b"), { recursive: true }));
+		await ticket.pull();
+	},
+
+	"only-checked-lands": async (scene) => (await startTicket(scene)).landPastVeto("true"),
+
+	async "rm-loses-nothing"(scene) {
+		const { instance } = await startTicket(scene);
+		await scene.machine.client.remove(instance.id, { force: true });
+		scene.ledger.removals.add(instance.label);
+	},
+
+	async "whole-copies"(scene) {
+		const ticket = await startTicket(scene, (root) => truncateSync(join(root, "two.bin"), 1));
+		await ticket.putAndGet(join(scene.testbed.dir, "copies"));
 	},
 
 	"no-leaked-process": ({ user, instance }) => user.prompt(instance, "escape"),

@@ -6,8 +6,27 @@ import type { Turn } from "../../demo/scripted-turn.ts";
 
 const append = (token: string) => `echo ${token} >> ${token}.txt`;
 
+/** A ticket's edit is several files, so that a change which stops halfway shows. Each holds the token. */
+export const filesOfEdit = (token: string): string[] => ["", "a/", "b/", "c/"].map((dir) => `${dir}${token}.txt`);
+export const editCommand = (token: string): string =>
+	`mkdir -p a b c; for file in ${filesOfEdit(token).join(" ")}; do echo ${token} >> $file; done`;
+/** The candidates of a try get one prompt, and each makes an edit of its own. */
+export const candidateEdit = (instanceId: string): string => `edit-${instanceId}`;
+
+const BRIEF = "The brief of the earlier session.";
+/** Every kind of prompt is its token alone, but for a handoff, whose goal is the token. */
+export const textOf = (token: string): string => (kindOf(token) === "handoff" ? `/handoff ${token}` : token);
+/** The token that a user message is, or that it hands off to with the whole brief. */
+export const tokenIn = (text: string): string | undefined =>
+	text.match(/^[a-z]+-\d+$/)?.[0] ?? (text.includes(BRIEF) ? text.match(/\n(handoff-\d+)$/)?.[1] : undefined);
+
+/** The prompts whose subagent's own answer has reached the model in this request. */
+export const childAnswersIn = (turn: Turn): string[] => turn.body.match(/(?<=The child's answer to )\w+-\d+/g) ?? [];
+
 const COMMANDS: Record<string, (token: string) => string> = {
 	write: append,
+	edit: editCommand,
+	try: () => editCommand(candidateEdit("$PI_FLEET_INSTANCE")),
 	ask: (token) => `${append(token)} # guarded ${token}`,
 	linger: () => "sleep 600 > /dev/null 2>&1 &",
 	// The shell reads a line from the job, so the job has left the shell's group before the shell exits.
@@ -19,7 +38,7 @@ export const writesFile = (token: string): boolean => ["write", "ask", "until"].
 export const answerTo = (token: string): string => `done ${token}`;
 
 /** The prompt that a request is about. Later messages of the same job are pi-fleet's own. */
-export const tokenOf = (turn: Turn): string => turn.textsOf("user").findLast((text) => /^[a-z]+-\d+$/.test(text)) ?? "";
+export const tokenOf = (turn: Turn): string => turn.textsOf("user").map(tokenIn).findLast(Boolean) ?? "";
 
 /** A "quota" is refused until pi-fleet, after its wait, tells the model to continue. */
 export const isRateLimited = (turn: Turn): boolean =>
@@ -38,18 +57,22 @@ export function checkFor(token: string): string | undefined {
 export function scriptFor(heard: string[]): Script {
 	return async (turn) => {
 		const token = tokenOf(turn);
-		if (turn.prompt.endsWith("</task>")) return sleep(1_000).then(() => turn.reply("The child's answer."));
+		if (turn.system.startsWith("You write handoff briefs")) return turn.reply(BRIEF);
+		const task = turn.textsOf("user")[0]?.match(/<task>\n(\S+)\n<\/task>$/)?.[1];
+		if (task && turn.prompt.endsWith("</task>")) heard.push(`the task of ${task}`);
+		if (task) return sleep(1_000).then(() => turn.reply(`The child's answer to ${task}.`));
 		if (turn.toolResult !== undefined) return turn.reply(answerTo(token));
 		const round = turn.prompt.match(/^The check .* (in round \d+)/)?.[1];
 		if (round) heard.push(`${token} ${round}`);
 		if (round) return turn.callTool("bash", { command: append(token) });
-		if (turn.prompt !== token) return turn.reply(answerTo(token));
+		if (tokenIn(turn.prompt) !== token) return turn.reply(answerTo(token));
 		// Pi itself repeats a request that was limited, with the prompt in it once.
 		const isRetry = kindOf(token) === "quota" && heard.includes(token) && turn.body.split(`"${token}"`).length === 2;
-		if (!isRetry) heard.push(token);
+		if (!isRetry && kindOf(token) !== "try") heard.push(token);
 		if (isRateLimited(turn)) return turn.rateLimit(1);
 		const machine = /[0-2]$/.test(token) ? "box" : undefined;
 		if (kindOf(token) === "delegate") return turn.callTool("subagent", { background: true, machine, task: token });
+		if (kindOf(token) === "consult") return turn.callTool("subagent", { machine, task: token });
 		const command = COMMANDS[kindOf(token)]?.(token);
 		if (command) return turn.callTool("bash", { command });
 		if (kindOf(token) === "fail") return turn.fail(400, "Refused by the script.");

@@ -10,7 +10,7 @@ import { makeScratchHome, type ScratchHome } from "../../demo/scratch-home.ts";
 import { ScriptedModel } from "../../demo/scripted-model.ts";
 import { daemonArgs } from "../../pi/package-root.ts";
 import { namesIn } from "../../system/files.ts";
-import { identify, type ProcessId, type ProcessInfo, processTable } from "../../system/process-table.ts";
+import { identify, isAlive, type ProcessId, type ProcessInfo, processTable } from "../../system/process-table.ts";
 import { signalProcess, waitForExit } from "../../system/process-tree.ts";
 import { API_KEY } from "../support/radius-processes.ts";
 import { giveSsh, installLikeNvm, type Sshd, startSshd } from "../support/sshd.ts";
@@ -37,6 +37,8 @@ export function readIfThere(file: string): string | undefined {
 		return undefined;
 	}
 }
+
+const commandOf = ({ pid }: ProcessId) => readIfThere(`/proc/${pid}/cmdline`)?.replaceAll("\0", " ") ?? "";
 
 export const editJson = (file: string, changes: object): void =>
 	writeFileSync(file, JSON.stringify({ ...JSON.parse(readFileSync(file, "utf8")), ...changes }));
@@ -122,7 +124,16 @@ export class Testbed {
 		return processTable
 			.all(MARK)
 			.filter(({ value }) => value === this.#mark)
-			.map((info) => ({ ...info, command: readIfThere(`/proc/${info.pid}/cmdline`)?.replaceAll("\0", " ") ?? "" }));
+			.map((info) => ({ ...info, command: commandOf(info) }));
+	}
+
+	/** The processes below one of this testbed's. It finds those, such as git, that are given an environment without the mark. */
+	descendantsOf(parent: ProcessId | undefined): (ProcessId & { command: string })[] {
+		if (!parent || !isAlive(parent)) return [];
+		const children = readIfThere(`/proc/${parent.pid}/task/${parent.pid}/children`)?.match(/\d+/g) ?? [];
+		return children
+			.flatMap((pid) => identify(Number(pid)) ?? [])
+			.flatMap((child) => [{ ...child, command: commandOf(child) }, ...this.descendantsOf(child)]);
 	}
 
 	/** The process that last took the machine's lock. It may be dead. */

@@ -1,6 +1,5 @@
 // The check of the promise that a total holds. Like the checker, it imports none of the product's code.
 import { jobOf, type Ledger } from "./ledger.ts";
-import type { Stored } from "./remains.ts";
 
 /** What the scripted model charges for each request, in dollars. */
 const PRICE = 0.002;
@@ -9,7 +8,7 @@ export const TOTAL_STEP = 3 * PRICE;
 
 /** The job that the others of its tree were cloned from. */
 export function rootOf(job: string, ledger: Ledger): string {
-	const parent = ledger.jobs.get(job)?.parent;
+	const parent = ledger.parents.get(job);
 	return parent ? rootOf(parent, ledger) : job;
 }
 
@@ -18,14 +17,14 @@ export function rootOf(job: string, ledger: Ledger): string {
  * request in flight. Only the requests of answered prompts count, since a killed process cannot report its last.
  * A request that the provider refused is free.
  */
-export function* overspending({ ledger, records }: { ledger: Ledger; records: Stored[] }) {
+export function* overspending({ ledger }: { ledger: Ledger }) {
 	for (const [root, grants] of Map.groupBy(ledger.grants, (grant) => grant.root)) {
 		const isInTree = (job = "") => rootOf(job, ledger) === root;
 		const answered = ledger.prompts.filter(({ job, outcome }) => isInTree(job) && outcome?.kind === "answered");
 		const requests = ledger.modelRequests.filter(
 			(request) => !request.refused && answered.some(({ token }) => token === request.token),
 		);
-		const instances = records.filter(({ label }) => isInTree(jobOf(label)));
+		const instances = [...ledger.instances.values()].filter(({ label }) => isInTree(jobOf(label)));
 		const excess = requests.findIndex(({ at }, before) => {
 			const allowed = grants.reduce((sum, grant) => sum + (grant.at <= at ? grant.dollars : 0), 0);
 			const inFlight = instances.filter(({ createdAt }) => Date.parse(createdAt) <= at).length;

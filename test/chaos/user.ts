@@ -1,63 +1,99 @@
-import type { FleetClient, Instance } from "../../client/index.ts";
+import type { FleetClient, Instance, SpawnOptions } from "../../client/index.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import { jobOf, type Ledger, type Prompt } from "./ledger.ts";
-import { checkFor } from "./script.ts";
+import { type Job, jobOf, type Ledger, type Prompt } from "./ledger.ts";
+import { checkFor, textOf } from "./script.ts";
 import type { Machine } from "./testbed.ts";
 import { rootOf, TOTAL_STEP } from "./totals.ts";
 
-/** A request is stuck if it is still open after this long without a fault. */
+/** A request is stuck if it is still open after this long without a fault, or after `LONGEST_MS` with them. */
 const PATIENCE_MS = 90_000;
+const LONGEST_MS = 600_000;
 
-const addressOf = ({ machine, id }: Instance) => `${machine}:${id}`;
-const job = ({ label }: Instance) => jobOf(label) ?? label;
+export const addressOf = ({ machine, id }: Instance): string => `${machine}:${id}`;
+export const job = ({ label }: Instance): string => jobOf(label) ?? label;
+
+let lastNumber = 0;
+export const nextNumber = (): number => ++lastNumber;
+
+export type Asked<T> = {
+	action: string;
+	about: string;
+	/** The machines that do the work, beside the user's own. */
+	on?: (string | undefined)[];
+	/** What the result counts as, if not as one `action`. */
+	countsAs?: (result: T) => string[];
+};
 
 /** Makes requests as a person at an operator would, and writes each in the ledger. A failure resolves undefined. */
 export class User {
-	readonly #client: FleetClient;
+	readonly client: FleetClient;
+	readonly #machine: Machine;
 	readonly #ledger: Ledger;
-	readonly #project: string;
-	static #lastNumber = 0;
 
-	constructor({ client, project }: Machine, ledger: Ledger) {
-		this.#client = client;
+	constructor(machine: Machine, ledger: Ledger) {
+		this.client = machine.client;
+		this.#machine = machine;
 		this.#ledger = ledger;
-		this.#project = project;
 	}
 
-	spawn(on?: string, { underTotal = false } = {}): Promise<Instance | undefined> {
-		const options = { cwd: this.#project, on, worktree: on !== undefined };
-		return this.#create("spawn", undefined, (label) => {
+	/** With `ticketOrigin`, the instance is a ticket's, and gets a copy of that checkout instead of the project. */
+	spawn(on?: string, given: SpawnOptions & { underTotal?: boolean; ticketOrigin?: string } = {}) {
+		const { underTotal, ticketOrigin, ...extra } = given;
+		const origin = ticketOrigin ?? this.#machine.project;
+		const options = { ...extra, cwd: origin, on, worktree: on !== undefined };
+		return this.#create("spawn", [on], { origin, isTicket: Boolean(ticketOrigin) }, (label) => {
 			if (underTotal) this.#ledger.grants.push({ root: label, dollars: TOTAL_STEP, at: Date.now() });
-			return this.#client.spawn({ ...options, label, totalBudget: underTotal ? TOTAL_STEP : undefined });
+			return this.client.spawn({ ...options, label, totalBudget: underTotal ? TOTAL_STEP : undefined });
 		});
 	}
 
 	/** `limit` is the total as the instance's machine last showed it. */
 	raiseTotal(instance: Instance, limit: number) {
 		this.#ledger.grants.push({ root: rootOf(job(instance), this.#ledger), dollars: TOTAL_STEP, at: Date.now() });
-		const raise = () => this.#client.resume(addressOf(instance), { totalBudget: limit + TOTAL_STEP });
-		return this.#ask("raise", instance.label, raise);
+		return this.askOf(instance, "raise", (address) => this.client.resume(address, { totalBudget: limit + TOTAL_STEP }));
 	}
 
 	clone(source: Instance, to: string): Promise<Instance | undefined> {
-		return this.#create("clone", job(source), (label) => this.#client.clone(addressOf(source), { to, label }));
+		const clone = (label: string) => this.client.clone(addressOf(source), { to, label });
+		return this.#create("clone", [source.machine, to], this.#copyOf(source), clone);
+	}
+
+	/** Branches before the last but one of the source's user messages that are this run's prompts. */
+	async fork(source: Instance, to: string): Promise<Instance | undefined> {
+		const places = await this.askOf(
+			source,
+			"places",
+			(address) => this.client.places(address),
+			() => [],
+		);
+		const promptOf = (text?: string) => this.#ledger.prompts.find(({ token }) => token === text);
+		const place = places?.filter(({ text }) => promptOf(text)).at(-2);
+		if (!place) return undefined;
+		const fork = (label: string) => this.client.fork(addressOf(source), place.entryId, { to, label });
+		return this.#create(
+			"fork",
+			[source.machine, to],
+			{ ...this.#copyOf(source), forkedAt: promptOf(place.text) },
+			fork,
+		);
 	}
 
 	/** `meanwhile` runs between the acceptance and the request for the outcome. */
 	async prompt(instance: Instance, kind: string, meanwhile?: (token: string) => unknown): Promise<Prompt> {
-		const token = `${kind}-${++User.#lastNumber}`;
+		const token = `${kind}-${nextNumber()}`;
 		const prompt: Prompt = { token, job: job(instance), sentAt: Date.now() };
 		this.#ledger.prompts.push(prompt);
-		await this.#ask("prompt", `${token} to ${instance.label}`, async () => {
+		const until = checkFor(token);
+		const operation = kind === "handoff" ? kind : until ? "prompt --until" : "prompt";
+		const countsAs = () => (prompt.outcome?.kind === "answered" ? [operation] : []);
+		const about = `${token} to ${instance.label}`;
+		await this.ask({ action: "prompt", about, on: [instance.machine], countsAs }, async () => {
 			try {
-				const ticket = await this.#client.submit(addressOf(instance), token, {
-					commandId: token,
-					until: checkFor(token),
-				});
+				const ticket = await this.client.submit(addressOf(instance), textOf(token), { commandId: token, until });
 				prompt.accepted = true;
 				await meanwhile?.(token);
-				prompt.outcome = await this.#client.outcome(ticket);
+				prompt.outcome = await this.client.outcome(ticket);
 			} catch (error) {
 				prompt.error = FleetError.from(error).code;
 				throw error;
@@ -70,39 +106,116 @@ export class User {
 
 	answer({ id, title }: { id: string; title: string }) {
 		this.#ledger.confirmed.add(title);
-		return this.#ask("answer", title, () => this.#client.answer(id, { confirmed: true }));
+		return this.ask({ action: "answer", about: title }, () => this.client.answer(id, { confirmed: true }));
 	}
 
-	move(instance: Instance, to: string, now: boolean): Promise<Instance | undefined> {
+	async move(instance: Instance, to: string, now: boolean): Promise<Instance | undefined> {
 		this.#ledger.moved.add(job(instance));
-		const about = `${instance.machine}:${instance.label} to ${to}`;
-		const move = () => this.#ask("move", about, () => this.#client.move(addressOf(instance), to, { now }));
-		return now ? this.#disrupting(instance, move) : move();
+		const asked = {
+			action: "move",
+			about: `${instance.machine}:${instance.label} to ${to}`,
+			on: [instance.machine, to],
+		};
+		const move = () => this.ask(asked, () => this.client.move(addressOf(instance), to, { now }));
+		const moved = await (now ? this.#disrupting(instance, move) : move());
+		if (moved) this.#ledger.noteInstance(moved);
+		return moved;
 	}
 
+	/** Only a pull that writes a file is counted. */
 	pull(instance: Instance) {
+		const pull = (address: string) => this.client.pull(address);
+		return this.askOf(instance, "pull", pull, ({ stat }) => (stat.fileCount > 0 ? ["pull"] : []));
+	}
+
+	/** Pulls a conversation, whose answered prompts so far must then be in the project for good. */
+	async pullForGood(instance: Instance): Promise<void> {
 		const askedAt = Date.now();
-		return this.#ask("pull", instance.label, async () => {
-			await this.#client.pull(addressOf(instance));
-			this.#ledger.pulls.push({ job: job(instance), askedAt });
-		});
+		if (await this.pull(instance)) this.#ledger.pulls.push({ job: job(instance), askedAt });
 	}
 
 	stop(instance: Instance) {
-		const stop = () => this.#ask("stop", instance.label, () => this.#client.stop(addressOf(instance)));
-		return this.#disrupting(instance, stop);
+		this.noteCollectable(instance);
+		return this.#disrupting(instance, () => this.askOf(instance, "stop", (address) => this.client.stop(address)));
 	}
 
 	resume(instance: Instance, options = {}) {
-		return this.#ask("resume", instance.label, () => this.#client.resume(addressOf(instance), options));
+		return this.askOf(instance, "resume", (address) => this.client.resume(address, options));
 	}
 
-	#create(action: string, parent: string | undefined, start: (label: string) => Promise<Instance>) {
-		const label = `j${++User.#lastNumber}`;
+	remove(instance: Instance, { force = false } = {}) {
+		this.#ledger.removals.add(job(instance));
+		const remove = (address: string) => this.client.remove(address, { force });
+		return this.#disrupting(instance, () => this.askOf(instance, force ? "rm --force" : "rm", remove));
+	}
+
+	gc(machine: string) {
+		return this.ask({ action: "gc", about: machine, on: [machine] }, () => this.client.gc({ machine }));
+	}
+
+	noteCollectable(instance: Instance): void {
+		if (!this.#ledger.collectable.has(job(instance))) this.#ledger.collectable.set(job(instance), Date.now());
+	}
+
+	askOf<T>(
+		instance: Instance,
+		action: string,
+		request: (address: string) => Promise<T>,
+		countsAs?: Asked<T>["countsAs"],
+	) {
+		return this.ask({ action, about: instance.label, on: [instance.machine], countsAs }, () =>
+			request(addressOf(instance)),
+		);
+	}
+
+	async ask<T>({ action, about, on = [], countsAs }: Asked<T>, request: () => Promise<T>): Promise<T | undefined> {
+		const { faults, requests, completed } = this.#ledger;
+		const patience = new AbortController();
+		const [askedAt, faultsBefore] = [Date.now(), faults.length];
+		const watch = setInterval(() => {
+			const calmMs = Date.now() - Math.max(askedAt, faults.at(-1)?.at ?? 0);
+			if (calmMs > PATIENCE_MS || Date.now() - askedAt > LONGEST_MS) patience.abort();
+		}, 1_000);
+		try {
+			const result = await unlessAborted(request(), patience.signal);
+			requests.push({ action, about, code: "ok", askedAt, at: Date.now() });
+			const machines = [this.#machine.name, ...on];
+			const struck = faults.slice(faultsBefore).some(({ machine }) => machine && machines.includes(machine));
+			for (const operation of countsAs?.(result) ?? [action]) completed.push({ operation, struck });
+			return result;
+		} catch (error) {
+			const { code, message } = FleetError.from(error);
+			requests.push({
+				action,
+				about,
+				code: patience.signal.aborted ? "stuck" : code,
+				message,
+				askedAt,
+				at: Date.now(),
+			});
+			return undefined;
+		} finally {
+			clearInterval(watch);
+		}
+	}
+
+	#copyOf(source: Instance) {
+		return { parent: job(source), origin: this.#ledger.jobs.get(job(source))?.origin ?? "" };
+	}
+
+	#create(
+		action: string,
+		on: Asked<Instance>["on"],
+		known: Omit<Job, "askedAt">,
+		start: (label: string) => Promise<Instance>,
+	) {
+		const label = `j${nextNumber()}`;
 		const askedAt = Date.now();
-		return this.#ask(action, label, async () => {
+		if (known.parent) this.#ledger.parents.set(label, known.parent);
+		return this.ask({ action, about: label, on }, async () => {
 			const instance = await start(label);
-			this.#ledger.jobs.set(label, { parent, askedAt });
+			this.#ledger.jobs.set(label, { ...known, askedAt });
+			this.#ledger.noteInstance(instance);
 			return instance;
 		});
 	}
@@ -114,30 +227,5 @@ export class User {
 		// One that failed may still be under way.
 		if (result) disruption.to = Date.now();
 		return result;
-	}
-
-	async #ask<T>(action: string, about: string, request: () => Promise<T>): Promise<T | undefined> {
-		const patience = new AbortController();
-		const askedAt = Date.now();
-		const watch = setInterval(() => {
-			if (Date.now() - Math.max(askedAt, this.#ledger.faults.at(-1)?.at ?? 0) > PATIENCE_MS) patience.abort();
-		}, 1_000);
-		try {
-			const result = await unlessAborted(request(), patience.signal);
-			this.#ledger.requests.push({ action, about, code: "ok", at: Date.now() });
-			return result;
-		} catch (error) {
-			const { code, message } = FleetError.from(error);
-			this.#ledger.requests.push({
-				action,
-				about,
-				code: patience.signal.aborted ? "stuck" : code,
-				message,
-				at: Date.now(),
-			});
-			return undefined;
-		} finally {
-			clearInterval(watch);
-		}
 	}
 }
