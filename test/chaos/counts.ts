@@ -17,6 +17,10 @@ export const countOf = (operation: string, completed: Ledger["completed"]): numb
 export const shortOf = (minimum: number, completed: Ledger["completed"]): string[] =>
 	MAIN_OPERATIONS.filter((operation) => countOf(operation, completed) < minimum);
 
+/** Whether a main operation is so far ahead of the slowest that its CPU time is better spent on the others. */
+export const isAhead = (operation: string, completed: Ledger["completed"]): boolean =>
+	countOf(operation, completed) > 2 + 1.1 * Math.min(...MAIN_OPERATIONS.map((name) => countOf(name, completed)));
+
 /** `struck` is left out for the operations that are not one request. */
 export function countTable(completed: Ledger["completed"]): Record<string, { completed: number; struck?: number }> {
 	const rowOf = (operation: string) => {

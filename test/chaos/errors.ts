@@ -17,7 +17,11 @@ const FAIR_FOR: Record<string, string[]> = {
 	"land past a veto": ["instance_busy", "check_failed"],
 	sync: ["instance_busy"],
 	keep: ["still_running"],
-	rm: ["unpulled_work", "still_running"],
+	rm: ["unpulled_work", "still_running", "workspace_in_use"],
+	// These are never sent again, so they end with their connection.
+	exec: ["disconnected"],
+	put: ["disconnected"],
+	get: ["disconnected"],
 };
 
 /** A killed git or check fails the request that it belongs to, which says so. */

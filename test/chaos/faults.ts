@@ -10,26 +10,29 @@ import { jobOf, type Ledger } from "./ledger.ts";
 import { LAND_CHECK } from "./origin.ts";
 import { type Machine, readIfThere, type Testbed } from "./testbed.ts";
 
-/** What a kill ends takes a second of CPU to start again, so the cheaper faults come more often. */
+/**
+ * A kill costs a second of CPU, and a kill or a cut sends each transfer that it meets back to its start. If they came
+ * as often as the other faults, few transfers would ever end. A git or a check is seldom there to be hit.
+ */
 const FAULTS = {
-	"kill supervisor": 5,
-	"kill agent": 4,
-	"kill pi": 4,
+	"kill supervisor": 4,
+	"kill agent": 6,
+	"kill pi": 6,
 	"kill radius": 1,
-	"kill git": 6,
-	"kill check": 10,
-	"pause supervisor": 20,
-	"pause agent": 24,
-	"pause pi": 24,
-	"pause git": 24,
-	"pause radius": 6,
+	"kill git": 10,
+	"kill check": 100,
+	"pause supervisor": 50,
+	"pause agent": 70,
+	"pause pi": 70,
+	"pause git": 100,
+	"pause radius": 12,
 	"cut link": 10,
-	"stall link": 22,
-	"damage file": 44,
+	"stall link": 55,
+	"damage file": 90,
 };
 /** Longer than the supervisor waits for a silent link or for a stop. */
 const LONG_FAULT_MS = 12_000;
-const LONG_FAULT_SHARE = 0.005;
+const LONG_FAULT_SHARE = 0.004;
 /** The share of a ticket's writes into a checkout during which that machine's supervisor is killed. */
 const STRUCK_WRITE_SHARE = 0.12;
 /** How long after a kill the instance may still be ending runs because of it. */

@@ -84,7 +84,7 @@ export class Ledger {
 	/** Each supervisor that held a lock, as "pid_started", and those that the harness ended. */
 	readonly supervisors = { seen: new Set<string>(), ended: new Set<string>() };
 	readonly requests: Request[] = [];
-	/** Each operation that did its work. It was `struck` if a fault hit one of its machines while it was under way. */
+	/** Each operation that did its work. It was `struck` if a kill or a cut hit one of its machines while it was under way. */
 	readonly completed: { operation: string; struck?: boolean }[] = [];
 	readonly faults: { fault: string; machine?: string; target: string; at: number }[] = [];
 	readonly witnessLog: string;

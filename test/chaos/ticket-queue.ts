@@ -1,4 +1,6 @@
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { isAhead } from "./counts.ts";
 import type { Dice } from "./dice.ts";
 import type { FleetView } from "./fleet-view.ts";
 import { LAND_CHECK, makeOrigin } from "./origin.ts";
@@ -8,9 +10,10 @@ import type { Testbed } from "./testbed.ts";
 import { Ticket, type TicketScene } from "./ticket.ts";
 import { job, nextNumber, type User } from "./user.ts";
 
-const LANDINGS_PER_TICKET = 6;
+const LANDINGS_PER_TICKET = 7;
+const TRY_SHARE = 0.3;
 /** What happens between an edit and its landing. */
-const DETOURS = { none: 7, pull: 2, undo: 2, sync: 2, move: 3, veto: 2, copy: 2 };
+const DETOURS = { none: 3, pull: 4, undo: 3, sync: 3, move: 2, veto: 2, copy: 3 };
 const ENDINGS = { rm: 2, abandon: 2, "leave to gc": 1 };
 
 /** `owner` sits at the machine that has the origins. */
@@ -20,7 +23,7 @@ export type QueueScene = TicketScene & { testbed: Testbed; view: FleetView; owne
 export async function workOnTickets(scene: QueueScene, signal: AbortSignal): Promise<void> {
 	while (!signal.aborted) {
 		const origin = makeOrigin(join(scene.testbed.dir, "origins", String(nextNumber())));
-		await (scene.dice.chance(0.2) ? tryAndKeep(scene, origin) : workOnTicket(scene, origin, signal));
+		await (scene.dice.chance(TRY_SHARE) ? tryAndKeep(scene, origin) : workOnTicket(scene, origin, signal));
 		for (const [name, known] of scene.ledger.jobs) if (known.origin === origin) scene.view.finished.add(name);
 	}
 }
@@ -41,6 +44,7 @@ async function workOnTicket(scene: QueueScene, origin: string, signal: AbortSign
 		copy: () => ticket.putAndGet(join(testbed.dir, "copies", String(nextNumber()))),
 	};
 	for (let landed = 0; landed < LANDINGS_PER_TICKET && !signal.aborted; landed++) {
+		while (isAhead("land", scene.ledger.completed) && !signal.aborted) await sleep(250);
 		const goesOn =
 			(await (landed === 0 || dice.chance(0.6) ? ticket.editByPrompt() : ticket.editByExec())) &&
 			(await detours[dice.weighted(DETOURS)]()) &&

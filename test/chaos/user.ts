@@ -180,7 +180,9 @@ export class User {
 			const result = await unlessAborted(request(), patience.signal);
 			requests.push({ action, about, code: "ok", askedAt, at: Date.now() });
 			const machines = [this.#machine.name, ...on];
-			const struck = faults.slice(faultsBefore).some(({ machine }) => machine && machines.includes(machine));
+			const struck = faults
+				.slice(faultsBefore)
+				.some(({ fault, machine }) => /^(kill|cut)/.test(fault) && machine && machines.includes(machine));
 			for (const operation of countsAs?.(result) ?? [action]) completed.push({ operation, struck });
 			return result;
 		} catch (error) {

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import writeFileAtomic from "write-file-atomic";
 import type { Instance } from "../../client/index.ts";
+import { countOf, isAhead } from "./counts.ts";
 import type { Dice } from "./dice.ts";
 import type { FleetView } from "./fleet-view.ts";
 import { jobOf, type Ledger } from "./ledger.ts";
@@ -11,13 +12,15 @@ import { User } from "./user.ts";
 
 /** Starting a Pi costs a second of CPU, so a few jobs get all the faults. */
 const ACTIVE_JOBS = 4;
-/** A move waits for the queue, so a long one would leave its job with nothing else to do. */
 const MAX_PROMPTS_PER_JOB = 3;
+/** More at once would each take longer, and be cut off more often. */
+const MAX_TRANSFERS = 2;
+const TRANSFERS = ["move", "pull", "clone", "fork", "gc"];
 const REQUEST_GAP_MS = 200;
 const LOOK_GAP_MS = 400;
 const PAUSE_MS = 1_000;
-const ACTIONS = { prompt: 100, move: 8, pull: 8, sleep: 1, stop: 1, clone: 12, fork: 2, spawn: 2, gc: 1 };
-const PROMPTS = { say: 4, slow: 4, write: 10, until: 4, quota: 1, ask: 3, fail: 1, linger: 1, delegate: 5, consult: 1 };
+const ACTIONS = { prompt: 130, transfer: 120, fork: 6, gc: 5, spawn: 1, sleep: 1, stop: 1 };
+const PROMPTS = { say: 3, slow: 3, write: 12, until: 4, quota: 1, ask: 3, fail: 1, linger: 1, delegate: 6, consult: 1 };
 
 export function configure({ stateDir, name }: Machine, sleepAfterSeconds: number): void {
 	const warmSpares = name === "box" ? 1 : 0;
@@ -69,7 +72,7 @@ export class Workload {
 		const dice = this.#dice;
 		const { active } = this.#view;
 		const { machines } = this.#testbed;
-		const action = active.length < ACTIVE_JOBS && !this.#underWay.has("create") ? "spawn" : dice.weighted(ACTIONS);
+		const action = active.length < ACTIVE_JOBS && !this.#underWay.has("create") ? "spawn" : this.#chooseAction();
 		const [user, instance, machine] = [dice.pick(this.users), dice.pick(active), dice.pick(machines)];
 		const [oldest] = active;
 
@@ -88,10 +91,16 @@ export class Workload {
 		const needsResume = instance.status === "error" ? !instance.restartAt : instance.reason === "by request";
 		if (needsResume) return this.#begin(`resume ${instance.id}`, () => user.resume(instance));
 
+		const transfers = [...this.#underWay.keys()].filter((key) => TRANSFERS.some((name) => key.startsWith(name)));
+		if (TRANSFERS.includes(action) && transfers.length >= MAX_TRANSFERS) return undefined;
+
 		switch (action) {
 			case "prompt": {
+				// A move waits until the queue is empty, so a steady flow of prompts would hold it up for good.
+				if (transfers.some((key) => key.startsWith(`move ${instance.id}`)) && dice.chance(0.9)) return undefined;
 				const key = `prompt ${instance.id} ${Math.floor(dice.between(0, MAX_PROMPTS_PER_JOB))}`;
-				return this.#begin(key, () => user.prompt(instance, dice.weighted(PROMPTS)));
+				const delegate = isAhead("background result", this.#ledger.completed) ? 0 : PROMPTS.delegate;
+				return this.#begin(key, () => user.prompt(instance, dice.weighted({ ...PROMPTS, delegate })));
 			}
 			case "clone":
 				return this.#begin(`clone to ${machine.name}`, () => user.clone(instance, machine.name));
@@ -124,9 +133,20 @@ export class Workload {
 		}
 	}
 
+	/** A transfer is mostly of the kind that has completed least often, so that their counts keep level. */
+	#chooseAction() {
+		const action = this.#dice.weighted(ACTIONS);
+		if (action !== "transfer") return action;
+		const { completed } = this.#ledger;
+		const kinds = (["clone", "move", "pull"] as const).toSorted(
+			(a, b) => countOf(a, completed) - countOf(b, completed),
+		);
+		return this.#dice.pick(this.#dice.chance(0.8) ? kinds.slice(0, 1) : kinds);
+	}
+
 	/** Some finished jobs are removed, with or without a pull first. The others stay for `gc` and for the checker. */
 	async #finish(instance: Instance, user: User): Promise<void> {
-		if (!(await user.stop(instance)) || this.#dice.chance(0.6)) return;
+		if (!(await user.stop(instance)) || this.#dice.chance(0.7)) return;
 		if (instance.origin && this.#dice.chance(0.7)) await user.pullForGood(instance);
 		await user.remove(instance);
 	}
