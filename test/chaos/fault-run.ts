@@ -1,4 +1,5 @@
-import { join } from "node:path";
+import { writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { waitForExit } from "../../system/process-tree.ts";
 import { check, type PromiseName, type Violation } from "./checker.ts";
@@ -11,7 +12,7 @@ import { readRemains } from "./remains.ts";
 import { misdelivered } from "./results.ts";
 import { SABOTAGE } from "./sabotage.ts";
 import { childAnswersIn, isRateLimited, kindOf, readsResult, scriptFor, tokenOf } from "./script.ts";
-import { editJson, type Machine, type Testbed } from "./testbed.ts";
+import { editJson, MARK, type Machine, type Testbed } from "./testbed.ts";
 import { workOnTickets } from "./ticket-queue.ts";
 import { User } from "./user.ts";
 import { configure, Workload } from "./workload.ts";
@@ -49,6 +50,13 @@ async function setUp(testbed: Testbed, ledger: Ledger): Promise<Machine> {
 	await testbed.connectOverSsh(laptop, box);
 	for (const machine of testbed.machines) {
 		configure(machine, 0);
+		// A check in a sandbox has to log its pass, and a process there has to show whose it is.
+		const allowed = [
+			`sandboxWrite = ${dirname(ledger.witnessLog)}`,
+			"sandboxVariable = WITNESS_LOG",
+			`sandboxVariable = ${MARK}`,
+		];
+		writeFileSync(join(machine.home, ".gitconfig"), `[pi-fleet]\n${allowed.join("\n")}\n`);
 		editJson(join(machine.agentDir, "settings.json"), { extensions: [join(import.meta.dirname, "witness.js")] });
 	}
 	makeOrigin(laptop.project);

@@ -66,6 +66,8 @@ function hasSpareCopy(file: string, { stateDir }: Machine): boolean {
 /** `due` is how many times each of some operations should have completed by the last fault. */
 export type FaultPlan = { faults: number; gapMs: number; due: Record<string, number> };
 
+type Victim = ProcessId & { agentPid?: number };
+
 const isPaused = ({ pid }: ProcessId) => /\) T /.test(readIfThere(`/proc/${pid}/stat`) ?? "");
 
 /** Injects faults into the testbed's own processes, links and files. */
@@ -142,7 +144,7 @@ export class Faults {
 		return noun === "radius" ? noun : `${machine.name} ${victim.pid}`;
 	}
 
-	#choose(noun: string, machine: Machine): ProcessId | undefined {
+	#choose(noun: string, machine: Machine): Victim | undefined {
 		if (noun === "radius") return this.#testbed.radius;
 		if (noun === "supervisor") return this.#testbed.supervisorOf(machine);
 		if (noun === "git" || noun === "check") {
@@ -154,19 +156,23 @@ export class Faults {
 		}
 		const all = this.#testbed.processes();
 		const agent = this.#dice.pick(all.filter(({ command }) => command.includes(`instance-agent ${machine.stateDir}`)));
-		return noun === "agent" ? agent : all.find(({ parentPid }) => parentPid === agent?.pid);
+		// Below an agent are its Pi or the runner of its sandbox, and further down a confined Pi and the subagents.
+		const pis = this.#testbed.descendantsOf(agent).filter(({ command }, at) => at === 0 || command.trim() === "pi");
+		const victim = noun === "agent" ? agent : this.#dice.pick(pis);
+		return victim && { ...victim, agentPid: agent.pid };
 	}
 
-	#kill(noun: string, victim: ProcessId): void {
+	#kill(noun: string, victim: Victim): void {
 		signalProcess(victim, "SIGKILL");
 		if (noun === "supervisor") this.#ledger.supervisors.ended.add(`${victim.pid}_${victim.started}`);
 		else if (noun === "radius") {
 			this.#testbed.radius = undefined;
 			this.#healing.push(sleep(this.#dice.between(0, 500)).then(() => this.#testbed.startRadius()));
-		} else if (noun === "agent" || noun === "pi") {
-			const seen = this.#ledger.sightings().findLast(({ pid, agentPid }) => [pid, agentPid].includes(victim.pid));
+		} else if (victim.agentPid) {
+			const seen = this.#ledger.sightings().findLast(({ agentPid }) => agentPid === victim.agentPid);
+			const label = seen?.label ?? this.#ledger.agents.get(victim.agentPid);
 			this.#ledger.disruptions.push({
-				job: jobOf(seen?.label) ?? seen?.label,
+				job: jobOf(label) ?? label,
 				from: Date.now(),
 				to: Date.now() + AFTERMATH_MS,
 			});

@@ -1,4 +1,5 @@
-import { join } from "node:path";
+import { mkdirSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { readIfThere } from "./testbed.ts";
 
 /**
@@ -48,7 +49,7 @@ export type Sighting = {
 	beside: string[];
 };
 
-type Shown = { id: string; label: string; createdAt: string; sessionFile?: string };
+type Shown = { id: string; label: string; createdAt: string; sessionFile?: string; agentPid?: number };
 
 /** What the harness did and was told, and what the model heard. It holds no verdicts. Times are `Date.now()`. */
 export class Ledger {
@@ -58,6 +59,8 @@ export class Ledger {
 	readonly parents = new Map<string, string>();
 	/** Each instance that a listing or a reply showed, by its id. Removing an instance deletes its record. */
 	readonly instances = new Map<string, { label: string; createdAt: string; sessionFiles: Set<string> }>();
+	/** The label of the instance that each agent ran, by its pid. */
+	readonly agents = new Map<number, string>();
 	readonly prompts: Prompt[] = [];
 	readonly heard: string[] = [];
 	readonly modelRequests: { token: string; at: number; refused: boolean }[] = [];
@@ -77,6 +80,8 @@ export class Ledger {
 	/** The work that the user let go of, with `rm --force`, `keep` or `pull --undo`. A saved patch is enough for it. */
 	readonly givenUp = new Set<string>();
 	readonly moved = new Set<string>();
+	/** The ids of the instances that moves made. */
+	readonly arrivals = new Set<string>();
 	/** What may end a run early. With no `job`, it hit a process that had not yet said whose it is. */
 	readonly disruptions: { job?: string; from: number; to: number }[] = [];
 	/** Damaged on purpose. */
@@ -90,10 +95,12 @@ export class Ledger {
 	readonly witnessLog: string;
 
 	constructor(dir: string) {
-		this.witnessLog = join(dir, "witness.jsonl");
+		this.witnessLog = join(dir, "witness/sightings.jsonl");
+		mkdirSync(dirname(this.witnessLog));
 	}
 
-	noteInstance({ id, label, createdAt, sessionFile }: Shown): void {
+	noteInstance({ id, label, createdAt, sessionFile, agentPid }: Shown): void {
+		if (agentPid) this.agents.set(agentPid, label);
 		const known = this.instances.get(id) ?? { label, createdAt, sessionFiles: new Set() };
 		if (sessionFile) known.sessionFiles.add(sessionFile);
 		this.instances.set(id, known);

@@ -73,7 +73,7 @@ function complaintsOf({ stateDir }: Machine): string[] {
 
 export function readRemains(machines: Machine[], origins: string[] = []): Remains {
 	const records = machines.flatMap(recordsOf);
-	const sessionFiles = machines.flatMap(({ stateDir }) => globSync(join(stateDir, "sessions/*.jsonl")));
+	const sessionFiles = machines.flatMap(({ stateDir }) => globSync(join(stateDir, "sessions/**/*.jsonl")));
 	const directories = [...origins, ...records.map(({ cwd }) => cwd)];
 	return {
 		records,

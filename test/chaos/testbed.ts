@@ -17,7 +17,7 @@ import { giveSsh, installLikeNvm, type Sshd, startSshd } from "../support/sshd.t
 import { type Link, startLink } from "./link.ts";
 
 /** Every process of a testbed inherits this variable, and no other process is ever signalled. */
-const MARK = "FLEET_TESTBED";
+export const MARK = "FLEET_TESTBED";
 
 export type Role = "operator" | "worker";
 export type Machine = ScratchHome & {

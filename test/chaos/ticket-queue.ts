@@ -11,7 +11,7 @@ import { Ticket, type TicketScene } from "./ticket.ts";
 import { job, nextNumber, type User } from "./user.ts";
 
 const LANDINGS_PER_TICKET = 7;
-const TRY_SHARE = 0.3;
+const TICKETS_PER_TRY = 3;
 /** What happens between an edit and its landing. */
 const DETOURS = { none: 3, pull: 4, undo: 3, sync: 3, move: 2, veto: 2, copy: 3 };
 const ENDINGS = { rm: 2, abandon: 2, "leave to gc": 1 };
@@ -21,16 +21,16 @@ export type QueueScene = TicketScene & { testbed: Testbed; view: FleetView; owne
 
 /** Works through one ticket or try after another, until `signal` aborts. */
 export async function workOnTickets(scene: QueueScene, signal: AbortSignal): Promise<void> {
-	while (!signal.aborted) {
+	for (let turn = Math.floor(scene.dice.between(0, TICKETS_PER_TRY + 1)); !signal.aborted; turn++) {
 		const origin = makeOrigin(join(scene.testbed.dir, "origins", String(nextNumber())));
-		await (scene.dice.chance(TRY_SHARE) ? tryAndKeep(scene, origin) : workOnTicket(scene, origin, signal));
+		await (turn % (TICKETS_PER_TRY + 1) === 0 ? tryAndKeep(scene, origin) : workOnTicket(scene, origin, signal));
 		for (const [name, known] of scene.ledger.jobs) if (known.origin === origin) scene.view.finished.add(name);
 	}
 }
 
 async function workOnTicket(scene: QueueScene, origin: string, signal: AbortSignal): Promise<unknown> {
 	const { dice, testbed, owner } = scene;
-	const options = { ...extraSpawnOptions(dice, "ticket"), ticketOrigin: origin };
+	const options = { ...extraSpawnOptions(dice), ticketOrigin: origin };
 	const instance = await owner.spawn(dice.pick(testbed.machines).name, options);
 	if (!instance) return;
 	const ticket = new Ticket(scene, origin, instance);

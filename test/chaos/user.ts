@@ -111,14 +111,14 @@ export class User {
 
 	async move(instance: Instance, to: string, now: boolean): Promise<Instance | undefined> {
 		this.#ledger.moved.add(job(instance));
-		const asked = {
-			action: "move",
-			about: `${instance.machine}:${instance.label} to ${to}`,
-			on: [instance.machine, to],
-		};
+		const about = `${instance.machine}:${instance.label} to ${to}`;
+		// Both operators may be told of the same arrival.
+		const { arrivals } = this.#ledger;
+		const countsAs = ({ id }: Instance) => (arrivals.size < arrivals.add(id).size ? ["move"] : []);
+		const asked = { action: "move", about, on: [instance.machine, to], countsAs };
 		const move = () => this.ask(asked, () => this.client.move(addressOf(instance), to, { now }));
 		const moved = await (now ? this.#disrupting(instance, move) : move());
-		if (moved) this.#ledger.noteInstance(moved);
+		if (moved) this.#noteStart(moved);
 		return moved;
 	}
 
@@ -201,6 +201,11 @@ export class User {
 		}
 	}
 
+	#noteStart(instance: Instance): void {
+		this.#ledger.noteInstance(instance);
+		if (instance.sandbox) this.#ledger.completed.push({ operation: "start in a sandbox" });
+	}
+
 	#copyOf(source: Instance) {
 		return { parent: job(source), origin: this.#ledger.jobs.get(job(source))?.origin ?? "" };
 	}
@@ -217,7 +222,7 @@ export class User {
 		return this.ask({ action, about: label, on }, async () => {
 			const instance = await start(label);
 			this.#ledger.jobs.set(label, { ...known, askedAt });
-			this.#ledger.noteInstance(instance);
+			this.#noteStart(instance);
 			return instance;
 		});
 	}

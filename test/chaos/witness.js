@@ -21,6 +21,8 @@ export default function witness(pi) {
 		const sessionFile = sessionManager.getSessionFile();
 		// The supervisor starts such a Pi to list the models.
 		if (!sessionFile) return;
+		// A sandbox shows no other process, and its pids mean nothing outside.
+		if (process.env.PI_FLEET_SANDBOXED) return;
 		const { WITNESS_LOG, PI_FLEET_DIR, PI_FLEET_INSTANCE: instance } = process.env;
 		const label = read(`${PI_FLEET_DIR}/instances/${instance}/record.json`).match(/"label": "(.*)"/)?.[1];
 		const self = { pi: nameOf(process.pid), pid: process.pid, agentPid: process.ppid, instance, label };

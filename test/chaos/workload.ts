@@ -15,11 +15,12 @@ const ACTIVE_JOBS = 4;
 const MAX_PROMPTS_PER_JOB = 3;
 /** More at once would each take longer, and be cut off more often. */
 const MAX_TRANSFERS = 2;
-const TRANSFERS = ["move", "pull", "clone", "fork", "gc"];
+/** The slow requests, and how often each should complete in proportion. */
+const TRANSFERS = { clone: 1, move: 1, pull: 1, fork: 0.12, gc: 0.12 };
 const REQUEST_GAP_MS = 200;
 const LOOK_GAP_MS = 400;
 const PAUSE_MS = 1_000;
-const ACTIONS = { prompt: 130, transfer: 120, fork: 6, gc: 5, spawn: 1, sleep: 1, stop: 1 };
+const ACTIONS = { prompt: 110, transfer: 120, spawn: 1, sleep: 1, stop: 1 };
 const PROMPTS = { say: 3, slow: 3, write: 12, until: 4, quota: 1, ask: 3, fail: 1, linger: 1, delegate: 6, consult: 1 };
 
 export function configure({ stateDir, name }: Machine, sleepAfterSeconds: number): void {
@@ -79,7 +80,7 @@ export class Workload {
 		if (action === "spawn")
 			return this.#begin("create", () =>
 				this.users[0].spawn(dice.chance(0.2) ? undefined : machine.name, {
-					...extraSpawnOptions(dice, "conversation"),
+					...extraSpawnOptions(dice),
 					underTotal: dice.chance(0.3),
 				}),
 			);
@@ -91,8 +92,8 @@ export class Workload {
 		const needsResume = instance.status === "error" ? !instance.restartAt : instance.reason === "by request";
 		if (needsResume) return this.#begin(`resume ${instance.id}`, () => user.resume(instance));
 
-		const transfers = [...this.#underWay.keys()].filter((key) => TRANSFERS.some((name) => key.startsWith(name)));
-		if (TRANSFERS.includes(action) && transfers.length >= MAX_TRANSFERS) return undefined;
+		const transfers = [...this.#underWay.keys()].filter((key) => (key.split(" ")[0] ?? "") in TRANSFERS);
+		if (action in TRANSFERS && transfers.length >= MAX_TRANSFERS) return undefined;
 
 		switch (action) {
 			case "prompt": {
@@ -133,15 +134,14 @@ export class Workload {
 		}
 	}
 
-	/** A transfer is mostly of the kind that has completed least often, so that their counts keep level. */
+	/** A transfer is mostly of the kind that is furthest behind its share. */
 	#chooseAction() {
 		const action = this.#dice.weighted(ACTIONS);
 		if (action !== "transfer") return action;
 		const { completed } = this.#ledger;
-		const kinds = (["clone", "move", "pull"] as const).toSorted(
-			(a, b) => countOf(a, completed) - countOf(b, completed),
-		);
-		return this.#dice.pick(this.#dice.chance(0.8) ? kinds.slice(0, 1) : kinds);
+		const progress = (kind: keyof typeof TRANSFERS) => (1 + countOf(kind, completed)) / TRANSFERS[kind];
+		const kinds = (Object.keys(TRANSFERS) as (keyof typeof TRANSFERS)[]).sort((a, b) => progress(a) - progress(b));
+		return this.#dice.pick(kinds.slice(0, this.#dice.chance(0.8) ? 1 : 3));
 	}
 
 	/** Some finished jobs are removed, with or without a pull first. The others stay for `gc` and for the checker. */
