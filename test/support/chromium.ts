@@ -33,5 +33,5 @@ export async function startWebServer(env: NodeJS.ProcessEnv, cwd: string, args =
 		child.kill(signal);
 		await ended;
 	}
-	return { url, origin, stop };
+	return { url, origin, pid: child.pid, stop };
 }
