@@ -32,7 +32,7 @@ const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_00
 
 /** Reads "6m0s", "250ms" and "12 min". Gives NaN for anything else. */
 function durationMs(text = ""): number {
-	const parts = [...text.matchAll(/([\d.]+) ?(ms|[smhd])/g)];
+	const parts = [...text.matchAll(/(?<![\d.])([\d.]+) ?(ms|[smhd])/g)];
 	return parts.reduce(
 		(sum, [, count, unit = ""]) => sum + Number(count) * (UNIT_MS[unit] ?? 0),
 		parts.length > 0 ? 0 : Number.NaN,
@@ -71,7 +71,9 @@ function resetTime({ error, response }: ProviderFailure, nowMs: number): number 
 		[nowMs + durationMs(`${said(/resets_in_seconds\W+(\d+)/)}s`)],
 		[
 			nowMs +
-				durationMs(said(/(?:try again in|retry in|retryDelay\W+|Server requested) ?~?((?:[\d.]+ ?[a-z]+ ?){1,4})/i)),
+				durationMs(
+					said(/(?:try again in|retry in|retryDelay\W{1,20}|Server requested) ?~?((?:[\d.]+ ?[a-z]+ ?){1,4})/i),
+				),
 		],
 		[Date.parse(said(/regain access on (\d{4}-\d\d-\d\d at \d\d:\d\d UTC)/).replace(" at", ""))],
 	];

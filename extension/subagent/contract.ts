@@ -1,7 +1,23 @@
 import { Errors } from "typebox/value";
 import type { OutputContract } from "../../pi/roles/role.ts";
 
-const FENCED_BLOCK = /^ {0,3}(`{3,}|~{3,})[^\n]*\n(.*?)^ {0,3}\1[ \t\r]*$/gms;
+const FENCE = /^ {0,3}(`{3,}|~{3,})(.*)$/s;
+
+/** Separates the fenced blocks from the other lines, in one pass. A fence that is never closed opens no block. */
+function splitAtFences(answer: string): { prose: string[]; blocks: string[] } {
+	const [prose, blocks]: [string[], string[]] = [[], []];
+	let open: { fence: string; lines: string[] } | undefined;
+	for (const line of answer.split("\n")) {
+		const [, fence, rest = ""] = line.match(FENCE) ?? [];
+		if (open && fence?.startsWith(open.fence) && !rest.trim()) {
+			blocks.push(open.lines.join("\n"));
+			open = undefined;
+		} else if (open) open.lines.push(line);
+		else if (fence) open = { fence, lines: [] };
+		else prose.push(line);
+	}
+	return { prose: prose.concat(open?.lines ?? []), blocks };
+}
 
 export function describeContract(contract: OutputContract): string {
 	if (contract.format === "markdown_sections") {
@@ -14,7 +30,7 @@ export function describeContract(contract: OutputContract): string {
 /** How `answer` misses the contract, or undefined when it meets it. */
 export function contractViolation(contract: OutputContract, answer: string): string | undefined {
 	if (contract.format === "json") return jsonViolation(answer, contract.schema);
-	const headings = new Set(answer.replace(FENCED_BLOCK, "").split("\n").flatMap(headingsIn));
+	const headings = new Set(splitAtFences(answer).prose.flatMap(headingsIn));
 	const missing = contract.sections.filter((section) => !headings.has(plain(section)));
 	return missing.length > 0 ? `missing sections: ${missing.join(", ")}` : undefined;
 }
@@ -36,10 +52,10 @@ function headingsIn(line: string): string[] {
 }
 
 function jsonViolation(answer: string, schema: object = {}): string | undefined {
-	const [block, ...moreBlocks] = answer.matchAll(FENCED_BLOCK);
+	const [block, ...moreBlocks] = splitAtFences(answer).blocks;
 	if (moreBlocks.length > 0) return "there is more than one fenced block";
 	try {
-		const errors = [...Errors(schema, JSON.parse(block?.[2] ?? answer))].slice(0, 5);
+		const errors = [...Errors(schema, JSON.parse(block ?? answer))].slice(0, 5);
 		return (
 			errors.map(({ instancePath, message }) => `${instancePath || "the value"} ${message}`).join("; ") || undefined
 		);

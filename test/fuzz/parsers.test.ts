@@ -11,17 +11,8 @@ import { SessionTree } from "../../pi/session/tree.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { encodeFrame, FrameDecoder } from "../../protocol/framing.ts";
 import { GIB, MIB } from "../../protocol/limits.ts";
-import { awkwardText, bytes, chunked, chunkSizes, damaged, forAll } from "../support/properties.ts";
+import { awkwardText, bytes, chunked, chunkSizes, damaged, errorOf, forAll } from "../support/properties.ts";
 import { scratchDir } from "../support/scratch-dir.ts";
-
-/** The error that `work` ends with, if any. */
-const errorOf = (work) =>
-	Promise.resolve()
-		.then(work)
-		.then(
-			() => undefined,
-			(error) => error,
-		);
 
 test("these run under a memory cap", () => expect(getHeapStatistics().heap_size_limit).toBeLessThan(512 * MIB));
 

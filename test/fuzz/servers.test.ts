@@ -7,9 +7,11 @@ import { expect, test } from "vitest";
 import { FleetClient } from "../../client/index.ts";
 import { encodeFrame } from "../../protocol/framing.ts";
 import { MAX_MESSAGE_BYTES } from "../../protocol/limits.ts";
+import { ACTIONS } from "../../web/server/actions.ts";
 import { startFleet } from "../support/fleet.ts";
 import { awkwardText, damaged, forAll } from "../support/properties.ts";
 import { API_KEY, callRadius, startTestRadius } from "../support/radius.ts";
+import { startWeb } from "../support/web.ts";
 
 const anyValue = fc.oneof(awkwardText, fc.jsonValue({ maxDepth: 2 }));
 const objectOf = (fields) => fc.record(fields, { requiredKeys: [] });
@@ -87,4 +89,26 @@ test("radius answers any body on any route without a fault of its own, and stran
 	});
 	const tooLarge = await callRadius(url, "pis/register", { body: "x".repeat(20_000) });
 	expect(tooLarge).toMatchObject({ status: 413, error: expect.stringContaining("limit of 16384 bytes") });
+});
+
+test("the web server answers any request of a device without a fault of its own, and strangers with 401", async () => {
+	const { url, origin } = await startWeb(await startFleet());
+	const post = (path, body, headers = {}) => fetch(`${origin}/api/${path}`, { method: "POST", body, headers });
+	const login = await post("login", JSON.stringify({ secret: url.split("login=")[1] }));
+	const { result: token } = await login.json();
+
+	// With only these fields no action can start an instance, reach a push service or revoke the device.
+	const params = fc.oneof(
+		anyValue,
+		objectOf({ instance: anyValue, before: anyValue, answer: anyValue, name: anyValue }),
+	);
+	const action = fc.constantFrom(...Object.keys(ACTIONS), "constructor");
+	const json = fc.record({ action, params }).map((value) => JSON.stringify(value));
+	const wrongToken = damaged(fc.constant(token)).map((text) => String(text).replace(/[^!-~]/g, ""));
+	await forAll([fc.oneof(json, damaged(json)), wrongToken], async (body, other) => {
+		const send = (bearer) => post(`requests/${crypto.randomUUID()}`, body, { authorization: `Bearer ${bearer}` });
+		const { failure } = await (await send(token)).json();
+		expect(failure?.code, failure?.message).not.toBe("internal");
+		if (other !== token) expect((await (await send(other)).json()).failure.code).toBe("not_logged_in");
+	});
 });

@@ -22,6 +22,21 @@ export const awkwardText = fc.string({
 	maxLength: 40,
 });
 
+/** Text that is made mostly of a format's own `pieces`, so that it gets past a parser's first step. */
+export const textFrom = (...pieces) =>
+	fc
+		.array(fc.oneof({ weight: 8, arbitrary: fc.constantFrom(...pieces) }, awkwardText), { maxLength: 14 })
+		.map((parts) => parts.join(""));
+
+/** The error that `work` ends with, if any. */
+export const errorOf = (work) =>
+	Promise.resolve()
+		.then(work)
+		.then(
+			() => undefined,
+			(error) => error,
+		);
+
 export const bytes = (maxLength = 64) => fc.uint8Array({ maxLength, size: "max" }).map((array) => Buffer.from(array));
 
 /** The sizes of the pieces in which a stream arrives, repeated for as long as it lasts. */

@@ -11,6 +11,8 @@ export type Address = { host: string; port: number; ownTls: boolean; publicOrigi
 
 const refusal = (message: string, remedy: string) => new FleetError("bad_request", message, { remedy });
 
+const hostInUrl = (host: string): string => (host.includes(":") ? `[${host}]` : host);
+
 function parsePublicUrl(text: string): URL {
 	const url = URL.parse(text);
 	if (!url || !/^https?:$/.test(url.protocol) || url.href !== `${url.origin}/` || !/^[\w.:[\]-]+$/.test(url.host))
@@ -26,6 +28,8 @@ function parsePublicUrl(text: string): URL {
 /** Throws for any choice that would carry a log-in over a network in the clear. */
 export function checkAddress({ listen, url, tlsCert, tlsKey }: AddressOptions): Address {
 	const { host, port } = parseListen(listen, DEFAULT_PORT);
+	if (!URL.canParse(`http://${hostInUrl(host)}:${port}`))
+		throw refusal(`"${oneLine(host, 80)}" cannot be the host of a URL.`, "Give --listen a name or an IP address.");
 	const publicUrl = url === undefined ? undefined : parsePublicUrl(url);
 	const ownTls = Boolean(tlsCert || tlsKey);
 	if (!isLoopback(host) && !ownTls && publicUrl?.protocol !== "https:")
@@ -41,7 +45,7 @@ export function checkAddress({ listen, url, tlsCert, tlsKey }: AddressOptions): 
 /** The first is the one for links. Any other name in a request may be a foreign site's that resolves to this machine. */
 export function originsOf({ host, port, ownTls, publicOrigin }: Address): string[] {
 	const names = [
-		...(WILDCARD.test(host) ? [] : [host.includes(":") ? `[${host}]` : host]),
+		...(WILDCARD.test(host) ? [] : [hostInUrl(host)]),
 		...(WILDCARD.test(host) || isLoopback(host) ? ["127.0.0.1", "localhost"] : []),
 	];
 	const direct = names.map((name) => new URL(`${ownTls ? "https" : "http"}://${name}:${port}`).origin);

@@ -8,8 +8,9 @@ import { hunksIn } from "./patch.ts";
 
 const MAX_OUTPUT_LENGTH = 64 * KIB;
 const IMAGE_TYPE = /^image\/(png|jpeg|gif|webp)$/;
-/** How workspace/check/rounds.ts tells the model that a round failed. */
-const FAILED_ROUND = /^The check `(.*)` (.*), in round (\d+ of \d+)\. .*\n\n(?:The end of its output:\n\n)?([\s\S]*)$/;
+/** How workspace/check/rounds.ts tells the model that a round failed. The limits keep a long message from being slow to match. */
+const FAILED_ROUND =
+	/^The check `(.{1,200})` (.{1,200}), in round (\d+ of \d+)\. .{0,1000}\n\n(?:The end of its output:\n\n)?([\s\S]*)$/;
 const NOTE_TITLES = new Map([["pi-fleet.subagent-results", "Results of background subagents"]]);
 
 const text = z.string().catch("");
@@ -72,11 +73,11 @@ function itemOfMessage(raw: unknown): Item | undefined {
 			return { kind: "user", text, images: imagesOf(message), sentAtMs: message.timestamp };
 		}
 		case "assistant": {
-			const endings: Record<string, string> = {
-				error: message.errorMessage ?? "The model failed.",
-				aborted: "Aborted.",
-			};
-			return { kind: "assistant", blocks: blocksOf(message), error: endings[message.stopReason] };
+			const endings = new Map([
+				["error", message.errorMessage ?? "The model failed."],
+				["aborted", "Aborted."],
+			]);
+			return { kind: "assistant", blocks: blocksOf(message), error: endings.get(message.stopReason) };
 		}
 		case "toolResult":
 			return resultOf(message);

@@ -5,12 +5,17 @@ import { printable } from "../../protocol/text.ts";
 import type { FileDiff, Hunk } from "../messages.ts";
 
 const MAX_PATCH_BYTES = 4 * MIB;
-const FILE_START = /^(?=diff --git )/m;
+/** With the `m` flag, a carriage return inside a file would start a line too, and the file could pose as another. */
+const FILE_START = /(?<=\n)(?=diff --git )/;
+
+/** git leaves a name with a space bare and ends it with a tab. `parsePatch` would trim the spaces at its end. */
+const quoteNames = (patch: string): string =>
+	patch.replace(/^.*?(?=\n@@ )/s, (header) => header.replace(/(?<=\n(?:---|\+\+\+) )([ab]\/[^\n]* )\t/g, '"$1"'));
 
 /** Characters that would hide or reorder code are shown as escapes, as a reviewer needs. */
 function parseFile(patch: string): FileDiff {
 	const [withoutData = "", data] = patch.split("\nGIT binary patch\n");
-	const [file] = parsePatch(withoutData);
+	const [file] = parsePatch(quoteNames(withoutData));
 	const [before, after] = [file?.oldFileName, file?.newFileName].map((name = "") =>
 		printable(name.replace(/^[ab]\//, "")),
 	);

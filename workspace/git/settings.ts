@@ -80,7 +80,7 @@ function withoutCredentials(url: string | undefined, root: string): string | und
 		.replace(/^(https?:\/\/)(?:[^/]*@)?([^?#]*).*$/s, "$1$2")
 		.replace(/^(\w+:\/\/[^/:@]*):[^/]*@/, "$1@");
 	// What is left of a password that holds a bare slash does not parse.
-	if (/^https?:/.test(bare) && !URL.canParse(bare)) return undefined;
+	if (/^(?:https?:|(?:ssh|git):\/\/.*:.*@)/s.test(bare) && !URL.canParse(bare)) return undefined;
 	return RemoteUrl.safeParse(bare).data;
 }
 
