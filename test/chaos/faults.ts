@@ -117,7 +117,8 @@ export class Faults {
 	/** On a slow host the fleet would otherwise be down all the time, and complete too little to be checked. */
 	async #letWorkCatchUp(): Promise<void> {
 		const { completed, faults } = this.#ledger;
-		const share = faults.length / this.#plan.faults;
+		// Everything is due a little before the end, so that the last faults can still wait for it.
+		const share = Math.min(1, faults.length / (0.93 * this.#plan.faults));
 		const lags = ([operation, due]: [string, number]) => countOf(operation, completed) < Math.floor(due * share);
 		const isBehind = () => Object.entries(this.#plan.due).some(lags) || 4 * completed.length < faults.length;
 		for (const end = Date.now() + CATCH_UP_MS; isBehind() && Date.now() < end; ) await sleep(50);

@@ -6,11 +6,11 @@ export async function inTestbed(work: (testbed: Testbed) => Promise<string[]>): 
 	const quit = () => testbed.close().then(() => process.exit(1));
 	for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, quit);
 	const problems = await work(testbed).catch((error) => [`The run broke off: ${error.stack}`]);
-	await testbed.close({ keep: problems.length > 0 || !!process.env.KEEP });
+	await testbed.close({ keep: problems.length > 0 });
 	for (const signal of ["SIGINT", "SIGTERM"]) process.off(signal, quit);
 
 	for (const problem of problems) console.log(`BROKEN ${problem}`);
 	const kept = [testbed.dir, ...testbed.machines.map(({ home, name }) => `${home} (${name})`)];
-	if (problems.length > 0 || process.env.KEEP) console.log(`The files are kept in ${kept.join(", ")}.`);
+	if (problems.length > 0) console.log(`The files are kept in ${kept.join(", ")}.`);
 	return problems;
 }

@@ -47,7 +47,9 @@ export async function runRounds(
 		// Each round makes up for what the rounds before it lack, and may use what they have to spare.
 		const dueByEnd = (plan.minimum * ((round - 1) * faultsPerRound + faults)) / plan.faults;
 		const { completed } = sums;
-		const due = Object.fromEntries(MAIN_OPERATIONS.map((name) => [name, dueByEnd - countOf(name, completed)]));
+		const due = Object.fromEntries(
+			MAIN_OPERATIONS.map((name) => [name, Math.ceil(dueByEnd) - countOf(name, completed)]),
+		);
 		console.log(`Round ${round} of ${rounds}: seed ${seed}, ${faults} faults.`);
 		const found = await inTestbed(async (testbed) => {
 			const ledger = new Ledger(testbed.dir);

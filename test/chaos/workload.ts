@@ -13,6 +13,8 @@ import { User } from "./user.ts";
 /** Starting a Pi costs a second of CPU, so a few jobs get all the faults. */
 const ACTIVE_JOBS = 4;
 const MAX_PROMPTS_PER_JOB = 3;
+/** While the faults wait for transfers to complete, more prompts would only take their CPU time. */
+const PROMPTS_PER_FAULT = 0.35;
 /** More at once would each take longer, and be cut off more often. */
 const MAX_TRANSFERS = 2;
 /** The slow requests, and how often each should complete in proportion. */
@@ -97,6 +99,7 @@ export class Workload {
 
 		switch (action) {
 			case "prompt": {
+				if (this.#ledger.prompts.length > 20 + PROMPTS_PER_FAULT * this.#ledger.faults.length) return undefined;
 				// A move waits until the queue is empty, so a steady flow of prompts would hold it up for good.
 				if (transfers.some((key) => key.startsWith(`move ${instance.id}`)) && dice.chance(0.9)) return undefined;
 				const key = `prompt ${instance.id} ${Math.floor(dice.between(0, MAX_PROMPTS_PER_JOB))}`;
