@@ -4,6 +4,8 @@ import { accessSync, constants, existsSync } from "node:fs";
 import { join } from "node:path";
 
 export const SANDBOX_FOLDER = ".sandbox";
+/** pi-fleet's own file beside a root. It is replaced while others read it, which `reach` would take for a way out. */
+export const PROGRESS_FILE = ".progress.json";
 /** Set inside a sandbox, where no supervisor can be reached. */
 export const SANDBOX_VARIABLE = "PI_FLEET_SANDBOXED";
 
@@ -19,14 +21,13 @@ function isInsideSandbox(): boolean {
 
 /**
  * The root of the sandboxed workspace that an absolute path is in, in any store. The outermost one counts.
- * The sandbox can write in its own folder too, so that counts as a root. No other root starts with a dot.
+ * The sandbox can write in its own folder too, so that counts as a root.
  * Inside a sandbox no path has one: all is confined there already, and bubblewrap could not start again.
  */
 export function sandboxedRootOf(path: string): string | undefined {
 	if (!path.includes("/worktrees/") || isInsideSandbox()) return undefined;
-	for (const { index, 1: home = "", 2: name = "" } of path.matchAll(
-		/(?=(\/worktrees\/[^/]+)\/([^/.][^/]*|\.sandbox(?![^/])))/g,
-	)) {
+	for (const { index, 1: home = "", 2: name = "" } of path.matchAll(/(?=(\/worktrees\/[^/]+)\/([^/]+))/g)) {
+		if (name === PROGRESS_FILE) continue;
 		const folder = path.slice(0, index) + home;
 		if (existsSync(join(folder, SANDBOX_FOLDER))) return `${folder}/${name}`;
 	}

@@ -297,6 +297,11 @@ describe.runIf(process.platform === "linux")("a sandboxed workspace", () => {
 		expect(git(root, "status", "--short")).toBe(" M file\n D sub/inner\n?? new/");
 	});
 
+	test("its mark covers a root whose name starts with a dot, as a landing's copy may have", async () => {
+		const root = join(dirname((await start(true)).root), ".dotfiles");
+		expect(sandboxedRootOf(join(root, "file"))).toBe(root);
+	});
+
 	test("its mark counts everywhere but inside a sandbox, whatever the variables say", async () => {
 		const { root } = await start(true);
 		vi.stubEnv(SANDBOX_VARIABLE, "1");

@@ -2,7 +2,7 @@
 
 import { readdir } from "node:fs/promises";
 import { basename, dirname } from "node:path";
-import { SANDBOX_FOLDER } from "../../system/sandbox/mark.ts";
+import { PROGRESS_FILE, SANDBOX_FOLDER } from "../../system/sandbox/mark.ts";
 import { reach } from "../../system/sandbox/reach.ts";
 import { below, type Checkout, exists, resolveCommit } from "../git/checkout.ts";
 import { present } from "../git/pack.ts";
@@ -21,7 +21,6 @@ import {
 	partOfWork,
 	type Work,
 } from "../snapshot/work.ts";
-import { PROGRESS_FILE } from "../store/store.ts";
 import { inPart } from "../submodules/parts.ts";
 
 /** Raw names in the folder that holds the root. `git worktree add ../fix` puts one there. */

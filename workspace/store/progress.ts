@@ -4,8 +4,9 @@ import * as z from "zod";
 import { FleetError } from "../../protocol/errors.ts";
 import { Destination } from "../../protocol/pull.ts";
 import { CarriedSubmodule, ObjectId, type Workspace } from "../../protocol/workspace.ts";
+import { PROGRESS_FILE } from "../../system/sandbox/mark.ts";
 import { readText } from "../git/settings.ts";
-import { inStore, PROGRESS_FILE, withLock } from "./store.ts";
+import { inStore, withLock } from "./store.ts";
 
 /** What changes about a workspace over its life. */
 export const WorkProgress = z.object({

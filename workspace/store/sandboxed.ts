@@ -4,9 +4,9 @@ import { readFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import * as z from "zod";
 import type { Workspace } from "../../protocol/workspace.ts";
-import { SANDBOX_FOLDER, sandboxedRootOf } from "../../system/sandbox/mark.ts";
+import { PROGRESS_FILE, SANDBOX_FOLDER, sandboxedRootOf } from "../../system/sandbox/mark.ts";
 import { unlessMissing } from "../git/paths.ts";
-import { inStore, makePrivateDirectory, PROGRESS_FILE } from "./store.ts";
+import { inStore, makePrivateDirectory } from "./store.ts";
 import { unshareLfsObjects } from "./unshare-lfs.ts";
 
 export { SANDBOX_FOLDER, sandboxedRootOf };

@@ -28,9 +28,6 @@ type Area =
 
 export const inStore = (store: string, area: Area, ...rest: string[]): string => resolve(store, area, ...rest);
 
-/** In the folder that holds a workspace's root. */
-export const PROGRESS_FILE = ".progress.json";
-
 export const randomKey = (): string => randomBytes(8).toString("hex");
 export const keyOf = (...parts: string[]): string =>
 	createHash("sha256").update(parts.join("\0")).digest("hex").slice(0, 16);
