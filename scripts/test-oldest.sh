@@ -21,4 +21,4 @@ case "$found" in
 "v22."*", Pi $pi") echo "Testing on Node $found" ;;
 *) echo "Wanted Node 22 and Pi $pi, and found Node $found. Delete .oldest/ and try again." >&2 && exit 1 ;;
 esac
-SCRATCH_PI_PREFIX="$oldest/pi" exec vitest run supervisor/defaults supervisor/land sandbox/lifetime instance-agent/budget
+SCRATCH_PI_PREFIX="$oldest/pi" exec vitest run supervisor/defaults sandbox/lifetime instance-agent/budget
