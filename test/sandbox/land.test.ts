@@ -47,6 +47,7 @@ describe.runIf(HAS_BUBBLEWRAP)("a landing", () => {
 		const root = startProject(fleet);
 		const [canary, victim] = [join(fleet.home, "canary"), fleet.write("victim", "mine")];
 		git(root, "config", "pi-fleet.setup", "test ! -e plant.sh || sh plant.sh");
+		git(root, "config", "filter.own.smudge", "sh a-filter.sh; cat");
 		hook(fleet, "commit-msg", "true");
 		await fleet.spawn("a", { sandbox: true });
 		const plant = [
@@ -56,11 +57,23 @@ describe.runIf(HAS_BUBBLEWRAP)("a landing", () => {
 			`ln -s ${victim} .git/COMMIT_EDITMSG`,
 		];
 		await run(fleet, "a", `echo '${plant.join("; ")}' >plant.sh`);
+		await run(
+			fleet,
+			"a",
+			`echo 'touch ${canary}-early' >a-filter.sh; echo 'zz filter=own' >.gitattributes; echo 1 >zz`,
+		);
 		const landing = ["--json", "land", "a", "--check", `${probeOf(fleet)} | grep confined`];
 		const refused = await fleet.start(landing, { env: { PATH: pathWithoutBubblewrap() } }).done;
 		expect(JSON.parse(refused.stdout).code).toBe("untrusted_work");
 
 		expect((await fleet.json(...landing, "--trust")).results).toMatchObject([{ status: "landed" }]);
-		expect([existsSync(canary), readFileSync(victim, "utf8")]).toEqual([false, "mine"]);
+		expect([existsSync(canary), existsSync(`${canary}-early`), readFileSync(victim, "utf8")]).toEqual([
+			false,
+			false,
+			"mine",
+		]);
+
+		await fleet.spawn("inner", { cwd: (await fleet.client.status("a")).cwd });
+		expect((await fleet.json("land", "inner", "--trust")).code).toBe("sandboxed");
 	});
 });

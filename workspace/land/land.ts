@@ -18,6 +18,7 @@ import { type Incoming, lineOf, withIncoming } from "../pull/origin.ts";
 import { lastMerged } from "../pull/working-files.ts";
 import { outputTail } from "../receive/setup.ts";
 import { type OriginRecord, withMerged } from "../store/origins.ts";
+import { sandboxedRootOf } from "../store/sandboxed.ts";
 import { keyOf, withLock } from "../store/store.ts";
 import { findByCommand, recordsOf, type SubmoduleMove } from "../transaction/record.ts";
 import { withCheckoutToItself } from "../transaction/rollback.ts";
@@ -222,6 +223,11 @@ export function landChanges(store: string, changes: WorkToLand, chunks: Chunks, 
 		const { root } = incoming.checkout;
 		const records = recordsOf(store, root);
 		requireRepository(incoming.checkout);
+		// An agent wrote the settings and hooks there, which would decide what the check can reach.
+		if (sandboxedRootOf(root))
+			throw new FleetError("sandboxed", "The work was copied from a sandboxed workspace, and cannot land there.", {
+				remedy: "Bring it there with `pi-fleet pull`, and land that workspace's instance.",
+			});
 		return withLock(store, `land-${keyOf(root)}`, options.signal, async () => {
 			const earlier = await withCheckoutToItself(store, records, options.signal, () =>
 				findByCommand(records, options.commandId),

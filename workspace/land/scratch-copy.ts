@@ -31,6 +31,8 @@ import { inStore, keyOf } from "../store/store.ts";
 import { fromPart, linkIn, ownerOf } from "../submodules/parts.ts";
 import type { Arrival } from "./merge-onto-branch.ts";
 
+const CHECK_OUT = ["read-tree", "--reset", "-u", "--no-recurse-submodules"];
+
 export type Variables = Record<string, string>;
 
 export type ScratchCopy = {
@@ -71,9 +73,10 @@ async function makeRepository(
 	});
 }
 
-/** Checks out each submodule that the user has, at the commit that `tree` records for it. */
+/** Makes a repository for each submodule that the user has. Returns the commit that `tree` records for each folder. */
 async function addSubmodules(store: string, { scratch, submodules }: Arrival, tree: string, root: string) {
 	const commits = new Map([["", tree]]);
+	const added: { folder: string; head: string }[] = [];
 	for (const { path, checkout } of submodules) {
 		const owner = ownerOf(path, pathsOf(submodules));
 		const link = await linkIn(scratch.git, commits.get(owner), fromPart(owner, path));
@@ -81,9 +84,11 @@ async function addSubmodules(store: string, { scratch, submodules }: Arrival, tr
 		if (!head) continue;
 		commits.set(path, head);
 		const folder = join(root, fromRaw(path));
+		await mkdir(folder, { recursive: true });
 		await makeRepository(store, { checkout, scratch, settings: await readSettings(checkout), head }, folder);
-		await new Git(folder, scratch.git.signal).text(["read-tree", "--reset", "-u", "--no-recurse-submodules", head]);
+		added.push({ folder, head });
 	}
+	return added;
 }
 
 /** Copies the files that `pi-fleet.include` names, and the ignored ones that went with this work. */
@@ -132,12 +137,15 @@ export async function withScratchCopy<T>(
 	const git = new Git(root, signal, borrowing(objects));
 	async function reset(commit: string | undefined, files: string): Promise<void> {
 		if (commit) await git.text(["update-ref", "HEAD", commit]);
-		await git.text(["read-tree", "--reset", "-u", "--no-recurse-submodules", files]);
+		await git.text([...CHECK_OUT, files]);
 	}
-	await reset(arrival.head, tree);
-	await addSubmodules(store, arrival, tree, root);
-
+	const submodules = await addSubmodules(store, arrival, tree, root);
+	// A filter may run one of the work's scripts, so the sandbox begins before the first file is checked out.
 	const confinement = confine && (await sandboxCopy(arrival, root, [...objects, ...hookFolders], confine));
+	await reset(arrival.head, tree);
+	for (const { folder, head } of submodules)
+		await new Git(folder, signal, borrowing(objects)).text([...CHECK_OUT, head]);
+
 	const place = { root, copiedFrom: checkout.root, origin: checkout };
 	const env = tagged(callerEnv, tag);
 	try {
