@@ -12,7 +12,7 @@ import { LINK_TIMING, RelayLink } from "../radius/relay/link.ts";
 import { API_KEY } from "../test/support/radius-processes.ts";
 
 const FLEET_SIZE = 100;
-/** These machines never dial again, and they share their cores with radius, so they are patient. */
+/** These machines share their cores with radius, so they are patient. */
 const TIMING = { ...LINK_TIMING, connectMs: 60_000 };
 
 /** Each machine has its own key, link and HTTP connection, and runs the supervisor's own code for both. */
@@ -31,7 +31,9 @@ async function connectFleet(urls: string[], connected: number): Promise<void> {
 			const signature = signText(key, "login", `${roster.fleet}\n${nonce}`);
 			return { type: "login" as const, key: publicKeyOf(key), signature, grant, roster: roster.signed, tickets: [] };
 		};
-		const link = await RelayLink.open(url, { env: {}, timing: TIMING, introduce }, new AbortController().signal);
+		const open = () => RelayLink.open(url, { env: {}, timing: TIMING, introduce }, new AbortController().signal);
+		// Radius refuses a login that this process was too busy to finish in time.
+		const link = await open().catch(open).catch(open);
 		const client = new RadiusClient(accessTo(url, link.pass?.token ?? ""), {});
 		new Registration(client, {
 			kind: "machines",

@@ -6,7 +6,7 @@ import { FleetError } from "./errors.ts";
 import { KIB, MAX_MESSAGE_BYTES, MAX_MESSAGE_VALUES, MIB } from "./limits.ts";
 
 const PREFIX_BYTES = 4;
-const MAX_KEPT_BYTES = 2 * MIB;
+const MAX_KEPT_BYTES = 512 * KIB;
 const packr = new Packr({ useRecords: false, variableMapSize: true });
 const unpackr = new Unpackr({ useRecords: false, mapsAsObjects: true, structuredClone: false });
 
