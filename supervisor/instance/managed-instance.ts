@@ -47,7 +47,6 @@ const NO_ENDING = { reason: undefined, detail: undefined, exitCode: undefined, r
 /** The life of one instance: its record, its changes of status, and its agent when it has one. */
 export class ManagedInstance {
 	readonly changed = new Condition();
-	readonly journal: Journal;
 	record: InstanceRecord;
 	run: AgentRun | undefined;
 	/** How many times a client has asked for `stop`. A move that sees this change is called off. */
@@ -65,8 +64,12 @@ export class ManagedInstance {
 
 	constructor(record: InstanceRecord, services: InstanceServices) {
 		this.record = record;
-		this.journal = new Journal(services.paths.instance(record.id));
 		this.#services = services;
+	}
+
+	/** Made on demand, because its path alone would take megabytes across thousands of sleeping instances. */
+	get journal(): Journal {
+		return new Journal(this.#services.paths.instance(this.record.id));
 	}
 
 	get log(): Logger {
