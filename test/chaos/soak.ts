@@ -22,9 +22,16 @@ type Measure = keyof typeof ALLOWED_GROWTH;
 type Sample = Partial<Record<Measure, number>>;
 type Subject = { name: string; take(): Sample | Promise<Sample>; samples: Sample[] };
 
-/** Sessions are the user's data, and are meant to grow. `packages` has a link to the whole installed package. */
+/**
+ * Sessions are the user's data, and are meant to grow. So does the job log, by a line for each prompt, until it is
+ * rotated at 4 MiB. `packages` has a link to the whole installed package.
+ */
+const NOT_COUNTED = ["sessions", "jobs.jsonl", "packages"];
+
 function kilobytesIn(dir: string): number {
-	const paths = globSync("**", { cwd: dir, exclude: (path) => path === "sessions" || path === "packages" });
+	const paths = globSync("**", { cwd: dir, exclude: (path) => NOT_COUNTED.includes(path) }).filter(
+		(path) => !NOT_COUNTED.includes(path),
+	);
 	const sizes = paths.map((path) => statSync(join(dir, path), { throwIfNoEntry: false })?.size ?? 0);
 	return sizes.reduce((sum, size) => sum + size, 0) / 1000;
 }

@@ -23,7 +23,18 @@ const REQUEST_GAP_MS = 200;
 const LOOK_GAP_MS = 400;
 const PAUSE_MS = 1_000;
 const ACTIONS = { prompt: 110, transfer: 120, spawn: 1, sleep: 1, stop: 1 };
-const PROMPTS = { say: 3, slow: 3, write: 12, until: 4, quota: 1, ask: 3, fail: 1, linger: 1, delegate: 6, consult: 1 };
+const PROMPTS = {
+	say: 6,
+	slow: 6,
+	write: 24,
+	until: 8,
+	quota: 2,
+	ask: 6,
+	fail: 2,
+	linger: 2,
+	delegate: 12,
+	consult: 1,
+};
 
 export function configure({ stateDir, name }: Machine, sleepAfterSeconds: number): void {
 	const warmSpares = name === "box" ? 1 : 0;
