@@ -59,7 +59,9 @@ export function scriptFor(heard: string[]): Script {
 		const token = tokenOf(turn);
 		if (turn.system.startsWith("You write handoff briefs")) return turn.reply(BRIEF);
 		const task = turn.textsOf("user")[0]?.match(/<task>\n(\S+)\n<\/task>$/)?.[1];
-		if (task && turn.prompt.endsWith("</task>")) heard.push(`the task of ${task}`);
+		// A background child whose Pi died is told so, and is shown its task again.
+		const isFirstTelling = turn.prompt.endsWith("</task>") && !turn.prompt.startsWith("Your run was cut off");
+		if (task && isFirstTelling) heard.push(`the task of ${task}`);
 		if (task) return sleep(1_000).then(() => turn.reply(`The child's answer to ${task}.`));
 		if (turn.toolResult !== undefined) return turn.reply(answerTo(token));
 		const round = turn.prompt.match(/^The check .* (in round \d+)/)?.[1];
