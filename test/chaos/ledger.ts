@@ -91,6 +91,8 @@ export class Ledger {
 	readonly requests: Request[] = [];
 	/** Each operation that did its work. It was `struck` if a kill or a cut hit one of its machines while it was under way. */
 	readonly completed: { operation: string; struck?: boolean }[] = [];
+	/** The requests that have no answer yet. */
+	readonly open = new Set<{ action: string; about: string; askedAt: number }>();
 	readonly faults: { fault: string; machine?: string; target: string; at: number }[] = [];
 	readonly witnessLog: string;
 

@@ -53,7 +53,11 @@ export async function runRounds(
 		console.log(`Round ${round} of ${rounds}: seed ${seed}, ${faults} faults.`);
 		const found = await inTestbed(async (testbed) => {
 			const ledger = new Ledger(testbed.dir);
-			const progress = setInterval(() => printProgress(withRound(sums, ledger)), PROGRESS_MS);
+			const progress = setInterval(() => {
+				printProgress(withRound(sums, ledger));
+				for (const { action, about, askedAt } of ledger.open)
+					if (Date.now() - askedAt > PROGRESS_MS) console.log(`  Open for over a minute: ${action} ${about}`);
+			}, PROGRESS_MS);
 			const violations = await faultRun(testbed, ledger, { ...plan, seed, faults, due }).finally(() => {
 				clearInterval(progress);
 				save(ledger, testbed.dir);

@@ -7,7 +7,7 @@ import { writeFiles } from "../support/git.ts";
 import { type CheckoutState, type Layer, lineOf, readState } from "./checkout-state.ts";
 import type { Ledger } from "./ledger.ts";
 import { CHECKED_SUBJECT, commitOnly, LAND_CHECK, VETO } from "./origin.ts";
-import { editCommand, filesOfEdit } from "./script.ts";
+import { editCommand, filesOfEdit, kindOf } from "./script.ts";
 import { job, nextNumber, type User } from "./user.ts";
 import { type PlannedChange, watchChange } from "./watch-change.ts";
 
@@ -129,6 +129,8 @@ export class Ticket {
 	}
 
 	async handOff(): Promise<boolean> {
+		// Without an answered prompt there may be no conversation to hand off.
+		if (!this.edits.some((token) => kindOf(token) === "edit")) return true;
 		const user = this.#scene.user();
 		const { outcome } = await user.prompt(this.instance, "handoff");
 		const now = await user.askOf(

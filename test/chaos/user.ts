@@ -172,6 +172,8 @@ export class User {
 		const { faults, requests, completed } = this.#ledger;
 		const patience = new AbortController();
 		const [askedAt, faultsBefore] = [Date.now(), faults.length];
+		const open = { action, about, askedAt };
+		this.#ledger.open.add(open);
 		const watch = setInterval(() => {
 			const calmMs = Date.now() - Math.max(askedAt, faults.at(-1)?.at ?? 0);
 			if (calmMs > PATIENCE_MS || Date.now() - askedAt > LONGEST_MS) patience.abort();
@@ -198,6 +200,7 @@ export class User {
 			return undefined;
 		} finally {
 			clearInterval(watch);
+			this.#ledger.open.delete(open);
 		}
 	}
 
