@@ -4,7 +4,7 @@ import { FleetError } from "../protocol/errors.ts";
 import { isQuery, type PiCommand, type PiResponse, REASON, type Reason } from "../protocol/instance.ts";
 import type { Handlers } from "../protocol/peer/methods.ts";
 import { plural } from "../protocol/text.ts";
-import { backgroundJobs } from "../system/process-tree.ts";
+import { backgroundJobs, backgroundJobsInSandbox } from "../system/process-tree.ts";
 import type { InstanceAgent } from "./agent.ts";
 import { CommandMemory } from "./command-memory.ts";
 import { startsRun } from "./prompt-queue.ts";
@@ -82,7 +82,9 @@ export function agentHandlers(agent: InstanceAgent): Handlers<AgentApi> {
 	const keptAwakeBy = (): string[] => [
 		...workInHand(),
 		...(attached > 0 ? [plural(attached, "attached client")] : []),
-		...backgroundJobs(tag, pi.pid).map(({ pid }) => `a background job (pid ${pid})`),
+		...(launch.sandbox ? backgroundJobsInSandbox : backgroundJobs)(tag, pi.pid).map(
+			({ pid }) => `a background job (pid ${pid})`,
+		),
 	];
 
 	return {

@@ -66,6 +66,8 @@ export const forClone = (source: InstanceSpec): InstanceSpec => ({
 	candidateOf: undefined,
 	subagent: undefined,
 	startedBy: undefined,
+	// An exception to the machine's setting was made for the source alone.
+	sandbox: source.sandbox || undefined,
 });
 
 /** Its files and its conversation are an untrusted agent's work, so every copy of a sandboxed instance is sandboxed. */

@@ -16,13 +16,13 @@ import { sandboxedRootOf } from "../workspace/store/sandboxed.ts";
 import { requireSandbox } from "./availability.ts";
 import { problemWithHost } from "./hosts.ts";
 import { PRIVATE_FOLDER } from "./runner/entry-order.ts";
-import { packagePaths, toolPaths } from "./tools.ts";
+import { nodePaths, PATH_VARIABLES, packagePaths, toolPaths } from "./tools.ts";
 
 /** Any other variable may be a secret. */
 const KEPT_VARIABLES = [
 	...["PATH", "PWD", "SHELL", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_*", "TZ", "CI", "TERM", "*COLOR*"],
-	...["GIT_EDITOR", "GIT_AUTHOR_*", "GIT_COMMITTER_*", "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT"],
-	...["NODE_ENV", "NODE_EXTRA_CA_CERTS", "SSL_CERT_*", "PI_FLEET_*", "PI_OFFLINE", "PI_CACHE_RETENTION"],
+	...["GIT_EDITOR", "GIT_AUTHOR_*", "GIT_COMMITTER_*", "VIRTUAL_ENV", "CONDA_PREFIX", ...PATH_VARIABLES],
+	...["NODE_ENV", "PI_FLEET_*", "PI_OFFLINE", "PI_CACHE_RETENTION"],
 ];
 
 /** `env` is the user's own, before any variable is pointed into the copy. */
@@ -89,8 +89,16 @@ export async function confinementFor(copy: CopyToConfine, { stateDir, env }: Mac
 		variables: [...KEPT_VARIABLES, ...allowed.variables],
 		set: { [SANDBOX_VARIABLE]: "1", PI_FLEET_DIR: join(PRIVATE_FOLDER, "fleet"), GIT_CONFIG_SYSTEM: gitConfig },
 	};
-	const tools = toolPaths(env, home).filter((path) => !holds(stateDir, path));
-	return alsoReading(confinement, [...tools, ...packagePaths(PACKAGE_ROOT)]);
+	// A PATH often leads into the checkout, whose ignored files stayed behind on purpose.
+	const isPrivate = (path: string) =>
+		sandboxedRootOf(path) !== undefined ||
+		holds(stateDir, path) ||
+		copy.originals.some((original) => holds(original, path) || holds(path, original));
+	return alsoReading(confinement, [
+		...nodePaths(home),
+		...toolPaths(env, home, isPrivate),
+		...packagePaths(PACKAGE_ROOT),
+	]);
 }
 
 export const confineWorkspace = async (store: string, workspace: Workspace, machine: Machine): Promise<Confinement> =>

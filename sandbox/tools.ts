@@ -1,7 +1,8 @@
 // The programs that a sandbox can read beyond the system's. They often live in the user's home, beside secrets.
-import { existsSync, realpathSync } from "node:fs";
-import { basename, dirname, isAbsolute, join } from "node:path";
+import { existsSync, lstatSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import type { Environment } from "../pi/environment.ts";
+import { namesIn } from "../system/files.ts";
 
 /** Version managers whose shims lead elsewhere. None of these folders holds a credential. */
 const TOOLCHAINS = [
@@ -9,8 +10,12 @@ const TOOLCHAINS = [
 	...[".local/share/mise", ".local/share/uv/python", ".config/git/ignore"],
 ];
 /** What the programs in PREFIX/bin need. PREFIX itself may hold a key, as ~/.cargo does. */
-const BESIDE_BIN = ["lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl"];
-const PATH_VARIABLES = ["JAVA_HOME", "GOROOT", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+const BESIDE_BIN = ["lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl/cacert.pem", "ssl/openssl.cnf"];
+/** Each names a toolchain or a list of certificates. */
+export const PATH_VARIABLES = [
+	...["JAVA_HOME", "GOROOT", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"],
+	...["CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"],
+];
 
 function withPrefix(folder: string, home: string): string[] {
 	const prefix = dirname(folder);
@@ -21,13 +26,30 @@ function withPrefix(folder: string, home: string): string[] {
 	return [folder, ...[...BESIDE_BIN, ...share].map((name) => join(prefix, name))];
 }
 
-export function toolPaths(env: Environment, home: string): string[] {
-	const folders = [dirname(process.execPath), ...(env.PATH ?? "").split(":")].filter(isAbsolute);
+/** pipx and uv keep each tool in a prefix of its own, and link it into a folder on the PATH. */
+function linkedFrom(folder: string, home: string): string[] {
+	const links = namesIn(folder)
+		.map((name) => join(folder, name))
+		.filter((path) => lstatSync(path).isSymbolicLink() && existsSync(path));
+	const targets = links.map((path) => realpathSync(path)).filter((path) => statSync(path).isFile());
+	return targets.flatMap((path) => (basename(dirname(path)) === "bin" ? withPrefix(dirname(path), home) : path));
+}
+
+export const nodePaths = (home: string): string[] => withPrefix(dirname(process.execPath), home).filter(existsSync);
+
+/** `isPrivate` says which of the folders on the PATH to leave out. */
+export function toolPaths(env: Environment, home: string, isPrivate: (path: string) => boolean): string[] {
+	const folders = (env.PATH ?? "")
+		.split(":")
+		.filter(isAbsolute)
+		.map((folder) => resolve(folder))
+		.filter((folder) => !isPrivate(folder));
 	return [
-		...folders.flatMap((folder) => withPrefix(join(folder, "."), home)),
+		...folders.flatMap((folder) => withPrefix(folder, home)),
+		...folders.filter((folder) => folder.startsWith(`${home}/`)).flatMap((folder) => linkedFrom(folder, home)),
 		...TOOLCHAINS.map((path) => join(home, path)),
 		...PATH_VARIABLES.flatMap((name) => env[name] ?? []).filter(isAbsolute),
-	].filter(existsSync);
+	].filter((path) => existsSync(path) && !isPrivate(path));
 }
 
 /** The folders that a package's code can import from. */

@@ -34,6 +34,18 @@ export function backgroundJobs(tag: string, piPid: number | undefined): ProcessI
 	return owned.filter(({ pid, parentPid }) => pid !== piPid && !owned.some((other) => other.pid === parentPid));
 }
 
+/** In a sandbox, such a job goes to the sandbox's first process, a grandchild of the runner. Its oldest child is Pi. */
+export function backgroundJobsInSandbox(tag: string, runnerPid: number | undefined): ProcessInfo[] {
+	const owned = ownedProcesses(tag);
+	const childrenOf = (parent?: number) => owned.filter(({ parentPid }) => parentPid === parent);
+	const firsts = childrenOf(runnerPid).flatMap(({ pid }) => childrenOf(pid));
+	return firsts.flatMap(({ pid }) =>
+		childrenOf(pid)
+			.sort((a, b) => Number(a.started) - Number(b.started))
+			.slice(1),
+	);
+}
+
 /** Signals the process only if it is still the one that `id` names. */
 export function signalProcess(id: ProcessId, signal: NodeJS.Signals): void {
 	try {

@@ -19,8 +19,18 @@ export const ALLOWING_SETTINGS: Record<keyof Allowed, string> = {
 const KINDS = Object.keys(ALLOWING_SETTINGS) as (keyof Allowed)[];
 const IDENTITY_OR_LFS = /^(?:user\.(?:name|email)|filter\.lfs\.\w+|core\.(?:autocrlf|eol))$/;
 
-/** A copy to run commands in. `folder` is for the sandbox's own files, and `read` is what the copy needs from outside its root. */
-export type CopyToConfine = { root: string; folder: string; read: string[]; allowed: Allowed; gitConfig: string };
+/** A copy to run commands in. */
+export type CopyToConfine = {
+	root: string;
+	/** The checkouts that it was made from. */
+	originals: string[];
+	/** For the sandbox's own files. */
+	folder: string;
+	/** What the copy needs from outside its root. */
+	read: string[];
+	allowed: Allowed;
+	gitConfig: string;
+};
 
 export function allowedBy(settings: GitSettings, carried?: Allowed): Allowed {
 	const valuesOf = (kind: keyof Allowed) =>
@@ -60,12 +70,12 @@ export async function writeGitConfig(folder: string, signal: AbortSignal): Promi
 
 export async function describeForSandbox(store: string, workspace: Workspace): Promise<CopyToConfine> {
 	const { signal } = new AbortController();
-	const { root, cache } = workspace;
+	const { root, cache, copiedFrom, origin } = workspace;
 	const folder = sandboxFolderOf(workspace);
 	const read = [cacheObjects(store, cache), join(dirname(root), "AGENTS.md")];
 	const [allowed, gitConfig] = await Promise.all([
 		allowedFor(store, workspace, signal),
 		writeGitConfig(folder, signal),
 	]);
-	return { root, folder, read, allowed, gitConfig };
+	return { root, originals: copiedFrom ? [copiedFrom, origin.root] : [], folder, read, allowed, gitConfig };
 }

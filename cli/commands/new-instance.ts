@@ -51,7 +51,8 @@ export const withPlaceOptions = (command: Command): Command =>
 /** The address alone goes to stdout, for scripts. */
 export function reportStarted({ notes, sentBytes, ...instance }: StartedInstance, did: string, json: boolean): Report {
 	const sent = sentBytes === undefined ? "" : ` Sent ${megabytes(sentBytes)} of files.`;
-	if (!json) tell(oneLine(`${did} ${nameOf(instance)} in ${instance.cwd}, on ${instance.model}.${sent}`));
+	const confined = instance.sandbox ? ", sandboxed" : "";
+	if (!json) tell(oneLine(`${did} ${nameOf(instance)} in ${instance.cwd}${confined}, on ${instance.model}.${sent}`));
 	for (const note of notes) tell(note);
 	return { fields: { instance, notes, sentBytes }, text: oneLine(nameOf(instance)) };
 }

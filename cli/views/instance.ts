@@ -204,7 +204,7 @@ export function statusView(instance: Instance): string {
 			"subagents",
 			oneLine([...(instance.tasks ?? []).map(({ agent }) => agent), ...(instance.backgroundTasks ?? [])].join(", ")),
 		],
-		["processes", pid !== undefined && `Pi ${pid}, agent ${agentPid}`],
+		["processes", pid !== undefined && `${instance.sandbox ? "sandbox" : "Pi"} ${pid}, agent ${agentPid}`],
 		["created", `${age(instance.createdAt)} ago`],
 	];
 	const rows = facts.flatMap(([name, value]) => (value ? [[paint("dim", name), value]] : []));

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
+import { requireOpenPorts } from "../../protocol/api/inside.ts";
 import { anySignal } from "../../protocol/condition.ts";
 import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import { parseAddress } from "../../protocol/instance.ts";
@@ -50,7 +51,8 @@ export async function forward(
 ): Promise<Forwarded> {
 	requirePort(port, 1);
 	requirePort(wanted ?? 0, 0);
-	const { address } = await connection.call("findInside", { instance });
+	const { address, ...found } = await connection.call("findInside", { instance });
+	requireOpenPorts(found);
 	const isHere = parseAddress(address).machine === undefined;
 	if (isHere && wanted === port)
 		throw new FleetError("port_unavailable", `The instance is on this machine, so port ${port} would lead to itself.`);

@@ -1,9 +1,11 @@
 // Looking inside an instance's directory. The supervisor that has it answers, and Pi is not involved.
 // `exec` loads this file without the rest of the API, so it imports none of that.
 import * as z from "zod";
+import { FleetError } from "../errors.ts";
 import { Copied, TreeEntry } from "../file-tree.ts";
 import { Instance } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
+import { oneLine } from "../text.ts";
 
 const method = { retry: "never", needs: "inside" } as const;
 const instance = z.string();
@@ -46,3 +48,11 @@ export const INSIDE_API = {
 	},
 } satisfies Api;
 export type InsideApi = typeof INSIDE_API;
+
+/** The same port of its machine would be another program's. */
+export function requireOpenPorts({ label, sandbox }: { label: string; sandbox?: boolean }): void {
+	if (sandbox)
+		throw new FleetError("sandboxed", `${oneLine(label)} is sandboxed, and its ports cannot be reached from outside.`, {
+			remedy: "Pull its work, and run the server from your checkout.",
+		});
+}

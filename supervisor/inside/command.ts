@@ -3,8 +3,7 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import { addAbortSignal, PassThrough, Readable } from "node:stream";
-import { type Environment, unowned } from "../../pi/environment.ts";
-import { daemonArgs } from "../../pi/package-root.ts";
+import type { Environment } from "../../pi/environment.ts";
 import type { CommandOutput } from "../../protocol/api/inside.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
@@ -14,6 +13,7 @@ import { forgetProcesses, recordChild, recordedProcesses } from "../../system/pr
 import { tagged } from "../../system/process-tags.ts";
 import { endProcesses } from "../../system/process-tree.ts";
 import { confine } from "../../system/sandbox/confine.ts";
+import { endIfSupervisorDies } from "./end-with-supervisor.ts";
 
 export type CommandPlace = { instanceId: string; cwd: string; env: Environment; confinement?: Confinement };
 
@@ -24,20 +24,6 @@ const tagOfCommands = (instanceId: string) => `commands-${instanceId}`;
 export async function endCommandsOf(instanceId: string): Promise<void> {
 	const tag = tagOfCommands(instanceId);
 	if (recordedProcesses(tag).length > 0) await endProcesses(tag);
-}
-
-/** Starts a shell that waits on a pipe from this process, and ends `tag` if that closes. Returns how to dismiss it. */
-function endIfSupervisorDies(tag: string): () => void {
-	const args = ["-c", 'read -r _ || exec "$@"', "sh", process.execPath, ...daemonArgs("end-command", tag)];
-	const watcher = spawn("/bin/sh", args, {
-		cwd: "/",
-		env: unowned(process.env),
-		detached: true,
-		stdio: ["pipe", "ignore", "ignore"],
-	});
-	// If the system is out of processes, the command's own start reports it.
-	watcher.on("error", () => {}).stdin?.on("error", () => {});
-	return () => void watcher.stdin?.end("\n");
 }
 
 /** What a shell would print and return for a program that does not start. */

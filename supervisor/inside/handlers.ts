@@ -1,9 +1,11 @@
 import { resolve } from "node:path";
-import type { InsideApi } from "../../protocol/api/inside.ts";
+import { type InsideApi, requireOpenPorts } from "../../protocol/api/inside.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import type { Handlers } from "../../protocol/peer/methods.ts";
+import { oneLine } from "../../protocol/text.ts";
 import { readTree } from "../../system/file-tree/read.ts";
 import { writeTree } from "../../system/file-tree/write.ts";
+import { sandboxedRootOf } from "../../system/sandbox/mark.ts";
 import type { Context } from "../handlers/context.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { environmentFor, instanceVariables, requireDirectory } from "../instance/plan-launch.ts";
@@ -27,7 +29,15 @@ export function insideHandlers({ fleet, client }: Context): Handlers<InsideApi> 
 		return instance;
 	}
 
-	const directoryOf = (address: string) => find(address).conversation.cwd;
+	/** Outside its workspace, a sandbox's paths are not this machine's. */
+	function baseFor(address: string, path: string): string {
+		const { name, record, conversation } = find(address);
+		if (!record.sandbox || sandboxedRootOf(resolve(conversation.cwd, path)) === record.workspace?.root)
+			return conversation.cwd;
+		throw new FleetError("sandboxed", oneLine(`${path} is outside the workspace of ${name}, which is sandboxed.`), {
+			remedy: "Copy it to or from the workspace with `pi-fleet exec INSTANCE -- cp`.",
+		});
+	}
 
 	/** The variables are those that its Pi has, or would get if this client woke it. */
 	async function placeOf(address: string): Promise<CommandPlace> {
@@ -54,18 +64,14 @@ export function insideHandlers({ fleet, client }: Context): Handlers<InsideApi> 
 			yield* runShell(terminal, await placeOf(instance), input, signal);
 		},
 
-		getFiles: ({ instance, path }, signal) => readTree(resolve(directoryOf(instance), path), signal),
+		getFiles: ({ instance, path }, signal) => readTree(resolve(baseFor(instance, path), path), signal),
 
 		async *putFiles({ instance, ...destination }, _signal, input) {
-			yield await writeTree(input, { ...destination, base: directoryOf(instance) });
+			yield await writeTree(input, { ...destination, base: baseFor(instance, destination.path) });
 		},
 
 		connectPort({ instance, port }, signal, input) {
-			const { name, record } = find(instance);
-			if (record.sandbox)
-				throw new FleetError("sandboxed", `${name} is sandboxed, and its ports cannot be reached from outside.`, {
-					remedy: "Pull its work, and run the server from your checkout.",
-				});
+			requireOpenPorts(find(instance).record);
 			return connectPort(port, input, signal);
 		},
 	};

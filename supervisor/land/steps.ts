@@ -2,9 +2,11 @@
 import { FleetError } from "../../protocol/errors.ts";
 import { LANDING_TASK } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
+import { tagged } from "../../system/process-tags.ts";
 import { below } from "../../workspace/git/checkout.ts";
 import { applySync, collectWorkToLand, landChanges, planSync, syncHoldings } from "../../workspace/index.ts";
 import type { Context, HandlersOf } from "../handlers/context.ts";
+import { endIfSupervisorDies } from "../inside/end-with-supervisor.ts";
 import { environmentFor } from "../instance/plan-launch.ts";
 import { confineCopies } from "../instance/plan-sandbox.ts";
 import { workspaceOf } from "../pull/steps.ts";
@@ -62,7 +64,9 @@ export function landStepHandlers({ fleet, client }: Context): HandlersOf<AtWorks
 		async landChanges({ changes, isSandboxed, ...choices }, signal, pack) {
 			const env = await environmentFor(client.env, () => fleet.config);
 			const confine = isSandboxed || !choices.trust ? await confineCopies(env, paths) : undefined;
-			return landChanges(store, changes, pack, { ...fleet.transferLimit(signal), ...choices, env, confine });
+			const tag = crypto.randomUUID();
+			const options = { ...fleet.transferLimit(signal), ...choices, env: tagged(env, tag), confine };
+			return landChanges(store, changes, pack, options).finally(endIfSupervisorDies(tag));
 		},
 		planSync: ({ changes }, signal, pack) => planSync(store, changes, pack, fleet.transferLimit(signal)),
 	};

@@ -51,7 +51,11 @@ function plan({ request, from, to }: Transfer, departure: Departure): { arrival:
 			`pi-fleet on ${to.name} is too old to ${describeFeature("guarded-filters")}. Upgrade it before the instance pushes.`,
 		);
 	if (droppedFlags.length > 0) notes.push(`These flags of Pi's do not cross machines: ${droppedFlags.join(", ")}.`);
-	if (manifest?.setup && !vouchedFor) {
+	// A child extension is code from the copy.
+	const subagent = departure.subagent && { ...departure.subagent, ...(!vouchedFor && { extensions: [] }) };
+	const spec = specOf(request.move ? { ...departure, subagent } : forClone(departure), request);
+	const runsSetup = vouchedFor || spec.sandbox;
+	if (manifest?.setup && !runsSetup) {
 		notes.push(
 			`The set-up command \`${oneLine(manifest.setup, 200)}\` comes from a worker, and was not run. Pass --trust to run it.`,
 		);
@@ -60,14 +64,12 @@ function plan({ request, from, to }: Transfer, departure: Departure): { arrival:
 		notes.push(
 			"What the repository allows its sandboxes comes from a worker, and was left out. Pass --trust to keep it.",
 		);
-	// A child extension is code from the copy.
-	const subagent = departure.subagent && { ...departure.subagent, ...(!vouchedFor && { extensions: [] }) };
 	const arrival: Arrival = {
 		id: request.id,
 		label: request.label,
 		suggestedLabel: departure.label,
 		parent: departure.parent ?? request.parent,
-		...specOf(request.move ? { ...departure, subagent } : forClone(departure), request),
+		...spec,
 		childCosts: request.move ? departure.childCosts : request.childCosts,
 		totalBudget: request.totalBudget,
 		maxTokens: request.maxTokens,
@@ -79,7 +81,7 @@ function plan({ request, from, to }: Transfer, departure: Departure): { arrival:
 			? {
 					manifest: {
 						...manifest,
-						setup: vouchedFor ? manifest.setup : undefined,
+						setup: runsSetup ? manifest.setup : undefined,
 						allowed: vouchedFor ? manifest.allowed : undefined,
 						line: request.move && manifest.line,
 						notes: told,

@@ -24,6 +24,7 @@ export const cannot = (verb: "read" | "write", raw: string, why: string): FleetE
 
 /** Puts an error of the file system into words. Any other error is returned as it is. */
 export function explained(error: unknown, verb: "read" | "write", raw: string): unknown {
-	const [, why] = getSystemErrorMap().get(Object(error).errno) ?? [];
+	const { errno, why: unreachable } = Object(error);
+	const why = unreachable ? `the path ${unreachable}` : getSystemErrorMap().get(errno)?.[1];
 	return why ? cannot(verb, raw, why) : error;
 }

@@ -21,7 +21,7 @@ const isInside = (root: string, real: Path): boolean => `${real}/`.startsWith(`$
 
 /** It has the code of a missing file, because every caller already copes with one. */
 const unreachable = (path: Path, why: string): Error =>
-	Object.assign(new Error(`${oneLine(`${path}`, 500)} ${why}.`), { code: "ENOENT" });
+	Object.assign(new Error(`${oneLine(`${path}`, 500)} ${why}.`), { code: "ENOENT", why });
 
 function pin(root: string, path: Path): number {
 	if (process.platform !== "linux") throw new FleetError("sandbox_unavailable", `${oneLine(root)} is sandboxed.`);

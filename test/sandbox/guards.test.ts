@@ -1,6 +1,6 @@
 // Each guard is tried by a real Pi's bash tool, and by an instance without a sandbox to show that the attempt can work.
 import { spawn } from "node:child_process";
-import { existsSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { FLEET_BIN } from "../../demo/scratch-home.ts";
@@ -129,6 +129,33 @@ describe.runIf(HAS_BUBBLEWRAP)("a sandboxed agent", () => {
 		await fleet.client.clone("boxed", { label: "twin" });
 		const others = { otherLocal: attempts.otherLocal, otherRemote: attempts.otherRemote };
 		expect(await fleet.succeeding("twin", others)).toEqual(["otherLocal"]);
+	});
+
+	test("runs the tools on the PATH, but sees no checkout that the PATH leads into", async () => {
+		const fleet = await startPair(({ write, home, project, env }) => {
+			write("project/.git/info/exclude", "lib\n.env\n");
+			for (const name of [
+				"project/lib/key",
+				"project/.env",
+				"project/bin/tool",
+				".local/share/key",
+				".local/pipx/black/lib/data",
+			])
+				write(name, "x");
+			mkdirSync(join(home, ".local/bin"));
+			const script = `#!/bin/sh\ncat ${home}/.local/pipx/black/lib/data\n`;
+			symlinkSync(write(".local/pipx/black/bin/black", script, { mode: 0o755 }), join(home, ".local/bin/black"));
+			return { PATH: `${project}:${project}/bin:${home}/.local/bin:${env.PATH}` };
+		});
+		const { home, project } = fleet;
+		const attempts = {
+			tool: "black",
+			lib: `cat ${project}/lib/key`,
+			env: `cat ${project}/.env`,
+			share: `cat ${home}/.local/share/key`,
+		};
+		expect(await fleet.succeeding("free", attempts)).toEqual(Object.keys(attempts));
+		expect(await fleet.succeeding("boxed", attempts)).toEqual(["tool"]);
 	});
 
 	test("gets no say in what runs or is read outside", async () => {

@@ -1,10 +1,10 @@
 // A sandbox holds for all that an instance goes through, and for all that comes from it.
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { backgroundScript, callText, inBackground, resultTurn } from "../support/background.ts";
 import { HAS_BUBBLEWRAP, probeOf, run, startProject, startServer } from "../support/confined.ts";
-import { kill, readSession, startFleet } from "../support/fleet.ts";
+import { isRunning, kill, readSession, startFleet } from "../support/fleet.ts";
 import { git } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
 import { agentFile, startParent } from "../support/pi-parent.ts";
@@ -56,22 +56,30 @@ describe.runIf(HAS_BUBBLEWRAP)("a sandbox", () => {
 		for (const words of [
 			["clone", "a", "--no-sandbox"],
 			["resume", "a", "--cwd", fleet.project],
+			["forward", "a", "3000"],
+			["get", "a", join(fleet.home, ".ssh/id_ed25519"), "got"],
+			["put", "a", "file", fleet.home],
 		])
 			expect((await fleet.json(...words)).code).toBe("sandboxed");
+		symlinkSync(fleet.home, join(first.cwd, "link"));
+		expect((await fleet.json("put", "a", "file", "link/new")).error).toContain("leads out of its sandbox");
 	});
 
-	test("lets Pi save an interrupted turn when it is stopped, and ends what it left running", async () => {
+	test("lets Pi save an interrupted turn when it is stopped, and ends a job that kept it awake", async () => {
 		const fleet = await startFleet();
 		startProject(fleet);
 		await fleet.spawn("a", { sandbox: true });
-		const marks = () => fleet.processes().length;
-		const idle = marks();
+		await run(fleet, "a", "true");
+		expect((await fleet.client.status("a")).keptAwakeBy ?? []).toEqual([]);
 		await run(fleet, "a", "setsid env -i sleep 600 >/dev/null 2>&1 & echo started");
+		const job = Number(
+			(await fleet.client.status("a")).keptAwakeBy.join().match(/^a background job \(pid (\d+)\)$/)[1],
+		);
 		await fleet.client.submit("a", "hold");
 		await fleet.model.nextTurn("hold");
 		const { sessionFile } = await fleet.client.stop("a");
 		expect(readSession(sessionFile).at(-1).message).toMatchObject({ role: "assistant", stopReason: "aborted" });
-		expect(marks()).toBeLessThan(idle);
+		expect(isRunning(job)).toBe(false);
 	});
 
 	test("is a machine's default, which --no-sandbox overrides, and covers try", async () => {
@@ -86,6 +94,8 @@ describe.runIf(HAS_BUBBLEWRAP)("a sandbox", () => {
 			"free",
 			fleet.project,
 		]);
+
+		expect((await fleet.client.clone("b")).sandbox).toBe(true);
 
 		fleet.configure({});
 		const { candidates } = await fleet.json("try", `run: ${probe}`, "--label", "t", "-n", "1", "--sandbox");

@@ -1,10 +1,10 @@
 // land and sync from the command line. test/workspace/ has the cases that need no supervisor.
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { echoScript } from "../../demo/scripted-model.ts";
 import { pathWithoutBubblewrap, startProject } from "../support/confined.ts";
-import { startFleet } from "../support/fleet.ts";
+import { isRunning, kill, startFleet } from "../support/fleet.ts";
 import { commitFiles, git, readTree, writeFiles } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
 
@@ -212,3 +212,17 @@ test.for(["abort", "stop"])(
 		expect([failures.at(-1).error, subjects(root)]).toEqual([expect.stringContaining("half done"), ["Begin"]]);
 	},
 );
+
+test("a landing's check ends if the supervisor is killed", async () => {
+	const fleet = await startFleet();
+	startProject(fleet);
+	await fleet.spawn("w", { worktree: true });
+	await fleet.client.prompt("w", "run: touch work");
+	const file = fleet.write("pid", "");
+	const landing = fleet.start(["land", "w", "--check", `echo $$ >${file}; exec sleep 600`]);
+	await expect.poll(() => readFileSync(file, "utf8"), { timeout: 60_000 }).not.toBe("");
+	// The command would start the next supervisor, whose landing also ends an earlier check.
+	await kill(landing.child.pid, "SIGSTOP");
+	await fleet.killSupervisor();
+	await expect.poll(() => isRunning(Number(readFileSync(file, "utf8"))), { timeout: 30_000 }).toBe(false);
+});

@@ -109,11 +109,11 @@ export type Confine = (copy: CopyToConfine) => Promise<Confinement>;
 type CopyOptions = { record: OriginRecord; tree: string; env: Variables; hookFolders: string[]; confine?: Confine };
 
 /** From here on the copy is as untrusted as a sandboxed workspace, and git is confined there too. */
-async function sandboxCopy({ scratch, settings }: Arrival, root: string, read: string[], confine: Confine) {
+async function sandboxCopy({ checkout, scratch, settings }: Arrival, root: string, read: string[], confine: Confine) {
 	await markSandboxed({ root });
 	const folder = sandboxFolderOf({ root });
 	const gitConfig = await writeGitConfig(folder, scratch.git.signal);
-	return confine({ root, folder, read, gitConfig, allowed: allowedBy(settings) });
+	return confine({ root, originals: [checkout.root], folder, read, gitConfig, allowed: allowedBy(settings) });
 }
 
 /** Runs `use` in a copy that holds `tree`, and then ends every process that was started there. One at a time for a checkout. */

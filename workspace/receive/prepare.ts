@@ -29,7 +29,7 @@ export type Preparation = {
 };
 
 const IN_A_SANDBOX =
-	"You work in a sandbox. You can write only this copy, $HOME and $TMPDIR, and reach only the hosts that the user has allowed. If that stops your work, say what you need.";
+	"You work in a sandbox. You can write only this copy, $HOME and $TMPDIR, and reach only the hosts that the user has allowed. A proxy answers 403 for any other. If that stops your work, say what you need.";
 
 function pushBranchFor(label: string): string {
 	const plain = label.replace(/[^\p{L}\p{N}_-]+/gu, "-").replace(/^-|-$/g, "") || "instance";
