@@ -1,5 +1,6 @@
 // The steps of a landing and a sync: first those that run where the instance is, then those at the origin.
 import { FleetError } from "../../protocol/errors.ts";
+import { requireFeatures } from "../../protocol/features.ts";
 import { LANDING_TASK } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { tagged } from "../../system/process-tags.ts";
@@ -31,7 +32,12 @@ export function landStepHandlers({ fleet, client }: Context): HandlersOf<AtWorks
 
 	return {
 		async workToLand({ instance, keepCommits }, signal) {
-			const { workspace, originMachine, cwd } = idleWorkspaceOf(instance);
+			const { workspace, originMachine, cwd, sandbox } = idleWorkspaceOf(instance);
+			// An operator on an older release would check the work without a sandbox.
+			if (client.machineId)
+				requireFeatures({ sandbox: "option:sandbox" }, { sandbox }, client.has, {
+					name: "pi-fleet on the machine that was asked",
+				});
 			const changes = await collectWorkToLand(store, workspace, { ...fleet.transferLimit(signal), keepCommits });
 			return { changes, originMachine, subdirectory: below(workspace.root, cwd) ?? "" };
 		},
