@@ -20,11 +20,12 @@ import { Git } from "../../workspace/git/git.ts";
 import { readText } from "../../workspace/git/settings.ts";
 import { collectChanges, diff, snapshot } from "../../workspace/index.ts";
 import { markSandboxed, sandboxedRootOf, sandboxFolderOf } from "../../workspace/store/sandboxed.ts";
+import { HAS_BUBBLEWRAP } from "../support/confined.ts";
 import { commitFiles, git, writeFiles } from "../support/git.ts";
 import { copyHere, entriesOf, failure, land, pull, remove, send, signal, startMachines, sync } from "./machines.ts";
 
 const SECRET = "the-users-secret";
-const refused = (error) => void expect(error.code).toMatch(/^(?:git_failed|bad_request|ENOENT)$/);
+const refused = (error) => void expect(error.code).toMatch(/^(?:git_failed|bad_request|copy_failed|ENOENT)$/);
 const textOf = (...path) => (fs.existsSync(join(...path)) ? fs.readFileSync(join(...path), "utf8") : "");
 
 async function start(sandboxed, prepareSource = (_source) => {}) {
@@ -253,7 +254,7 @@ const STORIES = {
 	},
 };
 
-describe.runIf(process.platform === "linux")("a sandboxed workspace", () => {
+describe.runIf(HAS_BUBBLEWRAP)("a sandboxed workspace", () => {
 	test.each(Object.keys(STORIES))("only in an ordinary workspace, %s", async (name) => {
 		expect(await STORIES[name](await start(false))).toBe(true);
 		vi.unstubAllEnvs();
