@@ -1,5 +1,6 @@
 // The arguments for bubblewrap. Its root starts empty, so whatever is not named here does not exist inside.
 import { existsSync } from "node:fs";
+import { constants } from "node:os";
 
 export const BUBBLEWRAP = "bwrap";
 const READ_ONLY = "--ro-bind-try";
@@ -45,3 +46,7 @@ export function bubblewrapArgs({ read, write, hide = [], replace = {} }: Mounts,
 		...["--remount-ro", "/proc", "--remount-ro", "/"],
 	];
 }
+
+/** bubblewrap exits with 128 plus the number of a signal that ended its command. */
+export const describeExit = (code: number | null): string =>
+	Object.entries(constants.signals).find(([, number]) => code === 128 + number)?.[0] ?? `code ${code}`;

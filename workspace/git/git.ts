@@ -5,6 +5,7 @@ import { setImmediate } from "node:timers/promises";
 import { type ErrorCode, FleetError, hasCode } from "../../protocol/errors.ts";
 import { KIB } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";
+import { describeExit } from "../../system/sandbox/bubblewrap.ts";
 import { type Launched, launchConfined, sandboxedRootsOf } from "./confined/launch.ts";
 import { withoutSandboxed } from "./confined/programs.ts";
 
@@ -111,7 +112,7 @@ export class Git {
 			if (cause) throw cause;
 			if (code === 1 && stderr.startsWith("bwrap: ") && isConfined)
 				throw new FleetError("sandbox_unavailable", `git could not be confined: ${oneLine(stderr, KIB)}`);
-			const ending = `it ended with ${child.signalCode ?? `code ${code}`}.`;
+			const ending = `it ended with ${child.signalCode ?? (this.#isConfined ? describeExit(code) : `code ${code}`)}.`;
 			if (code !== 0 && !allow.some((allowed) => allowed === code))
 				throw new FleetError(failure, `git ${args[0]} failed: ${oneLine(stderr, KIB) || ending}`);
 			await exchange?.collect();
