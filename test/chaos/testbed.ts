@@ -154,7 +154,14 @@ export class Testbed {
 			await waitForExit(left, 5_000);
 		}
 		this.model.close();
-		if (keep) return;
-		for (const dir of [this.dir, ...this.machines.map(({ home }) => home)]) rmSync(dir, { recursive: true });
+		if (!keep) this.abandon();
+	}
+
+	/** Kills what runs and removes the files, without yielding. */
+	abandon(): void {
+		for (let left = this.processes(); left.length > 0; left = this.processes())
+			for (const id of left) signalProcess(id, "SIGKILL");
+		for (const dir of [this.dir, ...this.machines.map(({ home }) => home)])
+			rmSync(dir, { recursive: true, maxRetries: 3 });
 	}
 }

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import writeFileAtomic from "write-file-atomic";
 import type { Instance } from "../../client/index.ts";
-import { countOf, isAhead } from "./counts.ts";
+import { countOf, isAhead, MAIN_OPERATIONS } from "./counts.ts";
 import type { Dice } from "./dice.ts";
 import type { FleetView } from "./fleet-view.ts";
 import { jobOf, type Ledger } from "./ledger.ts";
@@ -35,6 +35,9 @@ const PROMPTS = {
 	delegate: 12,
 	consult: 1,
 };
+
+/** The prompt without which a main operation cannot complete. */
+const NEEDED_FOR: Record<string, keyof typeof PROMPTS> = { "background result": "delegate", pull: "write" };
 
 export function configure({ stateDir, name }: Machine, sleepAfterSeconds: number): void {
 	const warmSpares = name === "box" ? 1 : 0;
@@ -88,7 +91,9 @@ export class Workload {
 		const { machines } = this.#testbed;
 		const action = active.length < ACTIVE_JOBS && !this.#underWay.has("create") ? "spawn" : this.#chooseAction();
 		const [user, instance, machine] = [dice.pick(this.users), dice.pick(active), dice.pick(machines)];
-		const [oldest] = active;
+		// Clones of a sandboxed conversation could crowd out all that can start a background subagent.
+		const sandboxed = active.filter(({ sandbox }) => sandbox);
+		const [oldest] = sandboxed.length > ACTIVE_JOBS / 2 ? sandboxed : active;
 
 		if (action === "spawn")
 			return this.#begin("create", () =>
@@ -107,15 +112,24 @@ export class Workload {
 
 		const transfers = [...this.#underWay.keys()].filter((key) => (key.split(" ")[0] ?? "") in TRANSFERS);
 		if (action in TRANSFERS && transfers.length >= MAX_TRANSFERS) return undefined;
+		// Each clone retires a conversation, so transfers that ran ahead would leave no time for a background result.
+		if (action in TRANSFERS && isAhead(action, this.#ledger.completed)) return undefined;
 
 		switch (action) {
 			case "prompt": {
-				if (this.#ledger.prompts.length > 20 + PROMPTS_PER_FAULT * this.#ledger.faults.length) return undefined;
+				// Faults wait for the slowest operation, so what that needs must not wait for faults.
+				const [slowest] = MAIN_OPERATIONS.toSorted(
+					(a, b) => countOf(a, this.#ledger.completed) - countOf(b, this.#ledger.completed),
+				);
+				const needed = NEEDED_FOR[slowest ?? ""];
+				const isSpent = this.#ledger.prompts.length > 20 + PROMPTS_PER_FAULT * this.#ledger.faults.length;
+				if (isSpent && !(needed && dice.chance(0.1))) return undefined;
 				// A move waits until the queue is empty, so a steady flow of prompts would hold it up for good.
 				if (transfers.some((key) => key.startsWith(`move ${instance.id}`)) && dice.chance(0.9)) return undefined;
 				const key = `prompt ${instance.id} ${Math.floor(dice.between(0, MAX_PROMPTS_PER_JOB))}`;
 				const delegate = isAhead("background result", this.#ledger.completed) ? 0 : PROMPTS.delegate;
-				return this.#begin(key, () => user.prompt(instance, dice.weighted({ ...PROMPTS, delegate })));
+				const kind = (isSpent && needed) || dice.weighted({ ...PROMPTS, delegate });
+				return this.#begin(key, () => user.prompt(instance, kind));
 			}
 			case "clone":
 				return this.#begin(`clone to ${machine.name}`, () => user.clone(instance, machine.name));
