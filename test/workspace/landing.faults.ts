@@ -20,8 +20,8 @@ const STEPS_WITH_SUBMODULE = [
 	"rename .*lib(?:/.git)?/index.pi-fleet",
 	"update-ref -m pi-fleet",
 	"rename .*(?<!lib)/.git/index.pi-fleet",
-	"rm .*(?<!lib)/.git/index.lock",
-	"rm .*lib(?:/.git)?/index.lock",
+	"unlink .*(?<!lib)/.git/index.lock",
+	"unlink .*lib(?:/.git)?/index.lock",
 ];
 
 test.each(["land", "sync"])(
