@@ -3,17 +3,15 @@
 import { spawn } from "node:child_process";
 import { writeSync } from "node:fs";
 import type { Server } from "node:net";
-import { constants } from "node:os";
 import { PACKAGE_ROOT } from "../../pi/package-root.ts";
 import { TAGS_VARIABLE } from "../../system/process-tags.ts";
-import { BUBBLEWRAP, bubblewrapArgs } from "../../system/sandbox/bubblewrap.ts";
+import { BUBBLEWRAP, bubblewrapArgs, describeExit } from "../../system/sandbox/bubblewrap.ts";
 import { ORDER_VARIABLE, type Order } from "../../system/sandbox/confine.ts";
 import { loopbackPorts } from "../hosts.ts";
 import { keepLoginsFresh } from "../logins.ts";
 import { type EntryOrder, type Listening, PRIVATE_FOLDER } from "./entry-order.ts";
 import { serveLoopbackPort, serveProxy } from "./network.ts";
 
-const KILLED = 128 + constants.signals.SIGKILL;
 /** bubblewrap would die of these and take Pi with it, before Pi had saved its turn. */
 const IGNORING_SIGNALS = 'trap "" HUP INT TERM; exec "$@"';
 
@@ -34,7 +32,7 @@ const bubblewrap = spawn(
 	{ env: { PATH: process.env.PATH, [TAGS_VARIABLE]: process.env[TAGS_VARIABLE] }, stdio: [0, 1, 2, "ipc"] },
 );
 bubblewrap.on("exit", (code) => {
-	if (code === null || code === KILLED) process.kill(process.pid, "SIGKILL");
+	if (code === null || describeExit(code) === "SIGKILL") process.kill(process.pid, "SIGKILL");
 	process.exit(code);
 });
 

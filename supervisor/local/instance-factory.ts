@@ -108,7 +108,9 @@ export class InstanceFactory {
 			Object.assign(instance.record, written);
 			if (fresh) {
 				instance.update({});
-				const ownEnv = () => environmentFor(env, () => fleet.config);
+				// `envCommand` may be slow, so it runs once at most.
+				let resolved: Promise<Environment> | undefined;
+				const ownEnv = () => (resolved ??= environmentFor(env, () => fleet.config));
 				const told = await prepareWorkspace(fleet.paths.workspaces, fresh, {
 					pushLabel: copy.keepsPushTarget ? undefined : instance.record.label,
 					environment: async () => tagged(await ownEnv(), fresh.id),

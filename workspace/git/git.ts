@@ -112,7 +112,7 @@ export class Git {
 			if (cause) throw cause;
 			if (code === 1 && stderr.startsWith("bwrap: ") && isConfined)
 				throw new FleetError("sandbox_unavailable", `git could not be confined: ${oneLine(stderr, KIB)}`);
-			const ending = `it ended with ${child.signalCode ?? (this.#isConfined ? describeExit(code) : `code ${code}`)}.`;
+			const ending = `it ended with ${child.signalCode ?? (isConfined ? describeExit(code) : `code ${code}`)}.`;
 			if (code !== 0 && !allow.some((allowed) => allowed === code))
 				throw new FleetError(failure, `git ${args[0]} failed: ${oneLine(stderr, KIB) || ending}`);
 			await exchange?.collect();
