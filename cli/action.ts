@@ -48,10 +48,14 @@ export function action<Options = object>(run: (invocation: Invocation<Options>) 
 }
 
 /** For the commands that the SDK does not offer. */
-export async function withConnection<T>(use: (connection: Connection) => Promise<T>): Promise<T> {
-	const connection = new Connection({});
+export async function withConnection<T>(use: (connection: Connection) => Promise<T>, withheld?: string[]): Promise<T> {
+	const connection = new Connection({}, withheld);
 	return use(connection).finally(() => connection.close());
 }
+
+/** For a command whose key is for the fleet's own radius. A supervisor that inherited it would send it to the default one. */
+export const withRadiusKey = <T>(use: (connection: Connection) => Promise<T>): Promise<T> =>
+	withConnection(use, ["PI_RADIUS_API_KEY"]);
 
 export const repeatable = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { definedVariables, INSTANCE_VARIABLE, SANDBOX_VARIABLE } from "../pi/environment.ts";
+import { definedVariables, INSTANCE_VARIABLE } from "../pi/environment.ts";
 import { LISTING_API } from "../protocol/api/listing.ts";
 import type { SupervisorApi } from "../protocol/api/supervisor-api.ts";
 import { backoffDelayMs } from "../protocol/backoff.ts";
@@ -11,6 +11,7 @@ import type { CallName, ItemOf, ParamsOf, ResultOf, StreamName } from "../protoc
 import { connectTo } from "../protocol/peer/unix.ts";
 import { addressRemedy } from "../protocol/remedies/for-instance.ts";
 import { defaultStateDir, type StatePaths, statePaths } from "../state/paths.ts";
+import { SANDBOX_VARIABLE } from "../system/sandbox/mark.ts";
 
 const START_TIMEOUT_MS = 30_000;
 const POLL_MS = 25;
@@ -68,13 +69,16 @@ type Params<Name extends keyof SupervisorApi> =
 export class Connection {
 	readonly paths: StatePaths;
 	readonly #env: NodeJS.ProcessEnv;
+	readonly #withheld: NodeJS.ProcessEnv;
 	readonly #mayStart: boolean;
 	readonly #onLink: ConnectOptions["onLink"];
 	readonly #lifetime = new AbortController();
 	#supervisor: Supervisor | undefined;
 	#connecting: Promise<Supervisor> | undefined;
 
-	constructor({ env = process.env, stateDir, start = true, onLink }: ConnectOptions) {
+	/** A supervisor that this connection starts does not inherit the `withheld` variables. Requests still carry them. */
+	constructor({ env = process.env, stateDir, start = true, onLink }: ConnectOptions, withheld: string[] = []) {
+		this.#withheld = Object.fromEntries(withheld.map((name) => [name, undefined]));
 		this.#onLink = onLink;
 		this.paths = statePaths(defaultStateDir(stateDir ? { PI_FLEET_DIR: stateDir } : env));
 		// The supervisor has another working directory.
@@ -201,7 +205,7 @@ export class Connection {
 				}
 				if (absent && this.#mayStart && nowMs() >= nextStartAt) {
 					const { startSupervisor } = await import("./launch-supervisor.ts");
-					await startSupervisor(this.paths.dir, this.#env);
+					await startSupervisor(this.paths.dir, { ...this.#env, ...this.#withheld });
 					nextStartAt = nowMs() + START_INTERVAL_MS;
 				} else await sleep(POLL_MS);
 			}

@@ -27,6 +27,8 @@ export function makeScratchHome(model: ScriptedModel): ScratchHome {
 		TMPDIR: tmpdir(),
 		LANG: "C.UTF-8",
 		PI_OFFLINE: "1",
+		// A supervisor that has a radius key and no fleet would otherwise dial the public radius. Nothing listens on port 0.
+		PI_RADIUS_URL: "http://127.0.0.1:0",
 		...(OTHER_PI && { PI_FLEET_PI: PI_SCRIPT }),
 		// The test suite sets this to start its processes sooner.
 		...(process.env.SCRATCH_NODE_OPTIONS && { NODE_OPTIONS: process.env.SCRATCH_NODE_OPTIONS }),

@@ -1,10 +1,10 @@
 // Loaded into each instance's Pi. It shows the agent what Pi's RPC mode does not, and asks before Pi does what the
 // agent may have to refuse. It talks through dialogs and statuses, which the agent keeps from clients.
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { SANDBOX_VARIABLE } from "../pi/environment.ts";
 import { allowsSideRequest, askBeforeSpending, GUARD, type SpendQuestion } from "../pi/guard-protocol.ts";
 import { PACKAGE_COPY_VARIABLE, updatePackageLink } from "../pi/package-copy.ts";
 import { recordAllChildren } from "../system/process-records.ts";
+import { SANDBOX_VARIABLE } from "../system/sandbox/mark.ts";
 
 /** The rule by which Pi's footer marks a cost with "(sub)". */
 function usesSubscription({ model, modelRegistry }: ExtensionContext): boolean {

@@ -1,8 +1,6 @@
 import { TAGS_VARIABLE, UNOWNED } from "../system/process-tags.ts";
 import { PACKAGE_COPY_VARIABLE } from "./package-copy.ts";
 
-export { SANDBOX_VARIABLE } from "../system/sandbox/mark.ts";
-
 export type Environment = Record<string, string>;
 
 /** Set inside a subagent, where delegating again is refused. */

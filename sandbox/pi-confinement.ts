@@ -13,7 +13,7 @@ import { FleetError } from "../protocol/errors.ts";
 import { parseJson } from "../protocol/lines.ts";
 import type { Confinement } from "../protocol/sandbox.ts";
 import { readText } from "../system/files.ts";
-import { sandboxedRootOf } from "../workspace/store/sandboxed.ts";
+import { sandboxedRootOf } from "../system/sandbox/mark.ts";
 import { alsoReading } from "./confinement.ts";
 import { hostOfUrl } from "./hosts.ts";
 import { loginOf, writeCredentials } from "./logins.ts";

@@ -3,12 +3,13 @@ import { dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import type { Allowed } from "../protocol/sandbox.ts";
 import { isDataSetting, type Workspace } from "../protocol/workspace.ts";
+import { sandboxedRootOf } from "../system/sandbox/mark.ts";
 import { checkoutAt, exists } from "./git/checkout.ts";
 import { configEntry } from "./git/config-file.ts";
 import { type GitSettings, listSettings, machineSettings, readSettings } from "./git/settings.ts";
 import { cacheObjects } from "./snapshot/work.ts";
 import { readOrigin } from "./store/origins.ts";
-import { sandboxedRootOf, sandboxFolderOf } from "./store/sandboxed.ts";
+import { sandboxFolderOf } from "./store/sandboxed.ts";
 
 export const ALLOWING_SETTINGS: Record<keyof Allowed, string> = {
 	hosts: "pi-fleet.sandboxHost",

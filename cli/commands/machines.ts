@@ -5,7 +5,7 @@ import type { Spread } from "../../protocol/api/membership.ts";
 import { GIB } from "../../protocol/limits.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { defaultStateDir } from "../../state/paths.ts";
-import { action, repeatable, withConnection } from "../action.ts";
+import { action, repeatable, withConnection, withRadiusKey } from "../action.ts";
 import { paint, tell } from "../output.ts";
 import { readToken } from "../read-token.ts";
 import { isOutOfSight } from "../views/out-of-sight.ts";
@@ -69,7 +69,7 @@ export function addMachineCommands(program: Command): void {
 		.argument("<url...>")
 		.action(
 			action(async ({ args }) => {
-				const told = await withConnection((connection) => connection.call("useRadius", { radiusUrls: urlsOf(args) }));
+				const told = await withRadiusKey((connection) => connection.call("useRadius", { radiusUrls: urlsOf(args) }));
 				const byHand =
 					told.pending.length > 0
 						? ["Run this command on those too, or on an operator with PI_RADIUS_API_KEY set."]
@@ -89,7 +89,7 @@ export function addMachineCommands(program: Command): void {
 		.action(
 			action<{ radius: string[]; name: string }>(async ({ options: { radius, name } }) => {
 				const radiusUrls = urlsOf(radius);
-				const machine = await withConnection((connection) => connection.call("init", { name, radiusUrls }));
+				const machine = await withRadiusKey((connection) => connection.call("init", { name, radiusUrls }));
 				return {
 					fields: { machine },
 					text: `This machine is now the operator "${machine.name}". Add another with \`pi-fleet invite\`.`,

@@ -1,7 +1,7 @@
 import { Argument, type Command } from "commander";
 import type { NewAdmin } from "../../protocol/api/membership.ts";
 import { KIB } from "../../protocol/limits.ts";
-import { action, repeatable, withConnection } from "../action.ts";
+import { action, repeatable, withConnection, withRadiusKey } from "../action.ts";
 import { type Report, tell } from "../output.ts";
 import { readToken } from "../read-token.ts";
 import type { AddFlags } from "../ssh/add.ts";
@@ -60,7 +60,7 @@ export function addMembershipCommands(program: Command): void {
 		.argument("<machine>")
 		.action(
 			action(async ({ args: [to = ""], json }) => {
-				const fleet = await withConnection((connection) => connection.call("handOver", { to }));
+				const fleet = await withRadiusKey((connection) => connection.call("handOver", { to }));
 				if (fleet.pending.length === 0)
 					return { fields: fleet, text: [describeFleet(fleet), ...spreadLines(fleet)].join("\n") };
 				return reportToken(
@@ -77,7 +77,7 @@ export function addMembershipCommands(program: Command): void {
 		.option("--without <machine>", "put this one out too (repeatable)", repeatable)
 		.action(
 			action<{ without?: string[] }>(async ({ options: { without = [] }, json }) => {
-				const fleet = await withConnection((connection) => connection.call("recoverFleet", { without }));
+				const fleet = await withRadiusKey((connection) => connection.call("recoverFleet", { without }));
 				return reportToken(fleet, ["On each other machine, run `pi-fleet admin accept` and paste this."], json);
 			}),
 		);

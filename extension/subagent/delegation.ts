@@ -9,13 +9,14 @@ import {
 	getPackageDir,
 	VERSION,
 } from "@earendil-works/pi-coding-agent";
-import { definedVariables, INSTANCE_VARIABLE, SANDBOX_VARIABLE } from "../../pi/environment.ts";
+import { definedVariables, INSTANCE_VARIABLE } from "../../pi/environment.ts";
 import { budgetAllowsRequest } from "../../pi/guard-protocol.ts";
 import { locatePi, type PiProgram } from "../../pi/locate.ts";
 import { packageFile } from "../../pi/package-copy.ts";
 import { type Catalog, findRoles, type RoleScope } from "../../pi/roles/catalog.ts";
 import type { Warning } from "../../pi/roles/warnings.ts";
 import { anySignal } from "../../protocol/condition.ts";
+import { SANDBOX_VARIABLE } from "../../system/sandbox/mark.ts";
 import { ChildPool } from "../../tasks/child-pool.ts";
 import { resolveCheck } from "../../workspace/check/setting.ts";
 import { registrationsOf } from "../agent-registry.ts";

@@ -10,7 +10,7 @@ import { REASON } from "../../protocol/instance.ts";
 import { childCostOf, forClone, refuseToUnconfine, specOf } from "../../protocol/instance-spec.ts";
 import type { ParamsOf } from "../../protocol/peer/methods.ts";
 import { limitsIn } from "../../protocol/totals.ts";
-import { sandboxedRootOf } from "../../workspace/store/sandboxed.ts";
+import { sandboxedRootOf } from "../../system/sandbox/mark.ts";
 import { endCommandsOf } from "../inside/command.ts";
 import { activeBranch, continuationOf, copyOf, cutAt } from "../instance/active-branch.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";

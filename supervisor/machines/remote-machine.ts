@@ -144,7 +144,7 @@ export class RemoteMachine {
 			await this.#mirror().catch((error) => {
 				const failure = FleetError.from(error);
 				if (failure.message !== this.#failure?.message && !this.#lifetime.signal.aborted)
-					this.#options.log.warn({ err: failure, machine: this.name }, "no link to a machine");
+					this.#options.log.warn({ failure: failure.toFailure(), machine: this.name }, "no link to a machine");
 				this.#failure = failure;
 				if (!hasCode(failure, "disconnected")) this.#failedDials++;
 				this.changed.notify();

@@ -5,11 +5,12 @@ import { copyFile, readdir, rename, rm, utimes } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { hasCode } from "../../protocol/errors.ts";
 import { ignoring, makeFolders } from "../../system/sandbox/files.ts";
+import { sandboxedRootOf } from "../../system/sandbox/mark.ts";
 import { reach, reachEntry } from "../../system/sandbox/reach.ts";
 import { exists } from "../git/checkout.ts";
 import { paced, unlessMissing } from "../git/paths.ts";
 import { readText } from "../git/settings.ts";
-import { cacheOfSandboxed, sandboxedRootOf } from "../store/sandboxed.ts";
+import { cacheOfSandboxed } from "../store/sandboxed.ts";
 import { inStore, keyOf, makePrivateDirectory, namesIn, randomKey, withLock } from "../store/store.ts";
 
 const GIT_OBJECT = /^(?:[0-9a-f]{2}\/[0-9a-f]+|pack\/(?!\.?tmp)[^/]+\.(?:pack|idx|promisor|rev|mtimes))$/;

@@ -9,8 +9,6 @@ import { unlessMissing } from "../git/paths.ts";
 import { inStore, makePrivateDirectory } from "./store.ts";
 import { unshareLfsObjects } from "./unshare-lfs.ts";
 
-export { SANDBOX_FOLDER, sandboxedRootOf };
-
 /** It also holds the sandbox's home and temporary files. */
 export const sandboxFolderOf = ({ root }: Pick<Workspace, "root">): string => join(dirname(root), SANDBOX_FOLDER);
 
