@@ -2,11 +2,17 @@ import { resolve } from "node:path";
 import type { CheckOptions } from "../client/check-options.ts";
 import type { FleetClient, SpawnOptions } from "../client/fleet-client.ts";
 import { oneLine } from "../protocol/text.ts";
+import { defaultStateDir, statePaths } from "../state/paths.ts";
 import { usageError } from "./action.ts";
 
 async function hasRepositoryCheck(cwd: string): Promise<boolean> {
 	const { repositoryCheck } = await import("../workspace/check/setting.ts");
 	return repositoryCheck(cwd, new AbortController().signal).then(Boolean, () => false);
+}
+
+async function sandboxesByDefault(): Promise<boolean> {
+	const { readConfig } = await import("../state/config.ts");
+	return readConfig(statePaths(defaultStateDir(process.env)).config).sandbox;
 }
 
 /** The branch that the checkout is on now. Its user may have switched to another by the time the work is ready. */
@@ -23,8 +29,9 @@ export async function branchToLandOn(cwd = "."): Promise<string | undefined> {
 export async function requireLandable(fleet: FleetClient, flags: SpawnOptions & CheckOptions & { prompt?: string }) {
 	const { prompt, worktree, on, cwd, trust, until, check, sandbox } = flags;
 	if (prompt === undefined) throw usageError("--land needs --prompt, which gives the task.");
-	if (!worktree && !sandbox && (on === undefined || cwd !== undefined))
-		throw usageError("--land needs a copy of the files.", "Add --worktree.");
+	const getsCopy =
+		worktree || (on !== undefined && cwd === undefined) || (sandbox ?? (!on && (await sandboxesByDefault())));
+	if (!getsCopy) throw usageError("--land needs a copy of the files.", "Add --worktree.");
 	if (on === undefined || trust) return;
 	if (until === undefined && !check && !(await hasRepositoryCheck(resolve(cwd ?? ".")))) return;
 	const { machines } = await fleet.machines();

@@ -25,8 +25,8 @@ const KEPT_VARIABLES = [
 	...["NODE_ENV", "PI_FLEET_*", "PI_OFFLINE", "PI_CACHE_RETENTION"],
 ];
 
-/** `env` is the user's own, before any variable is pointed into the copy. */
-export type Machine = { stateDir: string; env: Environment };
+/** `env` is the user's own, before any variable is pointed into the copy. `notes` gains what the user should be told. */
+export type Machine = { stateDir: string; env: Environment; notes?: string[] };
 
 const badSetting = (kind: keyof Allowed, value: string, problem: string) =>
 	new FleetError(
@@ -62,7 +62,7 @@ export function alsoReading(confinement: Confinement, paths: string[]): Confinem
 }
 
 /** Throws if this machine has no sandbox, or if a setting is wrong. */
-export async function confinementFor(copy: CopyToConfine, { stateDir, env }: Machine): Promise<Confinement> {
+export async function confinementFor(copy: CopyToConfine, { stateDir, env, notes }: Machine): Promise<Confinement> {
 	await requireSandbox(env);
 	const { root, folder, allowed, gitConfig } = copy;
 	const home = env.HOME || homedir();
@@ -78,6 +78,8 @@ export async function confinementFor(copy: CopyToConfine, { stateDir, env }: Mac
 		const inner = [...read, ...write].find((other) => other !== path && holds(path, other));
 		if (inner) throw badSetting("write", path, `holds ${inner}, and that is allowed too`);
 	}
+	for (const path of [...read, ...write].filter((given) => !existsSync(given)))
+		notes?.push(`The sandbox is allowed ${oneLine(path, 200)}, which does not exist on its machine.`);
 
 	const privateFolder = join(folder, "private");
 	makeDir(privateFolder);

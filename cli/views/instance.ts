@@ -108,7 +108,8 @@ const LIST_COLUMNS: Column<Instance & { branch: string }>[] = [
 	{ heading: "AGE", cell: ({ createdAt }) => age(createdAt), drop: 2 },
 	{
 		heading: "DIRECTORY",
-		cell: ({ origin, cwd }) => (origin ? `copy of ${shortPath(origin)}` : shortPath(cwd)),
+		cell: ({ origin, cwd, sandbox }) =>
+			origin ? `${sandbox ? "sandbox" : "copy"} of ${shortPath(origin)}` : shortPath(cwd),
 		least: 24,
 		drop: 3,
 	},

@@ -17,11 +17,12 @@ export async function confinementOf(
 	{ sandbox, workspace, label }: InstanceRecord,
 	env: Environment,
 	paths: StatePaths,
+	notes?: string[],
 ): Promise<Confinement | undefined> {
 	if (!sandbox) return undefined;
 	if (!workspace) throw new FleetError("workspace_missing", `${label} is sandboxed, and has no workspace.`);
 	const { confineWorkspace } = await import("../../sandbox/confinement.ts");
-	return confineWorkspace(paths.workspaces, workspace, { stateDir: paths.dir, env });
+	return confineWorkspace(paths.workspaces, workspace, { stateDir: paths.dir, env, notes });
 }
 
 /** For the copies in which a landing is checked. Undefined if this machine has no sandbox. */

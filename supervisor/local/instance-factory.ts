@@ -114,7 +114,9 @@ export class InstanceFactory {
 				const told = await prepareWorkspace(fleet.paths.workspaces, fresh, {
 					pushLabel: copy.keepsPushTarget ? undefined : instance.record.label,
 					environment: async () => tagged(await ownEnv(), fresh.id),
-					confinement: spec.sandbox ? await confinementOf(instance.record, await ownEnv(), fleet.paths) : undefined,
+					confinement: spec.sandbox
+						? await confinementOf(instance.record, await ownEnv(), fleet.paths, notes)
+						: undefined,
 					notes: copy.notes,
 					signal,
 				});

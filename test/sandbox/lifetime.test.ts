@@ -105,6 +105,17 @@ describe.runIf(HAS_BUBBLEWRAP)("a sandbox", () => {
 		]);
 	});
 
+	test("by default gives `spawn --land` its copy, shows in the list, and names an allowed path that is missing", async () => {
+		const fleet = await startFleet({ config: { sandbox: true } });
+		git(startProject(fleet), "config", "pi-fleet.sandboxRead", "~/datsets");
+		const spawn = ["spawn", "--label", "a", "--land", "--prompt", "run: echo 2 >file"];
+		expect((await fleet.cli(...spawn, "--no-sandbox")).stderr).toContain("Add --worktree");
+
+		expect((await fleet.cli(...spawn)).stderr).toContain(`${fleet.home}/datsets, which does not exist`);
+		expect([(await fleet.cli("wait", "a")).code, git(fleet.project, "show", "HEAD:file")]).toEqual([0, "2"]);
+		expect((await fleet.cli("list")).stdout).toMatch(/ sandbox of \S+project /);
+	});
+
 	test("moves with its instance, with the hosts that its repository allows", async () => {
 		const { laptop, box } = await startMachines();
 		const server = await startServer();
