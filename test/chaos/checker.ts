@@ -2,6 +2,7 @@
 // product told the user, and imports none of its code.
 
 import { halfChanges, tornCopies, uncheckedLandings } from "./changes.ts";
+import { lineOf, readState } from "./checkout-state.ts";
 import { IN_DOUBT, unexplainedErrors } from "./errors.ts";
 import { jobOf, type Ledger, type Prompt } from "./ledger.ts";
 import { DRAFT } from "./origin.ts";
@@ -158,10 +159,13 @@ const PROMISES = {
 	*"rm-loses-nothing"(evidence) {
 		const { ledger, patches } = evidence;
 		const isSaved = (name: string) => ledger.givenUp.has(name) && patches.some((text) => text.includes(`\n+${name}\n`));
+		const isOnBranch = (name: string, origin: string) =>
+			readState(origin, ["branch"]).has(lineOf("branch", `${name}.txt`, `${name}\n`));
 		for (const [job, { origin }] of ledger.jobs)
 			if (ownersOf(job, evidence).length === 0)
 				for (const name of missingFrom(origin, workOf(job, ledger), evidence))
-					if (!isSaved(name)) yield `${job} is removed, and ${name}.txt is not in ${origin}`;
+					if (!isSaved(name) && !isOnBranch(name, origin))
+						yield `${job} is removed, and ${name}.txt is not in ${origin}`;
 	},
 
 	"all-or-nothing": halfChanges,

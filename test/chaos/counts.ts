@@ -4,8 +4,16 @@ import type { Ledger } from "./ledger.ts";
 export const OPERATIONS = [
 	...["spawn", "clone", "fork", "move", "stop", "resume", "sleep", "rm", "rm --force", "rm refused for its work", "gc"],
 	...["prompt", "prompt --until", "answer", "raise", "handoff", "background result", "foreground result"],
-	...["pull", "pull --undo", "land", "land with a check", "land refused by its check", "sync", "try", "keep"],
-	...["exec", "put", "get", "start in a sandbox"],
+	...["pull", "pull --undo", "pull --branch", "sync", "try", "keep"],
+	...[
+		"land",
+		"land with a check",
+		"land refused by its check",
+		"land --fix",
+		"land with a submodule",
+		"planned landing",
+	],
+	...["exec", "shell", "put", "get", "forward", "start in a sandbox"],
 ];
 /** The operations that `--min` is about. */
 export const MAIN_OPERATIONS = ["clone", "move", "pull", "land", "background result"];

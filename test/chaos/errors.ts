@@ -15,11 +15,14 @@ const FAIR = [
 const FAIR_FOR: Record<string, string[]> = {
 	land: ["instance_busy"],
 	"land past a veto": ["instance_busy", "check_failed"],
+	"land --fix": ["instance_busy", "interrupted"],
 	sync: ["instance_busy"],
 	keep: ["still_running"],
 	rm: ["unpulled_work", "still_running", "workspace_in_use"],
 	// These are never sent again, so they end with their connection.
 	exec: ["disconnected"],
+	shell: ["disconnected"],
+	forward: ["disconnected"],
 	put: ["disconnected"],
 	get: ["disconnected"],
 };

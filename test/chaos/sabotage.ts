@@ -10,19 +10,27 @@ import type { PromiseName } from "./checker.ts";
 import type { Ledger } from "./ledger.ts";
 import { makeOrigin } from "./origin.ts";
 import { editJson, type Machine, type Testbed } from "./testbed.ts";
-import { Ticket } from "./ticket.ts";
+import { Ticket, type TicketScene } from "./ticket.ts";
+import { putAndGet } from "./ticket-copies.ts";
 import { nextNumber, type User } from "./user.ts";
 
 /** `instance` is idle, and runs on `machine`, where `user` sits. */
 type Scene = { testbed: Testbed; machine: Machine; user: User; ledger: Ledger; instance: Instance };
 
-/** A ticket with one edit. `afterWrite` runs when a request has written into a folder, before the ticket looks there. */
-async function startTicket({ testbed, machine, user, ledger }: Scene, afterWrite = (_root: string) => {}) {
+/** `afterWrite` runs when a request has written into a folder, before the ticket looks there. */
+const ticketScene = ({ user, ledger }: Scene, afterWrite: (root: string) => void): TicketScene => ({
+	ledger,
+	user: () => user,
+	writing: (root, request) => request().finally(() => afterWrite(root)),
+});
+
+/** A ticket with one edit. */
+async function startTicket(scene: Scene, afterWrite = (_root: string) => {}) {
+	const { testbed, machine, user } = scene;
 	const origin = makeOrigin(join(testbed.dir, "origins", String(nextNumber())));
 	const instance = await user.spawn(machine.name, { ticketOrigin: origin });
 	if (!instance) throw new Error("There is no ticket to sabotage.");
-	const writing = <T>(root: string, request: () => Promise<T>) => request().finally(() => afterWrite(root));
-	const ticket = new Ticket({ ledger, user: () => user, writing }, origin, instance);
+	const ticket = new Ticket(ticketScene(scene, afterWrite), origin, instance);
 	await ticket.editByExec();
 	return ticket;
 }
@@ -103,8 +111,12 @@ export const SABOTAGE: Record<PromiseName, (scene: Scene) => Promise<unknown>> =
 	},
 
 	async "whole-copies"(scene) {
-		const ticket = await startTicket(scene, (root) => truncateSync(join(root, "two.bin"), 1));
-		await ticket.putAndGet(join(scene.testbed.dir, "copies"));
+		const ticket = await startTicket(scene);
+		await putAndGet(
+			ticketScene(scene, (root) => truncateSync(join(root, "two.bin"), 1)),
+			ticket,
+			join(scene.testbed.dir, "copies"),
+		);
 	},
 
 	"no-leaked-process": ({ user, instance }) => user.prompt(instance, "escape"),

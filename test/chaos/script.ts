@@ -10,6 +10,9 @@ const append = (token: string) => `echo ${token} >> ${token}.txt`;
 export const filesOfEdit = (token: string): string[] => ["", "a/", "b/", "c/"].map((dir) => `${dir}${token}.txt`);
 export const editCommand = (token: string): string =>
 	`mkdir -p a b c; for file in ${filesOfEdit(token).join(" ")}; do echo ${token} >> $file; done`;
+/** Fails until the model has written the edit's last file. */
+export const repairCheck = (token: string): string =>
+	`test -s ${filesOfEdit(token).at(-1)} || { echo Needs ${token}; exit 1; }`;
 /** The candidates of a try get one prompt, and each makes an edit of its own. */
 export const candidateEdit = (instanceId: string): string => `edit-${instanceId}`;
 
@@ -64,6 +67,9 @@ export function scriptFor(heard: string[]): Script {
 		if (task && isFirstTelling) heard.push(`the task of ${task}`);
 		if (task) return sleep(1_000).then(() => turn.reply(`The child's answer to ${task}.`));
 		if (turn.toolResult !== undefined) return turn.reply(answerTo(token));
+		const repair = turn.prompt.match(/^Repair before landing: .*Needs (repair-\d+)/s)?.[1];
+		// A landing asks again after a repair that was cut off, so this edit can be repeated.
+		if (repair) return turn.callTool("bash", { command: editCommand(repair).replace(">>", ">") });
 		const round = turn.prompt.match(/^The check .* (in round \d+)/)?.[1];
 		if (round) heard.push(`${token} ${round}`);
 		if (round) return turn.callTool("bash", { command: append(token) });

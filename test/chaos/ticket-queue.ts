@@ -8,12 +8,16 @@ import { candidateEdit } from "./script.ts";
 import { extraSpawnOptions } from "./spawn-options.ts";
 import type { Testbed } from "./testbed.ts";
 import { Ticket, type TicketScene } from "./ticket.ts";
+import { download, putAndGet } from "./ticket-copies.ts";
 import { job, nextNumber, type User } from "./user.ts";
 
 const LANDINGS_PER_TICKET = 7;
 const TICKETS_PER_TRY = 3;
 /** What happens between an edit and its landing. */
-const DETOURS = { none: 3, pull: 4, undo: 3, sync: 3, move: 2, veto: 2, copy: 3 };
+const DETOURS = { none: 3, pull: 4, undo: 3, branch: 2, sync: 3, move: 2, veto: 2, copy: 2, download: 2 };
+const EDITS = { prompt: 6, exec: 2, shell: 2 };
+const LANDINGS = { plain: 7, checked: 7, repaired: 3, unattended: 3 };
+const SUBMODULE_SHARE = 0.25;
 const ENDINGS = { rm: 2, abandon: 2, "leave to gc": 1 };
 
 /** `owner` sits at the machine that has the origins. */
@@ -22,7 +26,9 @@ export type QueueScene = TicketScene & { testbed: Testbed; view: FleetView; owne
 /** Works through one ticket or try after another, until `signal` aborts. */
 export async function workOnTickets(scene: QueueScene, signal: AbortSignal): Promise<void> {
 	for (let turn = Math.floor(scene.dice.between(0, TICKETS_PER_TRY + 1)); !signal.aborted; turn++) {
-		const origin = makeOrigin(join(scene.testbed.dir, "origins", String(nextNumber())));
+		const origin = makeOrigin(join(scene.testbed.dir, "origins", String(nextNumber())), {
+			withSubmodule: scene.dice.chance(SUBMODULE_SHARE),
+		});
 		await (turn % (TICKETS_PER_TRY + 1) === 0 ? tryAndKeep(scene, origin) : workOnTicket(scene, origin, signal));
 		for (const [name, known] of scene.ledger.jobs) if (known.origin === origin) scene.view.finished.add(name);
 	}
@@ -38,17 +44,30 @@ async function workOnTicket(scene: QueueScene, origin: string, signal: AbortSign
 		none: async () => true,
 		pull: () => ticket.pull(),
 		undo: () => ticket.pullAndUndo(),
+		branch: () => ticket.pullToBranch(),
 		sync: () => ticket.sync(),
 		move: () => ticket.move(dice.pick(testbed.machines.filter(({ name }) => name !== ticket.instance.machine)).name),
 		veto: () => ticket.landPastVeto(),
-		copy: () => ticket.putAndGet(join(testbed.dir, "copies", String(nextNumber()))),
+		copy: () => putAndGet(scene, ticket, join(testbed.dir, "copies", String(nextNumber()))),
+		download: () => download(scene, ticket),
+	};
+	const edits = {
+		prompt: () => ticket.editByPrompt(),
+		exec: () => ticket.editByExec(),
+		shell: () => ticket.editByShell(),
+	};
+	const landings = {
+		plain: () => ticket.land(),
+		checked: () => ticket.land(LAND_CHECK),
+		repaired: () => ticket.landWithRepair(),
+		unattended: () => ticket.editAndLandUnattended(),
 	};
 	for (let landed = 0; landed < LANDINGS_PER_TICKET && !signal.aborted; landed++) {
 		while (isAhead("land", scene.ledger.completed) && !signal.aborted) await sleep(250);
 		const goesOn =
-			(await (landed === 0 || dice.chance(0.6) ? ticket.editByPrompt() : ticket.editByExec())) &&
+			(await edits[landed === 0 ? "prompt" : dice.weighted(EDITS)]()) &&
 			(await detours[dice.weighted(DETOURS)]()) &&
-			(await ticket.land(dice.chance(0.5) ? LAND_CHECK : undefined));
+			(await landings[dice.weighted(LANDINGS)]());
 		if (!goesOn) return;
 	}
 	if (dice.chance(0.6) && !(await ticket.handOff())) return;

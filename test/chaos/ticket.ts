@@ -1,19 +1,16 @@
-import { hash, randomBytes } from "node:crypto";
-import { existsSync, readFileSync, rmSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
-import type { Instance } from "../../client/index.ts";
+import { PassThrough, Readable } from "node:stream";
+import type { Instance, Outcome } from "../../client/index.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import { writeFiles } from "../support/git.ts";
 import { type CheckoutState, type Layer, lineOf, readState } from "./checkout-state.ts";
 import type { Ledger } from "./ledger.ts";
-import { CHECKED_SUBJECT, commitOnly, LAND_CHECK, VETO } from "./origin.ts";
-import { editCommand, filesOfEdit, kindOf } from "./script.ts";
+import { CHECKED_SUBJECT, commitOnly, hasSubmodule, LAND_CHECK, PULLED_BRANCH, VETO } from "./origin.ts";
+import { editCommand, filesOfEdit, kindOf, repairCheck } from "./script.ts";
 import { job, nextNumber, type User } from "./user.ts";
 import { type PlannedChange, watchChange } from "./watch-change.ts";
 
 const EVERY_LAYER: Layer[] = ["file", "index", "head"];
-const COPIED_FILES = ["one.bin", "two.bin", "three.bin"];
-const COPIED_BYTES = 300_000;
 
 export type TicketScene = {
 	ledger: Ledger;
@@ -55,18 +52,11 @@ export class Ticket {
 		return this.#noteEdit(token, (await user.askOf(this.instance, "exec", exec))?.exitCode === 0);
 	}
 
-	/** Copies ignored files into the workspace and back. `scratch` is a new folder for the two ends at the user's. */
-	async putAndGet(scratch: string): Promise<boolean> {
-		const [user, folder] = [this.#scene.user(), `copies/${nextNumber()}`];
-		const [sent, there, back] = [join(scratch, "sent"), join(this.instance.cwd, folder), join(scratch, "back")];
-		writeFiles(sent, Object.fromEntries(COPIED_FILES.map((name) => [name, randomBytes(COPIED_BYTES)])));
-		if (!this.#isThere()) return false;
-		writeFiles(this.instance.cwd, { "copies/.keep": "" });
-		const succeeded =
-			(await this.#copy("put", sent, there, (address) => user.client.put(address, sent, folder), user)) &&
-			(await this.#copy("get", sent, back, (address) => user.client.get(address, folder, back), user));
-		if (succeeded) for (const dir of [scratch, there]) rmSync(dir, { recursive: true, force: true });
-		return this.#isThere();
+	async editByShell(): Promise<boolean> {
+		const [user, token] = [this.#scene.user(), `shell-${nextNumber()}`];
+		const terminal = { input: Readable.from([`${editCommand(token)}; exit\n`]), output: new PassThrough().resume() };
+		const shell = (address: string) => user.client.shell(address, terminal);
+		return this.#noteEdit(token, (await user.askOf(this.instance, "shell", shell))?.exitCode === 0);
 	}
 
 	async move(to: string): Promise<boolean> {
@@ -94,15 +84,57 @@ export class Ticket {
 		return Boolean(await this.#change("pull --undo", undo, { after: () => before, attempts: 1 }));
 	}
 
+	/** The work must reach a branch of its own, and leave the files, the index and HEAD as they are. */
+	async pullToBranch(): Promise<boolean> {
+		if (!this.#newEdit()) return true;
+		const [user, action] = [this.#scene.user(), "pull --branch"];
+		const pull = () =>
+			user.askOf(this.instance, action, (address) => user.client.pull(address, { branch: PULLED_BRANCH }));
+		return Boolean(
+			await this.#change(action, pull, { layers: [...EVERY_LAYER, "branch"], after: this.#withWork(["branch"]) }),
+		);
+	}
+
 	async land(check?: string): Promise<boolean> {
 		const after = this.#withWork(EVERY_LAYER);
 		return Boolean(await this.#change("land", () => this.#land("land", check), { after }));
 	}
 
+	/** The check fails until the instance has made one more edit, which the landing has to ask for. */
+	async landWithRepair(): Promise<boolean> {
+		const token = `repair-${nextNumber()}`;
+		const land = () => this.#land("land --fix", `${LAND_CHECK}; ${repairCheck(token)}`, { fix: true });
+		const landed = Boolean(await this.#change("land --fix", land, { after: this.#withWork(EVERY_LAYER, token) }));
+		return this.#noteEdit(token, landed) && landed;
+	}
+
+	/** One more edit, which the supervisor is to land by itself. A second attempt would be another prompt. */
+	async editAndLandUnattended(): Promise<boolean> {
+		const [user, token, action] = [this.#scene.user(), `edit-${nextNumber()}`, "planned landing"];
+		const plan = (instance: string) =>
+			user.client.landWhenAnswered({ instance, commandId: token }, { until: LAND_CHECK, trust: true }).then(() => true);
+		const request = async () => {
+			let isPlanned: boolean | undefined;
+			const { outcome } = await user.send(this.instance, token, async () => {
+				isPlanned = await user.askOf(this.instance, "plan a landing", plan, () => []);
+			});
+			this.#noteEdit(token, outcome?.kind === "answered");
+			if (!isPlanned || outcome?.kind !== "answered") return undefined;
+			const hasLanded = (waited?: { outcome?: Outcome }) => waited?.outcome?.kind === "answered";
+			const wait = (address: string) => user.client.wait(address);
+			return (
+				hasLanded(await user.askOf(this.instance, action, wait, (waited) => (hasLanded(waited) ? [action] : []))) ||
+				undefined
+			);
+		};
+		user.noteCollectable(this.instance);
+		return Boolean(await this.#change(action, request, { after: this.#withWork(EVERY_LAYER, token), attempts: 1 }));
+	}
+
 	/** The user commits a veto of the latest edit, so that a landing must change nothing, and then lifts the veto. */
 	async landPastVeto(check = LAND_CHECK): Promise<boolean> {
-		const name = `${this.edits.at(-1)}.txt`;
-		if (existsSync(join(this.origin, name))) return true;
+		const name = this.#newEdit();
+		if (!name) return true;
 		commitOnly(this.origin, name + VETO, "");
 		const land = () => this.#land("land past a veto", check);
 		await this.#change("land past a veto", land, { after: (before) => before, attempts: 1 });
@@ -122,7 +154,7 @@ export class Ticket {
 		const user = this.#scene.user();
 		const sync = () => user.askOf(this.instance, "sync", (address) => user.client.sync(address));
 		const after = (before: CheckoutState) => before.union(new Set([...onBranch, ...news]));
-		const mayBeGone = () => !this.#isThere();
+		const mayBeGone = () => !this.isThere();
 		return Boolean(
 			await this.#change("sync", sync, { root: this.instance.cwd, layers: ["file", "head"], after, mayBeGone }),
 		);
@@ -168,20 +200,26 @@ export class Ticket {
 	}
 
 	/** `gc` may remove the instance at any time after its first landing. */
-	#isThere(): boolean {
+	isThere(): boolean {
 		return existsSync(join(this.instance.cwd, ".git/HEAD"));
+	}
+
+	/** The first file of the latest edit, unless that is at home already. */
+	#newEdit(): string | undefined {
+		const [name] = this.edits.slice(-1).flatMap(filesOfEdit);
+		return name && !existsSync(join(this.origin, name)) ? name : undefined;
 	}
 
 	#noteEdit(token: string, isAcknowledged: boolean): boolean {
 		if (isAcknowledged) this.#scene.ledger.edits.push({ job: job(this.instance), token });
 		else this.#doubtful.push(token);
-		return this.#isThere();
+		return this.isThere();
 	}
 
-	#withWork(layers: Layer[]) {
+	#withWork(layers: Layer[], ...coming: string[]) {
 		const linesOf = (token: string) =>
 			layers.flatMap((layer) => filesOfEdit(token).map((path) => lineOf(layer, path, `${token}\n`)));
-		return (before: CheckoutState) => before.union(new Set(this.edits.flatMap(linesOf)));
+		return (before: CheckoutState) => before.union(new Set([...this.edits, ...coming].flatMap(linesOf)));
 	}
 
 	#pull(attempts: number) {
@@ -189,15 +227,16 @@ export class Ticket {
 		return this.#change("pull", pull, { after: this.#withWork(["file"]), attempts });
 	}
 
-	#land(action: string, check: string | undefined) {
+	#land(action: string, check: string | undefined, { fix = false } = {}) {
 		const user = this.#scene.user();
 		user.noteCollectable(this.instance);
 		async function land(address: string) {
-			const [landing] = await user.client.land(address, { check, message: check && CHECKED_SUBJECT, trust: true });
+			const [landing] = await user.client.land(address, { check, fix, message: check && CHECKED_SUBJECT, trust: true });
 			if (landing?.status === "failed") throw FleetError.fromFailure(landing.error);
 			return landing;
 		}
-		const operations = check ? ["land", "land with a check"] : ["land"];
+		const operations = ["land", ...(fix ? [action] : check ? ["land with a check"] : [])];
+		if (hasSubmodule(this.origin)) operations.push("land with a submodule");
 		return user.askOf(this.instance, action, land, (landing) => (landing?.status === "landed" ? operations : []));
 	}
 
@@ -216,16 +255,5 @@ export class Ticket {
 			job: job(this.instance),
 			request: () => writing(root, request),
 		});
-	}
-
-	async #copy(action: string, source: string, target: string, copy: (address: string) => Promise<unknown>, user: User) {
-		const succeeded = (await this.#scene.writing(target, () => user.askOf(this.instance, action, copy))) !== undefined;
-		const digestsIn = (dir: string) =>
-			COPIED_FILES.map((name) => join(dir, name)).map((file) =>
-				existsSync(file) ? hash("sha1", readFileSync(file)) : undefined,
-			);
-		const [sent, arrived] = [digestsIn(source) as string[], digestsIn(target)];
-		if (this.#isThere()) this.#scene.ledger.copies.push({ about: `${action} to ${target}`, succeeded, sent, arrived });
-		return succeeded;
 	}
 }

@@ -2,7 +2,7 @@ import type { FleetClient, Instance, SpawnOptions } from "../../client/index.ts"
 import { unlessAborted } from "../../protocol/condition.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { type Job, jobOf, type Ledger, type Prompt } from "./ledger.ts";
-import { checkFor, textOf } from "./script.ts";
+import { checkFor, kindOf, textOf } from "./script.ts";
 import type { Machine } from "./testbed.ts";
 import { rootOf, TOTAL_STEP } from "./totals.ts";
 
@@ -79,13 +79,16 @@ export class User {
 		);
 	}
 
+	prompt(instance: Instance, kind: string, meanwhile?: (token: string) => unknown): Promise<Prompt> {
+		return this.send(instance, `${kind}-${nextNumber()}`, meanwhile);
+	}
+
 	/** `meanwhile` runs between the acceptance and the request for the outcome. */
-	async prompt(instance: Instance, kind: string, meanwhile?: (token: string) => unknown): Promise<Prompt> {
-		const token = `${kind}-${nextNumber()}`;
+	async send(instance: Instance, token: string, meanwhile?: (token: string) => unknown): Promise<Prompt> {
 		const prompt: Prompt = { token, job: job(instance), sentAt: Date.now() };
 		this.#ledger.prompts.push(prompt);
 		const until = checkFor(token);
-		const operation = kind === "handoff" ? kind : until ? "prompt --until" : "prompt";
+		const operation = kindOf(token) === "handoff" ? "handoff" : until ? "prompt --until" : "prompt";
 		const countsAs = () => (prompt.outcome?.kind === "answered" ? [operation] : []);
 		const about = `${token} to ${instance.label}`;
 		await this.ask({ action: "prompt", about, on: [instance.machine], countsAs }, async () => {
