@@ -365,7 +365,10 @@ export class FleetClient {
 		const read = () => this.#connection.call("wait", { instance, peek, oldestUnread: unread }, signal);
 		const first = await read();
 		const mayLand = !unread && first.instance.origin && first.outcome?.kind === "answered";
-		return mayLand && (await awaitPlannedLanding(this.#connection, first.instance.id, signal)) ? read() : first;
+		if (!mayLand) return first;
+		await awaitPlannedLanding(this.#connection, first.instance.id, signal);
+		// Even if no landing was left to wait for, one may have failed since the first reading.
+		return read();
 	}
 
 	/** Ends the run, cancels open questions, and drops everything queued. */

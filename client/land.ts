@@ -121,12 +121,9 @@ export async function planLanding(
 	await connection.call("planLanding", { ...request, commandId: crypto.randomUUID() });
 }
 
-/** Waits for the landing that follows an answered prompt, if one is planned. Resolves to whether one was. */
+/** Waits for the landing that follows an answered prompt, if one is planned. */
 export async function awaitPlannedLanding(connection: Connection, instanceId: string, signal?: AbortSignal) {
-	try {
-		return (await connection.call("landingsEnded", { instanceId }, signal)).waited;
-	} catch (error) {
-		if (hasCode(error, "incompatible")) return false;
-		throw error;
-	}
+	await connection.call("landingsEnded", { instanceId }, signal).catch((error) => {
+		if (!hasCode(error, "incompatible")) throw error;
+	});
 }

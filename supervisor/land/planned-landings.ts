@@ -16,13 +16,12 @@ const RETRY_INTERVAL_MS = 2_000;
 
 /** Lands the work if its prompt is answered. A prompt that ends otherwise is among the instance's failures already. */
 async function landWhenAnswered(planned: PlannedLanding, sites: Sites, signal: AbortSignal): Promise<void> {
-	const { kind } = await throughMoves(planned.instance, sites, signal, async (address) => {
-		const { site, instance } = await sites.of(address, signal);
-		return site.endpoint.call("outcome", { instance, commandId: planned.after, peek: true }, signal);
-	});
-	if (kind !== "answered") return;
 	try {
-		await land(planned, { sites, report() {}, signal }, { unseen: true });
+		const { kind } = await throughMoves(planned.instance, sites, signal, async (address) => {
+			const { site, instance } = await sites.of(address, signal);
+			return site.endpoint.call("outcome", { instance, commandId: planned.after, peek: true }, signal);
+		});
+		if (kind === "answered") await land(planned, { sites, report() {}, signal }, { unseen: true });
 	} catch (error) {
 		if (signal.aborted || hasCode(error, "unreachable", "disconnected")) throw error;
 		const { message, remedy } = FleetError.from(error);

@@ -50,7 +50,7 @@ export async function download(scene: TicketScene, ticket: Ticket): Promise<bool
 			localPort: 0,
 		});
 		return fetch(`http://127.0.0.1:${localPort}`)
-			.then(async (response) => hash("sha1", await response.bytes()))
+			.then(async (response) => hash("sha1", Buffer.from(await response.arrayBuffer())))
 			.catch((error) => Promise.reject(new FleetError("disconnected", messageOf(error))))
 			.finally(close);
 	});

@@ -120,7 +120,8 @@ export class Ticket {
 			});
 			this.#noteEdit(token, outcome?.kind === "answered");
 			if (!isPlanned || outcome?.kind !== "answered") return undefined;
-			const hasLanded = (waited?: { outcome?: Outcome }) => waited?.outcome?.kind === "answered";
+			const hasLanded = (waited?: { instance: Instance; outcome?: Outcome }) =>
+				waited?.outcome?.kind === "answered" && !waited.instance.failures?.some(({ task }) => task === "land");
 			const wait = (address: string) => user.client.wait(address);
 			return (
 				hasLanded(await user.askOf(this.instance, action, wait, (waited) => (hasLanded(waited) ? [action] : []))) ||

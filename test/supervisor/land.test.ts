@@ -1,7 +1,8 @@
 // land and sync from the command line. test/workspace/ has the cases that need no supervisor.
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Connection } from "../../client/connection.ts";
 import { echoScript } from "../../demo/scripted-model.ts";
 import { pathWithoutBubblewrap, startProject } from "../support/confined.ts";
 import { isRunning, kill, startFleet } from "../support/fleet.ts";
@@ -182,6 +183,27 @@ test("a planned landing outlasts a wait's timeout, and lands nothing after a que
 	await spawn("x", "run: touch new");
 	await fleet.until("x", ({ lastOutcome, activity }) => lastOutcome && activity === "idle");
 	expect((await fleet.json("wait", "x", "--timeout", "2")).error).toContain("still landing");
+});
+
+test("a planned landing whose prompt is not on record fails, and a wait that it overtakes says so", async () => {
+	const fleet = await startFleet();
+	startProject(fleet);
+	await fleet.spawn("w", { worktree: true });
+	await fleet.client.prompt("w", "run: touch work");
+	const { call } = Connection.prototype;
+	const spy = vi.spyOn(Connection.prototype, "call").mockImplementation(async function (method, ...rest) {
+		if (method === "landingsEnded") {
+			await fleet.client.landWhenAnswered({ instance: "w", commandId: "lost" });
+			await call.call(this, method, ...rest);
+		}
+		return call.call(this, method, ...rest);
+	});
+	onTestFinished(() => spy.mockRestore());
+
+	const { instance } = await fleet.client.wait("w");
+	expect(instance.failures).toMatchObject([
+		{ task: "land", error: expect.stringContaining("no record of that prompt") },
+	]);
 });
 
 test("a planned landing does not follow its user to another branch", async () => {
