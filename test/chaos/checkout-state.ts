@@ -34,9 +34,9 @@ function readBoth(layer: Layer, root: string, ...command: string[]): string[] {
 
 const READERS: Record<Layer, (root: string) => string[]> = {
 	file: (root) =>
-		Object.entries(readTree(root))
-			.filter(([path]) => !path.startsWith("copies/"))
-			.map(([path, content]) => lineOf("file", path, content)),
+		Object.entries(readTree(root, "", [".git", `${SUBMODULE}/.git`, "copies"])).map(([path, content]) =>
+			lineOf("file", path, content),
+		),
 	index: (root) => readBoth("index", root, "ls-files", "--stage"),
 	head: (root) => readBoth("head", root, "ls-tree", "-r", "HEAD"),
 	// Only the tickets' edits are compared, since the user's own files are on that branch too.

@@ -81,15 +81,15 @@ export function makeDirtyRepository(root: string, fileCount: number): { root: st
 	return { root, bytes: sizes.reduce((sum, size) => sum + size, 0) };
 }
 
-/** Every file and symlink below `root`, but for its `.git`, with one character for each byte of names and content. */
-export function readTree(root: string, directory = ""): Record<string, string> {
+/** Every file and symlink below `root`, but for those that are `skipped`, with one character for each byte of names and content. */
+export function readTree(root: string, directory = "", skipped = [".git"]): Record<string, string> {
 	const tree: Record<string, string> = {};
 	const locate = (path: string) => Buffer.concat([Buffer.from(`${root}/`), Buffer.from(path, "latin1")]);
 	for (const name of readdirSync(locate(directory), "latin1")) {
 		const path = directory + name;
-		if (path === ".git") continue;
+		if (skipped.includes(path)) continue;
 		const stats = lstatSync(locate(path));
-		if (stats.isDirectory()) Object.assign(tree, readTree(root, `${path}/`));
+		if (stats.isDirectory()) Object.assign(tree, readTree(root, `${path}/`, skipped));
 		else if (stats.isSymbolicLink()) tree[path] = `link to ${readlinkSync(locate(path), "latin1")}`;
 		else if (stats.isFile())
 			tree[path] = (stats.mode & 0o100 ? "executable " : "") + readFileSync(locate(path), "latin1");
