@@ -67,7 +67,7 @@ export const bestFirst = (candidates: Candidate[]): Candidate[] =>
 		);
 	});
 
-async function statOf(fleet: Fleet, instance: Instance) {
+export async function statOf(fleet: Fleet, instance: Instance) {
 	if (instance.unreachableSince) throw new Error(`${instance.machine} is unreachable.`);
 	const patchNotWanted = new AbortController();
 	return (await fleet.diff(instance.address, patchNotWanted).finally(() => patchNotWanted.abort())).stat;

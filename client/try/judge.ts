@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import * as z from "zod";
 import { Message, textOf } from "../../pi/messages.ts";
-import { FleetError } from "../../protocol/errors.ts";
+import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import { type Instance, nameOf } from "../../protocol/instance.ts";
 import { parseJson } from "../../protocol/lines.ts";
 import { firstLine, shellWord } from "../../protocol/text.ts";
@@ -62,7 +62,11 @@ export async function judge(
 				remedy: `Raise it with \`pi-fleet resume ${shellWord(nameOf(first))} --total-budget +1\`.`,
 			});
 		if (first) await writeFile(join(cwd, "task.md"), await taskOf(fleet, first));
-		({ address } = await fleet.spawn({ cwd, model, args: READ_ONLY, totals: first?.totals }));
+		// A confined agent wrote what the judge reads, and could have it fetch a secret.
+		const sandbox = candidates.some((candidate) => candidate.sandbox) || undefined;
+		({ address } = await fleet
+			.spawn({ cwd, model, args: READ_ONLY, totals: first?.totals, sandbox })
+			.catch(explainSandbox));
 		let cost = 0;
 		for (const text of [instructionsFor(files), `That is not the required form. ${FORM}`]) {
 			const { kind, error = "", text: answer, usage } = await fleet.prompt(address, text, { signal });
@@ -78,6 +82,17 @@ export async function judge(
 		if (address) await fleet.remove(address, { force: true });
 		await rm(cwd, { recursive: true });
 	}
+}
+
+function explainSandbox(error: unknown): never {
+	if (!hasCode(error, "sandbox_unavailable")) throw error;
+	throw new FleetError(
+		"sandbox_unavailable",
+		`The judge of sandboxed candidates is sandboxed too. ${messageOf(error)}`,
+		{
+			remedy: "Compare them on a machine that has a sandbox, or leave out --judge.",
+		},
+	);
 }
 
 const failure = (message: string) =>

@@ -3,7 +3,7 @@ import { type Instance, nameOf } from "../../protocol/instance.ts";
 import { oneLine, shellWord } from "../../protocol/text.ts";
 import type { Landing, LandOptions } from "../land.ts";
 import type { Pulled } from "../transfer.ts";
-import { isRunning } from "./compare.ts";
+import { isRunning, statOf } from "./compare.ts";
 import { type Fleet, findCandidates } from "./fleet.ts";
 
 /** `patch` is a file with the candidate's diff, on its machine for 30 days. With `error`, the candidate is still there. */
@@ -13,6 +13,22 @@ export type KeepOptions = Pick<LandOptions, "message" | "trust" | "onProgress"> 
 type BroughtHome = { pulled?: Pulled; landed?: Exclude<Landing, { status: "failed" }> };
 /** The warnings name machines that may have more candidates. */
 export type Kept = BroughtHome & { instance: Instance; others: Discarded[]; warnings: string[] };
+
+/** A slip of one digit would otherwise bring nothing home, and remove all the work that there is. */
+async function refuseEmptyWinner(fleet: Fleet, winner: Instance, others: Instance[]): Promise<void> {
+	const countOf = (instance: Instance) =>
+		statOf(fleet, instance).then(
+			({ fileCount }) => fileCount,
+			() => undefined,
+		);
+	if (others.length === 0 || (await countOf(winner)) !== 0) return;
+	const counts = await Promise.all(others.map(countOf));
+	const names = others.filter((_, at) => counts[at]).map((other) => shellWord(oneLine(nameOf(other))));
+	if (names.length > 0)
+		throw new FleetError("unpulled_work", `"${oneLine(nameOf(winner))}" has no changes, unlike ${names.join(", ")}.`, {
+			remedy: `Nothing was changed. Keep another, or drop that work with \`pi-fleet rm --force ${names.join(" ")}\`.`,
+		});
+}
 
 /** Removes the other candidates, once `bringHome` has succeeded for this one. */
 export async function keep(fleet: Fleet, instance: Instance, bringHome: () => Promise<BroughtHome>): Promise<Kept> {
@@ -29,9 +45,10 @@ export async function keep(fleet: Fleet, instance: Instance, bringHome: () => Pr
 		throw new FleetError("still_running", `"${name}" is still working.`, {
 			remedy: `Run \`pi-fleet wait ${shellWord(name)}\` or \`pi-fleet abort ${shellWord(name)}\` first.`,
 		});
-	const result = await bringHome();
 	const { instances, warnings } = await findCandidates(fleet, instance.candidateOf);
 	const others = instances.filter(({ id }) => id !== instance.id);
+	await refuseEmptyWinner(fleet, instance, others);
+	const result = await bringHome();
 	const discard = (other: Instance): Promise<Discarded> =>
 		fleet.remove(other.address, { force: true }).then(
 			({ patch }) => ({ instance: other, patch }),

@@ -76,6 +76,9 @@ test("try spreads a task over models and machines, compare ranks the results, an
 	expect(JSON.stringify(asked.request.messages)).not.toMatch(/fix-\d|scripted\/small/);
 
 	await laptop.client.clone(cheat.address, { label: "mine", worktree: true });
+	const idle = judged.candidates.find(({ changes }) => changes.fileCount === 0).instance;
+	expect(await laptop.json("keep", idle.address)).toMatchObject({ code: "unpulled_work" });
+
 	const kept = await laptop.json("keep", solver.address, "--land", "--trust");
 	expect(git(laptop.project, "show", "HEAD:value.txt")).toBe("two");
 	expect(readFileSync(kept.others.find(({ instance }) => instance.id === cheat.id).patch, "utf8")).toContain("+true");
