@@ -25,6 +25,7 @@ type Controls = Pick<CopyTaskOptions, "limitBytes" | "stop" | "signal" | "answer
 export class IsolatedRunner {
 	readonly #pi: PiProgram;
 	readonly #stateDir = defaultStateDir(process.env);
+	readonly #store = join(this.#stateDir, "workspaces");
 	/** A machine's first copy fills its cache. The others wait for it, or each would carry the whole history. */
 	readonly #firstCopies = new Map<string | undefined, Promise<void>>();
 
@@ -42,7 +43,7 @@ export class IsolatedRunner {
 		// The files are read at the task's turn, so that it sees what earlier steps did to them.
 		const task = { child, packet: await packet, trusted: trustsProject(cwd, trustFlags, process.env) };
 		const limitBytes = readConfig(join(this.#stateDir, "config.json")).maxTransferBytes;
-		const collector = new PatchCollector(limitBytes);
+		const collector = new PatchCollector(limitBytes, this.#store);
 		const undelivered = new AbortController();
 		if (machine) {
 			// The child would wait for ever for an answer that was lost.
@@ -74,7 +75,7 @@ export class IsolatedRunner {
 	}
 
 	async *#runHere(task: Task, cwd: string, isFirst: boolean, controls: Controls): AsyncGenerator<TaskUpdate> {
-		const store = join(this.#stateDir, "workspaces");
+		const store = this.#store;
 		const reading = { limitBytes: controls.limitBytes, signal: controls.stop, sameMachine: true };
 		// There may never be a supervisor to remove abandoned copies. A clean-up that fails is tried again by the next call.
 		if (isFirst) await deleteExpired(store, controls.stop).catch(() => {});

@@ -4,18 +4,28 @@ import { dirname, join } from "node:path";
 import type { TaskUpdate } from "../../protocol/api/tasks.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
+import { SANDBOX_VARIABLE } from "../../system/sandbox/mark.ts";
 import { Git } from "../../workspace/git/git.ts";
 import { fromRaw } from "../../workspace/git/paths.ts";
 import { tooLarge } from "../../workspace/limit.ts";
 import { bypassFlags } from "../../workspace/receive/missing-filter.ts";
+import { inStore, makePrivateDirectory } from "../../workspace/store/store.ts";
 import type { CopyChanges, Patch } from "./report.ts";
 
 const FILES_LISTED = 30;
 const NOTES_KEPT = 24;
 
+/** A sandbox's temporary folder goes with its workspace. What is in its store's `removed` is saved by `rm`. */
+async function newPatchFile(store: string): Promise<string> {
+	const saved = process.env[SANDBOX_VARIABLE] && inStore(store, "removed");
+	if (saved) await makePrivateDirectory(saved);
+	return join(await mkdtemp(join(saved || tmpdir(), "pi-fleet-patch-")), "changes.patch");
+}
+
 /** Gathers what comes back from a copy. It may come from a worker, so it is only stored and measured, never applied. */
 export class PatchCollector {
 	readonly #limitBytes: number;
+	readonly #store: string;
 	#notes: string[] = [];
 	#root: string | undefined;
 	#file: string | undefined;
@@ -24,7 +34,8 @@ export class PatchCollector {
 	#hasLeftovers = false;
 	#applyFlags = "";
 
-	constructor(limitBytes: number) {
+	constructor(limitBytes: number, store: string) {
+		this.#store = store;
 		this.#limitBytes = limitBytes;
 	}
 
@@ -40,7 +51,7 @@ export class PatchCollector {
 		this.#isComplete = false;
 		this.#bytes += news.patch.length;
 		if (this.#bytes > this.#limitBytes) throw tooLarge("The patch", this.#limitBytes);
-		this.#file ??= join(await mkdtemp(join(tmpdir(), "pi-fleet-patch-")), "changes.patch");
+		this.#file ??= await newPatchFile(this.#store);
 		await appendFile(this.#file, news.patch, { mode: 0o600 });
 	}
 

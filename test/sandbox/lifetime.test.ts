@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { backgroundScript, callText, inBackground, resultTurn } from "../support/background.ts";
 import { HAS_BUBBLEWRAP, probeOf, run, startProject, startServer } from "../support/confined.ts";
 import { isRunning, kill, readSession, startFleet } from "../support/fleet.ts";
-import { git } from "../support/git.ts";
+import { git, readTree } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
 import { agentFile, startParent } from "../support/pi-parent.ts";
 
@@ -133,12 +133,34 @@ describe.runIf(HAS_BUBBLEWRAP)("a sandbox", () => {
 	test("holds for the subagents of a sandboxed instance, which cannot go to the background", async () => {
 		const fleet = await startFleet({ script: backgroundScript });
 		const task = `run: ${probeOf(fleet)} | tee seen`;
-		startProject(fleet);
+		startProject(fleet, { ".gitignore": ".env\n" });
 		await fleet.spawn("a", { sandbox: true });
 		const answerTo = async (prompt) => (await fleet.client.prompt("a", prompt)).text;
 		expect(await answerTo(callText("subagent", { task, isolate: true }))).toMatch(/ran: confined.*seen/s);
 		expect(await answerTo(callText("subagent", { task }))).toContain("ran: confined");
 		expect(await answerTo(inBackground({ task }))).toContain("runs in the foreground");
+
+		await answerTo(callText("subagent", { task: "run: echo alone >alone; echo key >.env", isolate: true }));
+		await run(fleet, "a", "rm seen");
+		const { kept, notes } = await fleet.client.remove("a");
+		const saved = Object.values(readTree(join(kept, "subagents")));
+		expect(saved).toEqual(expect.arrayContaining([expect.stringContaining("+alone"), "key\n"]));
+		expect(notes).toEqual([expect.stringContaining(join(kept, "subagents"))]);
+	});
+
+	test("holds for the judge of sandboxed candidates", async () => {
+		const fleet = await startFleet();
+		startProject(fleet);
+		const secret = fleet.write(".ssh/id_ed25519", "the key");
+		await fleet.json("try", "run: echo $PI_FLEET_INSTANCE >file", "--label", "t", "-n", "2", "--sandbox");
+		fleet.model.script = (turn) => {
+			if (turn.toolResult === undefined) return turn.callTool("read", { path: secret });
+			return turn.reply(
+				JSON.stringify({ ranking: ["A.patch", "B.patch"].map((patch) => ({ patch, reason: turn.toolResult })) }),
+			);
+		};
+		const { candidates } = await fleet.client.compare("t", { judge: true });
+		expect(candidates[0].reason).toContain("ENOENT");
 	});
 
 	test("confines a role that asks for it, in the foreground and in the background", async () => {

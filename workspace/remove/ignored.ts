@@ -1,11 +1,13 @@
 // Ignored files are in no snapshot, yet one may be a plan or a result. They are saved when their workspace goes.
 import { dirname, join } from "node:path";
 import { MIB } from "../../protocol/limits.ts";
+import { sandboxedRootOf } from "../../system/sandbox/mark.ts";
 import { exists } from "../git/checkout.ts";
 import { fromRaw, onDisk } from "../git/paths.ts";
 import { listIgnored } from "../snapshot/files.ts";
 import type { Work } from "../snapshot/work.ts";
 import { measure } from "../store/measure.ts";
+import { SUBAGENT_WORK } from "../store/sandboxed.ts";
 
 export const MAX_SAVED_MIB = 100;
 
@@ -25,7 +27,7 @@ async function isCache(root: string, path: string): Promise<boolean> {
 /** Raw paths from the root. `dropped` can be made again: caches, and what is as the set-up command made it. */
 export type Sorted = { saved: string[]; dropped: string[]; tooLarge: string[] };
 
-/** Decides which of the ignored files, and of `others`, are saved. The smallest go first. */
+/** Decides which of the ignored files, of `others` and of a sandbox's subagent work are saved. The smallest go first. */
 export async function sortUntracked(
 	{ checkout, scratch, listing, progress }: Work,
 	others: string[] = [],
@@ -37,7 +39,8 @@ export async function sortUntracked(
 	const sorted: Sorted = { saved: [], dropped: [], tooLarge: [] };
 	const weighed: { path: string; bytes: number }[] = [];
 	let room = MAX_SAVED_MIB * MIB;
-	for (const path of ignored.union(new Set(others))) {
+	const inSandbox = sandboxedRootOf(checkout.root) ? [SUBAGENT_WORK] : [];
+	for (const path of ignored.union(new Set([...others, ...inSandbox]))) {
 		if (ignored.has(path) && (await isCache(checkout.root, path))) {
 			sorted.dropped.push(path);
 			continue;

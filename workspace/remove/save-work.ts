@@ -1,11 +1,13 @@
-// What is saved of a workspace for a month after it is removed: two patches, files/ and commits.bundle.
+// What is saved of a workspace for a month after it is removed: two patches, files/, subagents/ and commits.bundle.
 import { createWriteStream } from "node:fs";
-import { rename } from "node:fs/promises";
+import { readdir, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { hasCode, messageOf } from "../../protocol/errors.ts";
 import type { SavedWork } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
+import { ignoring } from "../../system/sandbox/files.ts";
+import { reach } from "../../system/sandbox/reach.ts";
 import { exists, resolveCommit } from "../git/checkout.ts";
 import { present, revisions } from "../git/pack.ts";
 import { fromRaw, nameSome } from "../git/paths.ts";
@@ -17,6 +19,7 @@ import { listNewRefs, listRefs } from "../snapshot/refs.ts";
 import { eachPart, type PartWork, partOfWork, type Work } from "../snapshot/work.ts";
 import { copyTree } from "../store/copy-tree.ts";
 import { KEEP_SAVED_DAYS } from "../store/delete-expired.ts";
+import { SUBAGENT_WORK } from "../store/sandboxed.ts";
 import { inStore, makePrivateDirectory, namesIn, randomKey } from "../store/store.ts";
 import { MAX_SAVED_MIB, sortUntracked } from "./ignored.ts";
 import { changedSubmodules, describeOnlyHere, filesBesideRoot, findLeftCommit } from "./only-here.ts";
@@ -27,18 +30,28 @@ const BUNDLE = "commits.bundle";
 const FILES = "files";
 /** Holds a bundle for each submodule, below its path. */
 const SUBMODULES = "submodules";
+const SUBAGENTS = "subagents";
 /** In `files`, for what lay beside the root. */
 const BESIDE = "beside-the-root";
 
-async function saveFiles(work: Work, folder: string) {
-	const { root } = work.checkout;
+async function saveSubagentWork(root: string, to: string): Promise<void> {
+	const from = join(root, SUBAGENT_WORK);
+	// The agent may have put a file or a link in the folder's place.
+	const names = await reach(from, (folder) => readdir(folder, "latin1")).catch(ignoring("ENOENT", "ENOTDIR"));
+	for (const name of names ?? []) await copyTree(from, name, to);
+}
+
+async function saveFiles(work: Work, draft: string) {
+	const [{ root }, folder] = [work.checkout, join(draft, FILES)];
 	const beside = (await filesBesideRoot(root)).map((name) => `../${name}`);
 	const sorted = await sortUntracked(work, [...work.listing.nested, ...(await changedSubmodules(work)), ...beside]);
 	for (const path of sorted.saved) {
-		if (path.startsWith("../")) await copyTree(join(root, ".."), path.slice("../".length), join(folder, BESIDE));
+		if (path === SUBAGENT_WORK) await saveSubagentWork(root, join(draft, SUBAGENTS));
+		else if (path.startsWith("../")) await copyTree(join(root, ".."), path.slice("../".length), join(folder, BESIDE));
 		else await copyTree(root, path.replace(/\/$/, ""), folder);
 	}
-	return sorted;
+	const saved = sorted.saved.filter((path) => path !== SUBAGENT_WORK);
+	return { ...sorted, saved, hasSubagentWork: saved.length < sorted.saved.length };
 }
 
 /** The commits to save, by the name that each has in the bundle. */
@@ -129,7 +142,11 @@ export async function saveWork(work: Work, { store, label, parts }: Saving): Pro
 	if (parts === "all" && (await saveStartingEdits(work, join(draft, STARTING_PATCH))))
 		notes.push(`The uncommitted edits that it was copied with are kept ${until} in ${join(folder, STARTING_PATCH)}`);
 	if (parts !== "patch") {
-		const { saved, dropped, tooLarge } = await saveFiles(work, join(draft, FILES));
+		const { saved, dropped, tooLarge, hasSubagentWork } = await saveFiles(work, draft);
+		if (hasSubagentWork)
+			notes.push(
+				`The patches of its isolated subagents, applied or not, are kept ${until} in ${join(folder, SUBAGENTS)}`,
+			);
 		if (saved.length > 0)
 			notes.push(`No patch holds these, so they are kept ${until} in ${join(folder, FILES)}: ${nameSome(saved)}.`);
 		if (tooLarge.length > 0) notes.push(`Deleted, because they are over ${MAX_SAVED_MIB} MiB: ${nameSome(tooLarge)}.`);

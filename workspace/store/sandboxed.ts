@@ -12,6 +12,9 @@ import { unshareLfsObjects } from "./unshare-lfs.ts";
 /** It also holds the sandbox's home and temporary files. */
 export const sandboxFolderOf = ({ root }: Pick<Workspace, "root">): string => join(dirname(root), SANDBOX_FOLDER);
 
+/** From a root, the `removed` folder of the store that the sandbox sees. It holds what isolated subagents left. */
+export const SUBAGENT_WORK = `../${SANDBOX_FOLDER}/private/fleet/workspaces/removed`;
+
 /** Call before anything of the agent's runs in the workspace. A second call does nothing. */
 export async function markSandboxed(workspace: Pick<Workspace, "root">): Promise<void> {
 	if (existsSync(sandboxFolderOf(workspace))) return;
