@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { PassThrough, type Readable, type Writable } from "node:stream";
+import { type Readable, Transform, type Writable } from "node:stream";
 import { ReadStream } from "node:tty";
 import type { Connection } from "../connection.ts";
 import { streamInside, untilExit, writeTo } from "./stream.ts";
@@ -30,7 +30,11 @@ export async function shell(
 	{ input = process.stdin, output = process.stdout, term = process.env.TERM || "xterm", signal }: ShellOptions,
 ): Promise<{ exitCode: number }> {
 	const size = () => ({ columns: output.columns || 80, rows: output.rows || 24 });
-	const items = new PassThrough({ objectMode: true });
+	const items = new Transform({
+		objectMode: true,
+		// An input that has an encoding gives text.
+		transform: (item, _, done) => done(null, typeof item === "string" ? Buffer.from(item) : item),
+	});
 	const resized = () => items.writable && items.write(size());
 	let restore: (() => void) | undefined;
 	output.on("resize", resized);

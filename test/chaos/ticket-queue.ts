@@ -14,10 +14,10 @@ import { job, nextNumber, type User } from "./user.ts";
 const LANDINGS_PER_TICKET = 7;
 const TICKETS_PER_TRY = 3;
 /** What happens between an edit and its landing. */
-const DETOURS = { none: 3, pull: 4, undo: 3, branch: 2, sync: 3, move: 2, veto: 2, copy: 2, download: 2 };
+const DETOURS = { none: 9, pull: 4, undo: 2, branch: 2, sync: 2, move: 1, veto: 2, copy: 2, download: 2 };
 const EDITS = { prompt: 6, exec: 2, shell: 2 };
-const LANDINGS = { plain: 7, checked: 7, repaired: 3, unattended: 3 };
-const SUBMODULE_SHARE = 0.25;
+const LANDINGS = { plain: 9, checked: 7, repaired: 2, unattended: 2 };
+const SUBMODULE_SHARE = 0.15;
 const ENDINGS = { rm: 2, abandon: 2, "leave to gc": 1 };
 
 /** `owner` sits at the machine that has the origins. */

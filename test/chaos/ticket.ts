@@ -102,6 +102,8 @@ export class Ticket {
 
 	/** The check fails until the instance has made one more edit, which the landing has to ask for. */
 	async landWithRepair(): Promise<boolean> {
+		// With nothing new to land, no check would run.
+		if (!this.#newEdit()) return this.land();
 		const token = `repair-${nextNumber()}`;
 		const land = () => this.#land("land --fix", `${LAND_CHECK}; ${repairCheck(token)}`, { fix: true });
 		const landed = Boolean(await this.#change("land --fix", land, { after: this.#withWork(EVERY_LAYER, token) }));
