@@ -1,5 +1,8 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { PassThrough, Readable } from "node:stream";
 import { expect, test } from "vitest";
-import { isRunning } from "../../support/fleet.ts";
+import { isRunning, startFleet } from "../../support/fleet.ts";
 import { startMachines } from "../../support/machines.ts";
 import { hasProgram, openTerminal } from "../../support/terminal.ts";
 
@@ -50,4 +53,12 @@ test.runIf(hasProgram("tmux"))("a remote shell is a terminal with a size, job co
 	await terminal.shows("The shell is ended");
 	await terminal.expectRestored();
 	await expect.poll(() => isRunning(cut), { timeout: 30_000 }).toBe(false);
+});
+
+test("a shell takes its keys from a stream of text", async () => {
+	const fleet = await startFleet();
+	await fleet.spawn("w");
+	const terminal = { input: Readable.from(["echo é >typed; exit 3\n"]), output: new PassThrough().resume() };
+	expect(await fleet.client.shell("w", terminal)).toEqual({ exitCode: 3 });
+	expect(readFileSync(join(fleet.project, "typed"), "utf8")).toBe("é\n");
 });
