@@ -86,6 +86,7 @@ test.skipIf(!hasProgram("python3"))(
 			PATH: `${AWKWARD}:${fleet.env.PATH}`,
 			PI_FLEET_DIR: fleet.stateDir,
 			PI_OFFLINE: "1",
+			PI_RADIUS_URL: fleet.env.PI_RADIUS_URL,
 		});
 
 		const [program, ...args] = plist.ProgramArguments;
