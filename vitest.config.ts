@@ -14,12 +14,15 @@ const project = (name: string, settings: TestUserConfig) => ({
 	},
 });
 
-/** Scenarios with several machines, or with a sandbox. `npm run test:slow` runs them, with the workspace's tests. */
+/** Scenarios that start many Pis, or need several machines or a sandbox. `npm run test:slow` runs them, with the workspace's tests. */
 const SLOW = [
 	"test/{providers,radius,sandbox}/**/*.test.ts",
 	"test/supervisor/{admin,land,machines,move,move-job,placement,ssh,transfer,work}.test.ts",
 	"test/supervisor/{inside/*,budget/machines}.test.ts",
-	"test/{cli/submodules,cli/tui-machines,extension/copies}.test.ts",
+	"test/supervisor/{background,resume,budget/tree}.test.ts",
+	"test/extension/{background/*,copies,limits}.test.ts",
+	"test/cli/{gc,outcomes,submodules,try,tui-*}.test.ts",
+	"test/guide.test.ts",
 ];
 
 export default defineConfig({

@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { faultRun } from "./fault-run.ts";
 import { Ledger } from "./ledger.ts";
+import { save } from "./rounds.ts";
 import { SABOTAGE } from "./sabotage.ts";
 import { Testbed } from "./testbed.ts";
 
@@ -8,8 +9,13 @@ const linuxOnly = { skip: process.platform !== "linux" };
 
 async function run(plan) {
 	const testbed = await Testbed.create();
-	onTestFinished(() => testbed.close());
 	const ledger = new Ledger(testbed.dir);
+	onTestFinished(({ task }) => {
+		const keep = task.result?.state === "fail";
+		save(ledger, testbed.dir);
+		if (keep) console.log("The files are kept in", testbed.dir, ...testbed.machines.map(({ home }) => home));
+		return testbed.close({ keep });
+	});
 	const defaults = { seed: "suite", gapMs: 250, faults: 0, due: {}, breaks: [] };
 	return { ledger, violations: await faultRun(testbed, ledger, { ...defaults, ...plan }) };
 }

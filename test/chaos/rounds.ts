@@ -28,7 +28,7 @@ function printProgress({ faults, completed }: Sums): void {
 	console.log(`${(performance.now() / 60_000).toFixed(1)} min: ${faults.length} faults, ${counts.join(", ")}`);
 }
 
-function save(ledger: Ledger, dir: string): void {
+export function save(ledger: Ledger, dir: string): void {
 	const spelled = (_: string, value: unknown) => (value instanceof Set || value instanceof Map ? [...value] : value);
 	writeFileSync(join(dir, "ledger.json"), JSON.stringify(ledger, spelled, 1));
 }
