@@ -1,13 +1,11 @@
 import { addAbortListener, EventEmitter } from "node:events";
 import { join } from "node:path";
-import { Connection } from "../../client/connection.ts";
 import { runOnMachine } from "../../client/remote-task.ts";
 import { definedVariables } from "../../pi/environment.ts";
 import type { PiProgram } from "../../pi/locate.ts";
 import { trustsProject } from "../../pi/trust.ts";
 import type { Task, TaskUpdate } from "../../protocol/api/tasks.ts";
-import { anySignal, unlessAborted } from "../../protocol/condition.ts";
-import type { Answer } from "../../protocol/instance.ts";
+import { unlessAborted } from "../../protocol/condition.ts";
 import { readConfig } from "../../state/config.ts";
 import { defaultStateDir } from "../../state/paths.ts";
 import type { Answers } from "../../tasks/child.ts";
@@ -44,15 +42,8 @@ export class IsolatedRunner {
 		const task = { child, packet: await packet, trusted: trustsProject(cwd, trustFlags, process.env) };
 		const limitBytes = readConfig(join(this.#stateDir, "config.json")).maxTransferBytes;
 		const collector = new PatchCollector(limitBytes, this.#store);
-		const undelivered = new AbortController();
-		if (machine) {
-			// The child would wait for ever for an answer that was lost.
-			answers.on("answer", (questionId, answer) =>
-				sendAnswer({ machine, questionId, answer }).catch((error) => undelivered.abort(error)),
-			);
-		}
 		const deadline = deadlineAfter(stop);
-		const controls = { answers, limitBytes, stop, signal: anySignal([deadline.signal, undelivered.signal]) };
+		const controls = { answers, limitBytes, stop, signal: deadline.signal };
 		const copied = Promise.withResolvers<void>();
 		const earlier = this.#firstCopies.get(machine);
 		this.#firstCopies.set(machine, earlier ?? copied.promise);
@@ -83,15 +74,6 @@ export class IsolatedRunner {
 		const { chunks } = await pack(store, manifest.parcel, await holdings(store, manifest, reading), reading);
 		const env = definedVariables(process.env);
 		yield* runInCopy(task, { manifest, pack: chunks, sameMachine: true }, { ...controls, store, pi: this.#pi, env });
-	}
-}
-
-async function sendAnswer(params: { machine: string; questionId: string; answer: Answer }): Promise<void> {
-	const connection = new Connection({});
-	try {
-		await connection.call("answerDelegated", params);
-	} finally {
-		connection.close();
 	}
 }
 

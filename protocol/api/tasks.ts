@@ -138,7 +138,7 @@ const CHILD_FEATURES = {
 	"child.sandbox": "option:sandbox",
 } as const;
 
-/** What a parent asks. */
+/** What a parent asks. The requests about one task must share a connection. */
 export const TASK_API = {
 	delegate: {
 		retry: "never",

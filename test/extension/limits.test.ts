@@ -88,12 +88,12 @@ test("a child's question reaches the inbox, its answer reaches the child, and an
 	expect((await fleet.client.status("api")).questions).toEqual([]);
 });
 
-test("so does the question of a child in a copy, here or on another machine", async () => {
+test("so does the question of a child in a copy, whichever machine it names", async () => {
 	const { laptop, box } = await startMachines(undefined, { script: delegatingScript });
 	makeRepository(laptop.project, { "app.txt": "mine\n" });
 	for (const machine of [laptop, box]) machine.write(".pi/agent/extensions/gate.js", GATE);
 	await laptop.spawn("api");
-	for (const place of [{ isolate: true }, { machine: "box" }]) {
+	for (const place of [{ isolate: true }, { machine: "box" }, { machine: "laptop" }]) {
 		const { outcome, id } = await askThrough(laptop, place);
 		await laptop.client.answer(id, { confirmed: true });
 		expect((await outcome).text).toContain("ran: ran: allowed");
