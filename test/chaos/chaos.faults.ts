@@ -3,6 +3,7 @@ import { faultRun } from "./fault-run.ts";
 import { Ledger } from "./ledger.ts";
 import { save } from "./rounds.ts";
 import { SABOTAGE } from "./sabotage.ts";
+import { stalledPrompts } from "./stalls.ts";
 import { Testbed } from "./testbed.ts";
 
 const linuxOnly = { skip: process.platform !== "linux" };
@@ -27,6 +28,16 @@ test("every promise holds through a short run of faults", linuxOnly, async () =>
 	expect(ledger.faults).toHaveLength(80);
 	expect(ledger.changes.length).toBeGreaterThan(0);
 	expect(ledger.prompts.filter(({ outcome }) => outcome?.kind === "answered").length).toBeGreaterThan(3);
+});
+
+test("the checker reports a prompt that hung until a fault ended it, and not one that waited in a queue", () => {
+	const prompts = ["consult-1", "say-2"].map((token) => ({ token, job: "j1", sentAt: 0, endedAt: 100_000 }));
+	const modelRequests = [
+		{ token: "consult-1", at: 1_000 },
+		{ token: "say-2", at: 99_000 },
+	];
+
+	expect([...stalledPrompts({ prompts, modelRequests })]).toEqual(["consult-1 to j1 ran for 99 s without a request"]);
 });
 
 test("the checker reports each promise that is broken on purpose", linuxOnly, async () => {

@@ -9,6 +9,7 @@ import { DRAFT } from "./origin.ts";
 import type { Remains, Stored } from "./remains.ts";
 import { misdelivered } from "./results.ts";
 import { answerTo, checkFor, kindOf, tokenIn, writesFile } from "./script.ts";
+import { stalledPrompts } from "./stalls.ts";
 import { overspending } from "./totals.ts";
 
 export type Evidence = Remains & {
@@ -189,6 +190,7 @@ const PROMISES = {
 
 	*recovers({ ledger, rollCall }) {
 		yield* unexplainedErrors(ledger);
+		yield* stalledPrompts(ledger);
 		for (const prompt of rollCall) if (!isAnswered(prompt)) yield `${prompt.job} does not answer after the faults`;
 	},
 } satisfies Record<string, (evidence: Evidence) => Iterable<string>>;

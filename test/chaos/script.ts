@@ -36,6 +36,10 @@ const COMMANDS: Record<string, (token: string) => string> = {
 	escape: () => "read -r _ < <(env -u PI_FLEET_TAGS setsid sh -c 'echo; exec sleep 600 > /dev/null' 2> /dev/null)",
 };
 
+/** Where a foreground subagent runs. A machine may be its parent's own, or one that the parent cannot drive. */
+const PLACES = [{}, { isolate: true }, { machine: "box" }, { machine: "laptop" }, { machine: "auto" }];
+const placeOf = (token: string) => PLACES[Number(token.split("-")[1]) % PLACES.length];
+
 export const kindOf = (token: string): string => token.split("-")[0] ?? "";
 export const writesFile = (token: string): boolean => ["write", "ask", "until"].includes(kindOf(token));
 export const answerTo = (token: string): string => `done ${token}`;
@@ -80,7 +84,7 @@ export function scriptFor(heard: string[]): Script {
 		if (isRateLimited(turn)) return turn.rateLimit(1);
 		const machine = /[0-2]$/.test(token) ? "box" : undefined;
 		if (kindOf(token) === "delegate") return turn.callTool("subagent", { background: true, machine, task: token });
-		if (kindOf(token) === "consult") return turn.callTool("subagent", { machine, task: token });
+		if (kindOf(token) === "consult") return turn.callTool("subagent", { ...placeOf(token), task: token });
 		const command = COMMANDS[kindOf(token)]?.(token);
 		if (command) return turn.callTool("bash", { command });
 		if (kindOf(token) === "fail") return turn.fail(400, "Refused by the script.");

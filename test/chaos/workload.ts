@@ -33,7 +33,7 @@ const PROMPTS = {
 	fail: 2,
 	linger: 2,
 	delegate: 12,
-	consult: 1,
+	consult: 4,
 };
 
 /** The prompt without which a main operation cannot complete. */
