@@ -53,7 +53,7 @@ export async function withConnection<T>(use: (connection: Connection) => Promise
 	return use(connection).finally(() => connection.close());
 }
 
-/** For a command whose key is for the fleet's own radius. A supervisor that inherited it would send it to the default one. */
+/** For a command about the fleet's own radius. A supervisor that inherited the key would send it to the default one. */
 export const withRadiusKey = <T>(use: (connection: Connection) => Promise<T>): Promise<T> =>
 	withConnection(use, ["PI_RADIUS_API_KEY"]);
 

@@ -118,7 +118,7 @@ export function addMachineCommands(program: Command): void {
 		.action(
 			action<{ name: string }>(async ({ options: { name } }) => {
 				const token = await readToken("pi-fleet invite", 2048);
-				const machine = await withConnection((connection) => connection.call("join", { name, token }));
+				const machine = await withRadiusKey((connection) => connection.call("join", { name, token }));
 				const control = `${machine.operators.join(", ")}, and any operator added later, can now run anything here as you.`;
 				return {
 					fields: { machine },

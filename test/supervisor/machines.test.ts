@@ -151,7 +151,7 @@ test("nothing is contacted until radius is configured, and one that hangs delays
 	expect([await workday("announced"), requests[0]]).toEqual([[0, 0, 0], "/v1/machines/register"]);
 });
 
-test("the key for a fleet's own radius is not sent to the default one by the supervisor that `init` starts", async () => {
+test("the key for a fleet's own radius is not sent to the default one by the supervisor that `init` or `join` starts", async () => {
 	const requests = [];
 	const other = await listenOnLoopback(createServer((request) => requests.push(request.url)));
 	const radius = await startTestRadius();
@@ -159,9 +159,11 @@ test("the key for a fleet's own radius is not sent to the default one by the sup
 	const env = { PI_RADIUS_URL: other.url, PI_RADIUS_API_KEY: API_KEY };
 
 	const { code } = await fleet.start(["init", "--radius", radius.url, "--name", "laptop"], { env }).done;
-	await fleet.cli("shutdown");
+	const box = await startFleet();
+	const joined = await box.start(["join", "--name", "box"], { env, input: (await fleet.cli("invite")).stdout }).done;
+	for (const machine of [fleet, box]) await machine.cli("shutdown");
 
-	expect([code, requests]).toEqual([0, []]);
+	expect([code, joined.code, requests]).toEqual([0, 0, []]);
 });
 
 test("with the key alone, instances are announced while they are online, and a refused key shows with its remedy", async () => {
