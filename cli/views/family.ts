@@ -1,4 +1,4 @@
-import type { Instance, RunningTask } from "../../protocol/instance.ts";
+import { type Instance, isPaused, type RunningTask } from "../../protocol/instance.ts";
 
 /** `branch` is the part of the family tree that is drawn before the label. A task's row only looks like an instance's. */
 export type Row = { instance: Instance; branch: string; isTask?: boolean };
@@ -21,6 +21,7 @@ export function taskRow(
 			[parent ? "subagent" : "hosted subagent", machine && `on ${machine}`, status === "queued" && status]
 				.filter(Boolean)
 				.join(" ") + (doing ? `: ${doing}` : ""),
+		...(parent && isPaused(parent) && { activity: "waiting", detail: "subagent, paused with its parent" }),
 	};
 	return { instance, isTask: true };
 }

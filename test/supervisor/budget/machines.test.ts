@@ -66,6 +66,7 @@ test("remote and isolated subagents, what they spawn, and handoffs are under the
 	await laptop.until("root", isPausedAtTotal);
 	// The other child may have had a request in flight.
 	expect([3, 4]).toContain(model.turns.length);
+	expect((await laptop.cli("list")).stdout).toMatch(/general .*waiting .*paused with its parent/);
 	await client.resume("root", { totalBudget: 1 });
 	expect((await client.outcome(ticket)).text.match(/took 4/g)).toHaveLength(2);
 
