@@ -27,9 +27,11 @@ export function syncNote({ commits = [], stat, branch }: ChangeResult): string {
 		.join("\n\n");
 }
 
-/** What the instance was asked to do, whatever repairs have followed. */
+const SLASH_COMMAND = /^\/[\w:-]+(\s.*)?$/;
+
+/** What the instance was asked to do, whatever repairs have followed. A slash command would describe no commit. */
 export const taskOf = ({ task, label }: Instance): string =>
-	task?.replace(REPAIR_PREFIX, "").trim() || `Add the work of ${label}`;
+	task?.replace(REPAIR_PREFIX, "").trim().replace(SLASH_COMMAND, "") || `Add the work of ${label}`;
 
 const HOW_TO_RESOLVE = `Each conflict starts at a line "${CONFLICT_MARKER}". Keep what both sides meant, and remove the markers. A file without markers is binary, or one side deleted it: it is as you had it, and \`git show HEAD:PATH\` shows the other side's. ${CONFLICT_LIST} at the repository's root then lists such files: delete it once they are right. No merge or rebase is in progress, so only edit the files.`;
 
