@@ -13,6 +13,7 @@ import { makeDir } from "../system/files.ts";
 import { SANDBOX_VARIABLE, sandboxedRootOf } from "../system/sandbox/mark.ts";
 import { below } from "../workspace/git/checkout.ts";
 import { ALLOWING_SETTINGS, type CopyToConfine, describeForSandbox } from "../workspace/sandbox-settings.ts";
+import { INNER_FOLDERS } from "../workspace/store/sandboxed.ts";
 import { requireSandbox } from "./availability.ts";
 import { problemWithHost } from "./hosts.ts";
 import { PRIVATE_FOLDER } from "./runner/entry-order.ts";
@@ -81,7 +82,7 @@ export async function confinementFor(copy: CopyToConfine, { stateDir, env, notes
 	for (const path of [...read, ...write].filter((given) => !existsSync(given)))
 		notes?.push(`The sandbox is allowed ${oneLine(path, 200)}, which does not exist on its machine.`);
 
-	const privateFolder = join(folder, "private");
+	const privateFolder = join(folder, INNER_FOLDERS.private);
 	makeDir(privateFolder);
 	const confinement = {
 		runner: { command: [process.execPath, ...daemonArgs("sandbox")], env: { ...unowned(env), HOME: home } },
@@ -89,7 +90,11 @@ export async function confinementFor(copy: CopyToConfine, { stateDir, env, notes
 		write: [root, ...write],
 		...{ hide, replace: {}, privateFolder, hosts: allowed.hosts },
 		variables: [...KEPT_VARIABLES, ...allowed.variables],
-		set: { [SANDBOX_VARIABLE]: "1", PI_FLEET_DIR: join(PRIVATE_FOLDER, "fleet"), GIT_CONFIG_SYSTEM: gitConfig },
+		set: {
+			[SANDBOX_VARIABLE]: "1",
+			PI_FLEET_DIR: join(PRIVATE_FOLDER, INNER_FOLDERS.state),
+			GIT_CONFIG_SYSTEM: gitConfig,
+		},
 	};
 	// A PATH often leads into the checkout, whose ignored files stayed behind on purpose.
 	const isPrivate = (path: string) =>

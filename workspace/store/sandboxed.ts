@@ -12,8 +12,17 @@ import { unshareLfsObjects } from "./unshare-lfs.ts";
 /** It also holds the sandbox's home and temporary files. */
 export const sandboxFolderOf = ({ root }: Pick<Workspace, "root">): string => join(dirname(root), SANDBOX_FOLDER);
 
+/** In that folder, the one that the sandbox can write, and the state directory of a pi-fleet that runs inside. */
+export const INNER_FOLDERS = { private: "private", state: "fleet" };
+
 /** From a root, the `removed` folder of the store that the sandbox sees. It holds what isolated subagents left. */
-export const SUBAGENT_WORK = `../${SANDBOX_FOLDER}/private/fleet/workspaces/removed`;
+export const SUBAGENT_WORK = join(
+	"..",
+	SANDBOX_FOLDER,
+	INNER_FOLDERS.private,
+	INNER_FOLDERS.state,
+	"workspaces/removed",
+);
 
 /** Call before anything of the agent's runs in the workspace. A second call does nothing. */
 export async function markSandboxed(workspace: Pick<Workspace, "root">): Promise<void> {
