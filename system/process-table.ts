@@ -57,7 +57,8 @@ export const procTable: ProcessTable = {
 	},
 };
 
-const PS_ROW = /^ *(\d+) +(\d+) +(\d+) +([^Z ]\S*) +(\w+ \w+ +\d+ [\d:]+ \d+) ?(.*)$/gm;
+/** Only a line feed ends a row. With the `m` flag, a carriage return in a command would begin another. */
+const PS_ROW = /(?<=^|\n) *(\d+) +(\d+) +(\d+) +([^Z ]\S*) +(\w+ \w+ +\d+ [\d:]+ \d+) ?([^\n]*)/g;
 
 type PsResult = { error?: Error; status: number | null; stdout: string; stderr: string };
 

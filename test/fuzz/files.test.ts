@@ -1,4 +1,5 @@
 // The parsers of what git prints, and of the file trees that another machine sends.
+import { createHash } from "node:crypto";
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import * as fc from "fast-check";
@@ -8,14 +9,17 @@ import { printable } from "../../protocol/text.ts";
 import { readTree as sendTree } from "../../system/file-tree/read.ts";
 import { writeTree } from "../../system/file-tree/write.ts";
 import { readChanges } from "../../web/server/patch.ts";
+import { checkoutAt } from "../../workspace/git/checkout.ts";
 import { Git } from "../../workspace/git/git.ts";
 import { IndexEntry } from "../../workspace/git/index-entry.ts";
 import { fromRaw } from "../../workspace/git/paths.ts";
 import { carriedRemotes } from "../../workspace/git/settings.ts";
 import { listChanges } from "../../workspace/git/trees.ts";
 import { diffStat, patchCommand } from "../../workspace/merge/diff.ts";
-import { git, makeRepository, readTree, writeFiles } from "../support/git.ts";
-import { bytes, errorOf, forAll, textFrom } from "../support/properties.ts";
+import { findPointers } from "../../workspace/pull/lfs.ts";
+import { findSubmodules } from "../../workspace/submodules/find.ts";
+import { commitFiles, git, makeRepository, readTree, writeFiles } from "../support/git.ts";
+import { bytes, damaged, errorOf, forAll, textFrom } from "../support/properties.ts";
 import { scratchDir } from "../support/scratch-dir.ts";
 
 const fileName = textFrom(...'a \t\n"\\é:*', " b", "@@", "->").map((text) =>
@@ -64,6 +68,54 @@ test("whatever files are named and hold, git's listings and its patch are read b
 			expect(added).toHaveLength(stat.insertions);
 		},
 		60,
+	);
+});
+
+test("Git LFS pointers are found, and no file that only quotes one is taken for one", () => {
+	const root = join(scratchDir(), "repository");
+	const hashOf = (name) => createHash("sha256").update(name).digest("hex");
+	const pointerTo = (name) => `version https://git-lfs.github.com/spec/v1\noid sha256:${hashOf(name)}\nsize 1\n`;
+	const quote = textFrom(`${"a".repeat(40)} blob 126\n`, pointerTo("quoted"), "\n", "é").map((text) => `#\n${text}`);
+	return forAll(
+		[fc.dictionary(fileName, fc.option(quote, { freq: 2 }), { minKeys: 1, maxKeys: 5 })],
+		async (quotes) => {
+			const files = Object.entries(quotes).map(([name, text]) => [name, text ?? pointerTo(name)]);
+			const commit = commitFiles(makeRepository(emptied(root)), Object.fromEntries(files));
+			const found = await findPointers(new Git(root, new AbortController().signal), [commit]);
+
+			const pointers = Object.keys(quotes).filter((name) => quotes[name] === null);
+			expect(new Map([...found].map(([hash, path]) => [hash, fromRaw(path)]))).toEqual(
+				new Map(pointers.map((name) => [hashOf(name), name])),
+			);
+		},
+		60,
+	);
+});
+
+test("whatever .gitmodules says, only a submodule that the index has is found", async () => {
+	const dir = scratchDir();
+	const root = makeRepository(join(dir, "repository"), { file: "" });
+	for (const path of ["repository/lib", "repository/untracked", "outside"])
+		makeRepository(join(dir, path), { file: "" });
+	git(root, "add", "lib");
+	const checkout = await checkoutAt(dir, root, new AbortController().signal);
+	const pathsFor = async (text) => {
+		writeFiles(root, { ".gitmodules": text });
+		return (await findSubmodules(dir, checkout)).map(({ path }) => path);
+	};
+	const path = fc.oneof(
+		fc.constantFrom("lib", "untracked", "../outside", join(dir, "outside"), ".", ".git"),
+		textFrom("lib", "/", ".", "*", ":(", '"', "\\n"),
+	);
+	const section = fc
+		.tuple(textFrom("lib", ".path"), path)
+		.map(([name, path]) => `[submodule "${name}"]\npath = ${path}\n`);
+
+	expect(await pathsFor('\ufeff[submodule "a.path"]\r\n\tpath = lib/\r\n')).toEqual(["lib"]);
+	await forAll(
+		[damaged(fc.array(section, { maxLength: 3 }).map((sections) => sections.join("")))],
+		async (text) => expect([[], ["lib"]]).toContainEqual(await pathsFor(text)),
+		100,
 	);
 });
 

@@ -3,15 +3,19 @@ import { join } from "node:path";
 import { getHeapStatistics } from "node:v8";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
+import { decode, encode } from "../../mesh/encoding.ts";
 import { digest } from "../../mesh/keys.ts";
 import { decodeToken, encodeToken } from "../../mesh/pairing/invite-token.ts";
 import { readText } from "../../pi/roles/files.ts";
+import { preferredModel } from "../../pi/roles/model-preference.ts";
 import { parseRole } from "../../pi/roles/role.ts";
 import { SessionTree } from "../../pi/session/tree.ts";
 import { FleetError } from "../../protocol/errors.ts";
 import { encodeFrame, FrameDecoder } from "../../protocol/framing.ts";
 import { GIB, MIB } from "../../protocol/limits.ts";
-import { awkwardText, bytes, chunked, chunkSizes, damaged, errorOf, forAll } from "../support/properties.ts";
+import { ToRadius } from "../../radius/wire/frames.ts";
+import { readPsRows } from "../../system/process-table.ts";
+import { awkwardText, bytes, chunked, chunkSizes, damaged, errorOf, forAll, textFrom } from "../support/properties.ts";
 import { scratchDir } from "../support/scratch-dir.ts";
 
 test("these run under a memory cap", () => expect(getHeapStatistics().heap_size_limit).toBeLessThan(512 * MIB));
@@ -27,6 +31,20 @@ test("a damaged frame does nothing to the frames of another connection", () => {
 			const decoder = new FrameDecoder();
 			await errorOf(() => [...chunked(frame, sizes)].flatMap((chunk) => [...decoder.push(chunk)]));
 			expect([...new FrameDecoder().push(encodeFrame(sound))][0].value).toEqual(sound);
+		},
+		2_000,
+	);
+});
+
+test("a damaged frame to radius does nothing to the frames of another machine", () => {
+	const sound = { type: "data", stream: "@A", seq: 64, chunk: Buffer.from([65, 127]) };
+	// MessagePack's extension 0x72 makes msgpackr read the numbers from 64 up as records.
+	const record = Buffer.from("d4724091a16101", "hex");
+	return forAll(
+		[fc.oneof(bytes(), damaged(fc.constantFrom(encode(sound), record)))],
+		async (frame) => {
+			await errorOf(() => decode(ToRadius, frame));
+			expect(decode(ToRadius, encode(sound))).toEqual(sound);
 		},
 		2_000,
 	);
@@ -64,6 +82,37 @@ test("an invite token is read whole, however it is wrapped, or refused with a re
 			if (error) expect(error.code).toMatch(/^bad_(invite|radius_url)$/);
 		},
 		500,
+	);
+});
+
+test("a command line in the output of ps is never taken for another process", () => {
+	const row = (pid, command) => `  ${pid}     1   ${pid} Ss   Thu Dec  3 09:05:07 2026 ${command}\n`;
+	// ps writes a line feed in a command as \012, and pi-fleet reads its output as Latin-1.
+	const command = textFrom(row(9, "pi").trimEnd(), "\r", " ").map((text) =>
+		Buffer.from(text).toString("latin1").replaceAll("\n", "\\012"),
+	);
+	return forAll(
+		[fc.array(command, { minLength: 1 })],
+		(commands) => {
+			const stdout = commands.map((text, at) => row(100 + at, text)).join("");
+			const rows = readPsRows({ status: 0, stdout, stderr: "" });
+			expect(rows.map(({ pid, command }) => [pid, command])).toEqual(commands.map((text, at) => [100 + at, text]));
+		},
+		1_000,
+	);
+});
+
+test("a preferred model is a usable one, of its parent's provider and region", () => {
+	const words = textFrom("claude", "sonnet", "-", "5", ".", "-v1:0", "-20260101", "/", "@", "batch");
+	const place = fc.constantFrom("bedrock/eu.anthropic.", "bedrock/us.anthropic.", "anthropic/x-");
+	const model = fc.tuple(place, words).map((parts) => parts.join(""));
+	return forAll(
+		[fc.array(words), fc.array(model), place],
+		(kinds, usable, home) => {
+			const allowed = usable.filter((name) => name.startsWith(home));
+			expect([undefined, ...allowed]).toContain(preferredModel(kinds, usable, `${home}parent`));
+		},
+		1_000,
 	);
 });
 

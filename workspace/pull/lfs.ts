@@ -23,13 +23,15 @@ const POINTER =
 	/^(\w+) blob \d+\nversion https:\/\/git-lfs\.github\.com\/spec\/v1\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})$/gm;
 
 /** The pointers that the commits add: the path of each, by the SHA-256 of its content. */
-async function findPointers(git: Git, commits: string[]): Promise<Map<string, string>> {
+export async function findPointers(git: Git, commits: string[]): Promise<Map<string, string>> {
 	const paths = new Map((await changesIn(git, commits)).flatMap(({ path, to }) => (isFile(to) ? [[to.id, path]] : [])));
 	const ids = [...paths.keys()];
 	const sizes = await git.lines(["cat-file", "--batch-check=%(objectsize)"], { input: revisions(ids, []) });
 	const small = ids.filter((_, at) => Number(sizes[at]) < MAX_POINTER_BYTES);
 	const contents = await git.text(["cat-file", "--batch"], { input: revisions(small, []) });
-	return new Map(contents.matchAll(POINTER).map(([, id = "", hash = ""]) => [hash, paths.get(id) ?? ""]));
+	// A file may itself quote what cat-file prints.
+	const pointers = contents.matchAll(POINTER).filter(([, id = ""]) => paths.has(id));
+	return new Map(pointers.map(([, id = "", hash = ""]) => [hash, paths.get(id) ?? ""]));
 }
 
 async function locator(checkout: Checkout): Promise<(hash: string) => string> {
