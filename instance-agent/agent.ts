@@ -271,6 +271,7 @@ export class InstanceAgent {
 			this.update();
 			return true;
 		}
+		if (this.dialogs.takeStatus(String(event.statusKey))) return true;
 		const dialog = DialogRequest.safeParse(event).data;
 		if (!dialog) return false;
 		if (dialog.title === GUARD.maySpend) this.gate.ask(dialog);

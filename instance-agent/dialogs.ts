@@ -1,3 +1,4 @@
+import { DIALOG_STATUS } from "../pi/guard-protocol.ts";
 import type { PiRecord } from "../pi/output.ts";
 import type { DialogRequest } from "../protocol/api/tasks.ts";
 import { FleetError } from "../protocol/errors.ts";
@@ -16,13 +17,14 @@ function expectedInstead({ method, options }: Question, answer: Answer): string 
 
 /** The dialogs that Pi is waiting on. Pi cannot list them, so this is the only record. */
 export class Dialogs {
-	readonly #open = new Map<string, { question: Question; json: string; expiry?: NodeJS.Timeout }>();
+	readonly #open = new Map<string, { question: Question; json: string; expiry?: NodeJS.Timeout; name?: string }>();
 	/** The ids of the guard's dialogs that have no answer yet. No client sees them. */
 	readonly held = new Set<string>();
 	readonly #instanceId: string;
 	readonly #send: (record: PiRecord) => void;
 	readonly #changed: () => void;
 	#dismissals = 0;
+	#nextName: string | undefined;
 
 	constructor(instanceId: string, send: (record: PiRecord) => void, changed: () => void) {
 		this.#instanceId = instanceId;
@@ -39,7 +41,19 @@ export class Dialogs {
 		return [...this.#open.values()].map(({ json }) => json);
 	}
 
+	/** Returns whether the key is one of `DIALOG_STATUS`. */
+	takeStatus(key: string): boolean {
+		const [name, withdrawn] = [DIALOG_STATUS.name, DIALOG_STATUS.withdraw].map((prefix) =>
+			key.startsWith(prefix) ? key.slice(prefix.length) : undefined,
+		);
+		if (name) this.#nextName = name;
+		for (const [id, open] of this.#open) if (withdrawn && open.name === withdrawn) this.reply(id, { cancelled: true });
+		return Boolean(name ?? withdrawn);
+	}
+
 	opened({ type: _, timeout, ...request }: DialogRequest, json: string): void {
+		const name = this.#nextName;
+		this.#nextName = undefined;
 		if (this.#dismissals > 0 || this.#open.size >= MAX_OPEN) {
 			this.reply(request.id, { cancelled: true });
 			return;
@@ -47,7 +61,7 @@ export class Dialogs {
 		// Pi gives up on its own after the timeout, and does not say so.
 		const expiry = timeout ? setTimeout(() => this.#close(request.id), timeout) : undefined;
 		const question = { ...request, instanceId: this.#instanceId, askedAt: new Date().toISOString() };
-		this.#open.set(request.id, { question, json, expiry });
+		this.#open.set(request.id, { question, json, expiry, name });
 		this.#changed();
 	}
 

@@ -13,6 +13,12 @@ export const GUARD = {
 	subagents: "pi-fleet:subagents",
 };
 
+/**
+ * Pi does not say when an extension closes its own dialog. So pi-fleet's extension gives its next dialog a name, and
+ * withdraws it by that name. The name ends the key of an empty status, which no other client of Pi would show.
+ */
+export const DIALOG_STATUS = { name: "pi-fleet:name-dialog:", withdraw: "pi-fleet:withdraw-dialog:" };
+
 /** The message of a `maySpend` dialog about a request that is not a turn. Refusing it leaves the run alone. */
 export const SIDE_REQUEST = "side request";
 

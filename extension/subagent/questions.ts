@@ -1,5 +1,6 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import pLimit from "p-limit";
+import { DIALOG_STATUS } from "../../pi/guard-protocol.ts";
 import type { DialogRequest } from "../../protocol/api/tasks.ts";
 import { anySignal, unlessAborted } from "../../protocol/condition.ts";
 import type { Answer } from "../../protocol/instance.ts";
@@ -18,8 +19,15 @@ export class ChildQuestions {
 			taskEnded,
 			...(request.timeout ? [AbortSignal.timeout(Math.ceil(request.timeout))] : []),
 		]);
-		const show = async () =>
-			signal.aborted ? CANCELLED : unlessAborted(showDialog(request, agent, ctx, signal), signal);
+		const show = async () => {
+			if (signal.aborted) return CANCELLED;
+			ctx.ui.setStatus(DIALOG_STATUS.name + request.id, undefined);
+			try {
+				return await unlessAborted(showDialog(request, agent, ctx, signal), signal);
+			} finally {
+				if (signal.aborted) ctx.ui.setStatus(DIALOG_STATUS.withdraw + request.id, undefined);
+			}
+		};
 		return (ctx.mode === "tui" ? this.#oneAtATime(show) : show()).catch(() => CANCELLED);
 	}
 }

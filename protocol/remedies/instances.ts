@@ -51,5 +51,5 @@ export const INSTANCE_REMEDIES = {
 	too_many_children: "Wait for one to finish or stop one. The user can raise maxChildren in config.json.",
 	too_deep: "Do the work in this instance. The user can raise maxDepth in config.json.",
 	unknown_question: "It may have been answered already. `pi-fleet inbox` shows the open ones.",
-	bad_answer: "`pi-fleet inbox` shows what each question takes.",
+	bad_answer: "`pi-fleet inbox` shows what each question takes. For yes or no, that is --yes or --no.",
 } as const;
