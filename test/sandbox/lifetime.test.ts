@@ -1,5 +1,5 @@
 // A sandbox holds for all that an instance goes through, and for all that comes from it.
-import { existsSync, readFileSync, symlinkSync } from "node:fs";
+import { existsSync, globSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { backgroundScript, callText, inBackground, resultTurn } from "../support/background.ts";
@@ -146,6 +146,19 @@ describe.runIf(HAS_BUBBLEWRAP)("a sandbox", () => {
 		const saved = Object.values(readTree(join(kept, "subagents")));
 		expect(saved).toEqual(expect.arrayContaining([expect.stringContaining("+alone"), "key\n"]));
 		expect(notes).toEqual([expect.stringContaining(join(kept, "subagents"))]);
+	});
+
+	test("saves each subagent's patch, also when their ignored files are too large to save", async () => {
+		const fleet = await startFleet({ script: backgroundScript });
+		startProject(fleet, { ".gitignore": "big\n" });
+		await fleet.spawn("a", { sandbox: true });
+		const tasks = ["one", "two"].map((name) => ({ task: `run: echo ${name} >${name}; truncate -s 60M big` }));
+		await fleet.client.prompt("a", callText("subagent", { tasks, isolate: true }));
+
+		await expect(fleet.client.remove("a")).rejects.toThrow(/over the 100 MiB .*-subagent-/);
+		const { kept } = await fleet.client.remove("a", { force: true });
+		const patches = globSync(join(kept, "subagents/*/changes.patch")).map((file) => readFileSync(file, "utf8"));
+		expect(patches.map((patch) => patch.match(/^\+\w+$/m)[0]).sort()).toEqual(["+one", "+two"]);
 	});
 
 	test("holds for the judge of sandboxed candidates", async () => {

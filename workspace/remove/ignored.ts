@@ -1,7 +1,10 @@
 // Ignored files are in no snapshot, yet one may be a plan or a result. They are saved when their workspace goes.
+import { readdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { MIB } from "../../protocol/limits.ts";
+import { ignoring } from "../../system/sandbox/files.ts";
 import { sandboxedRootOf } from "../../system/sandbox/mark.ts";
+import { reach } from "../../system/sandbox/reach.ts";
 import { exists } from "../git/checkout.ts";
 import { fromRaw, onDisk } from "../git/paths.ts";
 import { listIgnored } from "../snapshot/files.ts";
@@ -24,6 +27,13 @@ async function isCache(root: string, path: string): Promise<boolean> {
 	return (await Promise.all(marked)).includes(true);
 }
 
+/** Each patch has a folder of its own, so that no task's large files can take it with them. */
+async function listSubagentWork(root: string): Promise<string[]> {
+	const listed = reach(join(root, SUBAGENT_WORK), (folder) => readdir(folder, "latin1"));
+	// The agent may have put a file or a link in the folder's place.
+	return ((await listed.catch(ignoring("ENOENT", "ENOTDIR"))) ?? []).map((name) => `${SUBAGENT_WORK}/${name}`);
+}
+
 /** Raw paths from the root. `dropped` can be made again: caches, and what is as the set-up command made it. */
 export type Sorted = { saved: string[]; dropped: string[]; tooLarge: string[] };
 
@@ -39,7 +49,7 @@ export async function sortUntracked(
 	const sorted: Sorted = { saved: [], dropped: [], tooLarge: [] };
 	const weighed: { path: string; bytes: number }[] = [];
 	let room = MAX_SAVED_MIB * MIB;
-	const inSandbox = sandboxedRootOf(checkout.root) ? [SUBAGENT_WORK] : [];
+	const inSandbox = sandboxedRootOf(checkout.root) ? await listSubagentWork(checkout.root) : [];
 	for (const path of ignored.union(new Set([...others, ...inSandbox]))) {
 		if (ignored.has(path) && (await isCache(checkout.root, path))) {
 			sorted.dropped.push(path);

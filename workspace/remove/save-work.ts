@@ -1,13 +1,11 @@
 // What is saved of a workspace for a month after it is removed: two patches, files/, subagents/ and commits.bundle.
 import { createWriteStream } from "node:fs";
-import { readdir, rename } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { rename } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { hasCode, messageOf } from "../../protocol/errors.ts";
 import type { SavedWork } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
-import { ignoring } from "../../system/sandbox/files.ts";
-import { reach } from "../../system/sandbox/reach.ts";
 import { exists, resolveCommit } from "../git/checkout.ts";
 import { present, revisions } from "../git/pack.ts";
 import { fromRaw, nameSome } from "../git/paths.ts";
@@ -34,23 +32,18 @@ const SUBAGENTS = "subagents";
 /** In `files`, for what lay beside the root. */
 const BESIDE = "beside-the-root";
 
-async function saveSubagentWork(root: string, to: string): Promise<void> {
-	const from = join(root, SUBAGENT_WORK);
-	// The agent may have put a file or a link in the folder's place.
-	const names = await reach(from, (folder) => readdir(folder, "latin1")).catch(ignoring("ENOENT", "ENOTDIR"));
-	for (const name of names ?? []) await copyTree(from, name, to);
-}
+const isSubagentWork = (path: string): boolean => dirname(path) === SUBAGENT_WORK;
 
 async function saveFiles(work: Work, draft: string) {
 	const [{ root }, folder] = [work.checkout, join(draft, FILES)];
 	const beside = (await filesBesideRoot(root)).map((name) => `../${name}`);
 	const sorted = await sortUntracked(work, [...work.listing.nested, ...(await changedSubmodules(work)), ...beside]);
 	for (const path of sorted.saved) {
-		if (path === SUBAGENT_WORK) await saveSubagentWork(root, join(draft, SUBAGENTS));
+		if (isSubagentWork(path)) await copyTree(join(root, SUBAGENT_WORK), basename(path), join(draft, SUBAGENTS));
 		else if (path.startsWith("../")) await copyTree(join(root, ".."), path.slice("../".length), join(folder, BESIDE));
 		else await copyTree(root, path.replace(/\/$/, ""), folder);
 	}
-	const saved = sorted.saved.filter((path) => path !== SUBAGENT_WORK);
+	const saved = sorted.saved.filter((path) => !isSubagentWork(path));
 	return { ...sorted, saved, hasSubagentWork: saved.length < sorted.saved.length };
 }
 
