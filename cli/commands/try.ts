@@ -25,6 +25,17 @@ function reportComparison(comparison: Comparison): Report {
 	return { fields: comparison, text: comparisonView(comparison) };
 }
 
+/** For work that has to remove its instances before this process ends. A second signal of a kind ends it at once. */
+async function cleaningUpIfInterrupted<T>(message: string, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+	const interrupted = new AbortController();
+	const interrupt = () => {
+		tell("Interrupted. Cleaning up.");
+		interrupted.abort(new FleetError("aborted", message, { remedy: "" }));
+	};
+	process.once("SIGINT", interrupt).once("SIGTERM", interrupt);
+	return work(interrupted.signal).finally(() => process.off("SIGINT", interrupt).off("SIGTERM", interrupt));
+}
+
 const untilFinished = (fleet: FleetClient, name: string) =>
 	waitAloud(fleet, name, undefined, (signal) => fleet.wait(name, { signal }));
 
@@ -34,8 +45,8 @@ async function tryTask({
 	options: { model, on, wait, ...options },
 }: Invocation<TryFlags>): Promise<Report> {
 	const text = await promptText(task);
-	const started = await showingProgress((onProgress) =>
-		fleet.try(text, { ...options, models: model, machines: on, onProgress }),
+	const started = await cleaningUpIfInterrupted("The try was given up, and its candidates were removed.", (signal) =>
+		showingProgress((onProgress) => fleet.try(text, { ...options, models: model, machines: on, onProgress, signal })),
 	);
 	const names = started.map((instance) => oneLine(nameOf(instance)));
 	for (const note of new Set(started.flatMap(({ notes }) => notes))) tell(note);
@@ -60,12 +71,12 @@ async function tryTask({
 	};
 }
 
-function discardedView({ instance, patch, error }: Discarded): string {
+function discardedView({ instance, patch, kept, error }: Discarded): string {
 	const where = instance.address === instance.id ? "" : `on ${instance.machine} `;
 	if (error) return oneLine(`${nameOf(instance)} was not removed. ${error.message}`);
-	return oneLine(
-		`Removed ${nameOf(instance)}. ${patch ? `Its diff is kept for 30 days ${where}in ${patch}` : "It had changed no file."}`,
-	);
+	const diff = patch ? `Its diff is kept for 30 days ${where}in ${patch}` : "It had changed no file.";
+	const rest = kept ? [`What no diff holds is kept for 30 days ${where}in ${kept}`] : [];
+	return [`Removed ${nameOf(instance)}. ${diff}`, ...rest].map((line) => oneLine(line)).join("\n");
 }
 
 async function keepCandidate({ fleet, args: [address = ""], options }: Invocation<KeepFlags>): Promise<Report> {
@@ -117,13 +128,10 @@ export function addTryCommands(program: Command): void {
 		.action(
 			action<CompareOptions>(async ({ fleet, args: [name = ""], options }) => {
 				if (options.model && !options.judge) throw usageError("--model names the judge's model, so it needs --judge.");
-				// The judge is an instance, and has to be removed before this process ends.
-				const interrupted = new AbortController();
-				if (options.judge)
-					process.once("SIGINT", () =>
-						interrupted.abort(new FleetError("aborted", "The judge was stopped.", { remedy: "" })),
-					);
-				return reportComparison(await fleet.compare(name, { ...options, signal: interrupted.signal }));
+				const compare = (signal?: AbortSignal) => fleet.compare(name, { ...options, signal });
+				return reportComparison(
+					await (options.judge ? cleaningUpIfInterrupted("The judge was stopped.", compare) : compare()),
+				);
 			}),
 		);
 

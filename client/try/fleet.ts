@@ -18,7 +18,7 @@ export type Fleet = {
 	report(options: { since: Date }): Promise<FleetReport>;
 	diff(instance: string, options?: { signal?: AbortSignal }): Promise<Diff>;
 	conversation(instance: string, options: { peek: true }): AsyncIterable<ConversationUpdate>;
-	remove(instance: string, options: { force: true }): Promise<Instance & { patch?: string }>;
+	remove(instance: string, options: { force: true }): Promise<Instance & { patch?: string; kept?: string }>;
 };
 
 /** In the order of their labels. The warnings name machines that may have more. */

@@ -6,8 +6,11 @@ import type { Pulled } from "../transfer.ts";
 import { isRunning, statOf } from "./compare.ts";
 import { type Fleet, findCandidates } from "./fleet.ts";
 
-/** `patch` is a file with the candidate's diff, on its machine for 30 days. With `error`, the candidate is still there. */
-export type Discarded = { instance: Instance; patch?: string; error?: Failure };
+/**
+ * `patch` is a file with the candidate's diff, and `kept` a folder with what else was saved, on its machine for 30 days.
+ * With `error`, the candidate is still there.
+ */
+export type Discarded = { instance: Instance; patch?: string; kept?: string; error?: Failure };
 
 export type KeepOptions = Pick<LandOptions, "message" | "trust" | "onProgress"> & { land?: boolean };
 type BroughtHome = { pulled?: Pulled; landed?: Exclude<Landing, { status: "failed" }> };
@@ -51,7 +54,7 @@ export async function keep(fleet: Fleet, instance: Instance, bringHome: () => Pr
 	const result = await bringHome();
 	const discard = (other: Instance): Promise<Discarded> =>
 		fleet.remove(other.address, { force: true }).then(
-			({ patch }) => ({ instance: other, patch }),
+			({ patch, kept }) => ({ instance: other, patch, kept }),
 			(error) => ({ instance: other, error: FleetError.from(error).toFailure() }),
 		);
 	return { ...result, instance, others: await Promise.all(others.map(discard)), warnings };

@@ -31,6 +31,8 @@ export type TryOptions = CheckOptions &
 		from?: string;
 		/** A role for each candidate. Its check holds unless another is named. It cannot go with `clone`. */
 		agent?: string;
+		/** Aborting lets the start that is under way end, and then removes the candidates. */
+		signal?: AbortSignal;
 	};
 
 function requireSensible(text: string, options: TryOptions, count: number): void {
@@ -68,6 +70,7 @@ export async function startCandidates(
 		check,
 		rounds,
 		checkTimeout,
+		signal,
 		...rest
 	} = options;
 	const { count = models.length > 1 ? models.length : Math.max(DEFAULT_COUNT, machines.length), ...shared } = rest;
@@ -97,10 +100,13 @@ export async function startCandidates(
 					? fleet.spawn({ ...start, on: machine })
 					: fleet.clone(clone, { ...start, to: machine })),
 			);
+			signal?.throwIfAborted();
 		}
 		const own = { until, check, rounds, checkTimeout };
-		for (const { address, roleCheck = own } of started)
+		for (const { address, roleCheck = own } of started) {
 			await fleet.submit(address, text, untilOf(own) ? own : roleCheck);
+			signal?.throwIfAborted();
+		}
 	} catch (error) {
 		await Promise.allSettled(started.map(({ address }) => fleet.remove(address, { force: true })));
 		throw error;

@@ -113,3 +113,23 @@ test("a try that cannot start leaves nothing, and keep removes nothing until its
 	expect(existsSync(stdout.match(/Removed fix-2. Its diff is kept for 30 days in (.*)/)[1])).toBe(true);
 	expect((await fleet.client.list()).instances.map(({ label }) => label).sort()).toEqual(["fix-1", "fix-3"]);
 });
+
+test.each(["SIGINT", "SIGTERM"])("%s while the candidates start leaves none, and spends nothing", async (signal) => {
+	const fleet = await startFleet();
+	makeProject(fleet);
+	const trying = fleet.start(["try", "--label", "fix", "-n", "20", TASK]);
+	await trying.printed("Starting on", "stderr");
+	trying.child.kill(signal);
+
+	expect(await trying.done).toMatchObject({ code: 1, stderr: expect.stringContaining("its candidates were removed") });
+	expect([(await fleet.client.list()).instances, fleet.model.turns]).toEqual([[], []]);
+});
+
+test("keep names where it saved what no diff holds", async () => {
+	const fleet = await startFleet();
+	makeRepository(fleet.project, { ".gitignore": "plan.md\n" });
+	await fleet.json("try", "--label", "fix", "-n", "2", "run: echo the plan >plan.md");
+
+	const [, kept] = (await fleet.cli("keep", "fix-1")).stdout.match(/What no diff holds is kept for 30 days in (.*)/);
+	expect(readFileSync(join(kept, "files/plan.md"), "utf8")).toBe("the plan\n");
+});
