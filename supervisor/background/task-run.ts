@@ -6,10 +6,11 @@ import { AUTO, chooseMachine } from "../../client/placement.ts";
 import type { BackgroundPlan, BackgroundResult } from "../../protocol/api/background.ts";
 import type { Started } from "../../protocol/api/instances.ts";
 import { anySignal } from "../../protocol/condition.ts";
-import { FleetError, hasCode } from "../../protocol/errors.ts";
+import { FleetError, hasCode, messageOf } from "../../protocol/errors.ts";
 import { endedAs, type Instance, type Outcome, parseAddress, REASON } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { LocalFleet } from "../local/local-fleet.ts";
+import { AT_MAX_RUNNING } from "../machines/placement.ts";
 import { type Gathering, gatherConversation, gatherPatch, isPassing, isPatchCurrent } from "./gather.ts";
 import type { BackgroundTasks, StoredTask } from "./tasks.ts";
 
@@ -23,6 +24,9 @@ const explained = (error: unknown): string => {
 	const { message, remedy } = FleetError.from(error);
 	return `${message} ${remedy}`.trim();
 };
+
+const lacksRoom = (error: unknown): boolean =>
+	hasCode(error, "too_many_running") || (hasCode(error, "no_machine") && messageOf(error).includes(AT_MAX_RUNNING));
 
 function doingOf({ unreachableSince, machine, questions, waitingOn, doing, status }: Instance): string {
 	if (unreachableSince) return `${machine} is unreachable`;
@@ -91,8 +95,9 @@ export class TaskRun {
 			if (isPassing(error)) throw error;
 			// A sibling that ends will make room. Anything else might never.
 			const hasSibling = this.#tasks.open.some(({ address, result }) => address && !result);
-			if (!hasCode(error, "too_many_running") || !hasSibling || task.stopReason)
+			if (!lacksRoom(error) || !(hasSibling || task.stopReason))
 				return this.#update({ outcome: endedAs("failed", explained(error)) });
+			if (task.stopReason) return this.#update({ outcome: endedAs("aborted") });
 			this.#tasks.note(task.id, { doing: "waiting for room under maxRunning" });
 			await sleep(RETRY_MS);
 		}

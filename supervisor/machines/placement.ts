@@ -16,6 +16,8 @@ const INSTANCE_BYTES = 256 * MIB;
 const PATIENCE_MS = 15_000;
 /** How long a choice counts against a machine, since the instance takes a while to show in its load. */
 const CHOICE_MS = 10_000;
+/** The one reason for passing over a machine that a background subagent waits out. */
+export const AT_MAX_RUNNING = "is at its maxRunning";
 
 /** `chosen` is how many instances have just been sent there. */
 export type Candidate = { name: string; room: Room; chosen: number };
@@ -48,7 +50,7 @@ export function placementHandlers(
 			const room = await endpoint.call("room", {}, signal);
 			const missing = need.filter((tag) => !room.tags.includes(tag));
 			if (missing.length > 0) return `${name} lacks the tag ${missing.join(", ")}.`;
-			if (room.working >= room.maxRunning) return `${name} is at its maxRunning of ${room.maxRunning}.`;
+			if (room.working >= room.maxRunning) return `${name} ${AT_MAX_RUNNING} of ${room.maxRunning}.`;
 			await endpoint.call("preflight", { model }, signal);
 			return { name, room };
 		} catch (error) {

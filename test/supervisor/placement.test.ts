@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { GIB } from "../../protocol/limits.ts";
 import { roomiest } from "../../supervisor/machines/placement.ts";
 import { backgroundScript, childTurn, resultTurn, untilRemoved } from "../support/background.ts";
+import { startFleet } from "../support/fleet.ts";
 import { makeRepository } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
 import { startParent } from "../support/pi-parent.ts";
@@ -60,3 +61,22 @@ test("auto chooses by tag, model and room and says why, and a hosted task counts
 	const rare = await laptop.spawn("d", { on: "auto", worktree: true, model: "rare/main" });
 	expect(rare.notes[0]).toMatch(/Chose box.*laptop cannot use rare\/main/);
 }, 180_000);
+
+test("a background child waits for room on any machine, and one that is stopped meanwhile counts as aborted", async () => {
+	const fleet = await startFleet({ script: backgroundScript, config: { maxRunning: 1 } });
+	makeRepository(fleet.project, { "a.txt": "one\n" });
+	const parent = startParent(fleet);
+	await parent.delegate({ background: true, task: "hold first" });
+	const first = await childTurn(fleet.model, "hold first");
+	const tasks = [{ machine: "auto", task: "second" }, { task: "third" }];
+	const { details } = await parent.delegate({ background: true, tasks });
+	const control = (input) => parent.call("subagent_control", input);
+	const waiting = async () => (await control({ action: "list" })).text.match(/waiting for room/g)?.length;
+	await expect.poll(waiting, { timeout: 30_000, interval: 500 }).toBe(2);
+
+	await control({ action: "stop", name: details.background[1].name });
+	first.reply("done");
+	await resultTurn(fleet.model, "echo: second");
+	await untilRemoved(fleet);
+	expect((await control({ action: "list" })).text).toMatch(/aborted.*third/);
+});
