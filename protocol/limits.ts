@@ -16,3 +16,5 @@ export function formatBytes(bytes: number): string {
 	const [unit, name] = bytes >= GIB ? [GIB, "GiB"] : bytes >= MIB ? [MIB, "MiB"] : [KIB, "KiB"];
 	return `${Number((bytes / unit).toFixed(1))} ${name}`;
 }
+/** How long a subagent that was stopped has to hand in what it changed. */
+export const HAND_IN_MS = 20_000;

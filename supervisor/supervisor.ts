@@ -58,6 +58,12 @@ async function refuseIfUpstreamRuns(paths: StatePaths): Promise<void> {
 	);
 }
 
+/** A link is made from its handlers, so they can only look it up later. */
+const clientOn = (link: () => Link): Pick<Link, "has" | "delivered"> => ({
+	has: (feature) => link().has(feature),
+	delivered: () => link().delivered(),
+});
+
 /** The daemon of one state directory. Instances do not depend on it: it may end at any moment, and the next carries on. */
 export class OrchestratorSupervisor {
 	readonly log: Logger;
@@ -124,7 +130,7 @@ export class OrchestratorSupervisor {
 
 	/** Leaves the instances running. */
 	end(): void {
-		this.#lifetime.abort();
+		void this.#parts.fleet.openTasks.handIn().then(() => this.#lifetime.abort());
 	}
 
 	async #open(): Promise<void> {
@@ -138,7 +144,10 @@ export class OrchestratorSupervisor {
 		this.#upstreamServer.on("connection", (socket) => void serveUpstream(socket, self));
 		await Promise.all([listenAt(this.#server, paths.socket), listenAt(this.#upstreamServer, paths.upstreamSocket)]);
 
-		const sites = fleetSites({ ...this.#parts, client: { has: () => true } }, this.#machines);
+		const sites = fleetSites(
+			{ ...this.#parts, client: { has: () => true, delivered: async () => {} } },
+			this.#machines,
+		);
 		this.#every(TICK_MS, () => fleet.tick());
 		this.#every(DAY_MS, forgetEndedProcesses);
 		this.#every(DAY_MS, () => existsSync(paths.workspaces) && deleteExpired(paths.workspaces, signal));
@@ -177,16 +186,13 @@ export class OrchestratorSupervisor {
 	readonly #onFault = (err: unknown, method: string) => this.log.error({ err, method }, "request failed");
 
 	#serveClient(socket: Duplex): void {
-		const handlers = clientHandlers(
-			{ ...this.#parts, client: { has: (feature) => link.has(feature) } },
-			this.#machines,
-		);
+		const handlers = clientHandlers({ ...this.#parts, client: clientOn(() => link) }, this.#machines);
 		const shutdown = ({ stopInstances }: { stopInstances: boolean }) => this.#shutdown(stopInstances);
 		const link: Link = serve(socket, SUPERVISOR_API, { ...handlers, shutdown }, { onFault: this.#onFault });
 	}
 
 	#serveOperator(socket: Duplex, machineId: string): void {
-		const handlers = peerHandlers({ ...this.#parts, client: { machineId, has: (feature) => link.has(feature) } });
+		const handlers = peerHandlers({ ...this.#parts, client: { machineId, ...clientOn(() => link) } });
 		const link: Link = serve(socket, PEER_API, handlers, {
 			onFault: this.#onFault,
 			silenceMs: SILENCE_MS,
@@ -194,12 +200,14 @@ export class OrchestratorSupervisor {
 	}
 
 	async #shutdown(stopInstances: boolean) {
-		const { registry, background } = this.#parts.fleet;
+		const { registry, background, openTasks } = this.#parts.fleet;
 		if (stopInstances) await background.stopAll("The fleet was shut down.");
 		const running = () => registry.all.filter(({ atRest }) => !atRest);
 		while (stopInstances && running().length > 0)
 			await Promise.all(running().map((instance) => instance.stop(REASON.byRequest)));
 		if (stopInstances) await Promise.all(registry.all.map(({ record }) => endCommandsOf(record.id)));
+		// The caller waits only briefly for this process to exit.
+		await openTasks.handIn();
 		// The reply, and those to anyone waiting on a stopped instance, go out first.
 		setImmediate(() => this.end());
 		return { pid: process.pid, started: identify(process.pid)?.started ?? "", leftRunning: registry.running.size };

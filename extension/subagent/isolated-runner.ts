@@ -6,6 +6,7 @@ import type { PiProgram } from "../../pi/locate.ts";
 import { trustsProject } from "../../pi/trust.ts";
 import type { Task, TaskUpdate } from "../../protocol/api/tasks.ts";
 import { unlessAborted } from "../../protocol/condition.ts";
+import { HAND_IN_MS } from "../../protocol/limits.ts";
 import { readConfig } from "../../state/config.ts";
 import { defaultStateDir } from "../../state/paths.ts";
 import type { Answers } from "../../tasks/child.ts";
@@ -13,9 +14,6 @@ import { type CopyTaskOptions, runInCopy } from "../../tasks/run-in-copy.ts";
 import { deleteExpired, holdings, pack, snapshot } from "../../workspace/index.ts";
 import { PatchCollector } from "./patch-collector.ts";
 import type { ChildSpec, RunTask } from "./runner.ts";
-
-/** How long an aborted task has to hand in what it changed. */
-const HAND_IN_MS = 20_000;
 
 type Controls = Pick<CopyTaskOptions, "limitBytes" | "stop" | "signal" | "answers">;
 

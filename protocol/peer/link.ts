@@ -1,5 +1,6 @@
 import type { Duplex } from "node:stream";
 import * as z from "zod";
+import { Condition } from "../condition.ts";
 import { checked, Failure, FleetError, messageOf } from "../errors.ts";
 import { FEATURES, type Feature } from "../features.ts";
 import { encodeFrame, FrameDecoder } from "../framing.ts";
@@ -43,6 +44,7 @@ export class Link {
 	readonly #lifetime = new AbortController();
 	readonly #greeting = Promise.withResolvers<void>();
 	readonly #receive: (message: Exchange, bytes: number) => void;
+	readonly #pings = { sent: 0, answered: 0, changed: new Condition() };
 	#protocol: number | undefined;
 	#features: string[] = [];
 
@@ -89,6 +91,12 @@ export class Link {
 		return frame.length;
 	}
 
+	/** Resolves when the other end has received all that was sent before, since it answers pings in order. */
+	async delivered(): Promise<void> {
+		const ping = this.#ping();
+		await this.#pings.changed.until(() => this.#pings.answered >= ping, this.closed);
+	}
+
 	close(reason = new FleetError("disconnected", "The connection closed.")): void {
 		this.#lifetime.abort(reason);
 		this.#greeting.reject(reason);
@@ -96,11 +104,20 @@ export class Link {
 	}
 
 	#dispatch(message: Message, bytes: number): void {
-		if (this.closed.aborted || message.type === "pong") return;
-		if (message.type === "hello") this.#agree(message.protocols, message.features);
+		if (this.closed.aborted) return;
+		if (message.type === "pong") {
+			this.#pings.answered++;
+			this.#pings.changed.notify();
+		} else if (message.type === "hello") this.#agree(message.protocols, message.features);
 		else if (this.#protocol === undefined) throw new Error("it did not say hello");
 		else if (message.type === "ping") this.send({ type: "pong" });
 		else this.#receive(message, bytes);
+	}
+
+	/** Returns how many have been sent. */
+	#ping(): number {
+		this.send({ type: "ping" });
+		return ++this.#pings.sent;
 	}
 
 	#agree(theirs: number[], features: string[] = []): void {
@@ -120,7 +137,7 @@ export class Link {
 		const pulse = setInterval(
 			() => {
 				if (++unanswered > pingsAllowed) this.#closeAsSilent(silenceMs);
-				else this.send({ type: "ping" });
+				else this.#ping();
 			},
 			silenceMs / (pingsAllowed + 1),
 		).unref();

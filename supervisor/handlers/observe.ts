@@ -13,11 +13,14 @@ export function observeHandlers({
 }: Context): HandlersOf<"list" | "watch" | "status" | "track" | "history" | "places" | "markRead"> {
 	const { registry } = fleet;
 	return {
-		list: () => ({
-			instances: registry.all.map((instance) => withoutUnset(fleet.describe(instance))),
-			warnings: fleet.store.warnings,
-			hosted: registry.hosted.size > 0 ? [...registry.hosted] : undefined,
-		}),
+		list() {
+			const hosted = [...registry.hosted].flatMap(({ hasParentHere, ...task }) => (hasParentHere ? [] : task));
+			return {
+				instances: registry.all.map((instance) => withoutUnset(fleet.describe(instance))),
+				warnings: fleet.store.warnings,
+				hosted: hosted.length > 0 ? hosted : undefined,
+			};
+		},
 
 		async *watch(_, signal) {
 			for await (const changed of registry.feed.read(() => registry.all, signal)) {

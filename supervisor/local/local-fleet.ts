@@ -7,7 +7,7 @@ import { locatePi } from "../../pi/locate.ts";
 import { PARTIAL } from "../../pi/session/write.ts";
 import type { Room } from "../../protocol/api/machines.ts";
 import type { Requester } from "../../protocol/api/tasks.ts";
-import type { Instance, RunningTask } from "../../protocol/instance.ts";
+import type { Instance } from "../../protocol/instance.ts";
 import { REASON } from "../../protocol/instance.ts";
 import type { Workspace } from "../../protocol/workspace.ts";
 import { type Config, readConfig } from "../../state/config.ts";
@@ -29,8 +29,9 @@ import { environmentFor, planLaunch } from "../instance/plan-launch.ts";
 import { PromptTracker } from "../instance/prompt-tracker.ts";
 import { agentOrRest } from "../instance/reach.ts";
 import { Queues } from "../queues.ts";
+import { OpenTasks } from "../tasks/open-tasks.ts";
 import { AgentPool } from "./agent-pool.ts";
-import { Registry } from "./registry.ts";
+import { type HostedTask, Registry } from "./registry.ts";
 import { RunSummaries } from "./run-summaries.ts";
 import { SleepPolicy } from "./sleep-policy.ts";
 
@@ -55,6 +56,7 @@ export class LocalFleet {
 	readonly requesters = new Set<Requester>();
 	/** The instances that agents have asked for, until each is running or has failed to start. */
 	readonly childrenStarting = new Set<{ id: string; startedBy?: string }>();
+	readonly openTasks = new OpenTasks();
 	/** The machines that `--on auto` has just chosen, once for each choice. */
 	readonly recentChoices = new Set<{ name: string }>();
 	readonly #prompts = new WeakMap<ManagedInstance, PromptTracker>();
@@ -115,7 +117,7 @@ export class LocalFleet {
 	}
 
 	/** Counts a subagent of another machine's towards `maxRunning`, until the returned function is called. */
-	async host(task: RunningTask): Promise<() => void> {
+	async host(task: HostedTask): Promise<() => void> {
 		await this.#services.admit(() => this.registry.hosted.add(task));
 		return () => this.registry.hosted.delete(task);
 	}

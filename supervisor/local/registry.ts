@@ -7,13 +7,16 @@ import { ChangeFeed } from "../change-feed.ts";
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { freeName, randomName } from "./labels.ts";
 
+/** One whose parent is an instance of this machine is listed under that parent alone. */
+export type HostedTask = RunningTask & { hasParentHere: boolean };
+
 /** The instances of this machine, by id and by label. */
 export class Registry {
 	readonly feed = new ChangeFeed<ManagedInstance>();
 	/** Those with a process, so that nothing periodic has to walk the ones asleep. */
 	readonly running = new Set<ManagedInstance>();
 	/** The foreground subagents that run here in a copy, for a parent that asked a supervisor. */
-	readonly hosted = new Set<RunningTask>();
+	readonly hosted = new Set<HostedTask>();
 	readonly #byId = new Map<string, ManagedInstance>();
 	readonly #byLabel = new Map<string, ManagedInstance>();
 

@@ -9,7 +9,7 @@ import type { Context } from "../handlers/context.ts";
 import type { Sites } from "../transfer/site.ts";
 
 export function delegateHandlers(context: Context, sites: Sites): Handlers<typeof TASK_API> {
-	const { fleet } = context;
+	const { fleet, client } = context;
 	const store = fleet.paths.workspaces;
 	return {
 		async *delegate({ machine, directory, ...task }, owner) {
@@ -25,7 +25,10 @@ export function delegateHandlers(context: Context, sites: Sites): Handlers<typeo
 				const caller = callingInstance(context);
 				const requester = caller?.totals && caller;
 				let isSupplied = false;
-				for await (const update of endpoint.stream("runTask", { ...task, manifest, requester }, signal)) {
+				const updates = endpoint.stream("runTask", { ...task, manifest, requester }, signal);
+				const stop = () => endpoint.call("stopTask", { id: task.id }, signal);
+				const controls = { stop, delivered: client.delivered };
+				for await (const update of fleet.openTasks.carry(updates, fleet.machine, controls)) {
 					if (!isSupplied)
 						endpoint.upload("supplyTask", { id: task.id }, chunks, signal).catch((why) => over.abort(why));
 					isSupplied = true;

@@ -36,11 +36,13 @@ export function hostHandlers({
 			const stop = new AbortController();
 			const reason = new FleetError("disconnected", "The task was stopped.");
 			const answers: Answers = new EventEmitter();
-			hosted.set(id, { answers, supply: pack.resolve, stop: () => stop.abort(reason), over: over.promise });
+			const controls = { stop: () => stop.abort(reason), delivered: client.delivered };
+			hosted.set(id, { answers, supply: pack.resolve, stop: controls.stop, over: over.promise });
 			if (requester) fleet.requesters.add(requester);
 			let leave = () => {};
 			try {
-				const shown = describeTask(task);
+				const parent = fleet.registry.get(client.env?.[INSTANCE_VARIABLE] ?? "");
+				const shown = { ...describeTask(task), hasParentHere: parent !== undefined };
 				leave = await fleet.host(shown);
 				// It brings the code for roles, which a supervisor that hosts no task need not hold.
 				const { runInCopy } = await import("../../tasks/run-in-copy.ts");
@@ -52,7 +54,8 @@ export function hostHandlers({
 				const sandbox = task.child.sandbox ?? fleet.config.sandbox;
 				const store = fleet.paths.workspaces;
 				const options = { ...fleet.transferLimit(signal), store, pi, env, answers, stop: stop.signal };
-				for await (const update of runInCopy({ ...task, child: { ...task.child, sandbox } }, files, options)) {
+				const updates = runInCopy({ ...task, child: { ...task.child, sandbox } }, files, options);
+				for await (const update of fleet.openTasks.carry(updates, fleet.machine, controls)) {
 					const event = "event" in update ? update.event : undefined;
 					if (event?.type === "tool_execution_start") shown.doing = `running ${event.toolName}`;
 					if (event?.type === "message_end") shown.cost += event.message.usage?.cost.total ?? 0;

@@ -152,6 +152,35 @@ test("kill -9 on either supervisor or on the parent ends a remote child, which i
 	}
 });
 
+test("an orderly end of either supervisor ends a child that has a machine, and its patch comes back first", async () => {
+	const { laptop, box } = await startMachines(undefined, { script: delegatingScript });
+	makeDirty(laptop.project);
+	const parent = startParent(laptop);
+	const shutDown = (machine) => machine.cli("shutdown");
+	const terminate = (machine) => kill(machine.supervisorPid(), "SIGTERM");
+	for (const [machine, end, ended, name] of [
+		["box", shutDown, box, "box"],
+		["box", terminate, laptop, "laptop"],
+		["laptop", shutDown, laptop, "laptop"],
+	]) {
+		await Promise.all([laptop.client.list(), box.client.list()]);
+		await untilLinked(laptop, "box");
+		const { task, running } = endlessTask(laptop);
+		const result = parent.delegate({ task: task.replace("echo half", "seq 400000"), machine });
+		await running();
+		const supervisor = ended.supervisorPid();
+		await end(ended);
+		expect((await result).details.results).toMatchObject([
+			{
+				status: "failed",
+				error: expect.stringContaining(`The supervisor of ${name} was shut down`),
+				changes: { patch: { insertions: 400_000 } },
+			},
+		]);
+		await expect.poll(() => isRunning(supervisor), PATIENCE).toBe(false);
+	}
+});
+
 test("a local subagent's spend trips its instance's budget", async () => {
 	const fleet = await startFleet({ script: delegatingScript });
 	await fleet.cli("spawn", "--label", "thrifty", "--budget", "0.003");

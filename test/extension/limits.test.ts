@@ -95,9 +95,28 @@ test("so does the question of a child in a copy, whichever machine it names", as
 	await laptop.spawn("api");
 	for (const place of [{ isolate: true }, { machine: "box" }, { machine: "laptop" }]) {
 		const { outcome, id } = await askThrough(laptop, place);
+		expect((await laptop.client.list()).hosted).toBeUndefined();
 		await laptop.client.answer(id, { confirmed: true });
 		expect((await outcome).text).toContain("ran: ran: allowed");
 	}
+});
+
+test("a question goes when its task ends, and the same question of another child stays", async () => {
+	const fleet = await startFleet({ script: delegatingScript });
+	makeRepository(fleet.project, { "app.txt": "mine\n" });
+	fleet.write(".pi/agent/extensions/gate.js", GATE);
+	await fleet.spawn("api");
+	const tasks = [{}, { machine: "auto" }].map((place) => ({ ...place, task: "run: echo allowed" }));
+	await fleet.client.submit("api", `call subagent ${JSON.stringify({ tasks })}`);
+	await fleet.until("api", ({ questions }) => questions?.length === 2);
+
+	await fleet.cli("shutdown");
+	const { questions } = await fleet.until("api", ({ questions }) => questions?.length === 1);
+	await fleet.client.answer(questions[0].id, { confirmed: true });
+
+	const { outcome, instance } = await fleet.client.wait("api");
+	expect(outcome.text).toMatch(/ran: allowed.*was shut down/s);
+	expect(instance).toMatchObject({ activity: "idle", questions: [] });
 });
 
 test("the child of a Pi with no UI has none either", async () => {
