@@ -38,7 +38,7 @@ export class IsolatedRunner {
 	): ReturnType<RunTask> {
 		// The files are read at the task's turn, so that it sees what earlier steps did to them.
 		const task = { child, packet: await packet, trusted: trustsProject(cwd, trustFlags, process.env) };
-		const limitBytes = readConfig(join(this.#stateDir, "config.json")).maxTransferBytes;
+		const { maxTransferBytes: limitBytes, sandbox } = readConfig(join(this.#stateDir, "config.json"));
 		const collector = new PatchCollector(limitBytes, this.#store);
 		const deadline = deadlineAfter(stop);
 		const controls = { answers, limitBytes, stop, signal: deadline.signal };
@@ -49,7 +49,7 @@ export class IsolatedRunner {
 			await unlessAborted(earlier ?? Promise.resolve(), stop);
 			const source = machine
 				? runOnMachine({ ...task, machine, directory: cwd }, controls)
-				: this.#runHere(task, cwd, !earlier, controls);
+				: this.#runHere({ ...task, child: { ...child, sandbox: child.sandbox ?? sandbox } }, cwd, !earlier, controls);
 			for await (const update of source) {
 				copied.resolve();
 				if ("event" in update) yield update.event;

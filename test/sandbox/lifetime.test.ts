@@ -176,6 +176,15 @@ describe.runIf(HAS_BUBBLEWRAP)("a sandbox", () => {
 		expect(candidates[0].reason).toContain("ENOENT");
 	});
 
+	test("confines an isolated subagent where the machine's setting asks for it, and not one that shares files", async () => {
+		const fleet = await startFleet({ script: backgroundScript, config: { sandbox: true } });
+		startProject(fleet);
+		const parent = startParent(fleet);
+		const task = `run: ${probeOf(fleet)}`;
+		expect((await parent.delegate({ task, isolate: true })).text).toContain("ran: confined");
+		expect((await parent.delegate({ task })).text).not.toContain("ran: confined");
+	});
+
 	test("confines a role that asks for it, in the foreground and in the background", async () => {
 		const fleet = await startFleet({ script: backgroundScript });
 		const probe = probeOf(fleet);
