@@ -34,9 +34,13 @@ export async function* runOnMachine(
 		}
 	} catch (error) {
 		if (!hasCode(error, "disconnected")) throw error;
-		throw new FleetError("disconnected", `The link to ${task.machine} was lost. ${messageOf(error)}`, {
-			remedy: "That ends the child and drops its changes. The task was not run again.",
-		});
+		throw new FleetError(
+			"disconnected",
+			`The link to ${task.machine} was lost. ${messageOf(error)}`.replace(/\.?$/, "."),
+			{
+				remedy: "That ends the child. The task was not run again.",
+			},
+		);
 	} finally {
 		listener[Symbol.dispose]();
 		connection.close();

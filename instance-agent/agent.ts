@@ -9,6 +9,7 @@ import { DialogRequest } from "../protocol/api/tasks.ts";
 import { Condition, unlessAborted } from "../protocol/condition.ts";
 import { FleetError, messageOf } from "../protocol/errors.ts";
 import { type Activity, endedAs, isQuery, type Outcome, REASON } from "../protocol/instance.ts";
+import { HAND_IN_MS } from "../protocol/limits.ts";
 import { parseJson } from "../protocol/lines.ts";
 import { oneLine } from "../protocol/text.ts";
 import type { Journal } from "../state/journal.ts";
@@ -126,7 +127,9 @@ export class InstanceAgent {
 		this.#ending.reason = reason;
 		this.prompts.job?.leave();
 		this.update();
-		void this.dialogs.dismissDuring(() => endPi(this.options.tag, agentDirOf(this.options.launch.env)));
+		// Pi exits once its subagents have handed in their patches, and a SIGKILL before that would lose them.
+		const handIn = this.#tasks.all && unlessAborted(this.pi.exited, AbortSignal.timeout(HAND_IN_MS)).catch(() => {});
+		void this.dialogs.dismissDuring(() => endPi(this.options.tag, agentDirOf(this.options.launch.env), handIn));
 	}
 
 	/** The queue of an instance that is leaving for another machine goes with it. */

@@ -23,9 +23,13 @@ export async function waitForLoginRenewal(tag: string, agentDir: string): Promis
 		await sleep(POLL_MS);
 }
 
-/** As `endProcesses`, but no SIGKILL is sent while a log-in is being renewed. */
-export const endPi = (tag: string, agentDir: string): Promise<void> =>
-	endProcesses(tag, STOP_GRACE_MS, () => waitForLoginRenewal(tag, agentDir));
+/** As `endProcesses`, but no SIGKILL is sent while a log-in is being renewed, or before `lastWork` has settled. */
+export const endPi = (tag: string, agentDir: string, lastWork?: Promise<unknown>): Promise<void> =>
+	endProcesses(
+		tag,
+		STOP_GRACE_MS,
+		async () => void (await Promise.all([waitForLoginRenewal(tag, agentDir), lastWork])),
+	);
 
 /** For a Pi that may have had a SIGTERM already, as a subagent has when its whole instance is being stopped. */
 export async function endChildPi(tag: string, agentDir: string): Promise<void> {

@@ -6,6 +6,7 @@ import { AGENT_API, type AgentApi, type AgentState } from "../../protocol/api/ag
 import { backoffDelayMs } from "../../protocol/backoff.ts";
 import { hasCode } from "../../protocol/errors.ts";
 import { type Feature, requireFeatures } from "../../protocol/features.ts";
+import { HAND_IN_MS } from "../../protocol/limits.ts";
 import { Caller } from "../../protocol/peer/caller.ts";
 import { connectTo } from "../../protocol/peer/unix.ts";
 import type { StatePaths } from "../../state/paths.ts";
@@ -86,8 +87,9 @@ export class AgentRun {
 		this.#stopping = true;
 		signalProcess(this.id.agent, "SIGTERM");
 		if (await waitForExit([this.id.agent], AGENT_GRACE_MS)) return;
-		// An agent that has begun to end and is still here is waiting for Pi to save a renewed log-in.
-		if (this.state?.phase === "ending" && (await waitForExit([this.id.agent], LOGIN_RENEWAL_MS))) return;
+		// An agent that has begun to end and is still here is waiting for Pi to save a renewed log-in or a subagent's patch.
+		const lastWorkMs = Math.max(LOGIN_RENEWAL_MS, HAND_IN_MS - STOP_GRACE_MS);
+		if (this.state?.phase === "ending" && (await waitForExit([this.id.agent], lastWorkMs))) return;
 		signalProcess(this.id.agent, "SIGKILL");
 	}
 

@@ -13,6 +13,7 @@ export function delegateHandlers(context: Context, sites: Sites): Handlers<typeo
 	const store = fleet.paths.workspaces;
 	return {
 		async *delegate({ machine, directory, ...task }, owner) {
+			fleet.openTasks.refuseIfEnding(fleet.machine);
 			const over = new AbortController();
 			const signal = anySignal([owner, over.signal]);
 			const limit = fleet.transferLimit(signal);

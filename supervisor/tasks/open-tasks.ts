@@ -7,40 +7,49 @@ import { HAND_IN_MS } from "../../protocol/limits.ts";
 /** `stop` ends the child, and `delivered` resolves when the caller has all that was sent to it. */
 type Controls = { stop(): unknown; delivered(): Promise<void> };
 
+const shutDown = (message: string) => new FleetError("aborted", message, { remedy: "The task was not run again." });
+
 /** The subagent tasks whose streams pass through this supervisor, as their host or for their parent. */
 export class OpenTasks {
-	readonly #open = new Set<Controls & { over: Promise<void>; wasStopped: boolean }>();
+	readonly #open = new Set<Controls & { over: Promise<void> }>();
+	#handingIn: Promise<unknown> | undefined;
+
+	refuseIfEnding(machine: string): void {
+		if (this.#handingIn) throw shutDown(`The supervisor of ${machine} is shutting down, so the task did not start.`);
+	}
 
 	/** Passes on a task's updates. One that `handIn` has stopped then fails, whatever its child said last. */
 	async *carry<Update>(updates: AsyncIterable<Update>, machine: string, controls: Controls): AsyncGenerator<Update> {
+		this.refuseIfEnding(machine);
 		const over = Promise.withResolvers<void>();
-		const task = { ...controls, over: over.promise, wasStopped: false };
+		const task = { ...controls, over: over.promise };
 		this.#open.add(task);
 		try {
 			yield* updates;
 		} catch (error) {
-			if (!task.wasStopped) throw error;
+			if (!this.#handingIn) throw error;
 		} finally {
 			this.#open.delete(task);
 			over.resolve();
 		}
-		if (task.wasStopped)
-			throw new FleetError("aborted", `The supervisor of ${machine} was shut down, which ended the child.`, {
-				remedy: "The task was not run again.",
-			});
+		if (this.#handingIn) throw shutDown(`The supervisor of ${machine} was shut down, which ended the task.`);
 	}
 
-	/** Never rejects. It waits for no task twice, so a second signal ends the supervisor at once. */
-	async handIn(): Promise<void> {
-		const running = [...this.#open].filter(({ wasStopped }) => !wasStopped);
-		const handedIn = running.map(async (task) => {
-			task.wasStopped = true;
-			await task.stop();
-			await task.over;
-			// The end of the stream goes out first.
-			await setImmediate();
-			await task.delivered();
-		});
-		await unlessAborted(Promise.allSettled(handedIn), AbortSignal.timeout(HAND_IN_MS)).catch(() => {});
+	/** Never rejects. A second call waits for the first. */
+	handIn(): Promise<unknown> {
+		this.#handingIn ??= unlessAborted(this.#stopAll(), AbortSignal.timeout(HAND_IN_MS)).catch(() => {});
+		return this.#handingIn;
+	}
+
+	#stopAll(): Promise<unknown> {
+		return Promise.allSettled(
+			[...this.#open].map(async ({ stop, over, delivered }) => {
+				await stop();
+				await over;
+				// The end of the stream goes out first.
+				await setImmediate();
+				await delivered();
+			}),
+		);
 	}
 }

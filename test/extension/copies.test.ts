@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { PatchCollector } from "../../extension/subagent/patch-collector.ts";
 import { ChildEvent } from "../../protocol/api/tasks.ts";
-import { isRunning, kill, startFleet } from "../support/fleet.ts";
+import { isRunning, kill, readSession, startFleet } from "../support/fleet.ts";
 import { git, makeRepository, readTree, writeFiles } from "../support/git.ts";
 import { startMachines, untilLinked } from "../support/machines.ts";
 import { agentFile, delegatingScript, startParent, taskOf } from "../support/pi-parent.ts";
@@ -179,6 +179,43 @@ test("an orderly end of either supervisor ends a child that has a machine, and i
 		]);
 		await expect.poll(() => isRunning(supervisor), PATIENCE).toBe(false);
 	}
+});
+
+test("a slow hand-in outlasts a second shutdown and the stop of its parent, and no task starts meanwhile", async () => {
+	const { laptop, box } = await startMachines(undefined, { script: delegatingScript });
+	makeDirty(laptop.project);
+	const { sessionFile } = await laptop.spawn("api");
+	const lastResults = () =>
+		readSession(sessionFile).findLast(({ message }) => message?.details).message.details.results;
+	// The patch is taken once the child's processes are gone, and this job waits for its SIGKILL.
+	const stubborn = "(trap '' TERM; exec setsid sleep 600) >/dev/null 2>&1 &";
+	async function beginChild() {
+		const { task, running } = endlessTask(laptop);
+		const call = { task: task.replace("run:", `run: ${stubborn}`), machine: "box" };
+		await laptop.client.submit("api", `call subagent ${JSON.stringify(call)}`);
+		return running();
+	}
+	const handedIn = [{ changes: { patch: { fileCount: 1 } } }];
+
+	await beginChild();
+	await laptop.client.stop("api");
+	expect(lastResults()).toMatchObject(handedIn);
+
+	await laptop.client.resume("api");
+	const latecomer = startParent(laptop);
+	await latecomer.prompt("hello");
+	const bash = await beginChild();
+	const first = box.cli("shutdown");
+	await expect.poll(() => isRunning(bash), PATIENCE).toBe(false);
+	const [late, ...shutdowns] = await Promise.all([
+		latecomer.delegate({ task: "late", machine: "box" }),
+		first,
+		box.cli("shutdown"),
+	]);
+	await laptop.client.wait("api");
+	expect(lastResults()).toMatchObject(handedIn);
+	expect(late.text).toContain("is shutting down, so the task did not start");
+	expect(shutdowns.map(({ stdout }) => stdout)).toEqual(Array(2).fill("The supervisor has ended.\n"));
 });
 
 test("a local subagent's spend trips its instance's budget", async () => {
