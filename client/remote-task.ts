@@ -34,13 +34,8 @@ export async function* runOnMachine(
 		}
 	} catch (error) {
 		if (!hasCode(error, "disconnected")) throw error;
-		throw new FleetError(
-			"disconnected",
-			`The link to ${task.machine} was lost. ${messageOf(error)}`.replace(/\.?$/, "."),
-			{
-				remedy: "That ends the child. The task was not run again.",
-			},
-		);
+		const message = `The link to ${task.machine} was lost. ${messageOf(error)}`.replace(/\.?$/, ".");
+		throw new FleetError("disconnected", message, { remedy: "That ends the child. The task was not run again." });
 	} finally {
 		listener[Symbol.dispose]();
 		connection.close();
