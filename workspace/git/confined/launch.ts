@@ -33,7 +33,15 @@ export type Command = {
 	machineSettings(): Promise<string[]>;
 };
 
-export type Launched = { child: ChildProcessWithoutNullStreams; exchange?: Exchange };
+export type Launched = { child: ChildProcessWithoutNullStreams; kill(): void; exchange?: Exchange };
+
+/**
+ * bubblewrap forks, and its child does not die with it until it has been told to begin. Left alone, that child would hold
+ * the pipes for ever. The group is known to be ours for as long as its leader has not been reaped.
+ */
+function killGroup({ pid, exitCode, signalCode }: ChildProcessWithoutNullStreams): void {
+	if (pid && exitCode === null && signalCode === null) process.kill(-pid, "SIGKILL");
+}
 
 /** The roots of the sandboxed workspaces that git would read. With none, it needs no confinement. */
 export function sandboxedRootsOf(cwd: string, env: NodeJS.ProcessEnv): string[] {
@@ -80,6 +88,7 @@ export async function launchConfined(command: Command): Promise<Launched> {
 		[...bubblewrapArgs(mounts, options), "--", programs.git, "-C", cwd, ...args],
 		{
 			cwd: "/",
+			detached: true,
 			stdio: ["pipe", "pipe", "pipe", "pipe"],
 			timeout: owner || sandboxedRootOf(cwd) ? TIME_LIMIT_MS : undefined,
 			env: {
@@ -96,5 +105,5 @@ export async function launchConfined(command: Command): Promise<Launched> {
 	const settingsPipe = child.stdio[3];
 	// If bubblewrap fails before it reads this, its exit code says why.
 	if (settingsPipe instanceof Writable) settingsPipe.on("error", () => {}).end(settings);
-	return { child, exchange };
+	return { child, kill: () => killGroup(child), exchange };
 }
