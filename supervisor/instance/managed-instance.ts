@@ -142,7 +142,10 @@ export class ManagedInstance {
 			this.requireHere();
 			const { reason } = this.record;
 			const kept = replacesEnv ? undefined : this.#env;
-			const launch = await this.#services.plan({ ...this.record, ...changes }, kept ?? env);
+			const launch = await this.#services.plan({ ...this.record, ...changes }, kept ?? env).catch((error) => {
+				// A removal takes its files, and the error would ask the user to put them back.
+				throw this.removed ? new FleetError("unknown_instance", `${this.name} was removed as it started.`) : error;
+			});
 			const from = !env ? "supervisor" : replacesEnv ? "command" : "wake";
 			const environment = kept ? this.record.environment : { from, directory: env?.PWD, at: new Date().toISOString() };
 			await this.#services.admit(() => {
