@@ -16,6 +16,7 @@ import { activeBranch, continuationOf, copyOf, cutAt } from "../instance/active-
 import type { ManagedInstance } from "../instance/managed-instance.ts";
 import { directoryFromHome, realDirectory } from "../instance/plan-launch.ts";
 import { reach } from "../instance/reach.ts";
+import { warningOfOldAddress } from "../transfer/old-address.ts";
 import type { Context, HandlersOf } from "./context.ts";
 
 /** How long `resume --budget` waits for an agent that does not answer. */
@@ -115,10 +116,10 @@ export function lifecycleHandlers({
 				};
 			}),
 
-		branch(request, signal) {
+		async branch(request, signal) {
 			const source = registry.find(request.instance);
 			refuseToUnconfine(source.record, request);
-			return factory.create(request, client.env ?? source.shellEnv, signal, async () => {
+			const started = await factory.create(request, client.env ?? source.shellEnv, signal, async () => {
 				const active = await activeBranch(source);
 				const branch = request.at ? cutAt(active, request.at) : active;
 				const { cwd, sessionFile } = source.conversation;
@@ -137,6 +138,7 @@ export function lifecycleHandlers({
 					},
 				};
 			});
+			return warningOfOldAddress(source.record, started);
 		},
 
 		async resume(

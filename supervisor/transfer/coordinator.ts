@@ -11,6 +11,7 @@ import { pull } from "../pull/pull.ts";
 import { Queues } from "../queues.ts";
 import { copy, preflight } from "./copy.ts";
 import { move, settleMove } from "./move.ts";
+import { warningOfOldAddress } from "./old-address.ts";
 import { type Report, withProgress } from "./progress.ts";
 import { type Sites, unlessRemoved } from "./site.ts";
 
@@ -108,6 +109,6 @@ export class Coordinator {
 		if (!existing) await preflight(transfer, signal);
 		if (existing || !("instance" in source)) return copy(transfer, signal);
 		const original = await from.endpoint.call("status", source, signal);
-		return unlessRemoved(copy(transfer, signal), from, original, signal);
+		return warningOfOldAddress(original, await unlessRemoved(copy(transfer, signal), from, original, signal));
 	}
 }

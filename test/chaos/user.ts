@@ -220,14 +220,16 @@ export class User {
 		action: string,
 		on: Asked<Instance>["on"],
 		known: Omit<Job, "askedAt">,
-		start: (label: string) => Promise<Instance>,
+		start: (label: string) => Promise<Instance & { notes: string[] }>,
 	) {
 		const label = `j${nextNumber()}`;
 		const askedAt = Date.now();
 		if (known.parent) this.#ledger.parents.set(label, known.parent);
 		return this.ask({ action, about: label, on }, async () => {
 			const instance = await start(label);
-			this.#ledger.jobs.set(label, { ...known, askedAt });
+			// A listing can be out of date, and a copy of an old address is promised only what was left there.
+			const isOfOldAddress = instance.notes.some((note) => note.includes("lacks whatever it has done there"));
+			this.#ledger.jobs.set(label, { ...known, ...(isOfOldAddress && { parent: undefined }), askedAt });
 			this.#noteStart(instance);
 			return instance;
 		});

@@ -101,6 +101,19 @@ test("an instance's own move that fails is in the inbox", async () => {
 	expect((await laptop.cli("inbox")).stdout).toMatch(/api: "move to box" failed .*set-up/s);
 });
 
+test("a clone of an old address says that it lacks what came after the move", async () => {
+	const { laptop } = await startMachines();
+	await laptop.spawn("api");
+	await laptop.client.prompt("api", "hello");
+	expect((await laptop.client.clone("api", { label: "before" })).notes).toEqual([]);
+	await laptop.client.move("api", "box");
+
+	for (const options of [{}, { to: "box" }]) {
+		const { notes } = await laptop.client.clone("api", options);
+		expect(notes[0]).toBe('"api" has left for box:api, so this copy lacks whatever it has done there.');
+	}
+});
+
 test("failed prompts follow a move, with those that --now drops and names", async () => {
 	const { laptop, model } = await startMachines();
 	await laptop.spawn("api");
