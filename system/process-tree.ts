@@ -1,3 +1,4 @@
+import type { ChildProcess } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode } from "../protocol/errors.ts";
 import { forgetProcesses, recordedProcesses } from "./process-records.ts";
@@ -51,6 +52,20 @@ export function signalProcess(id: ProcessId, signal: NodeJS.Signals): void {
 	try {
 		if (identify(id.pid)?.started === id.started) process.kill(id.pid, signal);
 	} catch (error) {
+		if (!hasCode(error, "ESRCH", "EPERM")) throw error;
+	}
+}
+
+/**
+ * Kills the process group that a detached child leads.
+ *
+ * Contract: call it no later than the child's `exit` event. After that, the group's id may be another process's.
+ */
+export function killGroup({ pid }: ChildProcess): void {
+	try {
+		if (pid) process.kill(-pid, "SIGKILL");
+	} catch (error) {
+		// macOS answers EPERM for a group that has only zombies left.
 		if (!hasCode(error, "ESRCH", "EPERM")) throw error;
 	}
 }

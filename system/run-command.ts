@@ -3,12 +3,11 @@ import { spawn } from "node:child_process";
 import { addAbortListener, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { anySignal } from "../protocol/condition.ts";
-import { hasCode } from "../protocol/errors.ts";
 import { MIB } from "../protocol/limits.ts";
 import type { Confinement } from "../protocol/sandbox.ts";
 import { recordChild } from "./process-records.ts";
 import { tagged } from "./process-tags.ts";
-import { endProcesses } from "./process-tree.ts";
+import { endProcesses, killGroup } from "./process-tree.ts";
 import { confine } from "./sandbox/confine.ts";
 
 const MAX_OUTPUT_LENGTH = MIB;
@@ -32,15 +31,6 @@ export type CommandResult = {
 	stderr: string;
 	output: string;
 };
-
-function killGroup(leader: number | undefined): void {
-	try {
-		if (leader) process.kill(-leader, "SIGKILL");
-	} catch (error) {
-		// macOS answers EPERM for a group that has only zombies left.
-		if (!hasCode(error, "ESRCH", "EPERM")) throw error;
-	}
-}
 
 /**
  * Runs `command` with `sh`.
@@ -71,7 +61,7 @@ export async function runCommand(command: string, options: CommandOptions): Prom
 
 	const timeout = AbortSignal.timeout(timeoutMs);
 	const cutOff = anySignal([timeout, signal]);
-	const listener = addAbortListener(cutOff, () => killGroup(child.pid));
+	const listener = addAbortListener(cutOff, () => killGroup(child));
 	const [code, killedBy] = await once(child, "exit").finally(() => listener[Symbol.dispose]());
 	const ending = timeout.aborted
 		? `did not finish in ${timeoutMs / 1000} s`

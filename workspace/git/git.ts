@@ -87,12 +87,12 @@ export class Git {
 		this.signal.throwIfAborted();
 		const all = [...ALWAYS, ...args];
 		const isConfined = this.#isConfined;
-		const { child, kill, exchange } = isConfined ? await this.#launchConfined(all, options) : this.#launch(all);
+		const { child, exchange } = isConfined ? await this.#launchConfined(all, options) : this.#launch(all);
 		const interrupted = Promise.withResolvers<void>();
 		let cause: unknown;
 		const interrupt = (reason: unknown) => {
 			cause ??= reason;
-			kill();
+			child.kill();
 			interrupted.resolve();
 		};
 		child.on("error", (error) =>
@@ -119,7 +119,7 @@ export class Git {
 			if (stderr) onWarning?.(stderr);
 		} finally {
 			listener[Symbol.dispose]();
-			kill();
+			child.kill();
 			await closed;
 			await exchange?.close();
 		}
@@ -133,8 +133,7 @@ export class Git {
 		const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name)));
 		const env: NodeJS.ProcessEnv = { ...inherited, ...DEFAULTS, ...this.#env, ...this.#overrides };
 		env.PATH = withoutSandboxed(env.PATH);
-		const child = spawn("git", args, { cwd: this.cwd, env });
-		return { child, kill: () => child.kill() };
+		return { child: spawn("git", args, { cwd: this.cwd, env }) };
 	}
 
 	#launchConfined(args: string[], { output }: RunOptions): Promise<Launched> {

@@ -3,6 +3,7 @@
 // - git in a scratch repository runs no program. It is confined so that links and alternates lead nowhere.
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { Writable } from "node:stream";
+import { killGroup } from "../../../system/process-tree.ts";
 import { bubblewrapArgs } from "../../../system/sandbox/bubblewrap.ts";
 import { sandboxedRootOf } from "../../../system/sandbox/mark.ts";
 import { cacheOfSandboxed, storeOf } from "../../store/sandboxed.ts";
@@ -33,15 +34,7 @@ export type Command = {
 	machineSettings(): Promise<string[]>;
 };
 
-export type Launched = { child: ChildProcessWithoutNullStreams; kill(): void; exchange?: Exchange };
-
-/**
- * bubblewrap forks, and its child does not die with it until it has been told to begin. Left alone, that child would hold
- * the pipes for ever. The group is known to be ours for as long as its leader has not been reaped.
- */
-function killGroup({ pid, exitCode, signalCode }: ChildProcessWithoutNullStreams): void {
-	if (pid && exitCode === null && signalCode === null) process.kill(-pid, "SIGKILL");
-}
+export type Launched = { child: ChildProcessWithoutNullStreams; exchange?: Exchange };
 
 /** The roots of the sandboxed workspaces that git would read. With none, it needs no confinement. */
 export function sandboxedRootsOf(cwd: string, env: NodeJS.ProcessEnv): string[] {
@@ -102,8 +95,10 @@ export async function launchConfined(command: Command): Promise<Launched> {
 			},
 		},
 	);
+	// bubblewrap forks, and its child does not die with it until it has been told to begin. It would hold the pipes for ever.
+	child.once("exit", (_code, signal) => signal && killGroup(child));
 	const settingsPipe = child.stdio[3];
 	// If bubblewrap fails before it reads this, its exit code says why.
 	if (settingsPipe instanceof Writable) settingsPipe.on("error", () => {}).end(settings);
-	return { child, kill: () => killGroup(child), exchange };
+	return { child, exchange };
 }
