@@ -11,10 +11,10 @@ export const MAX_LABEL_LENGTH = 128;
 export const MAX_QUEUED_PROMPTS = 100;
 /** A working instance that has been silent for this long, or a question that is this old, is marked. */
 export const QUIET_MS = 30_000;
+/** How long a subagent that was stopped has to hand in what it changed. */
+export const HAND_IN_MS = 20_000;
 
 export function formatBytes(bytes: number): string {
 	const [unit, name] = bytes >= GIB ? [GIB, "GiB"] : bytes >= MIB ? [MIB, "MiB"] : [KIB, "KiB"];
 	return `${Number((bytes / unit).toFixed(1))} ${name}`;
 }
-/** How long a subagent that was stopped has to hand in what it changed. */
-export const HAND_IN_MS = 20_000;
