@@ -107,7 +107,7 @@ export class Coordinator {
 			if (!hasCode(error, "unknown_instance")) throw error;
 		});
 		if (!existing) await preflight(transfer, signal);
-		if (existing || !("instance" in source)) return copy(transfer, signal);
+		if (!("instance" in source)) return copy(transfer, signal);
 		const original = await from.endpoint.call("status", source, signal);
 		return warningOfOldAddress(original, await unlessRemoved(copy(transfer, signal), from, original, signal));
 	}

@@ -6,6 +6,6 @@ import { oneLine } from "../../protocol/text.ts";
 export function warningOfOldAddress(source: Pick<Instance, "label" | "moving" | "movedTo">, started: Started): Started {
 	const place = source.movedTo ?? source.moving?.to;
 	if (!place) return started;
-	const note = `"${source.label}" has left for ${place}, so this copy lacks whatever it has done there.`;
+	const note = `"${source.label}" ${source.movedTo ? "has left" : "is leaving"} for ${place}, so this copy lacks whatever it has done there.`;
 	return { ...started, notes: [oneLine(note), ...started.notes] };
 }

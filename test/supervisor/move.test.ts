@@ -101,16 +101,20 @@ test("an instance's own move that fails is in the inbox", async () => {
 	expect((await laptop.cli("inbox")).stdout).toMatch(/api: "move to box" failed .*set-up/s);
 });
 
-test("a clone of an old address says that it lacks what came after the move", async () => {
+test("a clone or a fork of an old address says that it lacks what came after the move", async () => {
 	const { laptop } = await startMachines();
 	await laptop.spawn("api");
 	await laptop.client.prompt("api", "hello");
 	expect((await laptop.client.clone("api", { label: "before" })).notes).toEqual([]);
+	const [{ entryId }] = await laptop.client.places("api");
 	await laptop.client.move("api", "box");
 
 	for (const options of [{}, { to: "box" }]) {
-		const { notes } = await laptop.client.clone("api", options);
-		expect(notes[0]).toBe('"api" has left for box:api, so this copy lacks whatever it has done there.');
+		for (const { notes } of [
+			await laptop.client.clone("api", options),
+			await laptop.client.fork("api", entryId, options),
+		])
+			expect(notes[0]).toBe('"api" has left for box:api, so this copy lacks whatever it has done there.');
 	}
 });
 
