@@ -23,7 +23,10 @@ export async function gc(request: GcRequest, { machines, sites, everyone }: Flee
 			if (instance && !item.kept) {
 				const address = site.isHere ? instance : `${site.name}:${instance}`;
 				await remove({ instance: address, force: false, dryRun: choices.dryRun }, everyone, sites, signal).then(
-					() => removed.push(instance),
+					({ notes }) => {
+						removed.push(instance);
+						result.warnings.push(...notes.map((note) => `${item.name}: ${note}`));
+					},
 					(error) => Object.assign(item, { kept: FleetError.from(error).message }),
 				);
 			}

@@ -78,3 +78,17 @@ test("gc keeps a landed instance that is starting again", async () => {
 	fleet.write("go", "");
 	expect(await resuming).toMatchObject({ code: 0 });
 });
+
+test("gc says where it saved the files that no patch holds", async () => {
+	const { project, client, cli } = await startFleet();
+	makeRepository(project, { ".gitignore": "notes.txt\n" });
+	await cli("spawn", "--label", "api", "--worktree");
+	await client.prompt("api", "run: echo a > a; echo mine > notes.txt");
+	await client.pull("api");
+	await client.stop("api");
+
+	const { stderr } = await cli("gc");
+
+	const [, folder] = /^Warning: api: No patch holds these, .* in (\S+): notes\.txt\.$/m.exec(stderr);
+	expect(readTree(folder)).toEqual({ "notes.txt": "mine\n" });
+});
