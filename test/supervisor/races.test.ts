@@ -130,6 +130,16 @@ test("an instance that is told to stop just after a request has reached it is no
 	expect(await reached).toBeDefined();
 });
 
+test("a start that a removal overtakes says so, and does not ask for the files back", async () => {
+	const { fleet, instance, env } = await startLocalFleet();
+	instance.update({ sessionFile: join(instance.record.cwd, "deleted.jsonl"), sessionSaved: true });
+	await expect(instance.start(env)).rejects.toMatchObject({ code: "bad_session" });
+
+	const started = instance.start(env).catch((error) => error);
+	fleet.registry.remove(instance);
+	expect(await started).toMatchObject({ code: "unknown_instance", message: '"a" was removed as it started.' });
+});
+
 test("a start or an arrival that another move overtakes fails with that cause", async () => {
 	const { fleet, instance, env } = await startLocalFleet();
 	const started = instance.start(env).catch((error) => error);
