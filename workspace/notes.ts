@@ -9,6 +9,7 @@ const NOTES = {
 	"submodule-commits": "These submodules have new commits, which you must push before the commit that refers to them",
 	"submodule-branches": "The branch refers to a new branch of the same name in each of these submodules",
 	nested: "Nested repositories stay behind",
+	"subagent-work": "What its isolated subagents left, applied or not, stays behind, where `rm` saves it",
 	special: "Sockets, pipes and names that git refuses stay behind",
 	lfs: "Git LFS files travel as they are on disk, without their older versions",
 	filter: "Filters stay behind, and their files travel as they are on disk",

@@ -142,6 +142,7 @@ describe.runIf(HAS_BUBBLEWRAP)("a sandbox", () => {
 
 		await answerTo(callText("subagent", { task: "run: echo alone >alone; echo key >.env", isolate: true }));
 		await run(fleet, "a", "rm seen");
+		expect((await fleet.client.clone("a")).notes).toContainEqual(expect.stringMatching(/subagents left.*stays behind/));
 		const { kept, notes } = await fleet.client.remove("a");
 		const saved = Object.values(readTree(join(kept, "subagents")));
 		expect(saved).toEqual(expect.arrayContaining([expect.stringContaining("+alone"), "key\n"]));

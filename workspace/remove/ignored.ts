@@ -1,16 +1,13 @@
 // Ignored files are in no snapshot, yet one may be a plan or a result. They are saved when their workspace goes.
-import { readdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { MIB } from "../../protocol/limits.ts";
-import { ignoring } from "../../system/sandbox/files.ts";
 import { sandboxedRootOf } from "../../system/sandbox/mark.ts";
-import { reach } from "../../system/sandbox/reach.ts";
 import { exists } from "../git/checkout.ts";
 import { fromRaw, onDisk } from "../git/paths.ts";
 import { listIgnored } from "../snapshot/files.ts";
 import type { Work } from "../snapshot/work.ts";
 import { measure } from "../store/measure.ts";
-import { SUBAGENT_WORK } from "../store/sandboxed.ts";
+import { listSubagentWork } from "../store/sandboxed.ts";
 
 export const MAX_SAVED_MIB = 100;
 
@@ -25,13 +22,6 @@ async function isCache(root: string, path: string): Promise<boolean> {
 	if (path.split("/").some((name) => CACHE_NAMES.has(name))) return true;
 	const marked = path.endsWith("/") ? CACHE_MARKERS.map((name) => exists(join(root, fromRaw(path), name))) : [];
 	return (await Promise.all(marked)).includes(true);
-}
-
-/** Each patch has a folder of its own, so that no task's large files can take it with them. */
-async function listSubagentWork(root: string): Promise<string[]> {
-	const listed = reach(join(root, SUBAGENT_WORK), (folder) => readdir(folder, "latin1"));
-	// The agent may have put a file or a link in the folder's place.
-	return ((await listed.catch(ignoring("ENOENT", "ENOTDIR"))) ?? []).map((name) => `${SUBAGENT_WORK}/${name}`);
 }
 
 /** Raw paths from the root. `dropped` can be made again: caches, and what is as the set-up command made it. */

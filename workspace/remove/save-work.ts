@@ -138,7 +138,7 @@ export async function saveWork(work: Work, { store, label, parts }: Saving): Pro
 		const { saved, dropped, tooLarge, hasSubagentWork } = await saveFiles(work, draft);
 		if (hasSubagentWork)
 			notes.push(
-				`The patches of its isolated subagents, applied or not, are kept ${until} in ${join(folder, SUBAGENTS)}`,
+				`The patches and other files of its isolated subagents, applied or not, are kept ${until} in ${join(folder, SUBAGENTS)}`,
 			);
 		if (saved.length > 0)
 			notes.push(`No patch holds these, so they are kept ${until} in ${join(folder, FILES)}: ${nameSome(saved)}.`);

@@ -1,5 +1,5 @@
 import { realpath } from "node:fs/promises";
-import { resolve } from "node:path";
+import { basename, resolve } from "node:path";
 import { FleetError } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { DEFAULT_TRANSFER_LIMIT_BYTES, type Manifest, type Note, type Workspace } from "../../protocol/workspace.ts";
@@ -13,6 +13,7 @@ import { note } from "../notes.ts";
 import { allowedToCarry } from "../sandbox-settings.ts";
 import { writeOrigin } from "../store/origins.ts";
 import { openOutbox, outboxKey } from "../store/outbox.ts";
+import { listSubagentWork } from "../store/sandboxed.ts";
 import { keyOf, randomKey } from "../store/store.ts";
 import { describeSubmodules, notesOfPart } from "../submodules/describe.ts";
 import { findSubmodules, objectsOfAll } from "../submodules/find.ts";
@@ -98,6 +99,7 @@ export async function snapshot(store: string, cwd: string, options: SnapshotOpti
 	const setup = (setting(settings, "pi-fleet.setup") ?? continues?.setup) || undefined;
 	const { left, partly } = await leftBehind(ignored, listing, signal);
 	const folders = sameMachine && from === undefined ? [...partly].map((path) => path.slice(0, -1)) : [];
+	const subagentWork = continues ? (await listSubagentWork(root)).map((path) => basename(path)) : [];
 	const commits = [work.files, state?.head, state?.upstream?.commit, state?.index.staged, state?.index.intended];
 	return {
 		version: 1,
@@ -135,6 +137,7 @@ export async function snapshot(store: string, cwd: string, options: SnapshotOpti
 						left.filter((path) => !partly.has(path)),
 						listing.sizes,
 					)),
+			...note("subagent-work", subagentWork),
 			...notes,
 			...(description?.notes ?? []),
 		],

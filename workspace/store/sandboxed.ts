@@ -1,10 +1,12 @@
 // Marks a workspace as sandboxed, and says what such a workspace may name outside itself.
 import { existsSync } from "node:fs";
-import { readFile } from "node:fs/promises";
+import { readdir, readFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import * as z from "zod";
 import type { Workspace } from "../../protocol/workspace.ts";
+import { ignoring } from "../../system/sandbox/files.ts";
 import { PROGRESS_FILE, SANDBOX_FOLDER, sandboxedRootOf } from "../../system/sandbox/mark.ts";
+import { reach } from "../../system/sandbox/reach.ts";
 import { unlessMissing } from "../git/paths.ts";
 import { inStore, makePrivateDirectory } from "./store.ts";
 import { unshareLfsObjects } from "./unshare-lfs.ts";
@@ -23,6 +25,13 @@ export const SUBAGENT_WORK = join(
 	INNER_FOLDERS.state,
 	"workspaces/removed",
 );
+
+/** Each patch has a folder of its own, so that no task's large files can take it with them. */
+export async function listSubagentWork(root: string): Promise<string[]> {
+	const listed = reach(join(root, SUBAGENT_WORK), (folder) => readdir(folder, "latin1"));
+	// The agent may have put a file or a link in the folder's place.
+	return ((await listed.catch(ignoring("ENOENT", "ENOTDIR"))) ?? []).map((name) => `${SUBAGENT_WORK}/${name}`);
+}
 
 /** Call before anything of the agent's runs in the workspace. A second call does nothing. */
 export async function markSandboxed(workspace: Pick<Workspace, "root">): Promise<void> {
