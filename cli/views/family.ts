@@ -13,7 +13,8 @@ export function taskRow(
 	const instance: Instance = {
 		...{ id: "-", address: "-", label: agent, task, model, cost, createdAt: startedAt },
 		machine: machine ?? parent?.machine ?? "",
-		cwd: parent?.cwd ?? "-",
+		// It may work in a copy, so its parent's directory could be untrue.
+		cwd: "-",
 		status: "online",
 		activity: "working",
 		unreachableSince: parent?.unreachableSince,
