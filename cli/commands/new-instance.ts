@@ -98,7 +98,8 @@ export async function create<Options extends NewInstanceFlags>(
 }
 
 async function listPlaces(fleet: FleetClient, instance: string): Promise<Report> {
-	const places = await fleet.places(instance);
+	const [places, { movedTo }] = await Promise.all([fleet.places(instance), fleet.status(instance)]);
+	if (movedTo) tell(`It was moved to ${oneLine(movedTo)}. These are the messages from before that.`);
 	const rows = places.map(({ entryId, at, text }) => [oneLine(entryId), at ? age(at) : "-", oneLine(text, 80)]);
 	tell(
 		places.length > 0

@@ -25,7 +25,7 @@ export async function gc(request: GcRequest, { machines, sites, everyone }: Flee
 				await remove({ instance: address, force: false, dryRun: choices.dryRun }, everyone, sites, signal).then(
 					({ notes }) => {
 						removed.push(instance);
-						result.warnings.push(...notes.map((note) => `${item.name}: ${note}`));
+						result.warnings.push(...notes.map((note) => `${site.isHere ? "" : `${site.name}:`}${item.name}: ${note}`));
 					},
 					(error) => Object.assign(item, { kept: FleetError.from(error).message }),
 				);

@@ -109,6 +109,7 @@ test("a clone or a fork of an old address says that it lacks what came after the
 	const [{ entryId }] = await laptop.client.places("api");
 	await laptop.client.move("api", "box");
 
+	expect((await laptop.cli("fork", "api")).stderr).toContain("It was moved to box:api.");
 	for (const options of [{}, { to: "box" }]) {
 		for (const { notes } of [
 			await laptop.client.clone("api", options),
