@@ -70,7 +70,9 @@ export function removeHandlers({ fleet, client }: Context): HandlersOf<"remove" 
 			if (obstacles.length > 0)
 				throw new FleetError("still_running", `${instance.name} has ${obstacles.join(" and ")}.`);
 		}
-		return fleet.removals.inTurn(workspace?.id ?? instance.record.id, async () => {
+		return fleet.afterRemovals(instance, async () => {
+			// A move may have begun since the check, and would lose the files that it is sending.
+			if (!force && instance.record.moving) instance.requireHere();
 			// A request that was waiting to wake it may get in first.
 			while (!instance.atRest) await instance.stop("by request");
 			// Nothing wakes an instance that was stopped by request, so no Pi writes to the files from here on.

@@ -45,7 +45,7 @@ export class LocalFleet {
 	readonly store: RecordStore;
 	readonly registry = new Registry();
 	/** By workspace, so that when several instances share one, only the last removal deletes it. */
-	readonly removals = new Queues();
+	readonly #removals = new Queues();
 	/** By instance. */
 	readonly retries = new Queues();
 	readonly summaries: RunSummaries;
@@ -185,6 +185,11 @@ export class LocalFleet {
 
 	transferLimit(signal: AbortSignal) {
 		return { signal, limitBytes: this.config.maxTransferBytes };
+	}
+
+	/** Runs `work` once no removal of the instance or its workspace is under way, and holds later ones back. */
+	afterRemovals<T>({ record }: ManagedInstance, work: () => Promise<T>): Promise<T> {
+		return this.#removals.inTurn(record.workspace?.id ?? record.id, work);
 	}
 
 	/** A clone made without --worktree works in its source's workspace, which stays until the last of them goes. */

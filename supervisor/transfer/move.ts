@@ -44,17 +44,24 @@ export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove"
 		};
 		if (now) fleet.promptsOf(instance).keepQueued();
 		const dropped = await stopAtTurnEnd(instance, REASON.byRequest, { now, leaveJob: takesJob, signal, beforeStop });
-		instance.requireHere();
-		const { reason, detail } = instance.record;
-		if (instance.stopRequests !== stopRequests || (wasRunningWhenAsked && !wasRunning && reason === REASON.byRequest)) {
-			throw new FleetError("aborted", `${instance.name} was stopped, so it was not moved.`, {
-				remedy: "Move it again to start it there, or start it here with `pi-fleet resume`.",
-			});
-		}
-		const moving = { ...move, before: wasRunning ? undefined : { reason, detail } };
-		// If this did not reach the disk, a later supervisor would let the instance run beside its copy.
-		fleet.store.saveOrThrow({ ...instance.record, moving });
-		instance.update({ moving });
+		await fleet.afterRemovals(instance, async () => {
+			if (instance.removed)
+				throw new FleetError("unknown_instance", `${instance.name} was removed, so it was not moved.`);
+			instance.requireHere();
+			const { reason, detail } = instance.record;
+			if (
+				instance.stopRequests !== stopRequests ||
+				(wasRunningWhenAsked && !wasRunning && reason === REASON.byRequest)
+			) {
+				throw new FleetError("aborted", `${instance.name} was stopped, so it was not moved.`, {
+					remedy: "Move it again to start it there, or start it here with `pi-fleet resume`.",
+				});
+			}
+			const moving = { ...move, before: wasRunning ? undefined : { reason, detail } };
+			// If this did not reach the disk, a later supervisor would let the instance run beside its copy.
+			fleet.store.saveOrThrow({ ...instance.record, moving });
+			instance.update({ moving });
+		});
 		await instance.stop(REASON.moving, `to ${move.to}`);
 		return { ...fleet.describe(instance), endedJobs, dropped: dropped.map((text) => firstLine(text)) };
 	}

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { mkdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { dirname, join } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { appenderAt, noteToModel } from "../../pi/session/write.ts";
@@ -11,6 +12,7 @@ import { loadRecords } from "../../state/store.ts";
 import { agentOrRest } from "../../supervisor/instance/reach.ts";
 import { InstanceFactory } from "../../supervisor/local/instance-factory.ts";
 import { LocalFleet } from "../../supervisor/local/local-fleet.ts";
+import { moveHandlers } from "../../supervisor/transfer/move.ts";
 import { kill, readSession, startFleet } from "../support/fleet.ts";
 import { makeRepository, writeFiles } from "../support/git.ts";
 import { listenOnLoopback } from "../support/radius-proxies.ts";
@@ -184,4 +186,17 @@ test("a pull or a copy whose instance is removed half-way says so", async () => 
 		response.end();
 		expect(await reading).toMatchObject({ code: "unknown_instance", message: expect.stringContaining("was removed") });
 	}
+});
+
+test("a move waits for a removal that is under way, and then says that the instance is gone", async () => {
+	const { fleet, instance } = await startLocalFleet();
+	const removal = Promise.withResolvers();
+	void fleet.afterRemovals(instance, () => removal.promise.then(() => fleet.forget(instance)));
+	const request = { instance: "a", id: "b", to: "box", by: "desk", now: false };
+
+	const moving = moveHandlers({ fleet }).beginMove(request, new AbortController().signal);
+	await setImmediate();
+	removal.resolve();
+
+	await expect(moving).rejects.toThrow('"a" was removed, so it was not moved.');
 });
