@@ -2,7 +2,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { WAITING_FOR_INSTANCE } from "../../protocol/api/land.ts";
 import { FleetError } from "../../protocol/errors.ts";
-import { type Instance, wakesOnUse } from "../../protocol/instance.ts";
+import type { Instance } from "../../protocol/instance.ts";
+import { takesPrompts } from "../../protocol/remedies/retry.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { locateFiles } from "../pull/follow-move.ts";
 import type { Report } from "../transfer/progress.ts";
@@ -13,9 +14,7 @@ const POLL_MS = 500;
 const isWorking = ({ activity = "idle" }: Instance): boolean => activity !== "idle";
 
 /** The results for an instance that someone has stopped start no run, so nothing waits for them. */
-const awaitsSubagents = (instance: Instance): boolean =>
-	Boolean(instance.backgroundTasks) &&
-	(["starting", "online"].includes(instance.status) || Boolean(instance.restartAt) || wakesOnUse(instance));
+const awaitsSubagents = (instance: Instance): boolean => Boolean(instance.backgroundTasks) && takesPrompts(instance);
 
 /** An instance that is stopping shows no activity, though its run may not have ended or have an outcome yet. */
 const isAtRest = (instance: Instance): boolean =>

@@ -1,5 +1,5 @@
 // land and sync from the command line. test/workspace/ has the cases that need no supervisor.
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Connection } from "../../client/connection.ts";
@@ -136,6 +136,29 @@ test("spawn --land repairs and lands with nobody present, across a restart, and 
 	expect((await fleet.json("land", "x")).ok).toBe(true);
 	expect((await fleet.json("inbox")).failures).toEqual([]);
 	await expect.poll(() => readTree(join(fleet.stateDir, "landings"))).toEqual({});
+});
+
+test("--fix has an instance repair its work that falls asleep just as the check fails", async () => {
+	const fleet = await startFleet();
+	startProject(fleet);
+	const [checking, leaving, repairing] = ["checking", "leaving", "repairing"].map((name) => join(fleet.home, name));
+	const awaitFile = (path) => `until test -e ${path}; do sleep 0.05; done`;
+	const hook = `module.exports = (pi) => pi.on("session_shutdown", () => {
+		require("node:child_process").execSync("touch ${leaving}; ${awaitFile(repairing)}");
+	});`;
+	await fleet.spawn("w", { worktree: true, args: ["-e", fleet.write("slow-exit.js", hook)] });
+	await fleet.client.prompt("w", "run: echo new >file");
+	repairWith(fleet.model, () => "touch repaired");
+
+	const check = `touch ${checking}; ${awaitFile(leaving)}; test -e repaired`;
+	const onProgress = ({ step }) => step.includes("repairing") && writeFileSync(repairing, "");
+	const landing = fleet.client.land(["w"], { fix: true, check, onProgress });
+	await expect.poll(() => existsSync(checking), { timeout: 30_000 }).toBe(true);
+	fleet.configure({ sleepAfterSeconds: 0.2 });
+	await fleet.until("w", ({ status }) => status === "stopping");
+	fleet.configure({ sleepAfterSeconds: 0 });
+
+	expect(await landing).toMatchObject([{ repairs: 1 }]);
 });
 
 test("--fix lands no aborted run, and asks for no repair that cannot be made", async () => {
