@@ -33,12 +33,10 @@ function metKilledCommand({ code, message = "", askedAt, at }: Request, { faults
 	return message.includes("SIGKILL") && faults.some((hit) => hit.fault === fault && hit.at >= askedAt && hit.at <= at);
 }
 
-/** The other operator may remove an instance while its files are being pulled or cloned. */
-function metRemoval({ action, code, about, askedAt, at }: Request, { requests, parents }: Ledger): boolean {
-	const source = ["clone", "fork"].includes(action) ? parents.get(about) : about;
-	const removals = requests.filter((rm) => rm.action.startsWith("rm") && rm.about === source);
-	return code === "workspace_missing" && removals.some((rm) => rm.askedAt <= at && rm.at >= askedAt);
-}
+/** The other operator may remove an instance while its files are being pulled. */
+const metRemoval = ({ code, about, askedAt, at }: Request, { requests }: Ledger): boolean =>
+	code === "workspace_missing" &&
+	requests.some((rm) => rm.action.startsWith("rm") && rm.about === about && rm.askedAt <= at && rm.at >= askedAt);
 
 export function* unexplainedErrors(ledger: Ledger) {
 	for (const request of ledger.requests) {
