@@ -19,13 +19,14 @@ export async function gc(request: GcRequest, { machines, sites, everyone }: Flee
 	const everyName = [undefined, ...(machines.mesh?.members ?? []).flatMap(({ name, self }) => (self ? [] : name))];
 
 	async function removeWorkspaces(site: Site): Promise<void> {
+		const prefix = site.isHere ? "" : `${site.name}:`;
 		for (const { instance, ...item } of await site.endpoint.call("listWorkspaces", {}, signal)) {
 			if (instance && !item.kept) {
-				const address = site.isHere ? instance : `${site.name}:${instance}`;
+				const address = `${prefix}${instance}`;
 				await remove({ instance: address, force: false, dryRun: choices.dryRun }, everyone, sites, signal).then(
 					({ notes }) => {
 						removed.push(instance);
-						result.warnings.push(...notes.map((note) => `${site.isHere ? "" : `${site.name}:`}${item.name}: ${note}`));
+						result.warnings.push(...notes.map((note) => `${prefix}${item.name}: ${note}`));
 					},
 					(error) => Object.assign(item, { kept: FleetError.from(error).message }),
 				);
