@@ -77,7 +77,8 @@ export const INSTANCE_API = {
 	stop: { retry: "bounded", params: Target, result: Instance },
 	remove: { retry: "bounded", params: Target.extend({ force: z.boolean().default(false) }), result: Removed },
 
-	status: { retry: "bounded", params: Target, result: Instance },
+	/** With `afterRemoval`, a removal that is under way ends first, so the answer says whether the instance outlived it. */
+	status: { retry: "bounded", params: Target.extend({ afterRemoval: z.boolean().optional() }), result: Instance },
 	/** Waits until the instance has nothing left to run, or no process and no restart ahead. */
 	wait: {
 		retry: "unbounded",

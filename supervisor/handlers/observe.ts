@@ -31,7 +31,8 @@ export function observeHandlers({
 			}
 		},
 
-		async status({ instance: address }) {
+		async status({ instance: address, afterRemoval }) {
+			if (afterRemoval) await fleet.afterRemovals(registry.find(address), async () => {});
 			const instance = registry.find(address);
 			const asked = readyAgent(instance)?.call("keptAwakeBy", {}, AbortSignal.timeout(PATIENCE_MS));
 			const keptAwakeBy = await asked?.catch(() => ["an agent that is not answering"]);

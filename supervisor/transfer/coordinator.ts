@@ -93,8 +93,9 @@ export class Coordinator {
 
 		if (request.move) {
 			if (!("instance" in source)) throw new FleetError("bad_request", "Only an instance can be moved.");
-			const { id } = await from.endpoint.call("status", source, signal);
-			return this.#moves.inTurn(id, () => move(transfer, id, sites, signal));
+			const leaving = await from.endpoint.call("status", source, signal);
+			const moving = this.#moves.inTurn(leaving.id, () => move(transfer, leaving.id, sites, signal));
+			return unlessRemoved(moving, from, leaving, signal);
 		}
 		if (from.name === to.name && !from.isHere) {
 			// The files need not come here and go back.

@@ -44,7 +44,9 @@ export async function unlessRemoved<T>(
 		return await reading;
 	} catch (error) {
 		if (!hasCode(error, "bad_transfer", "git_failed", "workspace_missing", "ENOENT")) throw error;
-		const status = await site.endpoint.call("status", { instance: id }, signal).catch(FleetError.from);
+		const status = await site.endpoint
+			.call("status", { instance: id, afterRemoval: true }, signal)
+			.catch(FleetError.from);
 		if (!hasCode(status, "unknown_instance")) throw error;
 		throw new FleetError("unknown_instance", `"${oneLine(label)}" was removed while its files were being read.`);
 	}

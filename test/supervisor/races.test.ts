@@ -7,12 +7,15 @@ import { setImmediate } from "node:timers/promises";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { appenderAt, noteToModel } from "../../pi/session/write.ts";
+import { FleetError } from "../../protocol/errors.ts";
 import { statePaths } from "../../state/paths.ts";
 import { loadRecords } from "../../state/store.ts";
+import { observeHandlers } from "../../supervisor/handlers/observe.ts";
 import { agentOrRest } from "../../supervisor/instance/reach.ts";
 import { InstanceFactory } from "../../supervisor/local/instance-factory.ts";
 import { LocalFleet } from "../../supervisor/local/local-fleet.ts";
 import { moveHandlers } from "../../supervisor/transfer/move.ts";
+import { unlessRemoved } from "../../supervisor/transfer/site.ts";
 import { kill, readSession, startFleet } from "../support/fleet.ts";
 import { makeRepository, writeFiles } from "../support/git.ts";
 import { listenOnLoopback } from "../support/radius-proxies.ts";
@@ -199,4 +202,21 @@ test("a move waits for a removal that is under way, and then says that the insta
 	removal.resolve();
 
 	await expect(moving).rejects.toThrow('"a" was removed, so it was not moved.');
+});
+
+test.each([
+	["forgets the instance", true, "unknown_instance"],
+	["is refused", false, "workspace_missing"],
+])("a read that fails during a removal waits for it, and names the cause when it %s", async (_, forgets, code) => {
+	const { fleet, instance } = await startLocalFleet();
+	const removal = Promise.withResolvers();
+	void fleet.afterRemovals(instance, () => removal.promise.then(() => forgets && fleet.forget(instance)));
+	const site = { endpoint: { call: (method, params) => observeHandlers({ fleet })[method](params) } };
+	const failing = Promise.reject(new FleetError("workspace_missing", "The folder no longer exists."));
+
+	const reading = unlessRemoved(failing, site, instance.record, new AbortController().signal);
+	await setImmediate();
+	removal.resolve();
+
+	await expect(reading).rejects.toMatchObject({ code });
 });
