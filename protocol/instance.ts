@@ -2,8 +2,8 @@ import * as z from "zod";
 import { InstanceSpec } from "./instance-spec.ts";
 import { ChangeSize, CheckProgress, CheckResult, JobUsage } from "./job.ts";
 import { MAX_LABEL_LENGTH } from "./limits.ts";
-import { plural } from "./text.ts";
-import { isReached, Total } from "./totals.ts";
+import { oneLine, plural } from "./text.ts";
+import { isReached, raiseCommand, Total, UNITS } from "./totals.ts";
 
 export const Status = z.enum(["starting", "online", "stopping", "stopped", "error"]);
 export type Status = z.infer<typeof Status>;
@@ -267,6 +267,16 @@ export const heldBy = ({ totals = [] }: Instance): string[] => [
 /** It waits for more than the moment that an allowance usually takes. */
 export const isPaused = (instance: Instance): boolean =>
 	isPausedAtTotal(instance) || (Boolean(instance.awaitsAllowance) && heldBy(instance).length > 0);
+
+export const reachedTotal = ({ totals }: Instance): Total | undefined => totals?.findLast(isReached);
+
+/** How a total holds the instance up, on one line. `name` is its address. */
+export function whyPaused(instance: Instance, name: string): string | undefined {
+	const total = reachedTotal(instance);
+	if (total) return `${UNITS[total.unit].name} reached: ${raiseCommand(total, name)}`;
+	if (isPaused(instance)) return oneLine(`the rest of its total is on ${heldBy(instance).join(", ")}, out of reach`);
+	return undefined;
+}
 
 /** When a run that should be making progress last did. One that waits for a person, a quota or a higher total is silent for a reason. */
 export const silentSince = (instance: Instance): string | undefined => {

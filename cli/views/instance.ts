@@ -10,6 +10,7 @@ import {
 	type Question,
 	REASON,
 	type RunningTask,
+	whyPaused,
 	workInWords,
 } from "../../protocol/instance.ts";
 import { addressCommands } from "../../protocol/remedies/for-instance.ts";
@@ -20,7 +21,7 @@ import { answerCommands } from "./commands.ts";
 import { familyRows, parentsOf, taskRow } from "./family.ts";
 import { isOlderThan, QUIET_MS, roundOf, silenceOf, waitOf } from "./job.ts";
 import { age, type Column, columns, fittedTable } from "./table.ts";
-import { totalFacts, whyPaused } from "./totals.ts";
+import { totalFacts } from "./totals.ts";
 
 const HOME = homedir();
 

@@ -1,16 +1,6 @@
-import { heldBy, type Instance, isPaused } from "../../protocol/instance.ts";
+import { heldBy, type Instance, reachedTotal, whyPaused } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
-import { isReached, raiseCommand, type Total, totalInWords, UNITS } from "../../protocol/totals.ts";
-
-const reachedTotal = ({ totals }: Instance): Total | undefined => totals?.findLast(isReached);
-
-/** How a total holds the instance up, on one line. `name` is its address. */
-export function whyPaused(instance: Instance, name: string): string | undefined {
-	const total = reachedTotal(instance);
-	if (total) return `${UNITS[total.unit].name} reached: ${raiseCommand(total, name)}`;
-	if (isPaused(instance)) return oneLine(`the rest of its total is on ${heldBy(instance).join(", ")}, out of reach`);
-	return undefined;
-}
+import { raiseCommand, totalInWords, UNITS } from "../../protocol/totals.ts";
 
 /** For `status`. */
 export const totalFacts = ({ totals = [] }: Instance): [string, string][] =>

@@ -8,6 +8,7 @@ import { oneLine } from "../../protocol/text.ts";
 import { locateFiles } from "../pull/follow-move.ts";
 import type { Report } from "../transfer/progress.ts";
 import type { Sites } from "../transfer/site.ts";
+import { pauseStep, reportingPauses } from "./pauses.ts";
 
 const POLL_MS = 500;
 
@@ -29,6 +30,7 @@ export async function locateAtRest(
 	waits: boolean | undefined,
 	{ sites, report, signal }: { sites: Sites; report: Report; signal: AbortSignal },
 ) {
+	let shown: string | undefined;
 	for (let hasWaited = false; ; hasWaited = true) {
 		const located = await locateFiles(address, sites, signal);
 		const { site, instance } = located;
@@ -41,9 +43,13 @@ export async function locateAtRest(
 				},
 			);
 		if (!waits || isAtRest(instance)) return { located, hasWaited };
-		if (!hasWaited) report({ step: `Waiting for ${instance.label}`, code: WAITING_FOR_INSTANCE });
-		if (isWorking(instance)) await site.endpoint.call("wait", { instance: instance.id, peek: true }, signal);
-		else await sleep(POLL_MS, undefined, { signal });
+		const step = (!isWorking(instance) && pauseStep(located, instance)) || `Waiting for ${instance.label}`;
+		if (step !== shown) report({ step, code: WAITING_FOR_INSTANCE });
+		shown = step;
+		if (isWorking(instance)) {
+			const waiting = site.endpoint.call("wait", { instance: instance.id, peek: true }, signal);
+			await reportingPauses(waiting, step, located, { report, signal });
+		} else await sleep(POLL_MS, undefined, { signal });
 	}
 }
 

@@ -6,6 +6,7 @@ import { markPulledIfThere, packFor } from "../pull/pull.ts";
 import { originSite, unlessRemoved } from "../transfer/site.ts";
 import { locateAtRest, refuseUnfinished } from "./at-rest.ts";
 import { repairPrompt, taskOf } from "./messages.ts";
+import { reportingPauses } from "./pauses.ts";
 import { askToRepair, type Errand, obstacleToRepair, stepId, syncOnce, withRemedy } from "./sync.ts";
 
 const MAX_REPAIRS = 3;
@@ -39,8 +40,10 @@ async function repair(address: string, failure: FleetError, commandId: string, e
 	if (obstacle) throw withRemedy(failure, obstacle);
 	const synced = await syncOnce(located, { markConflicts: true, commandId }, errand);
 	if (hasCode(failure, "land_conflict") && synced.commits?.length && !synced.conflicts?.length) return;
-	errand.report({ step: `${instance.label} is repairing its work`, code: WAITING_FOR_INSTANCE });
-	await askToRepair(located, repairPrompt(instance, synced, failure), commandId, errand.signal);
+	const step = `${instance.label} is repairing its work`;
+	errand.report({ step, code: WAITING_FOR_INSTANCE });
+	const repairing = askToRepair(located, repairPrompt(instance, synced, failure), commandId, errand.signal);
+	await reportingPauses(repairing, step, located, errand);
 }
 
 function isRepairable(error: unknown, { message, keepCommits }: LandRequest): boolean {

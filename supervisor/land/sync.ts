@@ -10,6 +10,7 @@ import type { Report } from "../transfer/progress.ts";
 import { originSite, type Sites, unlessRemoved } from "../transfer/site.ts";
 import { locateAtRest } from "./at-rest.ts";
 import { repairPrompt } from "./messages.ts";
+import { reportingPauses } from "./pauses.ts";
 
 /** One request under way. */
 export type Errand = { sites: Sites; report: Report; signal: AbortSignal };
@@ -77,8 +78,10 @@ export async function sync({ instance: address, fix, commandId }: SyncRequest, e
 	const earlier = fix && !isInConflict ? await findMarkers() : undefined;
 	const repairs = isInConflict || earlier ? 1 : 0;
 	if (repairs) {
-		report({ step: `${instance.label} is resolving the conflicts` });
-		await askToRepair(located, repairPrompt(instance, result, earlier), stepId(commandId, "repair"), signal);
+		const step = `${instance.label} is resolving the conflicts`;
+		report({ step });
+		const text = repairPrompt(instance, result, earlier);
+		await reportingPauses(askToRepair(located, text, stepId(commandId, "repair"), signal), step, located, errand);
 		const unresolved = await findMarkers();
 		if (unresolved) throw unresolved;
 	}

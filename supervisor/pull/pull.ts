@@ -23,14 +23,21 @@ export async function* readPack(sender: Site, parcel: Parcel, holdings: Holdings
 	for await (const { pack } of sender.endpoint.stream("pack", { parcel, holdings }, signal)) yield pack;
 }
 
-/** The work is home whatever has become of the instance since, so its removal is no error. */
+/** The work is home whatever has become of the instance since, so its removal is no error, and any other says so. */
 export async function markPulledIfThere(
 	{ site, instance }: Located,
 	mark: { pulled: string; into?: Destination; landed?: boolean },
 	signal: AbortSignal,
 ): Promise<void> {
-	await site.endpoint.call("markPulled", { instance: instance.id, ...mark }, signal).catch((error) => {
-		if (!hasCode(error, "unknown_instance")) throw error;
+	const marking = site.endpoint.call("markPulled", { instance: instance.id, ...mark }, signal);
+	await unlessRemoved(marking, site, instance, signal).catch((error) => {
+		if (hasCode(error, "unknown_instance")) return;
+		const { code, message } = FleetError.from(error);
+		throw FleetError.fromFailure({
+			code,
+			message: `The work has ${mark.landed ? "landed" : "been pulled"}, but ${site.name} did not record that. ${message}`,
+			remedy: "Run the command again to record it. That adds nothing twice.",
+		});
 	});
 }
 

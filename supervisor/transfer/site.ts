@@ -33,7 +33,7 @@ export async function originSite(sites: Sites, name: string | undefined, signal:
 	}
 }
 
-/** An instance that is removed takes its files from under `reading`, whose own error would then blame git. */
+/** An instance that is removed takes its files from under `reading`, whose own error would then blame git or name an id. */
 export async function unlessRemoved<T>(
 	reading: Promise<T>,
 	site: Site,
@@ -43,7 +43,7 @@ export async function unlessRemoved<T>(
 	try {
 		return await reading;
 	} catch (error) {
-		if (!hasCode(error, "bad_transfer", "git_failed", "workspace_missing", "ENOENT")) throw error;
+		if (!hasCode(error, "bad_transfer", "git_failed", "workspace_missing", "unknown_instance", "ENOENT")) throw error;
 		const status = await site.endpoint
 			.call("status", { instance: id, afterRemoval: true }, signal)
 			.catch(FleetError.from);

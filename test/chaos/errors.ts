@@ -33,18 +33,10 @@ function metKilledCommand({ code, message = "", askedAt, at }: Request, { faults
 	return message.includes("SIGKILL") && faults.some((hit) => hit.fault === fault && hit.at >= askedAt && hit.at <= at);
 }
 
-/** The other operator may remove an instance while its files are being pulled. */
-const metRemoval = ({ code, about, askedAt, at }: Request, { requests }: Ledger): boolean =>
-	code === "workspace_missing" &&
-	requests.some((rm) => rm.action.startsWith("rm") && rm.about === about && rm.askedAt <= at && rm.at >= askedAt);
-
 export function* unexplainedErrors(ledger: Ledger) {
 	for (const request of ledger.requests) {
 		const { action, about, code, message } = request;
-		const isFair =
-			["ok", ...FAIR, ...(FAIR_FOR[action] ?? [])].includes(code) ||
-			metKilledCommand(request, ledger) ||
-			metRemoval(request, ledger);
+		const isFair = ["ok", ...FAIR, ...(FAIR_FOR[action] ?? [])].includes(code) || metKilledCommand(request, ledger);
 		if (!isFair) yield `${action} ${about}: ${code}: ${message}`;
 	}
 }

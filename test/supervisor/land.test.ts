@@ -189,6 +189,28 @@ test("--fix lands no aborted run, and asks for no repair that cannot be made", a
 	expect([readTree(cwd).file, subjects(root), fleet.model.turns.length]).toEqual(["half\n", ["T-1", "Begin"], 1]);
 });
 
+test.for(["land", "sync"])(
+	"%s --fix says that a total holds the repair up, and goes on once it is raised",
+	async (command) => {
+		const fleet = await startFleet();
+		const root = startProject(fleet);
+		const { cwd } = await fleet.spawn("w", { worktree: true, maxTokens: 1 });
+		await fleet.client.prompt("w", "Spend it all");
+		writeFiles(cwd, { file: "agent\n" });
+		commitFiles(root, { file: "user\n" }, "Mine");
+		repairWith(fleet.model, () => "echo both >file");
+		const paused = Promise.withResolvers();
+		const onProgress = ({ step }) => step.includes("reached") && paused.resolve(step);
+
+		const fixing = fleet.client[command](command === "land" ? ["w"] : "w", { fix: true, onProgress });
+		expect(await paused.promise).toMatch(/^w waits, .* reached: pi-fleet resume w --max-tokens \d+$/);
+		await fleet.cli("resume", "w", "--max-tokens", "1000000");
+
+		expect([await fixing].flat()).toMatchObject([{ repairs: 1 }]);
+		expect(readTree(cwd).file).toBe("both\n");
+	},
+);
+
 test("a planned landing outlasts a wait's timeout, and lands nothing after a queued prompt that fails", async () => {
 	const fleet = await startFleet();
 	const root = startProject(fleet);

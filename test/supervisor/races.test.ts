@@ -14,6 +14,7 @@ import { observeHandlers } from "../../supervisor/handlers/observe.ts";
 import { agentOrRest } from "../../supervisor/instance/reach.ts";
 import { InstanceFactory } from "../../supervisor/local/instance-factory.ts";
 import { LocalFleet } from "../../supervisor/local/local-fleet.ts";
+import { markPulledIfThere } from "../../supervisor/pull/pull.ts";
 import { moveHandlers } from "../../supervisor/transfer/move.ts";
 import { unlessRemoved } from "../../supervisor/transfer/site.ts";
 import { kill, readSession, startFleet } from "../support/fleet.ts";
@@ -204,19 +205,36 @@ test("a move waits for a removal that is under way, and then says that the insta
 	await expect(moving).rejects.toThrow('"a" was removed, so it was not moved.');
 });
 
-test.each([
-	["forgets the instance", true, "unknown_instance"],
-	["is refused", false, "workspace_missing"],
-])("a read that fails during a removal waits for it, and names the cause when it %s", async (_, forgets, code) => {
+/** Runs `request` on a workspace whose files have gone, and only then lets the removal forget the instance or give up. */
+async function duringRemoval({ forgets }, request) {
 	const { fleet, instance } = await startLocalFleet();
 	const removal = Promise.withResolvers();
 	void fleet.afterRemovals(instance, () => removal.promise.then(() => forgets && fleet.forget(instance)));
-	const site = { endpoint: { call: (method, params) => observeHandlers({ fleet })[method](params) } };
-	const failing = Promise.reject(new FleetError("workspace_missing", "The folder no longer exists."));
+	const call = (method, params) =>
+		method === "status"
+			? observeHandlers({ fleet }).status(params)
+			: Promise.reject(new FleetError("workspace_missing", "The folder no longer exists."));
+	const located = { site: { name: "box", endpoint: { call } }, instance: instance.record };
 
-	const reading = unlessRemoved(failing, site, instance.record, new AbortController().signal);
+	const result = request(located, new AbortController().signal).catch((error) => error);
 	await setImmediate();
 	removal.resolve();
+	return result;
+}
 
-	await expect(reading).rejects.toMatchObject({ code });
+test("a read that fails during a removal blames the removal only if that goes through", async () => {
+	const read = ({ site, instance }, signal) => unlessRemoved(site.endpoint.call("changes"), site, instance, signal);
+
+	expect(await duringRemoval({ forgets: true }, read)).toMatchObject({ code: "unknown_instance" });
+	expect(await duringRemoval({ forgets: false }, read)).toMatchObject({ code: "workspace_missing" });
+});
+
+test("work that has landed is never said to have failed without a word of that, whatever befalls its workspace", async () => {
+	const mark = (located, signal) => markPulledIfThere(located, { pulled: "tree", landed: true }, signal);
+
+	expect(await duringRemoval({ forgets: true }, mark)).toBeUndefined();
+	expect(await duringRemoval({ forgets: false }, mark)).toMatchObject({
+		code: "workspace_missing",
+		message: "The work has landed, but box did not record that. The folder no longer exists.",
+	});
 });
