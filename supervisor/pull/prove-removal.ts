@@ -6,11 +6,13 @@ import type { Instance } from "../../protocol/instance.ts";
 import type { RemovalProof, WorkChanges, WorkSearchResult } from "../../protocol/pull.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { nameSome } from "../../workspace/git/paths.ts";
-import { originSite, type Site, type Sites } from "../transfer/site.ts";
+import { originSite, type Site, type Sites, unlessRemoved } from "../transfer/site.ts";
 import { type Located, locate, successorOf } from "./follow-move.ts";
 import { packFor } from "./pull.ts";
 
 type Search = { proof: RemovalProof; notes: string[] };
+/** `dryRun` only throws what a removal would. */
+type Request = { instance: string; force: boolean; dryRun?: boolean };
 type Place = { machine: string; root?: string };
 
 /** Looks in one checkout for `changes`, which are read from `site`. */
@@ -76,14 +78,13 @@ async function search(
 	return { proof: { files: changes.files, missing: atOrigin?.missing }, notes: [] };
 }
 
-/** `everyone` is every instance that this machine knows of. `dryRun` only throws what a removal would. */
-export async function remove(
-	request: { instance: string; force: boolean; dryRun?: boolean },
+async function removeLocated(
+	request: Request,
+	located: Located,
 	everyone: () => Instance[],
 	sites: Sites,
 	signal: AbortSignal,
 ): Promise<Removed> {
-	const located = await locate(request.instance, sites, signal);
 	const { site, instance } = located;
 	const target = { instance: instance.id };
 	const moved = instance.movedTo
@@ -114,4 +115,11 @@ export async function remove(
 	if (!request.dryRun) return stamped(await site.endpoint.call("removeProven", proven, signal), found?.notes);
 	await site.endpoint.call("checkRemoval", proven, signal);
 	return stamped({ ...instance, notes: [] });
+}
+
+/** `everyone` is every instance that this machine knows of. Another removal, or a failed start, may take it first. */
+export async function remove(request: Request, everyone: () => Instance[], sites: Sites, signal: AbortSignal) {
+	const located = await locate(request.instance, sites, signal);
+	const removing = removeLocated(request, located, everyone, sites, signal);
+	return unlessRemoved(removing, located.site, located.instance, signal);
 }

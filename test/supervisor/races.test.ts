@@ -172,7 +172,7 @@ test("a copy keeps its conversation when its record changes while that arrives, 
 	expect(readSession(started.instance.sessionFile)[1]).toMatchObject({ content: "from before" });
 });
 
-test("a pull or a copy whose instance is removed half-way says so", async () => {
+test("a pull, a copy or a removal whose instance is removed half-way says so", async () => {
 	const { fleet, gate } = await startGatedFleet();
 	const armed = join(fleet.home, "armed");
 	const shim = `#!/bin/sh
@@ -181,7 +181,11 @@ test("a pull or a copy whose instance is removed half-way says so", async () => 
 	fleet.env.PATH = `${dirname(fleet.write("bin/git", shim, { mode: 0o755 }))}:${fleet.env.PATH}`;
 	makeRepository(fleet.project, { "a.txt": "a\n" });
 
-	for (const read of [() => fleet.client.pull("copy"), () => fleet.client.clone("copy", { worktree: true })]) {
+	for (const read of [
+		() => fleet.client.pull("copy"),
+		() => fleet.client.clone("copy", { worktree: true }),
+		() => fleet.client.remove("copy"),
+	]) {
 		writeFiles((await fleet.spawn("copy", { worktree: true })).cwd, { "new.txt": "work\n" });
 		fleet.write(armed, "");
 		const reading = read().catch((error) => error);
