@@ -4,10 +4,11 @@ import {
 	isOverBudget,
 	isPausedAtTotal,
 	type Question,
+	reachedTotal,
 	silentSince,
 } from "../protocol/instance.ts";
 import { QUIET_MS } from "../protocol/limits.ts";
-import { isReached, type Total } from "../protocol/totals.ts";
+import type { Total } from "../protocol/totals.ts";
 
 /** One reason why an instance needs a person. `key` tells one occurrence from the next. */
 export type Attention = { key: string; at?: string } & (
@@ -28,7 +29,7 @@ export function attentionFor(instance: Instance, nowMs = Date.now()): Attention[
 	const found = questions.map(
 		(question): Attention => ({ kind: "question", key: question.id, at: question.askedAt, question }),
 	);
-	const total = isPausedAtTotal(instance) ? instance.totals?.findLast(isReached) : undefined;
+	const total = isPausedAtTotal(instance) ? reachedTotal(instance) : undefined;
 	if (total) found.push({ kind: "budget", key: `total ${total.id} ${total.limit}`, total });
 
 	const hasUnreadEnd = Boolean(unread && activity === "idle" && !instance.movedTo && !instance.restartAt);

@@ -1,10 +1,17 @@
 import type { JobEntry } from "../protocol/api/report.ts";
-import { type Instance, isFailedLanding, isOverBudget, nameOf, type Outcome } from "../protocol/instance.ts";
+import {
+	type Instance,
+	isFailedLanding,
+	isOverBudget,
+	nameOf,
+	type Outcome,
+	reachedTotal,
+} from "../protocol/instance.ts";
 import type { ChangeSize, CheckResult } from "../protocol/job.ts";
 import { addressCommands } from "../protocol/remedies/for-instance.ts";
 import { retryCommand, takesPrompts } from "../protocol/remedies/retry.ts";
 import { shellWord } from "../protocol/text.ts";
-import { isReached, raiseCommand } from "../protocol/totals.ts";
+import { raiseCommand } from "../protocol/totals.ts";
 import type { Connection } from "./connection.ts";
 
 export type ReportedJob = {
@@ -44,7 +51,7 @@ function nextCommand({ kind, at, commandId, check }: JobEntry, instance: Instanc
 	if (!instance || instance.movedTo) return undefined;
 	const command = (name: string, ...rest: string[]) =>
 		["pi-fleet", name, shellWord(nameOf(instance)), ...rest].join(" ");
-	const pausedBy = instance.awaitsAllowance && instance.totals?.findLast(isReached);
+	const pausedBy = instance.awaitsAllowance && reachedTotal(instance);
 	if (!kind && pausedBy) return raiseCommand(pausedBy, nameOf(instance));
 	if (!kind) return instance.questions?.length ? "pi-fleet inbox" : command("attach");
 	const failure = instance.failures?.find(({ id, retryable }) => retryable && id === commandId);
