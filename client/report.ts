@@ -47,7 +47,20 @@ export type FleetReport = {
 
 const sum = (amounts: number[]): number => Number(amounts.reduce((a, b) => a + b, 0).toFixed(9));
 
-function nextCommand({ kind, at, commandId, check }: JobEntry, instance: Instance | undefined): string | undefined {
+type Job = { entry: JobEntry; instance: Instance | undefined; isLast: boolean };
+
+/** A run that is not a job, such as one for a background result, can end after an instance's last job. */
+function markLastJobs(entries: JobEntry[], instanceOf: (id: string) => Instance | undefined): Job[] {
+	const ended = entries.filter(({ instanceId, at }) => at && at <= (instanceOf(instanceId)?.lastOutcomeAt ?? ""));
+	const last = new Map(ended.map((entry) => [entry.instanceId, entry]));
+	return entries.map((entry) => ({
+		entry,
+		instance: instanceOf(entry.instanceId),
+		isLast: last.get(entry.instanceId) === entry,
+	}));
+}
+
+function nextCommand({ entry: { kind, commandId, check }, instance, isLast }: Job): string | undefined {
 	if (!instance || instance.movedTo) return undefined;
 	const command = (name: string, ...rest: string[]) =>
 		["pi-fleet", name, shellWord(nameOf(instance)), ...rest].join(" ");
@@ -56,23 +69,25 @@ function nextCommand({ kind, at, commandId, check }: JobEntry, instance: Instanc
 	if (!kind) return instance.questions?.length ? "pi-fleet inbox" : command("attach");
 	const failure = instance.failures?.find(({ id, retryable }) => retryable && id === commandId);
 	const retry = failure && retryCommand(instance, nameOf(instance), failure.id);
-	if (at !== instance.lastOutcomeAt || instance.activity === "working") return retry;
-	if (kind === "answered" && instance.work?.fileCount) return instance.work.pulled ? command("rm") : command("land");
-	if (kind !== "answered" && isOverBudget(instance)) return command("resume", "--budget +1");
-	if (kind !== "answered" && !takesPrompts(instance)) return command("resume");
+	if (!isLast || instance.activity === "working") return retry;
+	const isDone = kind === "answered" && instance.lastOutcome === "answered";
+	if (isDone && instance.work?.fileCount) return instance.work.pulled ? command("rm") : command("land");
+	if (!isDone && isOverBudget(instance)) return command("resume", "--budget +1");
+	if (!isDone && !takesPrompts(instance)) return command("resume");
 	// Sending the same task again would not tell why its check kept failing.
 	return (!check?.limit && retry) || command("logs", "--tail 3");
 }
 
-function landingErrorOf({ at }: JobEntry, instance: Instance | undefined): string | undefined {
-	if (!instance || !at || at !== instance.lastOutcomeAt) return undefined;
+function landingErrorOf({ instance, isLast }: Job): string | undefined {
+	if (!instance || !isLast) return undefined;
 	const error = instance.failures?.findLast(isFailedLanding)?.error;
 	return error && addressCommands(error, nameOf(instance));
 }
 
-function reported(entry: JobEntry, machine: string, address: string, instance: Instance | undefined): ReportedJob {
+function reported(job: Job, machine: string, address: string): ReportedJob {
+	const { entry, instance } = job;
 	const { task, kind, answer, error, check, changes, usage, at } = entry;
-	const landingError = landingErrorOf(entry, instance);
+	const landingError = landingErrorOf(job);
 	const endMs = at ? Date.parse(at) : Date.now();
 	return {
 		...{
@@ -91,7 +106,7 @@ function reported(entry: JobEntry, machine: string, address: string, instance: I
 		endedAt: at,
 		landingError,
 		// The same landing would fail again, or pass only because it lacks the check.
-		next: landingError ? undefined : nextCommand(entry, instance),
+		next: landingError ? undefined : nextCommand(job),
 	};
 }
 
@@ -120,9 +135,9 @@ export async function readReport(connection: Connection, sinceDate: Date): Promi
 	]);
 	const byAddress = new Map(instances.map((instance) => [`${instance.machine}:${instance.id}`, instance]));
 	const found = machines.flatMap(({ name, self, jobs }) =>
-		jobs.map((entry) => {
-			const address = self ? entry.label : `${name}:${entry.label}`;
-			return { entry, job: reported(entry, name, address, byAddress.get(`${name}:${entry.instanceId}`)) };
+		markLastJobs(jobs, (id) => byAddress.get(`${name}:${id}`)).map((job) => {
+			const { entry } = job;
+			return { entry, job: reported(job, name, self ? entry.label : `${name}:${entry.label}`) };
 		}),
 	);
 	const jobs = found.map(({ job }) => job).sort((a, b) => ((a.endedAt ?? "~") < (b.endedAt ?? "~") ? -1 : 1));

@@ -1,7 +1,9 @@
 import { expect, test } from "vitest";
 import { echoScript } from "../../demo/scripted-model.ts";
-import { kill } from "../support/fleet.ts";
-import { git, makeRepository } from "../support/git.ts";
+import { backgroundScript, childTurn, inBackground } from "../support/background.ts";
+import { startProject } from "../support/confined.ts";
+import { kill, startFleet } from "../support/fleet.ts";
+import { git, makeRepository, writeFiles } from "../support/git.ts";
 import { startMachines } from "../support/machines.ts";
 
 test("report tells each job of every machine, with commands that work, and totals that add up", async () => {
@@ -71,4 +73,27 @@ test("report tells each job of every machine, with commands that work, and total
 	box.client.close();
 	await box.killSupervisor();
 	expect((await laptop.json("report")).warnings).toEqual([expect.stringContaining("The jobs of box are missing")]);
+});
+
+test("a job keeps its failed landing and its next command through the run that a background result starts", async () => {
+	const fleet = await startFleet({ script: backgroundScript });
+	const root = startProject(fleet);
+	async function jobOf(label, ...flags) {
+		const prompt = inBackground({ task: `hold for ${label}` });
+		const { instance } = await fleet.json("spawn", "--worktree", "--label", label, "--prompt", prompt, ...flags);
+		const child = await childTurn(fleet.model, `hold for ${label}`);
+		await fleet.until(label, ({ lastOutcome }) => lastOutcome === "answered");
+		writeFiles(root, { [label]: "mine\n" });
+		writeFiles(instance.cwd, { [label]: "theirs\n" });
+		child.reply("done");
+		await fleet.until(label, ({ lastAnswer }) => lastAnswer === "noted");
+		await fleet.cli("wait", label);
+		return (await fleet.json("report")).jobs.find((job) => job.instance === label);
+	}
+
+	expect(await jobOf("planned", "--land")).toMatchObject({
+		outcome: "answered",
+		landingError: expect.stringContaining("uncommitted edits, in planned"),
+	});
+	expect(await jobOf("plain")).toMatchObject({ outcome: "answered", next: "pi-fleet land plain" });
 });
