@@ -87,6 +87,10 @@ test("on a worker: --from, sync with the model told, sync --fix, and a check tha
 	repairWith(model, () => "true");
 	expect((await laptop.json("sync", "box:w", "--fix")).error).toContain("not resolved yet, in file");
 	expect([(await laptop.json("pull", "box:w")).code, readTree(root).file]).toEqual(["land_conflict", "user\n"]);
+	expect(await laptop.cli("sync", "box:w")).toMatchObject({
+		code: 0,
+		stderr: expect.stringContaining("not resolved yet, in file"),
+	});
 	repairWith(model, () => "echo both >file");
 	expect(await laptop.json("sync", "box:w", "--fix")).toMatchObject({ ok: true, repairs: 1 });
 

@@ -31,7 +31,7 @@ import { refuseOperationsIn } from "../submodules/find.ts";
 import { ownerOf } from "../submodules/parts.ts";
 import { entriesByPath } from "../transaction/index-file.ts";
 import { MAX_NAMED_CONFLICTS, type Plan, transact } from "../transaction/transaction.ts";
-import { listUnmarkedConflicts } from "./conflicts.ts";
+import { describeUnresolved, listUnmarkedConflicts } from "./conflicts.ts";
 import { planRebase, planSubmoduleRebases } from "./rebase.ts";
 
 const MAX_LISTED_COMMITS = 100;
@@ -106,7 +106,11 @@ async function planWorkspaceUpdate(store: string, work: Work, plan: SyncPlan, op
 	const { git } = scratch;
 	const { head, branch, baseline } = plan;
 	const repository = requireRepository(checkout);
-	const result = { root: checkout.root, pulled: progress.pulled, branch, notes: [], commits: [], conflicts: [] };
+	const unresolved = !options.markConflicts && (await describeUnresolved(work));
+	const notes = unresolved
+		? [{ kind: "unresolved", message: `${unresolved} Sync with --fix to have the instance resolve them.` }]
+		: [];
+	const result = { root: checkout.root, pulled: progress.pulled, branch, notes, commits: [], conflicts: [] };
 	const currentHead = workspace.originHead ?? plan.previousHead;
 	if (currentHead === head) return { result: { ...result, stat: await diffStat(git, baseline, baseline) } };
 	if (currentHead !== plan.previousHead)
@@ -156,7 +160,13 @@ async function planWorkspaceUpdate(store: string, work: Work, plan: SyncPlan, op
 		submoduleMoves: inner.moves,
 		head: rebase.head,
 		progress: { id: workspace.id, before, after },
-		result: { ...result, stat, commits, conflicts: conflicts.map(fromRaw), notes: [...rebase.notes, ...inner.notes] },
+		result: {
+			...result,
+			stat,
+			commits,
+			conflicts: conflicts.map(fromRaw),
+			notes: [...notes, ...rebase.notes, ...inner.notes],
+		},
 	};
 }
 

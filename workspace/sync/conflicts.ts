@@ -36,10 +36,15 @@ export async function listUnmarkedConflicts(scratch: Scratch, baseline: string, 
 	return editTree(scratch, tree, [[CONFLICT_LIST, { mode: "100644", id }]]);
 }
 
-export async function refuseConflictMarkers({ scratch, progress, baseline, tree }: Work): Promise<void> {
+export async function describeUnresolved({ scratch, progress, baseline, tree }: Work): Promise<string | undefined> {
 	const paths = progress.syncPoint ? await findMarkedFiles(scratch, baseline, tree) : [];
-	if (paths.length > 0)
-		throw new FleetError("land_conflict", `The conflicts of a sync are not resolved yet, in ${nameSome(paths)}.`, {
+	return paths.length > 0 ? `The conflicts of a sync are not resolved yet, in ${nameSome(paths)}.` : undefined;
+}
+
+export async function refuseConflictMarkers(work: Work): Promise<void> {
+	const unresolved = await describeUnresolved(work);
+	if (unresolved)
+		throw new FleetError("land_conflict", unresolved, {
 			remedy: "`pi-fleet sync --fix` asks the instance to resolve them.",
 		});
 }
