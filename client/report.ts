@@ -49,7 +49,7 @@ const sum = (amounts: number[]): number => Number(amounts.reduce((a, b) => a + b
 
 type Job = { entry: JobEntry; instance: Instance | undefined; isLast: boolean };
 
-/** A run that is not a job, such as one for a background result, can end after an instance's last job. */
+/** An instance's last outcome may have no entry, as when an agent of an earlier release ran it. */
 function markLastJobs(entries: JobEntry[], instanceOf: (id: string) => Instance | undefined): Job[] {
 	const ended = entries.filter(({ instanceId, at }) => at && at <= (instanceOf(instanceId)?.lastOutcomeAt ?? ""));
 	const last = new Map(ended.map((entry) => [entry.instanceId, entry]));

@@ -9,6 +9,7 @@ import { DialogRequest } from "../protocol/api/tasks.ts";
 import { Condition, unlessAborted } from "../protocol/condition.ts";
 import { FleetError, messageOf } from "../protocol/errors.ts";
 import { type Activity, endedAs, isQuery, type Outcome, REASON } from "../protocol/instance.ts";
+import type { JobUsage } from "../protocol/job.ts";
 import { HAND_IN_MS } from "../protocol/limits.ts";
 import { parseJson } from "../protocol/lines.ts";
 import { oneLine } from "../protocol/text.ts";
@@ -24,6 +25,7 @@ import { INTERRUPTED, PromptQueue } from "./prompt-queue.ts";
 import { RunTracker } from "./run-tracker.ts";
 import { Spend } from "./spend.ts";
 import { SpendGate } from "./spend-gate.ts";
+import { UnpromptedRun } from "./unprompted-run.ts";
 
 /** A Pi that was killed while refreshing a login leaves a lock that the next one waits 30 s for. */
 const START_TIMEOUT_MS = 60_000;
@@ -60,6 +62,7 @@ export class InstanceAgent {
 	/** The last event before the message that is being streamed, which is in no session entry yet. */
 	beforeOpenMessage: number | undefined;
 	readonly #tasks = new ForegroundTasks();
+	readonly #unprompted: UnpromptedRun;
 	readonly #ending: Exit = {};
 	/** Set once the processes are gone. A job that ends after that saves again, and must not erase it. */
 	#exit: Exit | undefined;
@@ -89,8 +92,10 @@ export class InstanceAgent {
 		this.spend.childCost = launch.childCost ?? 0;
 		this.spec = { waitForQuota: launch.waitForQuota, fallbackModel: launch.fallbackModel };
 		const { pi, runs, dialogs, spend, spec } = this;
+		this.#unprompted = new UnpromptedRun({ runs, spend, session });
 		this.prompts = new PromptQueue({
 			...{ pi, runs, dialogs, spend, spec, session, journal, changed, log },
+			unprompted: this.#unprompted,
 			changes: this.changed,
 			announce: (text) => this.#announce(text),
 			checkPlace: (signal) => ({
@@ -112,8 +117,8 @@ export class InstanceAgent {
 		await starting;
 		const crashed = this.phase !== "ending";
 		this.phase = "ending";
-		if (this.#inFlight) this.runs.conclude(endedAs("interrupted", crashed ? INTERRUPTED : "The instance was stopped."));
 		this.spend.charge(this.spend.meter.abandonAnswer()?.usage);
+		if (this.#inFlight) this.runs.conclude(endedAs("interrupted", crashed ? INTERRUPTED : "The instance was stopped."));
 		await endChildPi(this.options.tag, agentDirOf(this.options.launch.env));
 		this.options.session.releaseAll();
 		this.#exit = { ...exit, ...this.#ending };
@@ -162,7 +167,7 @@ export class InstanceAgent {
 			doing: this.runs.doing,
 			waitingOn: this.runs.toolCalls || (this.runs.doing && `a request to ${facts.model}`),
 			...job?.progress,
-			usage: job?.usage,
+			usage: this.#usage,
 			lastEventAt: new Date(this.#lastEventMs).toISOString(),
 			usedAt: this.#usedAt,
 			queued: this.prompts.waiting,
@@ -185,6 +190,7 @@ export class InstanceAgent {
 
 	/** Call after any change. It sends the next prompt if Pi is free, writes down what must last, and tells watchers. */
 	update(): void {
+		this.#unprompted.update({ hasJob: this.prompts.job !== undefined });
 		if (this.phase === "ready") {
 			const refusal = this.prompts.waiting > 0 && !this.#inFlight && this.spend.refusal;
 			if (refusal) this.prompts.dropWaiting(refusal.message);
@@ -235,6 +241,7 @@ export class InstanceAgent {
 		if (event.type === "message_end") this.beforeOpenMessage = undefined;
 		this.events.append(json);
 		this.prompts.observe(event);
+		this.#unprompted.observe(event);
 		this.runs.observe(event);
 		if (this.#tasks.observe(event)) this.update();
 		if (event.type === "turn_start" && !this.options.session.isGuarded) this.#endUnguarded();
@@ -316,6 +323,10 @@ export class InstanceAgent {
 		return (error) => this.options.log(`${action} failed: ${messageOf(error)}\n`);
 	}
 
+	get #usage(): JobUsage | undefined {
+		return this.prompts.job?.usage ?? this.#unprompted.usage;
+	}
+
 	#conversation(outcome: Outcome | undefined): Conversation {
 		const { session, launch } = this.options;
 		const { cost, tokens } = this.spend;
@@ -337,7 +348,7 @@ export class InstanceAgent {
 	#save(): void {
 		const exit = this.#exit;
 		const outcome = this.#inFlight ?? this.runs.last;
-		const conversation = this.#conversation(outcome && { ...outcome, usage: this.prompts.job?.usage ?? outcome.usage });
+		const conversation = this.#conversation(outcome && { ...outcome, usage: this.#usage ?? outcome.usage });
 		const progress = JSON.stringify([conversation, exit]);
 		if (progress === this.#saved.progress) return;
 		try {

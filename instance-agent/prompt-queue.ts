@@ -8,6 +8,7 @@ import { MAX_MESSAGE_BYTES, MAX_QUEUED_PROMPTS, MIB } from "../protocol/limits.t
 import type { QueuedPrompt } from "../state/journal.ts";
 import type { Dialogs } from "./dialogs.ts";
 import { Job, type JobServices, newJob } from "./job/job.ts";
+import type { UnpromptedRun } from "./unprompted-run.ts";
 
 export const INTERRUPTED = "Pi ended before the run did. The prompt was not sent again.";
 
@@ -28,7 +29,7 @@ export const startsRun = ({ command, success, data }: PiResponse): boolean =>
 type Prompt = Omit<QueuedPrompt, "position">;
 type Message = Pick<Prompt, "text" | "images">;
 type Sent = { notices: z.infer<typeof Notice>[]; aborted: boolean; joinedRun?: boolean };
-type Parts = JobServices & { dialogs: Dialogs };
+type Parts = JobServices & { dialogs: Dialogs; unprompted: UnpromptedRun };
 
 /** Sends our prompts to Pi one job at a time. Pi's own follow-ups share one run, so they have no outcome of their own. */
 export class PromptQueue {
@@ -140,14 +141,14 @@ export class PromptQueue {
 
 	#send(prompt: Prompt, steer: boolean): void {
 		const { commandId, ifOk } = prompt;
-		const { runs, journal, spend, changed } = this.#parts;
+		const { runs, journal, unprompted, changed } = this.#parts;
 		if (ifOk && (runs.last?.kind ?? "answered") !== "answered") {
 			this.#finish(commandId, endedAs("aborted", "It was not sent, because the run before it did not succeed."));
 			return;
 		}
 		journal.saveOutcome(commandId, endedAs("interrupted", INTERRUPTED));
 		if (this.job) void this.#steerJob(prompt, this.job);
-		else void this.#complete(this.#open(newJob(prompt, spend.cost), steer));
+		else void this.#complete(this.#open(newJob(prompt, unprompted.handOver()), steer));
 		changed();
 	}
 

@@ -56,6 +56,8 @@ export const JobUsage = z.object({
 	cost: z.number(),
 	model: z.string().optional(),
 	otherModels: z.record(z.string(), z.number()).optional(),
+	/** Only for a run that is part of no job: the first line of the message that began it. */
+	cause: z.string().optional(),
 });
 export type JobUsage = z.infer<typeof JobUsage>;
 

@@ -23,6 +23,7 @@ import type { PiProcess } from "../pi-process.ts";
 import type { RunTracker } from "../run-tracker.ts";
 import type { Spend } from "../spend.ts";
 import { planWait } from "./outage.ts";
+import { addCharge, type Tally, usageOf } from "./tally.ts";
 
 /** A wait looks at the clock this often, because one long timer would stand still while the machine sleeps. */
 const CLOCK_MS = 500;
@@ -53,16 +54,11 @@ type Send = (message: string, images?: PromptImages) => Promise<Outcome>;
 /** Each step either ends the job, or sets the next step. */
 type StepResult = Promise<Outcome | undefined>;
 
-export const newJob = (
-	{ commandId, text, images, until }: Omit<QueuedPrompt, "position">,
-	costBefore: number,
-): JobState => ({
+export const newJob = ({ commandId, text, images, until }: Omit<QueuedPrompt, "position">, tally: Tally): JobState => ({
 	commandId,
 	prompt: text,
 	images,
-	startedAt: new Date().toISOString(),
-	costBefore,
-	costByModel: {},
+	...tally,
 	step: "sending",
 	answer: "",
 	interruptions: 0,
@@ -112,11 +108,8 @@ export class Job {
 	}
 
 	get usage(): JobUsage {
-		const { startedAt, costBefore, costByModel } = this.#state;
-		const { model } = this.#services.session.facts;
-		const others = Object.entries(costByModel).filter(([name]) => name !== model);
-		const cost = Number((this.#services.spend.cost - costBefore).toFixed(9));
-		return { startedAt, cost, model, ...(others.length > 0 && { otherModels: Object.fromEntries(others) }) };
+		const { spend, session } = this.#services;
+		return usageOf(this.#state, spend.cost, session.facts.model);
 	}
 
 	get progress() {
@@ -175,10 +168,7 @@ export class Job {
 	}
 
 	observe(event: PiRecord): void {
-		const { provider, model, usage } = this.#meter.observe(event) ?? {};
-		const { costByModel } = this.#state;
-		if (provider && model && usage?.cost.total)
-			costByModel[`${provider}/${model}`] = (costByModel[`${provider}/${model}`] ?? 0) + usage.cost.total;
+		addCharge(this.#state, this.#meter.observe(event));
 		if (event.type === "turn_start") this.#failure = {};
 		if (event.type === "auto_retry_end") this.#failure.retriedByPi = event.success === false;
 		const message = event.type === "message_end" && this.isStored && Message.safeParse(event.message).data;

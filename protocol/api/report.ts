@@ -2,7 +2,7 @@ import * as z from "zod";
 import { Outcome } from "../instance.ts";
 import type { Api } from "../peer/methods.ts";
 
-/** One job as its machine logs it. One that is under way has no `kind` and no `at`. `answer` is a first line. */
+/** A job, or a run that is part of none, as its machine logs it. One that is under way has no `kind` and no `at`. `answer` is a first line. */
 export const JobEntry = Outcome.omit({ text: true }).partial().extend({
 	instanceId: z.string(),
 	label: z.string(),

@@ -6,7 +6,7 @@ export function reportHandlers({ fleet }: Context): HandlersOf<"jobs"> {
 		return [...fleet.registry.running].flatMap((instance) => {
 			const { usage } = instance.run?.state ?? {};
 			const { id: instanceId, label } = instance.record;
-			return usage ? { instanceId, label, task: fleet.promptsOf(instance).task ?? "", usage } : [];
+			return usage ? { instanceId, label, task: usage.cause ?? fleet.promptsOf(instance).task ?? "", usage } : [];
 		});
 	}
 	return { jobs: ({ since }) => [...fleet.jobLog.since(since), ...underWay()] };

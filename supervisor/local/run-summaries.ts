@@ -25,6 +25,7 @@ export type SummaryServices = {
 export class RunSummaries {
 	readonly #services: SummaryServices;
 	readonly #underWay = new Set<ManagedInstance>();
+	readonly #loggedAt = new WeakMap<ManagedInstance, string>();
 
 	constructor(services: SummaryServices) {
 		this.#services = services;
@@ -37,7 +38,9 @@ export class RunSummaries {
 	/** Call after any change to the instance, and before clients hear of it. */
 	observe(instance: ManagedInstance): void {
 		const at = instance.conversation.outcome?.at;
-		if (!at || at === instance.record.lastRun?.at || instance.removed || this.#underWay.has(instance)) return;
+		if (!at || at === instance.record.lastRun?.at || instance.removed) return;
+		this.#logUnpromptedRun(instance);
+		if (this.#underWay.has(instance)) return;
 		this.#underWay.add(instance);
 		void this.#summarize(instance, at);
 	}
@@ -75,6 +78,17 @@ export class RunSummaries {
 			this.#services.jobLog.append({ instanceId, at, changes: ChangeSize.parse(work) });
 		this.#underWay.delete(instance);
 		instance.annotate({ lastRun });
+	}
+
+	/** The prompt tracker logs only jobs. A later supervisor may log the same run again, and the log merges the two. */
+	#logUnpromptedRun(instance: ManagedInstance): void {
+		const { outcome } = instance.conversation;
+		if (!outcome?.usage?.cause || this.#loggedAt.get(instance) === outcome.at) return;
+		this.#loggedAt.set(instance, outcome.at);
+		const { id: instanceId, label } = instance.record;
+		const answer = this.#answerAt(instance, outcome.at);
+		const entry = { instanceId, label, task: outcome.usage.cause, answer };
+		this.#services.jobLog.append({ ...entry, ...outcome, error: outcome.error?.slice(0, 500) });
 	}
 
 	/** For a run that no tracked prompt started, such as one from `rpc` or an extension. */

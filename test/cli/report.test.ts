@@ -75,7 +75,7 @@ test("report tells each job of every machine, with commands that work, and total
 	expect((await laptop.json("report")).warnings).toEqual([expect.stringContaining("The jobs of box are missing")]);
 });
 
-test("a job keeps its failed landing and its next command through the run that a background result starts", async () => {
+test("the run that a background result starts has a row, with its cost, the failed landing and the next command", async () => {
 	const fleet = await startFleet({ script: backgroundScript });
 	const root = startProject(fleet);
 	async function jobOf(label, ...flags) {
@@ -88,12 +88,63 @@ test("a job keeps its failed landing and its next command through the run that a
 		child.reply("done");
 		await fleet.until(label, ({ lastAnswer }) => lastAnswer === "noted");
 		await fleet.cli("wait", label);
-		return (await fleet.json("report")).jobs.find((job) => job.instance === label);
+		return (await fleet.json("report")).jobs.filter((job) => job.instance === label);
 	}
 
-	expect(await jobOf("planned", "--land")).toMatchObject({
-		outcome: "answered",
-		landingError: expect.stringContaining("uncommitted edits, in planned"),
-	});
-	expect(await jobOf("plain")).toMatchObject({ outcome: "answered", next: "pi-fleet land plain" });
+	expect(await jobOf("planned", "--land")).toMatchObject([
+		{ outcome: "answered", cost: 0.004 },
+		{
+			task: expect.stringMatching(/^Background subagent .*: done/),
+			answer: "noted",
+			cost: 0.002,
+			landingError: expect.stringContaining("uncommitted edits, in planned"),
+		},
+	]);
+	expect(await jobOf("plain")).toMatchObject([
+		{ outcome: "answered" },
+		{ outcome: "answered", changes: { fileCount: 1 }, next: "pi-fleet land plain" },
+	]);
+	expect((await fleet.json("report")).totals.cost).toBeCloseTo(0.002 * fleet.model.turns.length, 9);
+});
+
+test("a run from rpc is counted once, whether it ends, is steered into a job, outlasts one or is killed", async () => {
+	const fleet = await startFleet({ script: (turn) => turn.prompt.startsWith("hold") || echoScript(turn) });
+	await fleet.spawn("api");
+	async function runThatHasPaid(message) {
+		await fleet.client.rpc("api", { type: "prompt", message });
+		(await fleet.model.nextTurn(message)).callTool("bash", { command: "true" });
+		return fleet.model.nextTurn(message);
+	}
+	const rows = async () => (await fleet.json("report")).jobs.map(({ task, outcome, cost }) => [task, outcome, cost]);
+
+	const ending = await runThatHasPaid("hold to the end");
+	expect(await rows()).toEqual([["hold to the end", "running", 0.002]]);
+	const queued = await fleet.client.submit("api", "queued");
+	ending.reply("done");
+	await fleet.client.outcome(queued);
+
+	const steered = await runThatHasPaid("hold for a steer");
+	const steer = await fleet.client.submit("api", "steer", { steer: true });
+	steered.reply("done");
+	await fleet.client.outcome(steer);
+
+	const outlasting = await runThatHasPaid("hold past a command");
+	await fleet.client.prompt("api", "/fleet", { steer: true });
+	outlasting.reply("done");
+	await fleet.client.wait("api");
+
+	await runThatHasPaid("hold and die");
+	await kill((await fleet.client.status("api")).agentPid);
+	await fleet.until("api", ({ lastOutcome }) => lastOutcome === "interrupted");
+	await fleet.killSupervisor();
+
+	expect(await rows()).toEqual([
+		["hold to the end", "answered", 0.004],
+		["queued", "answered", 0.002],
+		["steer", "answered", 0.006],
+		["/fleet", "answered", 0.002],
+		["hold past a command", "answered", 0.002],
+		["hold and die", "interrupted", 0.002],
+	]);
+	expect((await fleet.json("report")).totals.cost).toBe((await fleet.client.status("api")).cost);
 });
