@@ -90,6 +90,26 @@ export async function waitAloud<T>(
 	}
 }
 
+function moveOf({ movedTo, moving }: Instance): string | undefined {
+	if (movedTo) return `It was moved to ${oneLine(movedTo)}.`;
+	return moving && `It is being moved to ${oneLine(moving.to)}.`;
+}
+
+function remedyToSend(instance: Instance, commandId: string): string {
+	const move = moveOf(instance);
+	if (move)
+		return `${move} To send the prompt there, give \`pi-fleet retry\` the new address and ${oneLine(commandId.slice(0, 8))}.`;
+	return `To send it now, run \`${retryCommand(instance, nameOf(instance), commandId)}\`.`;
+}
+
+/** Undefined if another prompt is all that it takes. */
+function remedyToCarryOn(instance: Instance): string | undefined {
+	const move = moveOf(instance);
+	if (move) return `${move} Prompt it there to carry on.`;
+	if (takesPrompts(instance)) return undefined;
+	return "`pi-fleet logs` shows how far it got. Start it with `pi-fleet resume`, then prompt it to carry on.";
+}
+
 /** `commandId` is the prompt's, if the outcome is that of a particular one. */
 export function reportOutcome(instance: Instance, outcome: Outcome | undefined, commandId?: string) {
 	warnOfEnvironment(instance);
@@ -98,8 +118,7 @@ export function reportOutcome(instance: Instance, outcome: Outcome | undefined, 
 	if (!outcome || outcome.kind === "answered") return report;
 	if (outcome.skipped && commandId) {
 		const message = `The prompt to "${oneLine(nameOf(instance))}" did not run. ${outcome.error ?? ""}`;
-		const remedy = `To send it now, run \`${retryCommand(instance, nameOf(instance), commandId)}\`.`;
-		return { ...report, error: new FleetError("aborted", message, { remedy }) };
+		return { ...report, error: new FleetError("aborted", message, { remedy: remedyToSend(instance, commandId) }) };
 	}
 	const how = outcome.kind === "failed" ? "failed" : `was ${outcome.kind}`;
 	const message = `The run of "${oneLine(nameOf(instance))}" ${how}${outcome.error ? `: ${outcome.error}` : "."}`;
@@ -107,9 +126,7 @@ export function reportOutcome(instance: Instance, outcome: Outcome | undefined, 
 		(outcome.kind === "aborted" || outcome.check?.limit === "budget") && isOverBudget(instance)
 			? "budget_reached"
 			: outcome.kind;
-	const resumeFirst =
-		"`pi-fleet logs` shows how far it got. Start it with `pi-fleet resume`, then prompt it to carry on.";
-	const remedy = code === "budget_reached" || takesPrompts(instance) ? undefined : resumeFirst;
+	const remedy = code === "budget_reached" ? undefined : remedyToCarryOn(instance);
 	return { ...report, error: addressRemedy(new FleetError(code, message, { remedy }), nameOf(instance)) };
 }
 

@@ -91,7 +91,9 @@ export function talkHandlers({
 				fleet.markRead(instance, outcome.at);
 				prompts.markFailuresRead(({ id }) => id === commandId);
 			}
-			return prompts.wasSkipped(commandId) ? { ...outcome, skipped: true } : outcome;
+			const skipped = prompts.wasSkipped(commandId);
+			if (outcome.kind === "aborted") await instance.abortingMove;
+			return skipped ? { ...outcome, skipped } : outcome;
 		},
 
 		async wait({ instance: address, peek, oldestUnread }, signal) {
@@ -101,6 +103,7 @@ export function talkHandlers({
 			const unread = oldestUnread ? fleet.promptsOf(instance).oldestUnread() : undefined;
 			const outcome = unread ?? (await thenRefresh(instance, lastOutcome(instance, signal))).outcome;
 			if (outcome && !peek) fleet.markRead(instance, outcome.at);
+			if (outcome?.kind === "aborted") await instance.abortingMove;
 			return { instance: fleet.describe(instance), outcome };
 		},
 

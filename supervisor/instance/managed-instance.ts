@@ -53,6 +53,8 @@ export class ManagedInstance {
 	stopRequests = 0;
 	/** How many moves are waiting for it to stop. */
 	movesBeginning = 0;
+	/** Settles once the latest `move --now` is on record or has failed. Until then its abort looks like a plain stop. */
+	abortingMove: Promise<unknown> | undefined;
 	starting: Promise<void> | undefined;
 	removed = false;
 	readonly #services: InstanceServices;

@@ -70,7 +70,9 @@ export function moveHandlers({ fleet, client }: Context): HandlersOf<"beginMove"
 		async beginMove({ instance: address, ...move }, signal) {
 			const instance = fleet.registry.find(address);
 			instance.movesBeginning++;
-			return stopForMove(instance, move, signal).finally(() => {
+			const stopping = stopForMove(instance, move, signal);
+			if (move.now) instance.abortingMove = Promise.allSettled([stopping]);
+			return stopping.finally(() => {
 				instance.movesBeginning--;
 				instance.releaseJob();
 			});

@@ -119,6 +119,24 @@ test("a clone or a fork of an old address says that it lacks what came after the
 	}
 });
 
+test("the prompts that --now cuts short or drops are not told to resume the old address", async () => {
+	const { laptop, model } = await startMachines();
+	await laptop.spawn("api");
+	const prompting = laptop.cli("prompt", "api", "hold on");
+	await model.nextTurn("hold on");
+	const queueing = laptop.cli("prompt", "api", "queued");
+	await laptop.until("api", ({ queued }) => queued === 1);
+
+	await laptop.client.move("api", "box", { now: true });
+
+	for (const { stderr } of await Promise.all([prompting, queueing])) {
+		expect(stderr).toMatch(/It (is being|was) moved to box/);
+		expect(stderr).not.toContain("resume");
+	}
+	const [, id] = (await queueing).stderr.match(/the new address and (\w+)/);
+	expect((await laptop.cli("retry", "box:api", id)).stdout).toBe("echo: queued\n");
+});
+
 test("failed prompts follow a move, with those that --now drops and names", async () => {
 	const { laptop, model } = await startMachines();
 	await laptop.spawn("api");
