@@ -71,3 +71,6 @@ export const SyncPlan = z.object({
 	converted: z.array(z.object({ plain: ObjectId, stored: ObjectId })),
 });
 export type SyncPlan = z.infer<typeof SyncPlan>;
+
+/** The kind of the note that says where a sync has saved the work. It is shown only if a repair follows. */
+export const BEFORE_REPAIR = "before-repair";

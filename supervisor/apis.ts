@@ -152,9 +152,15 @@ export function fleetSites(context: ApiContext, machines: Machines): Sites & { h
 export function clientHandlers(context: ApiContext, machines: Machines): Omit<Handlers<SupervisorApi>, "shutdown"> {
 	const sites = fleetSites(context, machines);
 	const here = sites.here.endpoint;
+	const routed = routedHandlers(machines, sites);
 	const everyone = () => machines.addresses().flatMap((address) => machines.known(address) ?? []);
 	const handlers: Omit<Handlers<SupervisorApi>, "shutdown"> = {
-		...routedHandlers(machines, sites),
+		...routed,
+		async abort(request, signal) {
+			const abort = () => routed.abort(request, signal);
+			const { result, wasCalledOff } = await context.landings.callOff(request.instance, sites, signal, abort);
+			return { ...result, wasBusy: result.wasBusy || wasCalledOff };
+		},
 		...machineHandlers(context, machines, here),
 		...membershipHandlers(context, machines),
 		...upgradeHandlers(machines),
@@ -163,7 +169,10 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 		checkWork: ({ instance }, signal) => checkWork(instance, sites, signal),
 		async remove(request, signal) {
 			await refuseShortPrefix(request.instance, sites, signal);
-			return remove(request, everyone, sites, signal);
+			const removal = () => remove(request, everyone, sites, signal);
+			if (!request.force) return removal();
+			const { result, wasCalledOff } = await context.landings.callOff(request.instance, sites, signal, removal);
+			return wasCalledOff ? { ...result, notes: [...result.notes, "Its landing was called off."] } : result;
 		},
 		gc: (request, signal) => gc(request, { machines, sites, everyone }, signal),
 		...delegateHandlers(context, sites),

@@ -17,6 +17,7 @@ const FAILURES: Record<string, string> = {
 	uncommitted_edits: "your edits",
 	untrusted_work: "needs --trust",
 	instance_busy: "busy",
+	work_discarded: "discarded",
 };
 
 function landingRow(landing: Landing): string[] {

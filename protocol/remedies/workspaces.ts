@@ -22,6 +22,7 @@ export const WORKSPACE_REMEDIES = {
 	pull_conflict:
 		"Nothing was changed. Pull with --branch NAME to get the work as a branch, commit your own edits, and merge it.",
 	land_conflict: "Nothing was changed. Land again with --fix to have the instance resolve it.",
+	work_discarded: "Its work from before the repair is in `workspaces/removed/` of its machine.",
 	sync_conflict: "Nothing was changed. `pi-fleet sync --fix` has the instance resolve it.",
 	check_failed: "Nothing was changed. Land again with --fix to have the instance repair it.",
 	hook_failed: "Nothing was changed. Land again with --fix to have the instance repair it.",

@@ -14,17 +14,23 @@ import { land } from "./land.ts";
 
 const RETRY_INTERVAL_MS = 2_000;
 
+type UnderWay = { planned: PlannedLanding; callOff: AbortController; hasLanded?: boolean };
+
 /** Lands the work if its prompt is answered. A prompt that ends otherwise is among the instance's failures already. */
-async function landWhenAnswered(planned: PlannedLanding, sites: Sites, signal: AbortSignal): Promise<void> {
+async function landWhenAnswered(landing: UnderWay, sites: Sites, signal: AbortSignal): Promise<void> {
+	const { planned } = landing;
+	const calledOff = landing.callOff.signal;
 	try {
 		const { kind } = await throughMoves(planned.instance, sites, signal, async (address) => {
 			const { site, instance } = await sites.of(address, signal);
 			return site.endpoint.call("outcome", { instance, commandId: planned.after, peek: true }, signal);
 		});
-		if (kind === "answered") await land(planned, { sites, report() {}, signal }, { unseen: true });
+		if (kind !== "answered") return;
+		await land(planned, { sites, report() {}, signal }, { unseen: true, calledOff });
+		landing.hasLanded = true;
 	} catch (error) {
 		if (signal.aborted || hasCode(error, "unreachable", "disconnected")) throw error;
-		const { message, remedy } = FleetError.from(error);
+		const { message, remedy } = FleetError.from(calledOff.aborted ? calledOff.reason : error);
 		const { site, instance } = await locateFiles(planned.instance, sites, signal);
 		// A plain `land` would skip the check that this landing had.
 		const reminder = planned.check ? " When you land it, give the command of --until as --check." : "";
@@ -39,7 +45,7 @@ export class PlannedLandings {
 	readonly #directory: string;
 	readonly #log: Logger;
 	readonly #lifetime: AbortSignal;
-	readonly #underWay = new Map<string, PlannedLanding>();
+	readonly #underWay = new Map<string, UnderWay>();
 	readonly #changed = new Condition();
 
 	constructor(directory: string, log: Logger, lifetime: AbortSignal) {
@@ -67,9 +73,30 @@ export class PlannedLandings {
 
 	/** Resolves once the instance has no landing left, and says whether it had one. */
 	async ended(instanceId: string, signal: AbortSignal): Promise<boolean> {
-		const isPlanned = () => [...this.#underWay.values()].some(({ instance }) => instance.endsWith(instanceId));
+		const isPlanned = () => this.#of(instanceId).length > 0;
 		if (!isPlanned()) return false;
 		return this.#changed.until(() => !isPlanned() || undefined, signal);
+	}
+
+	/** Ends the instance's landings, and runs `act`, which must end its prompts. Says whether that kept any from the branch. */
+	async callOff<T>(address: string, sites: Sites, signal: AbortSignal, act: () => Promise<T>) {
+		// An address that cannot be found is for `act` to explain.
+		const found = this.#underWay.size > 0 ? await locate(address, sites, signal).catch(() => undefined) : undefined;
+		const { id = "", moving, movedTo } = found?.instance ?? {};
+		// An old address has no say over the instance, whose prompt may run for hours yet.
+		const landings = id && !moving && !movedTo ? this.#of(id) : [];
+		const remedy = "Nothing was changed. `pi-fleet land` lands the work as it is.";
+		for (const { planned, callOff } of landings) {
+			rmSync(this.#fileOf(planned), { force: true });
+			callOff.abort(new FleetError("aborted", "The landing was called off.", { remedy }));
+		}
+		const result = await act();
+		if (landings.length > 0) await this.ended(id, signal);
+		return { result, wasCalledOff: landings.some(({ hasLanded }) => !hasLanded) };
+	}
+
+	#of(instanceId: string): UnderWay[] {
+		return [...this.#underWay.values()].filter(({ planned }) => planned.instance.endsWith(instanceId));
 	}
 
 	#fileOf({ commandId }: PlannedLanding): string {
@@ -79,10 +106,11 @@ export class PlannedLandings {
 	async #carryOut(planned: PlannedLanding, sites: Sites): Promise<void> {
 		const signal = this.#lifetime;
 		if (this.#underWay.has(planned.commandId)) return;
-		this.#underWay.set(planned.commandId, planned);
+		const landing = { planned, callOff: new AbortController() };
+		this.#underWay.set(planned.commandId, landing);
 		try {
 			while (true) {
-				const error = await landWhenAnswered(planned, sites, signal).catch(FleetError.from);
+				const error = await landWhenAnswered(landing, sites, signal).catch(FleetError.from);
 				if (signal.aborted) return;
 				if (!hasCode(error, "unreachable", "disconnected")) {
 					if (error) this.#log.warn({ err: error, instance: planned.instance }, "gave up on a planned landing");

@@ -53,8 +53,9 @@ export function landStepHandlers({ fleet, client }: Context): HandlersOf<AtWorks
 		syncHoldings: ({ instance }, signal) => syncHoldings(store, idleWorkspaceOf(instance).workspace, signal),
 
 		async applySync({ instance, plan, ...choices }, signal, pack) {
-			const { workspace, users } = idleWorkspaceOf(instance);
-			const result = await applySync(store, workspace, plan, pack, { ...fleet.transferLimit(signal), ...choices });
+			const { workspace, users, label } = idleWorkspaceOf(instance);
+			const options = { ...fleet.transferLimit(signal), ...choices, label };
+			const result = await applySync(store, workspace, plan, pack, options);
 			if (!result.commits?.length && result.stat.fileCount === 0) return result;
 			const notes = [...result.notes];
 			for (const user of users) {

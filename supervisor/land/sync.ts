@@ -2,6 +2,7 @@ import { hash } from "node:crypto";
 import type { Finished, SyncRequest } from "../../protocol/api/land.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
 import { type Instance, isOverBudget } from "../../protocol/instance.ts";
+import { BEFORE_REPAIR } from "../../protocol/land.ts";
 import { takesPrompts } from "../../protocol/remedies/retry.ts";
 import { oneLine } from "../../protocol/text.ts";
 import type { Located } from "../pull/follow-move.ts";
@@ -69,21 +70,25 @@ export async function sync({ instance: address, fix, commandId }: SyncRequest, e
 		throw obstacle && hasCode(error, "sync_conflict") ? withRemedy(error, obstacle) : error;
 	});
 	// That step refuses work that has conflict markers. An earlier sync may have left some, if its prompt failed.
-	const findMarkers = () =>
+	const findFault = () =>
 		site.endpoint.call("workToLand", target, signal).then(
 			() => undefined,
-			(error) => (hasCode(error, "land_conflict") ? FleetError.from(error) : Promise.reject(error)),
+			(error) => (hasCode(error, "land_conflict", "work_discarded") ? FleetError.from(error) : Promise.reject(error)),
 		);
 	const isInConflict = Boolean(result.conflicts?.length);
-	const earlier = fix && !isInConflict ? await findMarkers() : undefined;
-	const repairs = isInConflict || earlier ? 1 : 0;
-	if (repairs) {
-		const step = `${instance.label} is resolving the conflicts`;
-		report({ step });
-		const text = repairPrompt(instance, result, earlier);
-		await reportingPauses(askToRepair(located, text, stepId(commandId, "repair"), signal), step, located, errand);
-		const unresolved = await findMarkers();
-		if (unresolved) throw unresolved;
-	}
-	return { ...result, notes: [...located.notes, ...result.notes], machine: site.name, repairs };
+	const earlier = fix && !isInConflict ? await findFault() : undefined;
+	const notes = [...located.notes, ...result.notes.filter(({ kind }) => kind !== BEFORE_REPAIR)];
+	const finished = { ...result, notes, machine: site.name, repairs: 0 };
+	if (!isInConflict && earlier?.code !== "land_conflict") return finished;
+
+	const step = `${instance.label} is resolving the conflicts`;
+	report({ step });
+	const text = repairPrompt(instance, result, earlier);
+	await reportingPauses(askToRepair(located, text, stepId(commandId, "repair"), signal), step, located, errand);
+	const fault = await findFault();
+	if (fault?.code === "land_conflict") throw fault;
+	const saved = fault
+		? [{ kind: BEFORE_REPAIR, message: oneLine(`${fault.message} ${fault.remedy}`) }]
+		: result.notes.filter(({ kind }) => kind === BEFORE_REPAIR);
+	return { ...finished, notes: [...notes, ...saved], repairs: 1 };
 }

@@ -81,6 +81,8 @@ export function readRemains(machines: Machine[], origins: string[] = []): Remain
 		directories: new Map(directories.map((dir) => [dir, filesOf(dir)])),
 		patches: machines
 			.flatMap(({ stateDir }) => globSync(join(stateDir, "workspaces/removed/*/changes.patch")))
+			// What a repair saved would hide a removal that saved nothing.
+			.filter((patch) => !patch.includes("-before-repair-"))
 			.flatMap((file) => readIfThere(file) ?? []),
 		complaints: machines.flatMap(complaintsOf),
 	};

@@ -1,9 +1,10 @@
 // land and sync from the command line. test/workspace/ has the cases that need no supervisor.
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Connection } from "../../client/connection.ts";
 import { echoScript } from "../../demo/scripted-model.ts";
+import { statePaths } from "../../state/paths.ts";
 import { pathWithoutBubblewrap, startProject } from "../support/confined.ts";
 import { isRunning, kill, startFleet } from "../support/fleet.ts";
 import { commitFiles, git, readTree, writeFiles } from "../support/git.ts";
@@ -280,9 +281,71 @@ test.for(["abort", "stop"])(
 		await fleet.model.nextTurn("second");
 		await fleet.client[action]("w");
 		const { failures } = await fleet.until("w", (now) => now.failures?.some(({ task }) => task === "land"));
-		expect([failures.at(-1).error, subjects(root)]).toEqual([expect.stringContaining("half done"), ["Begin"]]);
+		const cause = action === "abort" ? "called off" : "half done";
+		expect([failures.at(-1).error, subjects(root)]).toEqual([expect.stringContaining(cause), ["Begin"]]);
 	},
 );
+
+test.for([
+	{ command: ["abort", "w"], says: "Aborted w." },
+	{ command: ["rm", "w", "--force"], says: "Its landing was called off." },
+])("$command calls off a planned landing during its check", async ({ command, says }) => {
+	const fleet = await startFleet();
+	const root = startProject(fleet);
+	const file = fleet.write("pid", "");
+	git(root, "config", "pi-fleet.check", `echo $$ >${file}; exec sleep 600`);
+	await fleet.json("spawn", "--worktree", "--label", "w", "--prompt", "run: touch work", "--land");
+	await expect.poll(() => readFileSync(file, "utf8"), { timeout: 60_000 }).not.toBe("");
+
+	const { stdout, stderr } = await fleet.cli(...command);
+
+	expect(stdout + stderr).toContain(says);
+	expect([isRunning(Number(readFileSync(file, "utf8"))), subjects(root)]).toEqual([false, ["Begin"]]);
+	expect(readdirSync(statePaths(fleet.stateDir).landings)).toEqual([]);
+});
+
+test("a repair that discards the work fails the landing, and the work from before it is kept", async () => {
+	const fleet = await startFleet();
+	const root = startProject(fleet);
+	repairWith(fleet.model, () => "git checkout -- file");
+	const { instance } = await fleet.json("spawn", "--worktree", "--label", "w", "--prompt", "hold", "--land");
+	const turn = await fleet.model.nextTurn();
+	commitFiles(instance.cwd, { file: "agent\n" }, "Agent");
+	commitFiles(root, { file: "user\n" }, "User");
+	turn.reply("done");
+
+	expect(await fleet.json("wait", "w")).toMatchObject({ ok: false, remedy: expect.stringContaining("no work left") });
+	await fleet.killSupervisor();
+	const again = await fleet.json("land", "w", "--fix", "--rm");
+	expect(again).toMatchObject({ ok: false, code: "work_discarded" });
+	expect((await fleet.json("sync", "w", "--fix")).ok).toBe(true);
+	await fleet.client.remove("w");
+	expect(readFileSync(again.remedy.match(/\/\S+\.patch/)[0], "utf8")).toContain("+agent");
+});
+
+test("a repair that discards some of the work, or that sync asks for, says where the earlier work is kept", async () => {
+	const fleet = await startFleet();
+	const root = startProject(fleet);
+	repairWith(fleet.model, () => "git checkout -- file");
+	await Promise.all(["part", "whole", "same"].map((label) => fleet.spawn(label, { worktree: true })));
+	await fleet.client.prompt("part", "run: echo agent >file; touch other");
+	await fleet.client.prompt("whole", "run: echo agent >file");
+	await fleet.client.prompt("same", "run: echo user >file");
+	commitFiles(root, { file: "user\n" }, "User");
+	const keptBy = (notes) => readFileSync(notes.join(" ").match(/\/\S+\.patch/)[0], "utf8");
+
+	const [landed] = await fleet.client.land(["part"], { fix: true });
+	expect([landed.status, keptBy(landed.notes)]).toEqual(["landed", expect.stringContaining("+agent")]);
+	const { notes } = await fleet.client.sync("whole", { fix: true });
+	expect([notes, keptBy(notes)]).toEqual([
+		[expect.stringContaining("no work left")],
+		expect.stringContaining("+agent"),
+	]);
+
+	expect((await fleet.client.sync("same", { fix: true })).notes).toEqual([]);
+	await fleet.client.sync("part");
+	expect(await fleet.client.land(["part", "same"])).toMatchObject([{ status: "unchanged" }, { status: "unchanged" }]);
+});
 
 test("a landing's check ends if the supervisor is killed", async () => {
 	const fleet = await startFleet();

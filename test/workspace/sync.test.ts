@@ -172,3 +172,19 @@ test("a sparse linked worktree with a submodule and Git LFS syncs across a renam
 		"agent\n",
 	]);
 });
+
+test("a commit that a conflict emptied gives its message to the resolution, and a second conflict names the first", async () => {
+	const { a, b, source, root, workspace } = await startWork();
+	commitOnly(root, { file: lines("agent", 7) }, "Fix the parser");
+	commitOnly(root, { docs: "docs\n" }, "Docs");
+	commitOnly(source, { file: lines("user", 7) });
+	await sync(b, a, workspace, { markConflicts: true });
+	commitOnly(source, { file: lines("again", 7) });
+
+	await expect(sync(b, a, workspace)).rejects.toThrow("not resolved yet, in file");
+
+	writeFiles(root, { file: lines("user", "both") });
+	await sync(b, a, workspace);
+	await land(b, a, workspace, { keepCommits: true });
+	expect(subjects(source).slice(0, 2)).toEqual(["Fix the parser", "Docs"]);
+});

@@ -7,6 +7,7 @@ import type { Limited } from "../limit.ts";
 import { changesOf } from "../pull/changes.ts";
 import { type PartRepository, repositoryOf, type Work, withWork } from "../snapshot/work.ts";
 import type { Submodule } from "../submodules/find.ts";
+import { refuseDiscardedWork } from "../sync/before-repair.ts";
 import { refuseConflictMarkers } from "../sync/conflicts.ts";
 
 /** The instance's own commits, oldest first. */
@@ -54,6 +55,7 @@ export function collectWorkToLand(
 			changesOf(store, work, keepCommits, published),
 			listOwnCommits(work),
 			refuseConflictMarkers(work),
+			refuseDiscardedWork(work),
 		]);
 		return { ...changes, commits, submodules: changes.submodules?.map((one) => ({ ...one, ...inner.get(one.path) })) };
 	});

@@ -5,6 +5,7 @@ import type { LandChoices } from "../../protocol/land.ts";
 import { firstLine } from "../../protocol/text.ts";
 import { checkComplete, present } from "../git/pack.ts";
 import { nameSome } from "../git/paths.ts";
+import { treeOf } from "../git/scratch.ts";
 import { editTree, emptyId, listEntries } from "../git/trees.ts";
 import { mergeFollowingRenames } from "../merge/merge-trees.ts";
 import { readCommit } from "../pull/commits.ts";
@@ -25,7 +26,10 @@ export function messageFrom([first, ...rest]: OwnCommit[]): string | undefined {
 	return `${first?.message.trim() ?? ""}\n\n${list}`.trim() || undefined;
 }
 
-/** Repeats the instance's commits on the branch, without the user's edits. A file that conflicts gets its final form. */
+/**
+ * Repeats the instance's commits on the branch, without the user's edits. A file that conflicts gets its final form.
+ * `emptied` are the commits that hold nothing, as a sync leaves those that conflict. Their changes are uncommitted.
+ */
 async function replay(arrival: Arrival, record: OriginRecord, commits: OwnCommit[], finalTree: string) {
 	const { scratch, changes } = arrival;
 	const ids = changes.commits.map(({ id }) => id);
@@ -48,7 +52,7 @@ async function replay(arrival: Arrival, record: OriginRecord, commits: OwnCommit
 	// The instance's commits in a submodule do not come here, so no commit but the last may move one.
 	const inHead = await listEntries(scratch, arrival.headTree);
 	const links = pathsOfPart("", arrival.parts, arrival.parts).map((path) => [path, inHead.get(path)] as const);
-	const drafts: Draft[] = [];
+	const [drafts, emptied] = [[], []] as [Draft[], OwnCommit[]];
 	for (const { id, message } of commits) {
 		const ours = drafts.at(-1)?.tree ?? arrival.headTree;
 		const [parent = emptyId(scratch.objectFormat, "tree")] = (await readCommit(scratch.git, id)).parents;
@@ -57,8 +61,9 @@ async function replay(arrival: Arrival, record: OriginRecord, commits: OwnCommit
 			...new Map([...merged.conflicts.map((path) => [path, final.get(path)] as const), ...links]),
 		]);
 		if (tree !== ours) drafts.push({ tree, message });
+		else if ((await treeOf(scratch.git, id)) === (await treeOf(scratch.git, parent))) emptied.push({ id, message });
 	}
-	return drafts;
+	return { kept: drafts, emptied };
 }
 
 /** The last draft holds `tree`. There is none if the branch has that already. */
@@ -71,7 +76,8 @@ export async function draftCommits(
 	if (tree === arrival.headTree) return [];
 	const landed = new Set(landings.flatMap(({ commits }) => commits));
 	const commits = arrival.changes.commits.filter(({ id }) => !landed.has(id));
-	const kept = keepCommits && commits.length > 0 ? await replay(arrival, record, commits, tree) : [];
+	const { kept = [], emptied = [] } =
+		keepCommits && commits.length > 0 ? await replay(arrival, record, commits, tree) : {};
 	if (kept.at(-1)?.tree === tree) return kept;
-	return [...kept, { tree, message: message ?? (kept.length > 0 ? undefined : messageFrom(commits)) ?? task }];
+	return [...kept, { tree, message: message ?? messageFrom(kept.length > 0 ? emptied : commits) ?? task }];
 }

@@ -167,7 +167,7 @@ export function markPulled(
 	{ into, landed }: { into?: Destination; landed?: boolean } = {},
 ): Promise<void> {
 	return updateProgress(store, workspace, signal, ({ pulledInto = [] }) => {
-		if (!into) return { pulled, landed };
+		if (!into) return { pulled, landed, beforeRepair: undefined };
 		const others = pulledInto.filter(({ machine, root }) => machine !== into.machine || root !== into.root);
 		return { pulledInto: [into, ...others] };
 	});

@@ -24,6 +24,8 @@ export const WorkProgress = z.object({
 	syncedHead: ObjectId.optional(),
 	/** The submodules, with the commits that syncs here have moved them to. */
 	submodules: z.array(CarriedSubmodule).optional(),
+	/** The patch of the work as it was before its latest repair, until that work is safe at the origin. */
+	beforeRepair: z.string().optional(),
 	pulledInto: z.array(Destination).optional(),
 	/** The snapshot that left with the instance, if that has moved. */
 	moved: ObjectId.optional(),

@@ -19,7 +19,7 @@ import { unlessMissing } from "../git/paths.ts";
  * - origins/ID.json: where a snapshot was taken, and what has been pulled into it.
  * - outboxes/KEY: the objects that snapshots of one checkout added, kept out of the user's repository.
  * - pulls/KEY/: for one checkout, the record of each pull, and in `open` the record of the one under way.
- * - removed/NAME/: what was saved of a removed workspace.
+ * - removed/NAME/: what was saved of a removed workspace, or of one before a repair.
  * - tmp/PID-KEY: work in progress.
  * - worktrees/ID/NAME: a workspace's root.
  */

@@ -31,14 +31,17 @@ import { refuseOperationsIn } from "../submodules/find.ts";
 import { ownerOf } from "../submodules/parts.ts";
 import { entriesByPath } from "../transaction/index-file.ts";
 import { MAX_NAMED_CONFLICTS, type Plan, transact } from "../transaction/transaction.ts";
+import { isEmpty, noteOnSavedWork, saveBeforeRepair } from "./before-repair.ts";
 import { describeUnresolved, listUnmarkedConflicts } from "./conflicts.ts";
 import { planRebase, planSubmoduleRebases } from "./rebase.ts";
 
 const MAX_LISTED_COMMITS = 100;
 
 export type SyncOptions = Limited & {
-	/** Writes conflicts into the files with markers, instead of refusing. */
+	/** Writes conflicts into the files with markers, instead of refusing. A repair may follow, so it saves the work first. */
 	markConflicts?: boolean;
+	/** For the name of what is saved. */
+	label?: string;
 	commandId?: string;
 };
 
@@ -110,6 +113,7 @@ async function planWorkspaceUpdate(store: string, work: Work, plan: SyncPlan, op
 	const notes = unresolved
 		? [{ kind: "unresolved", message: `${unresolved} Sync with --fix to have the instance resolve them.` }]
 		: [];
+	if (options.markConflicts) notes.push(...noteOnSavedWork(work));
 	const result = { root: checkout.root, pulled: progress.pulled, branch, notes, commits: [], conflicts: [] };
 	const currentHead = workspace.originHead ?? plan.previousHead;
 	if (currentHead === head) return { result: { ...result, stat: await diffStat(git, baseline, baseline) } };
@@ -124,10 +128,8 @@ async function planWorkspaceUpdate(store: string, work: Work, plan: SyncPlan, op
 	const { conflicts } = merged;
 	if (conflicts.length > 0 && !options.markConflicts) {
 		const names = nameSome(conflicts, MAX_NAMED_CONFLICTS);
-		throw new FleetError(
-			"sync_conflict",
-			`The work conflicts with ${oneLine(branch ?? "the new commits")}, in ${names}.`,
-		);
+		const message = `The work conflicts with ${oneLine(branch ?? "the new commits")}, in ${names}.`;
+		throw new FleetError("sync_conflict", unresolved ? `${message} ${unresolved}` : message);
 	}
 	const tree = await listUnmarkedConflicts(scratch, baseline, merged);
 	const rebase = await planRebase({ checkout, listing: listing.own }, alsoReading(scratch, repository.objects), plan);
@@ -139,6 +141,7 @@ async function planWorkspaceUpdate(store: string, work: Work, plan: SyncPlan, op
 	const syncPoint = await commitTree(git, await treeOf(git, baseline), [previous, baseline], SYNC_POINT_MESSAGE);
 	const latest = tree === (await treeOf(git, baseline)) ? syncPoint : await commitTree(git, tree, [syncPoint]);
 	const wasPulled = conflicts.length === 0 && work.tree === (await treeOf(git, progress.pulled));
+	const isAllOnBranch = latest === syncPoint && !(await isEmpty(work));
 	const before = { ...progress, latest: previous };
 	const after = {
 		...progress,
@@ -151,6 +154,7 @@ async function planWorkspaceUpdate(store: string, work: Work, plan: SyncPlan, op
 			head: plan.submodules?.find(({ path }) => path === one.path)?.head ?? one.head,
 		})),
 		pulled: wasPulled ? latest : progress.pulled,
+		beforeRepair: isAllOnBranch ? undefined : progress.beforeRepair,
 	};
 	const [commits, stat] = await together([listNewCommits(work, plan), diffStat(git, work.tree, tree)]);
 	return {
@@ -178,11 +182,11 @@ export async function applySync(
 	chunks: Chunks,
 	options: SyncOptions,
 ): Promise<ChangeResult> {
-	const { signal, commandId, limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
+	const { signal, commandId, markConflicts, label = "work", limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
 	await receiveCommits(store, workspace, plan, chunks, options);
 	return withWork(store, workspace, { limitBytes, signal }, (work) =>
-		transact(store, work, { kind: "sync", line: lineOf(workspace), commandId }, () =>
-			planWorkspaceUpdate(store, work, plan, options),
+		transact(store, work, { kind: "sync", line: lineOf(workspace), commandId }, async () =>
+			planWorkspaceUpdate(store, markConflicts ? await saveBeforeRepair(store, work, label) : work, plan, options),
 		),
 	);
 }

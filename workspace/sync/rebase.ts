@@ -30,8 +30,9 @@ async function replayCommits(scratch: Scratch, tip: string, { head, previousHead
 		const [base = emptyId(scratch.objectFormat, "tree")] = commit.parents;
 		const ours = await treeOf(git, newTip);
 		const { tree, conflicts } = await mergeFollowingRenames(scratch, { base, ours, theirs: id });
-		// A commit that conflicts stays even if it is empty, because a landing takes its message.
-		if (tree !== ours || conflicts.length > 0) newTip = await commit.rewrite(tree, [newTip]);
+		// A commit that conflicts stays even if it is empty, also in later syncs, because a landing takes its message.
+		const stays = tree !== ours || conflicts.length > 0 || (await treeOf(git, id)) === (await treeOf(git, base));
+		if (stays) newTip = await commit.rewrite(tree, [newTip]);
 	}
 	return newTip;
 }
