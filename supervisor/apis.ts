@@ -20,6 +20,7 @@ import { removeHandlers } from "./handlers/remove.ts";
 import { reportHandlers } from "./handlers/report.ts";
 import { talkHandlers } from "./handlers/talk.ts";
 import { insideHandlers } from "./inside/handlers.ts";
+import type { CallOffs } from "./land/call-offs.ts";
 import { landHandlers } from "./land/handlers.ts";
 import type { PlannedLandings } from "./land/planned-landings.ts";
 import { landStepHandlers } from "./land/steps.ts";
@@ -46,6 +47,7 @@ import { targetHandlers } from "./transfer/target-steps.ts";
 export type ApiContext = Context & {
 	coordinator: Coordinator;
 	landings: PlannedLandings;
+	callOffs: CallOffs;
 	keeper: Keeper;
 	machines: Machines;
 	restart(): void;
@@ -158,8 +160,8 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 		...routed,
 		async abort(request, signal) {
 			const abort = () => routed.abort(request, signal);
-			const { result, wasCalledOff } = await context.landings.callOff(request.instance, sites, signal, abort);
-			return { ...result, wasBusy: result.wasBusy || wasCalledOff };
+			const { result, landing } = await context.callOffs.around(request.instance, sites, signal, abort);
+			return { ...result, wasBusy: result.wasBusy || landing === "called_off" };
 		},
 		...machineHandlers(context, machines, here),
 		...membershipHandlers(context, machines),
@@ -171,14 +173,15 @@ export function clientHandlers(context: ApiContext, machines: Machines): Omit<Ha
 			await refuseShortPrefix(request.instance, sites, signal);
 			const removal = () => remove(request, everyone, sites, signal);
 			if (!request.force) return removal();
-			const { result, wasCalledOff } = await context.landings.callOff(request.instance, sites, signal, removal);
-			return wasCalledOff ? { ...result, notes: [...result.notes, "Its landing was called off."] } : result;
+			const { result, landing } = await context.callOffs.around(request.instance, sites, signal, removal);
+			const note = landing === "landed" ? "Its work had just landed." : "Its landing was called off.";
+			return landing ? { ...result, notes: [...result.notes, note] } : result;
 		},
 		gc: (request, signal) => gc(request, { machines, sites, everyone }, signal),
 		...delegateHandlers(context, sites),
 		...backgroundHandlers(context, machines),
 		...placementHandlers(context, machines, sites),
-		...landHandlers(context.landings, sites),
+		...landHandlers(context, sites),
 		...openInTerminalHandlers(context, machines),
 		spawn: (request, signal) => here.call("spawn", request, signal),
 		introduce({ env }) {

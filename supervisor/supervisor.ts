@@ -21,6 +21,7 @@ import { type ApiContext, clientHandlers, fleetSites, peerHandlers } from "./api
 import { Keeper } from "./background/keeper.ts";
 import { Relay } from "./background/relay.ts";
 import { endCommandsOf } from "./inside/command.ts";
+import { CallOffs } from "./land/call-offs.ts";
 import { PlannedLandings } from "./land/planned-landings.ts";
 import { InstanceFactory } from "./local/instance-factory.ts";
 import { LocalFleet } from "./local/local-fleet.ts";
@@ -104,13 +105,15 @@ export class OrchestratorSupervisor {
 	private constructor(fleet: LocalFleet, release: () => Promise<void>) {
 		this.log = fleet.log;
 		this.#machines = new Machines(fleet, ({ socket, member }) => this.#serveOperator(socket, member.id));
+		const callOffs = new CallOffs();
 		this.#parts = {
+			callOffs,
 			fleet,
 			factory: new InstanceFactory(fleet),
 			abilities: new MachineAbilities(fleet),
 			coordinator: new Coordinator(fleet.log),
 			keeper: new Keeper(fleet, this.#lifetime.signal),
-			landings: new PlannedLandings(fleet.paths.landings, fleet.log, this.#lifetime.signal),
+			landings: new PlannedLandings(fleet.paths.landings, fleet.log, this.#lifetime.signal, callOffs),
 			machines: this.#machines,
 			restart: () => {
 				this.restarts = true;

@@ -55,27 +55,16 @@ function isRepairable(error: unknown, { message, keepCommits }: LandRequest): bo
 	return hasCode(error, "land_conflict", "check_failed", "hook_failed");
 }
 
-/**
- * Carries an instance's work to its origin, and commits it there. With `fix`, a failure goes back to the instance.
- * `unseen` work was asked for before it existed, so it lands only if the instance's last run was answered.
- * `calledOff` ends a landing that has not reached the branch, and lets one that has be recorded.
- */
-export async function land(
-	request: LandRequest,
-	asked: Errand,
-	{ unseen = false, calledOff }: { unseen?: boolean; calledOff?: AbortSignal } = {},
-): Promise<Finished> {
-	const { signal } = asked;
-	const errand = { ...asked, signal: anySignal([signal, calledOff]) };
+async function landWithRepairs(request: LandRequest, errand: Errand, unseen: boolean) {
 	const saved: Note[] = [];
 	for (let repairs = 0; ; repairs++) {
 		const { located, hasWaited } = await locateAtRest(request.instance, request.fix, errand);
 		const { site, instance } = located;
 		if (unseen || hasWaited) refuseUnfinished(instance);
 		try {
-			const result = await unlessRemoved(landOnce(request, located, errand), site, instance, signal);
-			await markPulledIfThere(located, { pulled: result.pulled, landed: true }, signal);
-			return { ...result, notes: [...located.notes, ...result.notes, ...saved.slice(0, 1)], repairs };
+			const result = await unlessRemoved(landOnce(request, located, errand), site, instance, errand.signal);
+			const notes = [...located.notes, ...result.notes, ...saved.slice(0, 1)];
+			return { located, finished: { ...result, notes, repairs } };
 		} catch (error) {
 			if (!request.fix || !isRepairable(error, request)) throw error;
 			const failure = FleetError.from(error);
@@ -86,4 +75,22 @@ export async function land(
 			saved.push(...(await repair(request.instance, failure, stepId(request.commandId, `repair ${repairs}`), errand)));
 		}
 	}
+}
+
+/**
+ * Carries an instance's work to its origin, and commits it there. With `fix`, a failure goes back to the instance.
+ * `unseen` work was asked for before it existed, so it lands only if the instance's last run was answered.
+ * `calledOff` ends a landing that has not reached the branch, and lets one that has be recorded.
+ */
+export async function land(
+	request: LandRequest,
+	errand: Errand,
+	{ unseen = false, calledOff }: { unseen?: boolean; calledOff: AbortSignal },
+): Promise<Finished> {
+	const signal = anySignal([errand.signal, calledOff]);
+	const { located, finished } = await landWithRepairs(request, { ...errand, signal }, unseen).catch((error) => {
+		throw calledOff.aborted ? calledOff.reason : error;
+	});
+	await markPulledIfThere(located, { pulled: finished.pulled, landed: true }, errand.signal);
+	return finished;
 }

@@ -2,35 +2,36 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
-import { PlannedLanding } from "../../protocol/api/land.ts";
+import { type Finished, PlannedLanding } from "../../protocol/api/land.ts";
 import { Condition } from "../../protocol/condition.ts";
 import { FleetError, hasCode } from "../../protocol/errors.ts";
+import { parseAddress } from "../../protocol/instance.ts";
 import { oneLine } from "../../protocol/text.ts";
 import { namesIn, readJson, writeJson } from "../../system/files.ts";
 import { throughMoves } from "../handlers/moved.ts";
 import { locate, locateFiles } from "../pull/follow-move.ts";
 import type { Sites } from "../transfer/site.ts";
+import type { CallOffs } from "./call-offs.ts";
 import { land } from "./land.ts";
 
 const RETRY_INTERVAL_MS = 2_000;
 
-type UnderWay = { planned: PlannedLanding; callOff: AbortController; hasLanded?: boolean };
-
 /** Lands the work if its prompt is answered. A prompt that ends otherwise is among the instance's failures already. */
-async function landWhenAnswered(landing: UnderWay, sites: Sites, signal: AbortSignal): Promise<void> {
-	const { planned } = landing;
-	const calledOff = landing.callOff.signal;
+async function landWhenAnswered(
+	planned: PlannedLanding,
+	sites: Sites,
+	signal: AbortSignal,
+	calledOff: AbortSignal,
+): Promise<Finished | undefined> {
 	try {
 		const { kind } = await throughMoves(planned.instance, sites, signal, async (address) => {
 			const { site, instance } = await sites.of(address, signal);
 			return site.endpoint.call("outcome", { instance, commandId: planned.after, peek: true }, signal);
 		});
-		if (kind !== "answered") return;
-		await land(planned, { sites, report() {}, signal }, { unseen: true, calledOff });
-		landing.hasLanded = true;
+		if (kind === "answered") return await land(planned, { sites, report() {}, signal }, { unseen: true, calledOff });
 	} catch (error) {
 		if (signal.aborted || hasCode(error, "unreachable", "disconnected")) throw error;
-		const { message, remedy } = FleetError.from(calledOff.aborted ? calledOff.reason : error);
+		const { message, remedy } = FleetError.from(error);
 		const { site, instance } = await locateFiles(planned.instance, sites, signal);
 		// A plain `land` would skip the check that this landing had.
 		const reminder = planned.check ? " When you land it, give the command of --until as --check." : "";
@@ -38,6 +39,7 @@ async function landWhenAnswered(landing: UnderWay, sites: Sites, signal: AbortSi
 		const failure = { instance: instance.id, id: planned.commandId, error: `${cause} ${remedy}${reminder}` };
 		await site.endpoint.call("landingFailed", failure, signal);
 	}
+	return undefined;
 }
 
 /** The landings that wait for a prompt. Each is a file until it has ended, so the next supervisor carries on with it. */
@@ -45,10 +47,12 @@ export class PlannedLandings {
 	readonly #directory: string;
 	readonly #log: Logger;
 	readonly #lifetime: AbortSignal;
-	readonly #underWay = new Map<string, UnderWay>();
+	readonly #callOffs: CallOffs;
+	readonly #underWay = new Map<string, PlannedLanding>();
 	readonly #changed = new Condition();
 
-	constructor(directory: string, log: Logger, lifetime: AbortSignal) {
+	constructor(directory: string, log: Logger, lifetime: AbortSignal, callOffs: CallOffs) {
+		this.#callOffs = callOffs;
 		this.#directory = directory;
 		this.#log = log;
 		this.#lifetime = lifetime;
@@ -73,30 +77,9 @@ export class PlannedLandings {
 
 	/** Resolves once the instance has no landing left, and says whether it had one. */
 	async ended(instanceId: string, signal: AbortSignal): Promise<boolean> {
-		const isPlanned = () => this.#of(instanceId).length > 0;
+		const isPlanned = () => [...this.#underWay.values()].some(({ instance }) => instance.endsWith(instanceId));
 		if (!isPlanned()) return false;
 		return this.#changed.until(() => !isPlanned() || undefined, signal);
-	}
-
-	/** Ends the instance's landings, and runs `act`, which must end its prompts. Says whether that kept any from the branch. */
-	async callOff<T>(address: string, sites: Sites, signal: AbortSignal, act: () => Promise<T>) {
-		// An address that cannot be found is for `act` to explain.
-		const found = this.#underWay.size > 0 ? await locate(address, sites, signal).catch(() => undefined) : undefined;
-		const { id = "", moving, movedTo } = found?.instance ?? {};
-		// An old address has no say over the instance, whose prompt may run for hours yet.
-		const landings = id && !moving && !movedTo ? this.#of(id) : [];
-		const remedy = "Nothing was changed. `pi-fleet land` lands the work as it is.";
-		for (const { planned, callOff } of landings) {
-			rmSync(this.#fileOf(planned), { force: true });
-			callOff.abort(new FleetError("aborted", "The landing was called off.", { remedy }));
-		}
-		const result = await act();
-		if (landings.length > 0) await this.ended(id, signal);
-		return { result, wasCalledOff: landings.some(({ hasLanded }) => !hasLanded) };
-	}
-
-	#of(instanceId: string): UnderWay[] {
-		return [...this.#underWay.values()].filter(({ planned }) => planned.instance.endsWith(instanceId));
 	}
 
 	#fileOf({ commandId }: PlannedLanding): string {
@@ -104,26 +87,31 @@ export class PlannedLandings {
 	}
 
 	async #carryOut(planned: PlannedLanding, sites: Sites): Promise<void> {
-		const signal = this.#lifetime;
 		if (this.#underWay.has(planned.commandId)) return;
-		const landing = { planned, callOff: new AbortController() };
-		this.#underWay.set(planned.commandId, landing);
+		this.#underWay.set(planned.commandId, planned);
+		const { instance } = parseAddress(planned.instance);
 		try {
-			while (true) {
-				const error = await landWhenAnswered(landing, sites, signal).catch(FleetError.from);
-				if (signal.aborted) return;
-				if (!hasCode(error, "unreachable", "disconnected")) {
-					if (error) this.#log.warn({ err: error, instance: planned.instance }, "gave up on a planned landing");
-					return rmSync(this.#fileOf(planned), { force: true });
-				}
-				await sleep(RETRY_INTERVAL_MS);
-			}
+			await this.#callOffs.allow(instance, (calledOff) => this.#keepTrying(planned, sites, calledOff));
 		} catch (err) {
 			this.#log.warn({ err }, "could not forget a planned landing");
 		} finally {
 			this.#underWay.delete(planned.commandId);
 			// A landing that a shutdown cut off has not ended, so its waiters ask the next supervisor.
-			if (!signal.aborted) this.#changed.notify();
+			if (!this.#lifetime.aborted) this.#changed.notify();
+		}
+	}
+
+	async #keepTrying(planned: PlannedLanding, sites: Sites, calledOff: AbortSignal): Promise<Finished | undefined> {
+		const signal = this.#lifetime;
+		while (true) {
+			const ending = await landWhenAnswered(planned, sites, signal, calledOff).catch(FleetError.from);
+			if (signal.aborted && !calledOff.aborted) return undefined;
+			if (calledOff.aborted || !hasCode(ending, "unreachable", "disconnected")) {
+				rmSync(this.#fileOf(planned), { force: true });
+				if (!(ending instanceof FleetError)) return ending;
+				return void this.#log.warn({ err: ending, instance: planned.instance }, "gave up on a planned landing");
+			}
+			await sleep(RETRY_INTERVAL_MS);
 		}
 	}
 }

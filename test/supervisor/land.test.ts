@@ -304,6 +304,30 @@ test.for([
 	expect(readdirSync(statePaths(fleet.stateDir).landings)).toEqual([]);
 });
 
+test("abort calls off a typed landing too, and rm --force says when it came too late", async () => {
+	const fleet = await startFleet();
+	const root = startProject(fleet);
+	const { cwd } = await fleet.spawn("w", { worktree: true });
+	await fleet.client.prompt("w", "run: touch work");
+	const file = fleet.write("pid", "");
+	const pause = `echo $$ >${file}; while [ -d ${cwd} ]; do sleep 0.1; done`;
+	async function landUntilPause(...flags) {
+		writeFileSync(file, "");
+		const landing = fleet.json("land", "w", ...flags);
+		await expect.poll(() => readFileSync(file, "utf8"), { timeout: 60_000 }).not.toBe("");
+		return { landing };
+	}
+
+	const checking = await landUntilPause("--check", pause);
+	expect((await fleet.client.abort("w")).wasBusy).toBe(true);
+	expect([(await checking.landing).error, subjects(root)]).toEqual(["The landing was called off.", ["Begin"]]);
+
+	writeFileSync(join(root, ".git/hooks/post-commit"), `#!/bin/sh\n${pause}`, { mode: 0o755 });
+	const committed = await landUntilPause();
+	expect((await fleet.client.remove("w", { force: true })).notes).toContain("Its work had just landed.");
+	expect([(await committed.landing).ok, subjects(root).length]).toEqual([true, 2]);
+});
+
 test("a repair that discards the work fails the landing, and the work from before it is kept", async () => {
 	const fleet = await startFleet();
 	const root = startProject(fleet);
@@ -319,17 +343,19 @@ test("a repair that discards the work fails the landing, and the work from befor
 	const again = await fleet.json("land", "w", "--fix", "--rm");
 	expect(again).toMatchObject({ ok: false, code: "work_discarded" });
 	expect((await fleet.json("sync", "w", "--fix")).ok).toBe(true);
-	await fleet.client.remove("w");
-	expect(readFileSync(again.remedy.match(/\/\S+\.patch/)[0], "utf8")).toContain("+agent");
+	const [patch] = again.remedy.match(/\/\S+\.patch/);
+	expect((await fleet.client.remove("w")).notes).toContainEqual(expect.stringContaining(patch));
+	expect(readFileSync(patch, "utf8")).toContain("+agent");
 });
 
 test("a repair that discards some of the work, or that sync asks for, says where the earlier work is kept", async () => {
 	const fleet = await startFleet();
 	const root = startProject(fleet);
 	repairWith(fleet.model, () => "git checkout -- file");
-	await Promise.all(["part", "whole", "same"].map((label) => fleet.spawn(label, { worktree: true })));
+	await Promise.all(["part", "whole", "same", "later"].map((label) => fleet.spawn(label, { worktree: true })));
 	await fleet.client.prompt("part", "run: echo agent >file; touch other");
 	await fleet.client.prompt("whole", "run: echo agent >file");
+	await fleet.client.prompt("later", "run: echo agent >file; touch dropped");
 	await fleet.client.prompt("same", "run: echo user >file");
 	commitFiles(root, { file: "user\n" }, "User");
 	const keptBy = (notes) => readFileSync(notes.join(" ").match(/\/\S+\.patch/)[0], "utf8");
@@ -344,7 +370,10 @@ test("a repair that discards some of the work, or that sync asks for, says where
 
 	expect((await fleet.client.sync("same", { fix: true })).notes).toEqual([]);
 	await fleet.client.sync("part");
-	expect(await fleet.client.land(["part", "same"])).toMatchObject([{ status: "unchanged" }, { status: "unchanged" }]);
+	const { files } = (await fleet.client.sync("later", { fix: true })).stat;
+	expect(files).toContainEqual(expect.objectContaining({ path: "file", insertions: 1, deletions: 1 }));
+	await fleet.client.prompt("later", "run: rm dropped");
+	expect(await fleet.client.land(["part", "same", "later"])).toMatchObject(Array(3).fill({ status: "unchanged" }));
 });
 
 test("a landing's check ends if the supervisor is killed", async () => {

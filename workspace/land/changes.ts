@@ -7,7 +7,7 @@ import type { Limited } from "../limit.ts";
 import { changesOf } from "../pull/changes.ts";
 import { type PartRepository, repositoryOf, type Work, withWork } from "../snapshot/work.ts";
 import type { Submodule } from "../submodules/find.ts";
-import { refuseDiscardedWork } from "../sync/before-repair.ts";
+import { endRepair, refuseDiscardedWork } from "../sync/before-repair.ts";
 import { refuseConflictMarkers } from "../sync/conflicts.ts";
 
 /** The instance's own commits, oldest first. */
@@ -57,6 +57,7 @@ export function collectWorkToLand(
 			refuseConflictMarkers(work),
 			refuseDiscardedWork(work),
 		]);
+		await endRepair(store, work);
 		return { ...changes, commits, submodules: changes.submodules?.map((one) => ({ ...one, ...inner.get(one.path) })) };
 	});
 }

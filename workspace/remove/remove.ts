@@ -12,6 +12,7 @@ import { changesOf } from "../pull/changes.ts";
 import { type Work, withWork } from "../snapshot/work.ts";
 import { isLinkedCache } from "../store/cache.ts";
 import { discard, inStore, withLock } from "../store/store.ts";
+import { noteOnSavedWork } from "../sync/before-repair.ts";
 import { MAX_SAVED_MIB, sortUntracked } from "./ignored.ts";
 import { describeKinds, describeOnlyHere, filesBesideRoot } from "./only-here.ts";
 import { type Saving, saveWork } from "./save-work.ts";
@@ -110,7 +111,8 @@ export async function removeWorkspace(
 		const reading = isBounded ? { ...removal, signal: withTimeout(signal, FORCED_SAVE_TIMEOUT_MS) } : removal;
 		saved = await withWork(store, workspace, reading, async (work) => {
 			if (!force) await refuseLoss(work, removal);
-			return saveWork(work, { store, label, parts: "all" });
+			const { notes, ...places } = await saveWork(work, { store, label, parts: "all" });
+			return { ...places, notes: [...notes, ...noteOnSavedWork(work).map(({ message }) => message)] };
 		}).catch((error) => {
 			if (!force || signal.aborted) throw error;
 			return { notes: [`Nothing of its workspace could be kept: ${oneLine(messageOf(error))}`] };

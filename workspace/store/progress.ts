@@ -24,7 +24,7 @@ export const WorkProgress = z.object({
 	syncedHead: ObjectId.optional(),
 	/** The submodules, with the commits that syncs here have moved them to. */
 	submodules: z.array(CarriedSubmodule).optional(),
-	/** The patch of the work as it was before its latest repair, until that work is safe at the origin. */
+	/** The patch of the work as it was before its latest repair, until some is seen to have come through. */
 	beforeRepair: z.string().optional(),
 	pulledInto: z.array(Destination).optional(),
 	/** The snapshot that left with the instance, if that has moved. */

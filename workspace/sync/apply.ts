@@ -156,7 +156,9 @@ async function planWorkspaceUpdate(store: string, work: Work, plan: SyncPlan, op
 		pulled: wasPulled ? latest : progress.pulled,
 		beforeRepair: isAllOnBranch ? undefined : progress.beforeRepair,
 	};
-	const [commits, stat] = await together([listNewCommits(work, plan), diffStat(git, work.tree, tree)]);
+	// Markers would count as lines that the branch added.
+	const [from, to] = conflicts.length > 0 ? [plan.shared, baseline] : [work.tree, tree];
+	const [commits, stat] = await together([listNewCommits(work, plan), diffStat(git, from, to)]);
 	return {
 		changes: await changesOnDisk(work, tree),
 		submodules: listing.submodules,

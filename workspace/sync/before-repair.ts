@@ -8,7 +8,7 @@ import { treeOf } from "../git/scratch.ts";
 import { saveWork } from "../remove/save-work.ts";
 import type { Work } from "../snapshot/work.ts";
 import { KEEP_SAVED_DAYS } from "../store/delete-expired.ts";
-import { writeProgress } from "../store/progress.ts";
+import { readProgress, writeProgress } from "../store/progress.ts";
 import { inStore } from "../store/store.ts";
 import { describeUnresolved } from "./conflicts.ts";
 
@@ -35,6 +35,13 @@ export async function refuseDiscardedWork(work: Work): Promise<void> {
 	const { beforeRepair } = work.progress;
 	if (!beforeRepair || !(await isEmpty(work))) return;
 	throw new FleetError("work_discarded", "It has no work left after its repair, so there is nothing to land.", {
-		remedy: `${whereKept(beforeRepair)}, for \`git apply --3way\`.`,
+		remedy: `${whereKept(beforeRepair)}. Apply it in your checkout with \`git apply --3way\`. If the branch needs none of it, run \`pi-fleet rm\`.`,
 	});
+}
+
+/** For work that has come through its repair. If it is dropped later, the repair is not to blame. */
+export async function endRepair(store: string, { workspace, progress }: Work): Promise<void> {
+	if (!progress.beforeRepair) return;
+	const now = await readProgress(store, workspace);
+	await writeProgress(inStore(store, "worktrees", workspace.id), { ...now, beforeRepair: undefined });
 }
