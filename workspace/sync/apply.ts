@@ -186,9 +186,11 @@ export async function applySync(
 ): Promise<ChangeResult> {
 	const { signal, commandId, markConflicts, label = "work", limitBytes = DEFAULT_TRANSFER_LIMIT_BYTES } = options;
 	await receiveCommits(store, workspace, plan, chunks, options);
-	return withWork(store, workspace, { limitBytes, signal }, (work) =>
-		transact(store, work, { kind: "sync", line: lineOf(workspace), commandId }, async () =>
-			planWorkspaceUpdate(store, markConflicts ? await saveBeforeRepair(store, work, label) : work, plan, options),
-		),
-	);
+	return withWork(store, workspace, { limitBytes, signal }, async (found) => {
+		// A repeated request skips the plan, and its repair may still be to come.
+		const work = markConflicts ? await saveBeforeRepair(store, found, label) : found;
+		return transact(store, work, { kind: "sync", line: lineOf(workspace), commandId }, () =>
+			planWorkspaceUpdate(store, work, plan, options),
+		);
+	});
 }
