@@ -56,7 +56,8 @@ export const readsResult = (turn: Turn): boolean => turn.prompt.startsWith("## B
 
 /** An "until" passes once the model has written its file. A check takes a moment, so that faults meet it, and logs a pass. */
 export function checkFor(token: string): string | undefined {
-	const condition = { until: `test -e ${token}.txt`, quota: "true" }[kindOf(token)];
+	// A kill can end the shell after it has made the file and before it has written to it.
+	const condition = { until: `test -s ${token}.txt`, quota: "true" }[kindOf(token)];
 	return condition && `sleep 0.4; ${condition} && echo ${token} >> "$WITNESS_LOG.passed"`;
 }
 
