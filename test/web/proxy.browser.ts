@@ -76,9 +76,15 @@ test("behind nginx with TLS, the app streams, installs, shows a push, and opens 
 	await fleet.client.submit("api", "/confirm Ship it?");
 	const data = JSON.stringify(await service.until("api asks"));
 	const { registrationId } = await registration;
-	await devTools.send("ServiceWorker.deliverPushMessage", { origin: web.origin, registrationId, data });
 	const shown = async () => (await (await navigator.serviceWorker.ready).getNotifications()).map(({ title }) => title);
-	await expect.poll(() => page.evaluate(shown)).toEqual(["api asks"]);
+	// Now and then Chromium lists no notification for a push from DevTools. A repeat has the same tag, so it adds none.
+	async function shownOrDeliver() {
+		const titles = await page.evaluate(shown);
+		if (titles.length === 0)
+			await devTools.send("ServiceWorker.deliverPushMessage", { origin: web.origin, registrationId, data });
+		return titles;
+	}
+	await expect.poll(shownOrDeliver, { interval: 1_000 }).toEqual(["api asks"]);
 
 	await web.stop();
 	await page.go("");
